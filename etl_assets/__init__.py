@@ -1,0 +1,1 @@
+"""Batch files in, through six stages and a quality gate, with every record accounted for."""

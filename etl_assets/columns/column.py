@@ -1,0 +1,106 @@
+"""The declaration of one column, and of how a file spells its values."""
+
+import datetime as dt
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self, get_args
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+import polars as pl
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from etl_assets.core.dtypes import JSON, TIMESTAMP
+from etl_assets.core.model import Model, OneOrMore
+from etl_assets.core.names import unknown
+
+TypeName = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "json"]
+NUMBERS = ("integer", "decimal", "float")
+MOMENTS = ("date", "timestamp")
+
+_DTYPES: dict[str, pl.DataType] = {
+    "text": pl.String(),
+    "integer": pl.Int64(),
+    "float": pl.Float64(),
+    "boolean": pl.Boolean(),
+    "date": pl.Date(),
+    "timestamp": TIMESTAMP,
+    "json": JSON,
+}
+_ONLY_FOR = {
+    "scale": ("decimal",),
+    "round": ("decimal",),
+    "unit": NUMBERS,
+    "format": MOMENTS,
+    "trim": ("text",),
+    "min": NUMBERS + MOMENTS,
+    "max": NUMBERS + MOMENTS,
+}
+
+
+def _spelled(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float | Decimal | dt.date) else value
+
+
+def _known_zone(name: str) -> str:
+    try:
+        return name if name == "UTC" else ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(unknown("time zone", name, sorted(available_timezones()))[:200]) from None
+
+
+Spelled = Annotated[str, BeforeValidator(_spelled)]
+"""A value in a declaration. It is kept as text and converted like a value in a file."""
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+
+
+class Column(Model):
+    type: TypeName = "text"
+    required: bool = False
+    unique: bool = False
+    sensitive: bool = False
+    header: str | None = None
+    default: Spelled | None = None
+    min: Spelled | None = None
+    max: Spelled | None = None
+    one_of: OneOrMore[Spelled] | None = None
+    matches: str | None = None
+    trim: bool = True
+    scale: int = Field(default=2, ge=0, le=37)
+    round: bool = False
+    unit: str | None = Field(default=None, min_length=1)
+    format: OneOrMore[str] = ()
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        return {"type": declared} if isinstance(declared, str) else declared or {}
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _known_type(cls, name: Any) -> Any:
+        if name not in get_args(TypeName):
+            raise ValueError(f'unknown type "{name}". Choose from: {", ".join(get_args(TypeName))}.')
+        return name
+
+    @model_validator(mode="after")
+    def _keys_fit_the_type(self) -> Self:
+        for key, types in _ONLY_FOR.items():
+            if key in self.model_fields_set and self.type not in types:
+                raise ValueError(f'"{key}" is for {" or ".join(types)} columns, and this one is {self.type}.')
+        return self
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.Decimal(38, self.scale) if self.type == "decimal" else _DTYPES[self.type]
+
+    @property
+    def optional(self) -> bool:
+        """Whether a file may lack the column. `default: null` counts."""
+        return "default" in self.model_fields_set
+
+
+class Spelling(Model):
+    """How the sender writes values, in every column."""
+
+    nulls: OneOrMore[Spelled] = ()
+    decimal_mark: Literal[".", ","] = "."
+    timezone: Zone = "UTC"

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, counts, problems, and the means to move rows."""

@@ -1,0 +1,35 @@
+"""Overlaps the making of a stream's items with their use."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """Yield `items`, making each next one in a thread meanwhile. Polars releases the interpreter while it works."""
+    source = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(_take, source)
+        while taken := coming.result():
+            coming = pool.submit(_take, source)
+            yield taken.pop()
+
+
+def _take(source: Iterator[T]) -> list[T]:
+    return next(([item] for item in source), [])
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T], workers: int = 2) -> Iterator[R]:
+    """Like `map`, in order, with at most `workers` items in the works."""
+    with ThreadPoolExecutor(workers) as pool:
+        running: deque[Future[R]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) == workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

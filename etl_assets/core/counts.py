@@ -1,0 +1,34 @@
+"""The account of a batch's records."""
+
+from dataclasses import astuple, dataclass
+
+
+@dataclass(frozen=True)
+class Counts:
+    read: int = 0
+    added: int = 0
+    loaded: int = 0
+    rejected: int = 0
+    filtered: int = 0
+    held: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        always = ("read", "loaded", "rejected")
+        return ", ".join(f"{count:,} {name}" for name, count in vars(self).items() if count or name in always)
+
+    @property
+    def valid(self) -> int:
+        """Rows that nothing rejected, filtered ones included."""
+        return self.read + self.added - self.rejected
+
+    @property
+    def remaining(self) -> int:
+        """Rows on their way to load."""
+        return self.valid - self.filtered
+
+    @property
+    def balanced(self) -> bool:
+        return self.remaining == self.loaded + self.held

@@ -1,0 +1,43 @@
+"""The base of every declaration."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from etl_assets.core.names import unknown
+
+T = TypeVar("T")
+
+
+class Model(BaseModel):
+    """Frozen, and refuses an unknown key with the nearest valid one.
+
+    A pipeline file's scalars arrive as text, and each field converts its own. Validators are built on first use,
+    so a command pays only for the models that its pipeline names.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=False)
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        """Turn a short form, such as a bare name, into the model's keys."""
+        return declared
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_and_check_keys(cls, declared: Any) -> Any:
+        declared = declared if isinstance(declared, cls) else cls.expand(declared)
+        if isinstance(declared, dict):
+            keys = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in declared:
+                if key not in keys:
+                    raise ValueError(unknown("key", str(key), keys))
+        return declared
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(listed)]
+"""A list, for which a single item may stand."""

@@ -1,0 +1,52 @@
+"""How names are compared, ordered and suggested."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+LINE = "_line"
+BATCH = "_batch"
+PIPELINE = "_pipeline"
+RESERVED = (PIPELINE, BATCH, LINE)
+ARCHIVES = (".gz", ".zip")
+
+
+def fold(name: str) -> str:
+    """The form in which a header equals a column's name: letter case and the choice of space, _ or - do not count."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).replace("\ufeff", "").strip().casefold())
+
+
+def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.5) -> str | None:
+    folded = {fold(candidate): candidate for candidate in candidates}
+    return next((folded[found] for found in difflib.get_close_matches(fold(name), folded, 1, cutoff)), None)
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
+    """The message for a name that does not exist, with the nearest that does."""
+    names = list(valid)
+    if found := nearest(name, names):
+        return f'unknown {kind} "{name}". Did you mean "{found}"?'
+    return f'unknown {kind} "{name}". ' + (f"Choose from: {', '.join(names)}." if names else "None is declared.")
+
+
+def natural_key(name: str) -> str:
+    """Text whose byte order is the natural order of names, in which day9 comes before day10.
+
+    Tables store it, so its form is part of the stored format.
+    """
+
+    def sized(number: re.Match[str]) -> str:
+        digits = number[0].lstrip("0")
+        return f"{len(digits):03}{digits}"
+
+    return "\x01".join((re.sub(r"[0-9]+", sized, stem(name).casefold()), name))
+
+
+def stem(name: str) -> str:
+    """A file name without its suffix, looking through an archive's: 2026/jan.csv.gz gives 2026/jan."""
+    if name.lower().endswith(ARCHIVES):
+        name = name.rpartition(".")[0]
+    suffix = PurePosixPath(name).suffix
+    return name.removesuffix(suffix) if re.fullmatch(r"\.[A-Za-z][A-Za-z0-9]{0,6}", suffix) else name

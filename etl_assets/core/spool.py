@@ -1,0 +1,47 @@
+"""Holds a stream of frames so that it can be read again, in flat memory."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+_IN_MEMORY = 8 * 2**20
+
+
+class Spool:
+    """Frames in order. The first few stay in memory; the rest go to a private folder that ends with the spool."""
+
+    def __init__(self, scratch: Path | None = None) -> None:
+        self._scratch = scratch
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._parts: list[pl.DataFrame | Path] = []
+        self._size = 0.0
+        self.height = 0
+
+    def append(self, frame: pl.DataFrame) -> None:
+        self.height += frame.height
+        self._size += frame.estimated_size()
+        if self._size <= _IN_MEMORY:
+            self._parts.append(frame)
+            return
+        self._folder = self._folder or tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
+        path = Path(self._folder.name, f"{len(self._parts)}.arrow")
+        frame.write_ipc(path, compression="lz4")
+        self._parts.append(path)
+
+    def fill(self, frames: Iterable[pl.DataFrame]) -> Self:
+        for frame in frames:
+            self.append(frame)
+        return self
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        for part in self._parts:
+            yield part if isinstance(part, pl.DataFrame) else pl.read_ipc(part.read_bytes())
+
+    def scan(self) -> pl.LazyFrame:
+        """All rows as one plan, which is valid while the spool lives."""
+        return pl.concat(
+            part.lazy() if isinstance(part, pl.DataFrame) else pl.scan_ipc(part, glob=False) for part in self._parts
+        )

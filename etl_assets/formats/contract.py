@@ -1,0 +1,68 @@
+"""What every reader is told, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+from pydantic import Field, NonNegativeInt
+
+from etl_assets.columns.column import Column
+from etl_assets.core.limits import Limits
+from etl_assets.core.model import Model
+from etl_assets.core.problems import NO_PROBLEMS
+
+Format = Literal["csv", "json", "jsonl", "xlsx", "parquet"]
+
+
+class Reading(Model):
+    """The keys of `extract`, and of an input, that say how bytes become records."""
+
+    format: Format | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    header: bool = True
+    skip_footer: NonNegativeInt = 0
+    sheet: str | None = None
+    records: str | None = None
+    limits: Limits = Field(default_factory=Limits)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns to find. With none, the first row that can be a header is one."""
+
+    columns: Mapping[str, Column]
+    keep_others: bool = False
+    decimal_mark: str = "."
+
+
+@dataclass
+class Survey:
+    """What a reader learns about a file besides its records. Complete once the last chunk is read."""
+
+    others: list[str] = field(default_factory=list)
+    """The file's columns that no declared column matches, in the file's order."""
+    absent: list[str] = field(default_factory=list)
+    """Declared columns without a default that no JSON record has."""
+    done: float = 0.0
+    """The share of the file read so far."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive records of a file. A reader yields at least one chunk, even with no rows."""
+
+    rows: pl.DataFrame
+    """`_line` (Int64, ascending), then each declared column under its declared name, then any kept others.
+
+    A declared column is String, null where absent, and not yet trimmed; a `json` column holds JSON text. A number that
+    the format itself typed is, in a number column, spelled with the layout's decimal mark. A kept column is String, or
+    JSON if the file is JSON, or a Parquet file's own type; in JSON it can first appear in a later chunk.
+    """
+    records: Callable[[pl.Series], pl.Series]
+    """The original text of the rows at these `_line`s."""
+    faults: pl.DataFrame = field(default_factory=lambda: NO_PROBLEMS)
+    """Records that could not become rows: one problem each, with its `record`."""
+    nul_free: bool = False
+    """The reader knows that no value holds a NUL, which spares a search of every column."""

@@ -1,0 +1,34 @@
+"""What the engine asks of the place that deliveries come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Bytes that a source has ready."""
+
+    name: str
+    """The path below the source folder, with forward slashes."""
+    signature: str | None
+    """Changes whenever the bytes do, and costs no read. None if the source cannot tell."""
+    save: Callable[[Path], str]
+    """Write the bytes to this path, and return a file name whose suffix tells their format."""
+
+
+class Source(ABC):
+    """Foreign errors leave a source as `Failed`, and a passed limit as `Held`."""
+
+    @abstractmethod
+    def offers(self) -> list[Offer]:
+        """Everything that matches the source, temporary names aside. Reads no content."""
+
+    @abstractmethod
+    def offer(self, name: str) -> Offer | None:
+        """The offer of that name, if it exists and matches the source."""
+
+    def exists(self, name: str) -> bool:
+        """Whether a file of that name is in the source folder, such as a marker file, matching or not."""
+        return False

@@ -1,0 +1,137 @@
+"""What a step is, and what it is given."""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+import polars as pl
+
+from etl_assets.columns.column import Spelling
+from etl_assets.core.counts import Counts
+from etl_assets.core.dtypes import as_text
+from etl_assets.core.errors import Failed, PipelineError
+from etl_assets.core.model import Model
+from etl_assets.core.names import unknown
+from etl_assets.core.problems import Text, problems
+from etl_assets.core.secrets import redact
+
+Frames = Iterable[pl.DataFrame]
+"""A batch's rows in order: at least one frame, all of one schema. Outside a preprocess they have `_line`."""
+
+
+@dataclass
+class Tally:
+    """What became of the rows in one stage."""
+
+    counts: Counts = field(default_factory=Counts)
+    notes: Counter[str] = field(default_factory=Counter)
+    """Numbers worth showing that change no count, such as lookup misses."""
+    incomplete: int = 0
+    """Rows that go on without the answer of a remote call."""
+
+
+def _no_input(name: str) -> pl.DataFrame:
+    raise PipelineError(unknown("input", name, ()))
+
+
+@dataclass(frozen=True)
+class Context:
+    """The run that a step is part of."""
+
+    batch: str = ""
+    now: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC))
+    spelling: Spelling = field(default_factory=Spelling)
+    input: Callable[[str], pl.DataFrame] = _no_input
+    scratch: Path | None = None
+    """Where to spool."""
+    memo: Path | None = None
+    """A folder, not yet made, that outlasts the run while the delivery is incomplete."""
+    dry_run: bool = False
+    discreet: bool = False
+    """Some column is sensitive, so no foreign text that might quote a value may be shown."""
+    report: Callable[[pl.DataFrame], None] | None = None
+    """Takes problems. There is none in a preprocess, which cannot reject."""
+    tally: Tally = field(default_factory=Tally)
+
+    def count(self, **counts: int) -> None:
+        self.tally.counts += Counts(**counts)
+
+    def set_aside(self, found: pl.DataFrame, rows: int) -> None:
+        """Count `rows` rows as rejected, for the problems in `found`."""
+        if not rows:
+            return
+        if self.report is None:
+            first = found.row(0, named=True)
+            place = f" on line {first['line']}" if first["line"] else ""
+            raise Failed(f"A preprocess cannot reject, and failed{place} ({first['column'] or 'row'}, {first['rule']}).")
+        self.count(rejected=rows)
+        self.report(found)
+
+    def reject(
+        self, frame: pl.DataFrame, bad: pl.Series, rule: Text, message: Text, column: str | None = None
+    ) -> pl.DataFrame:
+        """Reject the rows where `bad` is true, and return the others. A Series of messages has one per bad row."""
+        if not bad.any():
+            return frame
+        rows = frame.filter(bad)
+        value = as_text(pl.nth(frame.get_column_index(column)), frame.schema[column]) if column in frame.schema else None
+        self.set_aside(problems(rows, rule, message, column=column, value=value), rows.height)
+        return frame.filter(~bad.fill_null(False))
+
+    def describe(self, error: BaseException) -> str:
+        """An exception from a user's code, in words that are safe for the rejects."""
+        name = type(error).__name__
+        return name if self.discreet or not str(error) else redact(f"{name}: {error}")[:500]
+
+
+class Step(Model):
+    """One operation on rows. Override `apply` if it works row by row, and `stream` if it needs more."""
+
+    drops: ClassVar[bool] = False
+    """Rows that it neither passes on nor rejects are filtered. In any other step, they are a fault."""
+    only_in_preprocess: ClassVar[bool] = False
+
+    @property
+    def reads(self) -> Iterable[str]:
+        """The columns that must exist."""
+        return ()
+
+    @property
+    def creates(self) -> Mapping[str, Iterable[str]]:
+        """The columns that must not exist yet, each with those that it is made from."""
+        return {}
+
+    @property
+    def changes(self) -> Mapping[str, Iterable[str]]:
+        """Existing columns that take in the values of others."""
+        return {}
+
+    @property
+    def inputs(self) -> Iterable[str]:
+        """The pipeline's named inputs that it uses."""
+        return ()
+
+    @property
+    def external(self) -> bool:
+        """It runs a user's code or makes a remote call, so it waits for the gate and is not tried on an empty frame."""
+        return False
+
+    @property
+    def repeatable(self) -> bool:
+        """The same rows give the same result later, so that result need not be stored."""
+        return not self.external
+
+    @property
+    def opaque(self) -> bool:
+        """Its columns are known only once it has run."""
+        return False
+
+    def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
+        raise NotImplementedError
+
+    def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+        for frame in frames:
+            yield self.apply(frame, context)
