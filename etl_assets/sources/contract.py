@@ -16,6 +16,12 @@ class Offer:
     """Changes whenever the bytes do, and costs no read. None if the source cannot tell."""
     save: Callable[[Path], str]
     """Write the bytes to this path, and return a file name whose suffix tells their format."""
+    outside: str | None = None
+    """The full path of a file that the user named and that is not in the source folder."""
+
+    @property
+    def origin(self) -> str:
+        return self.outside or self.name
 
 
 class Source(ABC):

@@ -1,0 +1,86 @@
+"""An inbox on this machine."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from etl_assets.core.errors import Failed, Held
+from etl_assets.sources.contract import Offer, Source
+from etl_assets.sources.pattern import Pattern
+
+
+class LocalSource(Source):
+    def __init__(self, glob: str, root: Path) -> None:
+        glob = os.path.expanduser(glob)  # noqa: PTH111  Path would drop a closing slash.
+        self.pattern = Pattern(f"{glob}/".replace("//", "/") if (root / glob).is_dir() else glob)
+        self.folder = (root / self.pattern.folder).resolve()
+
+    def offers(self) -> list[Offer]:
+        try:
+            found = list(self._walk(str(self.folder), "", self.pattern.depth or 64))
+        except OSError as error:
+            raise Failed(f"Cannot list {self.folder}: {error.strerror}. Check extract.source.") from None
+        return [offer for name in found if (offer := self._offer(name))]
+
+    def offer(self, name: str) -> Offer | None:
+        if "\\x" in name:
+            return next((offer for offer in self.offers() if offer.name == name), None)
+        return self._offer(name) if self.pattern.matches(name) else None
+
+    def exists(self, name: str) -> bool:
+        return (self.folder / name).exists()
+
+    def offer_of(self, path: Path) -> Offer | None:
+        """Any file that the user names. One outside the source folder is known by its own name."""
+        path = path.parent.resolve() / path.name
+        if path.is_relative_to(self.folder):
+            return self._offer(path.relative_to(self.folder).as_posix())
+        return file_offer(path)
+
+    def _walk(self, folder: str, prefix: str, depth: int) -> Iterator[str]:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if depth > 1 and entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
+                    yield from self._walk(entry.path, f"{prefix}{entry.name}/", depth - 1)
+                elif self.pattern.matches(prefix + entry.name):
+                    yield prefix + entry.name
+
+    def _offer(self, name: str) -> Offer | None:
+        signature = _signature(f"{self.folder}/{name}")
+        return Offer(_printable(name), signature, partial(self._save, name)) if signature else None
+
+    def _save(self, name: str, target: Path) -> str:
+        path = self.folder / name
+        if not self.pattern.single and not path.resolve().is_relative_to(self.folder):
+            raise Held("This is a link that leads out of the source folder. Put the file itself there.")
+        return _copy(path, target)
+
+
+def file_offer(path: Path) -> Offer | None:
+    """A file that is in no inbox."""
+    signature = _signature(str(path))
+    return Offer(_printable(path.name), signature, partial(_copy, path), _printable(str(path))) if signature else None
+
+
+def _signature(path: str) -> str | None:
+    """The change time is in it because, unlike the modification time, a sender cannot set it back."""
+    try:
+        status = os.stat(path)  # noqa: PTH116  A sensor's tick does this for every file in the inbox.
+    except (OSError, ValueError):
+        return None
+    regular = status.st_mode & 0o170000 == 0o100000
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}" if regular else None
+
+
+def _printable(name: str) -> str:
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _copy(path: Path, target: Path) -> str:
+    before = _signature(str(path))
+    shutil.copyfile(path, target)
+    if _signature(str(path)) != before:
+        raise Failed("The file changed while it was being read. Run it again once it is complete.")
+    return _printable(path.name)

@@ -1,0 +1,33 @@
+"""A source's glob: which folder it watches, and which names in it are deliveries."""
+
+import re
+
+_WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?|\[[^\]/]+\])")
+_AS_REGEX = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_TEMPORARY = re.compile(
+    r"(^|/)([.~]|(thumbs\.db|desktop\.ini)$)|(~|\.(tmp|temp|part|partial|filepart|crdownload|swp))$", re.IGNORECASE
+)
+
+
+class Pattern:
+    """Letter case does not count, so *.csv takes JAN.CSV. A path that ends in / stands for the files in it."""
+
+    def __init__(self, text: str) -> None:
+        fixed = _WILDCARD.split(text)[0]
+        self.folder = fixed[: fixed.rfind("/") + 1]
+        self.glob = text.removeprefix(self.folder) or "*"
+        self.single = not _WILDCARD.search(self.glob)
+        self.depth = None if "**" in self.glob else self.glob.count("/") + 1
+        parts = _WILDCARD.split(self.glob)
+        regex = "".join(_as_regex(part) if at % 2 else re.escape(part) for at, part in enumerate(parts))
+        self._regex = re.compile(regex, re.IGNORECASE | re.DOTALL)
+
+    def matches(self, name: str) -> bool:
+        """Whether this path below the folder is a delivery. A hidden or temporary name is not, nor is `..`."""
+        if "" in name.split("/") or "\0" in name or (_TEMPORARY.search(name) and name != self.glob):
+            return False
+        return self._regex.fullmatch(name) is not None
+
+
+def _as_regex(wildcard: str) -> str:
+    return _AS_REGEX.get(wildcard) or "[" + re.sub(r"^!", "^", wildcard[1:-1].replace("\\", "\\\\")) + "]"
