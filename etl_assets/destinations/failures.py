@@ -1,0 +1,35 @@
+"""Turns a destination's own errors into `Failed`, and leaves those of the rows that feed it alone."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from etl_assets.core.errors import Failed
+from etl_assets.core.secrets import redact
+
+
+class _Upstream(Exception):
+    """Carries an error of the rows' producer past the destination's handlers."""
+
+
+def shielded(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same frames. An error in making them leaves the enclosing `failing` block as it was raised."""
+    try:
+        yield from frames
+    except Exception as error:
+        raise _Upstream(error) from None
+
+
+@contextmanager
+def failing(label: str, *errors: type[Exception]) -> Iterator[None]:
+    """Report `errors`, and those of the operating system, as a failure of the destination named `label`."""
+    expected = (OSError, *errors)
+    try:
+        yield
+    except _Upstream as carrier:
+        raise carrier.args[0] from carrier.args[0].__cause__
+    except expected as error:
+        # Only the first line: the later ones are where a database quotes values.
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise Failed(redact(f"Cannot write to {label}: {reason.rstrip('.')}.")) from None

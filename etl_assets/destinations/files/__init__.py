@@ -1,0 +1,1 @@
+"""Destinations that are one file for each batch."""

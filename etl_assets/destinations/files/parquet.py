@@ -1,0 +1,58 @@
+"""Parquet, encoded in a thread while the next rows are made."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from queue import Full, Queue
+from typing import Any, BinaryIO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from etl_assets.core.dtypes import JSON
+from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.files.base import File
+
+# As quick as snappy or lz4, and the file is much smaller.
+_CODEC: dict[str, Any] = {"compression": "zstd", "compression_level": 1}
+
+
+class ParquetFile(File):
+    def write(self, cargo: Cargo, path: Path) -> int:
+        frames = (frame.cast({JSON: pl.String, pl.Null: pl.String}) for frame in cargo.rows)
+        first = list(islice(frames, 2))
+        with path.open("wb") as file:
+            if len(first) == 1:
+                first[0].write_parquet(file, **_CODEC)
+            else:
+                _stream(chain(first, frames), first[0].schema, file)
+        return int(pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item())
+
+
+def _stream(frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO) -> None:
+    """The frames are made in the caller's thread, so Polars never sees or wraps their errors."""
+    waiting: Queue[pl.DataFrame | None] = Queue(1)
+
+    def taken(*_: object) -> Iterator[pl.DataFrame]:
+        while (frame := waiting.get()) is not None:
+            yield frame
+
+    with ThreadPoolExecutor(1) as pool:
+        sink = pool.submit(lambda: register_io_source(taken, schema=schema).sink_parquet(file, **_CODEC))
+
+        def offer(frame: pl.DataFrame | None) -> bool:
+            while not sink.done():
+                with suppress(Full):
+                    waiting.put(frame, timeout=0.1)
+                    return True
+            return False
+
+        try:
+            all(map(offer, frames))
+        finally:
+            if not offer(None):
+                with suppress(Full):
+                    waiting.put_nowait(None)  # A sink that failed may have left its reader waiting.
+        sink.result()

@@ -1,0 +1,1 @@
+"""Destinations that are a table in a database."""
