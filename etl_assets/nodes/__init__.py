@@ -1,0 +1,1 @@
+"""Item nodes: small classes, wired into a tree, through which Python objects stream one at a time."""
