@@ -1,5 +1,7 @@
 """The product's exceptions. A message says what to do next, and never holds a cell value or a secret."""
 
+import re
+
 
 class EtlError(Exception):
     """The root of every error that this package raises on purpose."""
@@ -28,3 +30,8 @@ def missing_extra(extra: str) -> PipelineError:
     return PipelineError(
         f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]"',
     )
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message without its query plan, and without the values that Polars lists after a failed cast."""
+    return re.sub(r" for \d+ out of \d+ values.*", "", str(error).strip().partition("\n")[0])

@@ -16,12 +16,18 @@ class Model(BaseModel):
     so a command pays only for the models that its pipeline names.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
         """Turn a short form, such as a bare name, into the model's keys."""
         return declared
+
+    @staticmethod
+    def under(key: str, declared: Any) -> Any:
+        """For a model whose short form is the mapping that its one key holds."""
+        in_full = isinstance(declared, dict) and declared.keys() == {key} and isinstance(declared[key], dict)
+        return declared if in_full else {key: declared}
 
     @model_validator(mode="before")
     @classmethod

@@ -1,19 +1,21 @@
 """What a step is, and what it is given."""
 
 import datetime as dt
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 
 from etl_assets.columns.column import Spelling
+from etl_assets.columns.expression import Scope
 from etl_assets.core.counts import Counts
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Failed, PipelineError
-from etl_assets.core.model import Model
+from etl_assets.core.model import Model, OneOrMore
 from etl_assets.core.names import unknown
 from etl_assets.core.problems import Text, problems
 from etl_assets.core.secrets import redact
@@ -54,7 +56,13 @@ class Context:
     """Some column is sensitive, so no foreign text that might quote a value may be shown."""
     report: Callable[[pl.DataFrame], None] | None = None
     """Takes problems. There is none in a preprocess, which cannot reject."""
+    rejected_with: Callable[[str], pl.Series] = lambda _: pl.Series(dtype=pl.Int64)
+    """The lines, in order, of the records rejected so far that had a value in this column, or may have."""
     tally: Tally = field(default_factory=Tally)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.batch, self.now, self.spelling)
 
     def count(self, **counts: int) -> None:
         self.tally.counts += Counts(**counts)
@@ -66,7 +74,9 @@ class Context:
         if self.report is None:
             first = found.row(0, named=True)
             place = f" on line {first['line']}" if first["line"] else ""
-            raise Failed(f"A preprocess cannot reject, and failed{place} ({first['column'] or 'row'}, {first['rule']}).")
+            raise Failed(
+                f"A preprocess cannot reject, and failed{place} ({first['column'] or 'row'}, {first['rule']})."
+            )
         self.count(rejected=rows)
         self.report(found)
 
@@ -77,7 +87,9 @@ class Context:
         if not bad.any():
             return frame
         rows = frame.filter(bad)
-        value = as_text(pl.nth(frame.get_column_index(column)), frame.schema[column]) if column in frame.schema else None
+        value = (
+            as_text(pl.nth(frame.get_column_index(column)), frame.schema[column]) if column in frame.schema else None
+        )
         self.set_aside(problems(rows, rule, message, column=column, value=value), rows.height)
         return frame.filter(~bad.fill_null(False))
 
@@ -115,19 +127,27 @@ class Step(Model):
         return ()
 
     @property
-    def external(self) -> bool:
-        """It runs a user's code or makes a remote call, so it waits for the gate and is not tried on an empty frame."""
-        return False
+    def sensitive(self) -> Iterable[str]:
+        """The columns that it declares sensitive."""
+        return ()
 
     @property
-    def repeatable(self) -> bool:
-        """The same rows give the same result later, so that result need not be stored."""
-        return not self.external
+    def external(self) -> bool:
+        """It runs a user's code or makes a remote call.
+
+        Such a step waits for the gate, is never tried on an empty frame, and has its stage's rows stored.
+        """
+        return False
 
     @property
     def opaque(self) -> bool:
         """Its columns are known only once it has run."""
         return False
+
+    @property
+    def name(self) -> str:
+        """Its key in a pipeline file."""
+        return re.sub(r"(?<=.)([A-Z])", r"_\1", type(self).__name__).lower()
 
     def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
         raise NotImplementedError
@@ -135,3 +155,17 @@ class Step(Model):
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         for frame in frames:
             yield self.apply(frame, context)
+
+
+class OnColumns(Step):
+    """A step whose short form is a column, or a list of them."""
+
+    columns: OneOrMore[str]
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        return declared if isinstance(declared, dict) else {"columns": declared}
+
+    @property
+    def reads(self) -> Iterable[str]:
+        return self.columns

@@ -1,0 +1,117 @@
+"""Holds a chunk of text rows against the declared columns."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from etl_assets.columns.attempts import patch
+from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.convert import convert, declared_values
+from etl_assets.core.problems import Text, problems
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Rows that break one rule, by their positions in the chunk."""
+
+    at: pl.Series
+    rule: str
+    message: Text
+    column: str | None = None
+
+    def as_problems(self, text: pl.DataFrame) -> pl.DataFrame:
+        """`text` is the chunk as it was read, since a reject keeps its original value."""
+        value = text[self.column].gather(self.at) if self.column in text.schema else None
+        lines = text.select(pl.selectors.by_name("_line", require_all=False).gather(self.at))
+        rows = lines if lines.width else self.at.to_frame()
+        return problems(rows, self.rule, self.message, column=self.column, value=value)
+
+
+Test = Callable[[pl.Series, pl.Series], pl.Series]
+"""From a column's values and its text to whether each row passes. Blanks are left to `required`."""
+
+
+class ColumnChecks:
+    """Raises ValueError for a declaration that no row could be held against."""
+
+    def __init__(self, name: str, column: Column, spelling: Spelling) -> None:
+        self.name, self.column, self.spelling = name, column, spelling
+        self._default = None if column.default is None else self._declared("default", column.default)
+        self._tests = list(self._declared_tests())
+        if column.format:
+            self._try_formats()
+
+    def _declared(self, key: str, *texts: str) -> pl.Series:
+        return declared_values(key, texts, self.column, self.spelling)
+
+    def _declared_tests(self) -> Iterator[tuple[str, str, Test]]:
+        column = self.column
+        if column.min is not None:
+            lowest = self._declared("min", column.min)
+            yield "min", f"below {column.min}.", lambda values, _: values >= lowest
+        if column.max is not None:
+            highest = self._declared("max", column.max)
+            yield "max", f"above {column.max}.", lambda values, _: values <= highest
+        if column.one_of is not None:
+            allowed = self._declared("one_of", *column.one_of).implode()
+            shown = ", ".join(column.one_of[:10]) + (", …" if len(column.one_of) > 10 else "")
+            yield "one_of", f"not one of {shown}.", lambda values, _: values.is_in(allowed)
+        if column.matches is not None:
+            yield "matches", f"does not match {column.matches}", _matcher(column.matches, column.type == "text")
+
+    def _try_formats(self) -> None:
+        for pattern in self.column.format:
+            if pattern != "excel" and ("%" not in pattern or "%Z" in pattern):
+                raise ValueError(f'"format" has "{pattern}". Write a strftime pattern without %Z, such as %d/%m/%Y.')
+        try:
+            convert(pl.Series(["0"]), self.column, self.spelling)
+        except pl.exceptions.PolarsError as error:
+            raise ValueError(f'"format" cannot be used: {str(error).splitlines()[0]}') from None
+
+    def apply(self, text: pl.Series, nul_free: bool, findings: list[Finding]) -> pl.Series:
+        converted = convert(text, self.column, self.spelling, nul_free=nul_free)
+        values, failed = converted.values, converted.failed
+        if len(failed):
+            findings.append(Finding(failed, "type", converted.reasons, self.name))
+        if values.null_count() > len(failed) and (self.column.required or self._default is not None):
+            blank = values.is_null().scatter(failed, False).arg_true() if len(failed) else values.is_null().arg_true()
+            if self._default is None:
+                findings.append(Finding(blank, "required", "a value is missing.", self.name))
+            else:
+                values = patch(values, blank, self._default.new_from_index(0, len(blank))).alias(self.name)
+        for rule, message, passes in self._tests:
+            if len(at := (~passes(values, text)).arg_true()):
+                findings.append(Finding(at, rule, message, self.name))
+        return values
+
+
+def _matcher(pattern: str, on_values: bool) -> Test:
+    whole = f"^(?:{pattern})$"
+    try:
+        pl.Series([""]).str.contains(pattern)
+    except pl.exceptions.PolarsError as error:
+        reason = next((line for line in str(error).splitlines() if line.startswith("error")), "error")
+        raise ValueError(f'"matches" is not a regular expression that can be used ({reason}).') from None
+    if on_values:
+        return lambda values, _: values.str.contains(whole)
+    return lambda values, text: values.is_null() | text.str.strip_chars().str.contains(whole)
+
+
+class Checks:
+    """All declared columns."""
+
+    def __init__(self, columns: Mapping[str, Column], spelling: Spelling) -> None:
+        self._columns = [ColumnChecks(name, column, spelling) for name, column in columns.items()]
+
+    def apply(self, text: pl.DataFrame, *, nul_free: bool = False) -> tuple[pl.DataFrame, list[Finding]]:
+        """The same rows with typed values, and what is wrong with them."""
+        findings: list[Finding] = []
+        typed = {checks.name: checks.apply(text[checks.name], nul_free, findings) for checks in self._columns}
+        return pl.DataFrame([typed.get(series.name, series) for series in text]), findings
+
+
+def passing(height: int, findings: list[Finding]) -> pl.Series:
+    """Whether each row is free of findings."""
+    passes = pl.repeat(True, height, eager=True)
+    return passes.scatter(pl.concat([finding.at for finding in findings]), False) if findings else passes

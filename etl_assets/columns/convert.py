@@ -1,0 +1,124 @@
+"""Text to the declared type."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import get_args
+
+import polars as pl
+
+from etl_assets.columns import moments, numbers
+from etl_assets.columns.attempts import Attempt, first_of, patch, unread, where
+from etl_assets.columns.column import MOMENTS, NUMBERS, Column, Spelling, TypeName
+from etl_assets.core.dtypes import JSON, type_name
+from etl_assets.core.errors import PipelineError
+
+_TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(("false", "no", "n", "f", "0"), False)
+_NOWHERE = pl.Series(dtype=pl.get_index_type())
+_NO_REASONS = pl.Series(dtype=pl.String)
+
+
+@dataclass(frozen=True)
+class Converted:
+    values: pl.Series
+    """Null for a blank, and for a text that is no value."""
+    failed: pl.Series
+    """The positions of the texts that are no values."""
+    reasons: pl.Series
+
+
+def convert(text: pl.Series, column: Column, spelling: Spelling, *, nul_free: bool = False) -> Converted:
+    if spelling.nulls:
+        text = where(~text.str.strip_chars().is_in(spelling.nulls), text)
+    if column.type == "text":
+        return _text(text, column, nul_free)
+    values = next(iter(_attempts(column, spelling)))(text).alias(text.name)
+    if values.null_count() == text.null_count():
+        return Converted(values, _NOWHERE, _NO_REASONS)
+    at = unread(text, values)
+    rest = _trimmed(text.gather(at))
+    distinct = rest.drop_nulls().unique()
+    if distinct.is_empty():
+        return Converted(values, _NOWHERE, _NO_REASONS)
+    found = first_of(_attempts(column, spelling), distinct)
+    refused = distinct.filter(found.is_null())
+    if len(refused) < len(distinct):
+        values = patch(values, at, rest.replace_strict(distinct, found, default=None)).alias(text.name)
+    if refused.is_empty():
+        return Converted(values, _NOWHERE, _NO_REASONS)
+    reasons = rest.replace_strict(refused, _explain(refused, column, spelling), default=None)
+    return Converted(values, at.filter(reasons.is_not_null()), reasons.drop_nulls())
+
+
+def declared_values(key: str, texts: Iterable[str | None], column: Column, spelling: Spelling) -> pl.Series:
+    """Values that the pipeline itself spells, such as `min`. Their decimal mark is always a point."""
+    text = pl.Series(key, list(texts), pl.String)
+    converted = convert(text, column, Spelling(timezone=spelling.timezone))
+    if len(converted.failed):
+        raise ValueError(f'"{key}" has "{text[converted.failed[0]]}", which is {converted.reasons[0]}')
+    return converted.values
+
+
+def values_like(dtype: pl.DataType, texts: Iterable[str | None], spelling: Spelling) -> pl.Series:
+    """A step's own values, read as the type of the column that they meet."""
+    if dtype == pl.String:
+        return pl.Series(list(texts), dtype=pl.String)
+    try:
+        return declared_values("values", texts, column_for(dtype), spelling)
+    except ValueError as error:
+        raise PipelineError(str(error)) from None
+
+
+def column_for(dtype: pl.DataType) -> Column:
+    if type_name(dtype) not in get_args(TypeName):
+        raise PipelineError(f"a column of type {type_name(dtype)} cannot be used here. Derive a text from it.")
+    scale = {"scale": dtype.scale} if isinstance(dtype, pl.Decimal) else {}
+    return Column.model_validate({"type": type_name(dtype), **scale})
+
+
+def _trimmed(text: pl.Series) -> pl.Series:
+    trimmed = text.str.strip_chars()
+    return where(trimmed != "", trimmed)
+
+
+def _text(text: pl.Series, column: Column, nul_free: bool) -> Converted:
+    values = _trimmed(text) if column.trim else where(text.str.contains(r"\S"), text)
+    if nul_free or not (has_nul := values.str.contains("\0", literal=True)).any():
+        return Converted(values, _NOWHERE, _NO_REASONS)
+    at = has_nul.arg_true()
+    return Converted(where(~has_nul, values), at, pl.repeat("has a NUL character inside.", len(at), eager=True))
+
+
+def _attempts(column: Column, spelling: Spelling) -> Iterable[Attempt]:
+    if column.type in NUMBERS:
+        return numbers.attempts(column, spelling)
+    if column.type in MOMENTS:
+        return moments.attempts(column, spelling)
+    return [_boolean if column.type == "boolean" else _json]
+
+
+def _explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
+    if column.type in NUMBERS:
+        return numbers.explain(text, column, spelling)
+    if column.type in MOMENTS:
+        return moments.explain(text, column, spelling)
+    reason = "not one of true/false, yes/no, y/n, t/f and 1/0." if column.type == "boolean" else "not valid JSON."
+    return pl.repeat(reason, len(text), eager=True)
+
+
+def _boolean(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+
+
+def _json(text: pl.Series) -> pl.Series:
+    import msgspec
+
+    decode = msgspec.json.Decoder(msgspec.Raw).decode
+
+    def valid(document: str) -> bool:
+        try:
+            decode(document)
+        except (msgspec.DecodeError, RecursionError):
+            return False
+        return True
+
+    return where(pl.Series([valid(item or "") for item in text.to_list()], dtype=pl.Boolean), text).cast(JSON)

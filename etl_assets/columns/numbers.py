@@ -1,0 +1,96 @@
+"""The spellings of integers, decimals and floats. Only a float ever goes through a float."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from etl_assets.columns.attempts import Attempt, only_if, where
+from etl_assets.columns.column import Column, Spelling
+
+
+def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
+    plain = _plain(column)
+    yield plain if spelling.decimal_mark == "." or column.type == "integer" else _with_comma(plain)
+    yield lambda text: plain(_canonical(text, column, spelling))
+    if column.type != "float":
+        yield lambda text: _exact(_canonical(text, column, spelling), column)
+
+
+def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
+    """Why each of these texts is not a value of the column."""
+    other = "," if spelling.decimal_mark == "." else "."
+    number = _canonical(text, column, spelling)
+    facts = pl.DataFrame(
+        {
+            "number": number.is_not_null(),
+            "roundable": _exact(number, column.model_copy(update={"round": True})).is_not_null(),
+            "other_mark": _canonical(text, column, Spelling(decimal_mark=other)).is_not_null(),  # type: ignore[arg-type]
+            "unit": text.str.contains(r"^[-+(]?[\p{Sc}\pL]+\s*[-(]?[\d.,\s]+\)?$|^[-+(]?[\d.,\s]+[\p{Sc}\pL%]+\)?$"),
+        }
+    )
+    too_fine = f'more than {column.scale} decimal places. Raise "scale", or set "round: true".'
+    return facts.select(
+        pl.when(pl.col("roundable") & (column.type != "float"))
+        .then(pl.lit("not a whole number." if column.type == "integer" else too_fine))
+        .when("number")
+        .then(pl.lit(f"too large for {column.type}."))
+        .when("other_mark")
+        .then(pl.lit(f"not a number here. If \"{other}\" is its decimal mark, set decimal_mark: '{other}'."))
+        .when("unit")
+        .then(pl.lit('not a number. If it has a currency sign or a unit, name that in "unit".'))
+        .otherwise(pl.lit("not a number."))
+    ).to_series()
+
+
+def _plain(column: Column) -> Attempt:
+    def cast(text: pl.Series) -> pl.Series:
+        values = text.cast(column.dtype, strict=False)
+        return where(values.is_finite(), values) if column.type == "float" else values
+
+    if column.type != "decimal":
+        return cast
+    return only_if(rf"-?[0-9]+(?:\.[0-9]{{0,{column.scale}}})?", cast)  # The cast would round half to even.
+
+
+def _with_comma(plain: Attempt) -> Attempt:
+    return only_if("-?[0-9]+(?:,[0-9]+)?", lambda text: plain(text.str.replace(",", ".", literal=True)))
+
+
+def _canonical(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
+    """Any accepted spelling in the form -1234.5e2, and null for the rest."""
+    mark, group = (r"\.", ",") if spelling.decimal_mark == "." else (",", r"\.")
+    separators = rf"{group}\p{{Zs}}'\u2019"
+    grouped = (
+        rf"[1-9][0-9]{{0,2}}(?:(?:{group}[0-9]{{3}})+|(?:[\p{{Zs}}'\u2019][0-9]{{3}})+)"
+        rf"|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
+    )
+    body = rf"(?:(?:{grouped}|[0-9]+)(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][+-]?[0-9]{{1,3}})?"
+    unit = rf"(?:\s*(?i:{pl.escape_regex(column.unit)})\s*)?" if column.unit else ""
+    amount = rf"{unit}(?:[-+\u2212]?{unit}{body}|\({unit}{body}{unit}\)|{body}{unit}-){unit}"
+    value = pl.first().str.replace_all(f"(?i){pl.escape_regex(column.unit)}", "") if column.unit else pl.first()
+    digits = value.str.replace_all(rf"[{separators}\s()\u2212]", "").str.strip_chars("+-")
+    sign = pl.when(value.str.contains(r"^\s*[-(\u2212]|-\s*$")).then(pl.lit("-")).otherwise(pl.lit(""))
+    accepted = where(text.str.contains(rf"^\s*{amount}\s*$"), text)
+    if accepted.null_count() == len(accepted):
+        return accepted
+    return accepted.to_frame().select(sign + digits.str.replace(",", ".", literal=True)).to_series()
+
+
+def _exact(number: pl.Series, column: Column) -> pl.Series:
+    """Move the point by working on the digits, then round half away from zero or refuse what is left over."""
+    if number.null_count() == len(number):
+        return number.cast(column.dtype)
+    scale = column.scale if column.type == "decimal" else 0
+    parts = number.str.extract_groups(r"^(?<sign>-?)(?<whole>\d*)\.?(?<part>\d*)(?:[eE](?<power>.*))?$").struct.unnest()
+    point = pl.col("whole").str.len_bytes().cast(pl.Int64) + pl.col("power").cast(pl.Int64).fill_null(0) + scale
+    digits = pl.col("whole") + pl.col("part")
+    parts = parts.with_columns(
+        digits=digits.str.pad_start((digits.str.len_bytes() + 1 - point.clip(upper_bound=0)).fill_null(0), "0"),
+        point=(point.clip(lower_bound=0) + 1).fill_null(0),
+    )
+    rest = pl.col("digits").str.slice("point")
+    kept = pl.col("digits").str.pad_end("point", "0").str.head("point").cast(pl.Int128, strict=False)
+    units = kept + rest.str.contains("^[5-9]").cast(pl.Int128)
+    spelled = pl.col("sign") + units.cast(pl.String) + (f"e-{scale}" if scale else "")
+    allowed = pl.lit(column.round) | ~rest.str.contains("[1-9]")
+    return parts.select(pl.when(allowed).then(spelled).cast(column.dtype, strict=False)).to_series()

@@ -1,0 +1,1 @@
+"""Every step, and the one loop that applies and counts them."""

@@ -1,0 +1,83 @@
+"""Turns a nested list into rows."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from etl_assets import formats
+from etl_assets.columns.checks import Checks, passing
+from etl_assets.columns.column import Column
+from etl_assets.columns.unique import Unique
+from etl_assets.core.dtypes import JSON
+from etl_assets.core.errors import PipelineError
+from etl_assets.core.limits import Limits
+from etl_assets.core.names import LINE
+from etl_assets.core.settle import settled
+from etl_assets.formats.contract import Layout, Survey
+from etl_assets.steps.base import Context, Frames, Step
+
+_OBJECT = "_object"
+
+
+class Explode(Step):
+    """A row per element, whose `columns` take the list's place. A row with a null or an empty list is filtered."""
+
+    drops = True
+    column: str
+    columns: dict[str, Column] = {}  # noqa: RUF012  pydantic copies a default.
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        return {"column": declared} if isinstance(declared, str) else declared
+
+    @property
+    def reads(self) -> Iterable[str]:
+        return [self.column]
+
+    @property
+    def creates(self) -> Mapping[str, Iterable[str]]:
+        return dict.fromkeys(self.columns, self.reads)
+
+    @property
+    def sensitive(self) -> Iterable[str]:
+        hidden = [name for name, column in self.columns.items() if column.sensitive]
+        return [self.column, *hidden] if hidden else []
+
+    def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+        elements = (self._elements(frame, context) for frame in frames)
+        if not self.columns:
+            yield from settled(elements, context.scratch, narrow=lambda name: name == self.column)
+            return
+        try:
+            checks = Checks(self.columns, context.spelling)
+        except ValueError as error:
+            raise PipelineError(str(error)) from None
+        unique = Unique(name for name, column in self.columns.items() if column.unique)
+        for frame in elements:
+            yield self._fields(frame, checks, unique, context)
+
+    def _elements(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
+        if frame.schema[self.column] != JSON:
+            raise PipelineError(f'"{self.column}" holds no lists. Declare it with type: json.')
+        lists = formats.json_elements(frame[self.column])
+        no_list = lists.is_null() & frame[self.column].is_not_null()
+        frame = context.reject(frame, no_list, self.name, "not a list.", self.column)
+        lists = lists.filter(~no_list)
+        filled = frame.with_columns(lists.alias(self.column)).filter(lists.list.len() > 0)
+        result = filled.explode(self.column)
+        context.count(added=result.height - filled.height)
+        return result
+
+    def _fields(self, frame: pl.DataFrame, checks: Checks, unique: Unique, context: Context) -> pl.DataFrame:
+        layout = Layout(self.columns, decimal_mark=context.spelling.decimal_mark)
+        fields = formats.json_objects(frame[self.column], layout, Survey(), Limits())
+        frame = context.reject(frame, ~fields[_OBJECT], self.name, "an element is not an object.", self.column)
+        text = fields.filter(_OBJECT)[list(self.columns)].hstack(frame[[LINE]] if LINE in frame.schema else [])
+        typed, findings = checks.apply(text)
+        findings += unique.apply(typed, passing(text.height, findings))
+        valid = passing(text.height, findings)
+        if findings:
+            found = pl.concat(finding.as_problems(text) for finding in findings).sort("line", maintain_order=True)
+            context.set_aside(found, text.height - int(valid.sum()))
+        return frame.drop(self.column).hstack(typed[list(self.columns)]).filter(valid)

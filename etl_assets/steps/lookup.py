@@ -1,0 +1,142 @@
+"""Adds columns from a table of keys."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, Self
+
+import polars as pl
+from pydantic import field_validator, model_validator
+
+from etl_assets.columns.column import Column, Spelled, Spelling
+from etl_assets.columns.convert import column_for, convert, declared_values, values_like
+from etl_assets.core.dtypes import JSON, as_text
+from etl_assets.core.errors import PipelineError
+from etl_assets.core.frames import from_values
+from etl_assets.core.model import OneOrMore, listed
+from etl_assets.core.names import LINE, unknown
+from etl_assets.steps.base import Context, Frames, Step
+
+_ROW = "_row"
+
+
+class Lookup(Step):
+    """From inline `values` into one column, or from a named input. A blank key is a miss."""
+
+    key: OneOrMore[str]
+    into: str | None = None
+    values: dict[Spelled, Any] | None = None
+    type: Column | None = None
+    input: str | None = None
+    match: OneOrMore[str] = ()
+    take: dict[str, str] = {}  # noqa: RUF012  pydantic copies a default.
+    default: Spelled | None = None
+    missing: Literal["default", "reject"] = "default"
+
+    @field_validator("take", mode="before")
+    @classmethod
+    def _same_names(cls, take: Any) -> Any:
+        return take if isinstance(take, dict) else {name: name for name in listed(take)}
+
+    @model_validator(mode="after")
+    def _one_table(self) -> Self:
+        if (self.values is None) == (self.input is None):
+            raise ValueError('give either "values" or "input".')
+        if self.input is None and (not self.into or len(self.key) > 1 or self.take or self.match):
+            raise ValueError('with "values", give one "key" and "into", and neither "take" nor "match".')
+        if not self._taken or (self.into and len(self.take) > 1):
+            raise ValueError('name the columns to "take", or one column to go "into".')
+        if self.match and len(self.match) != len(self.key):
+            raise ValueError('"match" needs one column of the input for each "key".')
+        return self
+
+    @property
+    def _taken(self) -> dict[str, str]:
+        """New names, each with its column in the table."""
+        return {self.into: next(iter(self.take.values()), self.into)} if self.into else self.take
+
+    @property
+    def reads(self) -> Iterable[str]:
+        return self.key
+
+    @property
+    def creates(self) -> Mapping[str, Iterable[str]]:
+        return dict.fromkeys(self._taken, self.key)
+
+    @property
+    def inputs(self) -> Iterable[str]:
+        return [self.input] if self.input else []
+
+    def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+        index: pl.DataFrame | None = None
+        for frame in frames:
+            keys = pl.DataFrame([_comparable(frame[name]).alias(str(at)) for at, name in enumerate(self.key)])
+            if index is None:
+                index, answers = self._table(keys.schema, context)
+            rows = keys.join(index, on=keys.columns, how="left", maintain_order="left")[_ROW]
+            misses = rows.null_count()
+            context.tally.notes[f"lookup misses: {', '.join(self._taken)}"] += misses
+            frame = frame.hstack(answers[rows.fill_null(answers.height - 1)])
+            if misses and self.missing == "reject":
+                frame = context.reject(frame, rows.is_null(), self.name, "not in the lookup table.", self.key[0])
+            yield frame
+
+    def _table(self, schema: pl.Schema, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The keys with their row numbers, and the answers, whose last row is the one for a miss."""
+        keys, answers = self._from_input(context) if self.input else self._inline(context.spelling)
+        typed = [
+            _as_type(key, dtype, context.spelling).alias(name)
+            for key, (name, dtype) in zip(keys, schema.items(), strict=True)
+        ]
+        index = pl.DataFrame(typed).with_row_index(_ROW).drop_nulls()
+        if index.n_unique(schema.names()) < index.height:
+            raise PipelineError(self._repeated(index.filter(~pl.struct(schema.names()).is_first_distinct()), context))
+        defaults = [
+            series.clear(1) if self.default is None else values_like(series.dtype, [self.default], context.spelling)
+            for series in answers
+        ]
+        return index, pl.concat([answers, pl.DataFrame(dict(zip(answers.columns, defaults, strict=True)))])
+
+    def _inline(self, spelling: Spelling) -> tuple[list[pl.Series], pl.DataFrame]:
+        values = self.values or {}
+        answers = from_values(self.into or "", list(values.values()))
+        if self.type or answers.dtype == pl.Null:
+            texts = [None if value is None else str(value) for value in values.values()]
+            try:
+                answers = declared_values("values", texts, self.type or Column(), spelling).alias(answers.name)
+            except ValueError as error:
+                raise PipelineError(str(error)) from None
+        return [pl.Series(list(values), dtype=pl.String)], answers.to_frame()
+
+    def _from_input(self, context: Context) -> tuple[list[pl.Series], pl.DataFrame]:
+        table = context.input(self.input or "")
+        for name in (*(self.match or self.key), *self._taken.values()):
+            if name not in table.schema:
+                others = [column for column in table.columns if column != LINE]
+                raise PipelineError(f'in the input "{self.input}": {unknown("column", name, others)}')
+        answers = pl.DataFrame({new: table[old] for new, old in self._taken.items()})
+        return [table[name] for name in self.match or self.key], answers
+
+    def _repeated(self, repeats: pl.DataFrame, context: Context) -> str:
+        row = repeats[_ROW][0]
+        if self.input is None:
+            return (
+                f'"values" has the key "{list(self.values or {})[row]}" twice, once it is read as its column\'s type.'
+            )
+        table = context.input(self.input)
+        place = f" on line {table[LINE][row]}" if LINE in table.schema else ""
+        return (
+            f'the input "{self.input}" has a repeated key{place}, which would multiply rows. '
+            'Remove it, or add "dedupe" to the input\'s preprocess.'
+        )
+
+
+def _comparable(key: pl.Series) -> pl.Series:
+    return key.cast(pl.String).str.strip_chars('"') if key.dtype in (JSON, pl.Null) else key
+
+
+def _as_type(key: pl.Series, dtype: pl.DataType, spelling: Spelling) -> pl.Series:
+    """A table's key that is no value of the rows' type becomes null, since no row can have it."""
+    key = _comparable(key)
+    if key.dtype == dtype:
+        return key
+    text = pl.select(as_text(pl.lit(key), key.dtype)).to_series()
+    return convert(text, column_for(dtype), Spelling(timezone=spelling.timezone)).values

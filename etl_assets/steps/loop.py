@@ -1,0 +1,60 @@
+"""The one loop that applies steps and counts what they do to the rows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from etl_assets.core.errors import Failed, PipelineError, first_line
+from etl_assets.core.names import RESERVED, unknown
+from etl_assets.steps.base import Context, Frames, Step, Tally
+
+
+def apply_steps(steps: Iterable[Step], frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+    """`context.tally` is complete once the last frame has been taken."""
+    for step in steps:
+        frames = _counted(step, frames, context)
+    return iter(frames)
+
+
+def check_columns(step: Step, columns: list[str]) -> None:
+    for name in step.reads:
+        if name not in columns:
+            raise PipelineError(unknown("column", name, [known for known in columns if known.isprintable()]))
+    for name in step.creates:
+        if name in RESERVED:
+            raise PipelineError(f'the name "{name}" is reserved. Choose another.')
+        if name in columns:
+            raise PipelineError(f'"{name}" exists already. Choose another name, or change it with "update".')
+
+
+class StepError(PipelineError):
+    """A step does not fit the columns that reach it."""
+
+
+def _counted(step: Step, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+    own = replace(context, tally=Tally())
+    missing = 0
+
+    def entering() -> Iterator[pl.DataFrame]:
+        nonlocal missing
+        for frame in frames:
+            check_columns(step, frame.columns)
+            missing += frame.height
+            yield frame
+
+    try:
+        for frame in step.stream(entering(), own):
+            missing -= frame.height
+            yield frame
+    except StepError:
+        raise
+    except (PipelineError, pl.exceptions.PolarsError) as error:
+        raise StepError(f"{step.name}: {first_line(error)}") from None
+    missing += own.tally.counts.remaining
+    if missing < 0 or (missing and not step.drops):
+        raise Failed(f"{step.name}: {abs(missing):,} rows are not accounted for, which is a fault in that step.")
+    own.count(filtered=missing)
+    context.tally.counts += own.tally.counts
+    context.tally.notes.update(own.tally.notes)
+    context.tally.incomplete += own.tally.incomplete

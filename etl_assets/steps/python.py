@@ -1,0 +1,158 @@
+"""A user's own function as a step."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, Self
+
+import polars as pl
+from pydantic import model_validator
+
+from etl_assets.core.errors import Failed, PipelineError
+from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_users, from_values, kind_of, to_values
+from etl_assets.core.model import OneOrMore
+from etl_assets.core.names import LINE
+from etl_assets.core.settle import settled
+from etl_assets.steps.base import Context, Frames, Step
+from etl_assets.steps.references import Reference
+from etl_assets.steps.whole_batch import in_chunks
+
+
+class Python(Step):
+    """A function of each value of `column`, which is not called for a null. Without a column, a function of a frame."""
+
+    drops = True
+    function: Reference
+    column: OneOrMore[str] = ()
+    into: str | None = None
+    on_failure: Literal["reject", "keep"] = "reject"
+    frame: FrameKind | None = None
+    chunked: bool = False
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        if not isinstance(declared, dict):
+            return {"function": declared}
+        columns = [key for key in declared if key not in cls.model_fields]
+        if "function" in declared or len(columns) != 1:
+            return declared
+        options = {key: value for key, value in declared.items() if key in cls.model_fields}
+        return {"column": columns, "function": declared[columns[0]], **options}
+
+    @model_validator(mode="after")
+    def _options_fit(self) -> Self:
+        unfit = self.model_fields_set & ({"frame", "chunked"} if self.column else {"into", "on_failure"})
+        if unfit:
+            raise ValueError(f'"{unfit.pop()}" is for a function of {"a frame" if self.column else "a column"}.')
+        if LINE in self.changes or (self.into and len(self.column) > 1):
+            raise ValueError(f'give one "column" for "into", and do not change "{LINE}".')
+        return self
+
+    @property
+    def reads(self) -> Iterable[str]:
+        return self.column
+
+    @property
+    def creates(self) -> Mapping[str, Iterable[str]]:
+        errors = {f"{self.into or name}_error": [name] for name in self.column if self.on_failure == "keep"}
+        return ({self.into: self.column} if self.into else {}) | errors
+
+    @property
+    def changes(self) -> Mapping[str, Iterable[str]]:
+        return {} if self.into else {name: [name] for name in self.column}
+
+    @property
+    def external(self) -> bool:
+        return True
+
+    @property
+    def opaque(self) -> bool:
+        return not self.column
+
+    def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+        if self.column:
+            results = (self._on_values(frame, context) for frame in frames)
+        else:
+            results = (self._on_frame(frame, context) for frame in (frames if self.chunked else [pl.concat(frames)]))
+        for frame in settled(results, context.scratch) if self.column or self.chunked else results:
+            yield from in_chunks(frame)
+
+    def _on_values(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
+        for name in self.column:
+            target = self.into or name
+            results, errors = _call_each(self.function, to_values(frame[name]), context)
+            values = from_values(target, results)
+            reasons = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+            if errors:
+                reasons = reasons.scatter(list(errors), list(errors.values()))
+            if self.on_failure == "keep":
+                frame = frame.with_columns(values, reasons.alias(f"{target}_error"))
+            else:
+                frame = context.reject(frame, reasons.is_not_null(), self.name, reasons.drop_nulls(), name)
+                frame = frame.with_columns(values.filter(reasons.is_null()))
+        return frame
+
+    def _on_frame(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
+        kind = self.frame or annotated_kind(self.function) or "pandas"
+        result = from_users(self.call(for_users(frame, kind), context))
+        result = _json_again(result, frame) if kind == "polars" else result
+        if context.report is None:
+            context.count(added=max(0, result.height - frame.height))
+        else:
+            result = self._with_lines(result, frame)
+            context.count(added=_added(frame[LINE], result[LINE]))
+        return result
+
+    def call(self, frame: Any, context: Context) -> Any:
+        """The function's result for a pandas or Polars frame, as it returned it."""
+        try:
+            result = self.function(frame)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[1:2]
+            where = f" ({place[0].filename}, line {place[0].lineno})" if place else ""
+            failure = Failed(f"The function {self._label} raised {context.describe(error)}{where}")
+            raise failure from (None if context.discreet else error)
+        result = result.collect() if isinstance(result, pl.LazyFrame) else result
+        if kind_of(result) is None:
+            raise PipelineError(f"{self._label} returned {type(result).__name__}, and must return a frame.")
+        return result
+
+    @property
+    def _label(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def _with_lines(self, result: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
+        if LINE in result.schema:
+            lines = result[LINE].cast(pl.Int64, strict=False)
+            if not lines.has_nulls() and lines.is_in(given[LINE].implode()).all():
+                return result.with_columns(lines)
+        raise PipelineError(
+            f'{self._label} must keep the column "{LINE}" as it is, which leads each row to its record.'
+        )
+
+
+def _call_each(function: Callable[[Any], Any], values: list[Any], context: Context) -> tuple[list[Any], dict[int, str]]:
+    errors: dict[int, str] = {}
+    for at, value in enumerate(values):
+        if value is not None:
+            try:
+                values[at] = function(value)
+            except Exception as error:
+                values[at], errors[at] = None, context.describe(error)
+    return values, errors
+
+
+def _json_again(result: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
+    """A JSON column went to the function as text. It is JSON again if its values are still those."""
+    return result.with_columns(
+        back
+        for series in given.select(pl.col(pl.Binary))
+        if result.schema.get(series.name) == pl.String
+        and (back := result[series.name].cast(pl.Binary)).is_in(series.implode()).all()
+    )
+
+
+def _added(before: pl.Series, after: pl.Series) -> int:
+    if after.n_unique() == len(after):
+        return 0
+    both = after.value_counts().join(before.value_counts(), on=LINE).cast(pl.Int64)
+    return int((both["count"] - both["count_right"]).clip(lower_bound=0).sum())

@@ -1,0 +1,132 @@
+"""Steps whose result for a row depends on other rows. Each sees the whole batch, never a chunk."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+import polars as pl
+from pydantic import Field
+
+from etl_assets.columns.expression import Expression, columns_of, parse
+from etl_assets.core.dtypes import widened
+from etl_assets.core.errors import PipelineError
+from etl_assets.core.model import OneOrMore
+from etl_assets.core.names import BATCH, LINE
+from etl_assets.core.spool import Spool
+from etl_assets.steps.base import Context, Frames, OnColumns, Step
+
+_CHUNK_ROWS = 100_000
+
+
+def _named(names: Iterable[str]) -> list[pl.Expr]:
+    """`pl.col` would take a name such as ^a$ or * for a pattern."""
+    return [pl.col(f"^{pl.escape_regex(name)}$" if name[:1] in "^*" else name) for name in names]
+
+
+def in_chunks(frame: pl.DataFrame) -> Iterable[pl.DataFrame]:
+    return frame.iter_slices(_CHUNK_ROWS) if frame.height else [frame]
+
+
+class Dedupe(Step):
+    """One row per `key`, or per distinct row without one. Nulls equal each other. The others are filtered."""
+
+    drops = True
+    key: OneOrMore[str] = ()
+    keep: Literal["first", "last"] = "first"
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        return declared if isinstance(declared, dict) else {"key": declared or ()}
+
+    @property
+    def reads(self) -> Iterable[str]:
+        return self.key
+
+    def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+        spool = Spool(context.scratch).fill(frames)
+        key = pl.struct(_named(self.key) or pl.exclude(LINE))
+        stays = spool.scan().select(key.is_first_distinct() if self.keep == "first" else key.is_last_distinct())
+        flags, start = stays.collect().to_series(), 0
+        for frame in spool:
+            yield frame.filter(flags.slice(start, frame.height))
+            start += frame.height
+
+
+class Sort(Step):
+    """Rows in order of `by`. Ties keep their order, and nulls come last."""
+
+    by: OneOrMore[str]
+    descending: OneOrMore[bool] = (False,)
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        return declared if isinstance(declared, dict) else {"by": declared}
+
+    @property
+    def reads(self) -> Iterable[str]:
+        return self.by
+
+    def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+        spool = Spool(context.scratch).fill(frames)
+        descending = self.descending * len(self.by) if len(self.descending) == 1 else self.descending
+        ordered = spool.scan().sort(_named(self.by), descending=descending, nulls_last=True, maintain_order=True)
+        yield from in_chunks(ordered.collect())
+
+
+class FillDown(OnColumns):
+    """A null takes the nearest value above it. If that was in a rejected record, this row is rejected too."""
+
+    def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+        spool = Spool(context.scratch).fill(frames)
+        gaps = {name: context.rejected_with(name) for name in self.columns}
+        above: dict[str, pl.DataFrame] = {}
+        for frame in spool:
+            for name in self.columns:
+                lines = frame[LINE] if LINE in frame.schema else pl.repeat(0, frame.height, dtype=pl.Int64, eager=True)
+                known = pl.DataFrame({"value": frame[name], "line": lines}).with_columns(
+                    line=pl.when(pl.col("value").is_not_null()).then("line")
+                )
+                filled = pl.concat([above.get(name, known.clear(1)), known]).select(pl.all().forward_fill())
+                above[name] = filled.tail(1)
+                frame = frame.with_columns(filled["value"][1:].alias(name))
+                if len(gaps[name]):
+                    between = gaps[name].search_sorted(lines) > gaps[name].search_sorted(
+                        filled["line"][1:].fill_null(0)
+                    )
+                    message = "the record above that holds its value was rejected."
+                    frame = context.reject(frame, between, self.name, message, name)
+            yield frame
+
+
+class Aggregate(Step):
+    """One row per group of `by`, in order of first appearance, or one row in all."""
+
+    drops = True
+    only_in_preprocess = True
+    by: OneOrMore[str] = ()
+    columns: dict[str, Expression] = Field(min_length=1)
+
+    @property
+    def reads(self) -> Iterable[str]:
+        names = [*self.by, *(name for text in self.columns.values() for name in columns_of(text))]
+        return [name for name in names if name != BATCH]
+
+    @property
+    def changes(self) -> Mapping[str, Iterable[str]]:
+        return {name: columns_of(text) for name, text in self.columns.items()}
+
+    def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+        spool = Spool(context.scratch).fill(frames)
+        wide = pl.selectors.by_dtype(pl.Int64) - pl.selectors.by_name(self.by, require_all=False)
+        rows = spool.scan().with_columns(
+            wide.cast(pl.Int128), pl.lit(context.batch).alias(BATCH)
+        )  # Sums must not wrap.
+        totals = {name: parse(text) for name, text in self.columns.items()}
+        grouped = (
+            rows.group_by(_named(self.by), maintain_order=True).agg(**totals) if self.by else rows.select(**totals)
+        )
+        result = grouped.collect()
+        if any(dtype.is_nested() for dtype in result.dtypes) or (not self.by and result.height != 1):
+            raise PipelineError("each column needs an aggregate function, such as sum(amount) or count(*).")
+        context.count(added=max(0, result.height - spool.height))
+        dtypes = {name: pl.Int64() if dtype.is_integer() else widened(dtype) for name, dtype in result.schema.items()}
+        yield from in_chunks(result.cast(dtypes))  # type: ignore[arg-type]
