@@ -1,11 +1,12 @@
 """What every reader is told, and what it gives back."""
 
+import codecs
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, field_validator
 
 from etl_assets.columns.column import Column
 from etl_assets.core.limits import Limits
@@ -26,6 +27,24 @@ class Reading(Model):
     sheet: str | None = None
     records: str | None = None
     limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(f'unknown encoding "{name}". Common ones are utf-8, cp1252 and utf-16.') from None
+        return codecs.lookup(name).name.removesuffix("-sig")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str | None) -> str | None:
+        if delimiter is not None and delimiter.lower() in ("tab", "\\t"):
+            return "\t"
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+            raise ValueError('a delimiter is "tab" or one character, other than a quote or a line break.')
+        return delimiter
 
 
 @dataclass(frozen=True)

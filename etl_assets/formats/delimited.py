@@ -1,0 +1,185 @@
+"""CSV. Records that a pattern proves plain go to Polars' parser, and the others are cut into fields by the grammar."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
+
+from etl_assets.columns.column import MOMENTS, NUMBERS
+from etl_assets.core.errors import Held
+from etl_assets.core.limits import Limits
+from etl_assets.core.names import LINE
+from etl_assets.core.problems import problems
+from etl_assets.formats.content import Content
+from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.csv_start import find_start
+from etl_assets.formats.dialect import LINE_END, Dialect
+from etl_assets.formats.headers import in_declared_order, match
+from etl_assets.formats.table import Table
+from etl_assets.formats.text import after_last_line, as_series, joined, numbered, utf8_blocks
+
+_HEAD = 2**18
+_DOUBLE_IT = 'Inside a quoted field, a quote is written twice ("").'
+
+
+def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
+    reading, blocks = content.reading, utf8_blocks(content)
+    head = _head(blocks, reading.limits)
+    whole_lines = max(head.find(b"\n", _HEAD), head.find(b"\r", _HEAD, _HEAD * 2))
+    text = (head if whole_lines < 0 else head[: whole_lines + 2]).decode(errors="ignore")
+    start = find_start(text, reading, layout)
+    if len(start.cells) > reading.limits.columns:
+        raise reading.limits.exceeded("columns", f"line {start.line or 1}: the number of columns")
+    places = match(start.cells, layout) if reading.header else in_declared_order(len(start.cells), layout)
+    table = Table(start.cells, places, layout, survey)
+    parser = _Parser(Dialect(start.delimiter), table, start.width or len(start.cells), reading.limits)
+    body, step = len(text[: start.end].encode()), content.chunk_bytes
+    rest = chain((head[at : at + step] for at in range(body, len(head), step)), blocks)
+    return parser.chunks(rest, 1 + len(re.findall(LINE_END, text[: start.end])))
+
+
+def _head(blocks: Iterator[bytes], limits: Limits) -> bytes:
+    head = bytearray()
+    for block in blocks:
+        head += block
+        if len(head) > _HEAD and after_last_line(block) + len(head) - len(block) > _HEAD and after_last_line(block):
+            break
+        if len(head) > _HEAD + limits.record_size:
+            raise limits.exceeded("record_size", "the size of one of the first lines")
+    return bytes(head)
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Whole records: `_line`, `text` and whether each is `plain`."""
+
+    records: pl.DataFrame
+    data: bytes | None
+    """The records as Polars can read them, if all are plain."""
+    next_line: int
+    open: bytes = b""
+    spans_lines: bool = False
+
+
+@dataclass(frozen=True)
+class _Parser:
+    dialect: Dialect
+    table: Table
+    width: int
+    """The fields that a record must have. The header can have more, without names."""
+    limits: Limits
+
+    def chunks(self, blocks: Iterator[bytes], line: int) -> Iterator[Chunk]:
+        data = next(blocks, b"")
+        for coming in blocks:
+            if end := after_last_line(data):
+                block = self._split(data[:end], line)
+                yield self._chunk(block, nul_free=b"\0" not in data)
+                data, line = block.open + data[end:], block.next_line
+            if len(data) > self.limits.record_size:
+                hint = ", perhaps with a quote that is never closed," if b'"' in data else ""
+                raise self.limits.exceeded("record_size", f"line {line}: the record{hint}")
+            data += coming
+        data = data.rstrip(b"\x1a")
+        block = self._split(data if data.endswith(b"\n") else data + b"\n", line)
+        if block.open:
+            raise Held(f"line {block.next_line}: a quote is never closed, so the file may be cut off. {_DOUBLE_IT}")
+        yield self._chunk(block, nul_free=b"\0" not in data)
+
+    def _split(self, data: bytes, line: int) -> _Block:
+        if data.endswith(b"\n"):
+            texts = as_series(data).str.split("\n").explode().head(-1)
+            plain = self.dialect.is_plain(texts, self.width)
+            if (plain.all() or self.dialect.is_sound(texts.filter(~plain)).all()) and not _has_bare_cr(data, texts):
+                records = pl.DataFrame({LINE: numbered(line, len(texts)), "text": texts, "plain": plain})
+                return _Block(records, data if plain.all() else None, line + len(texts))
+        texts, open_record = self.dialect.records(data)
+        spans = texts.str.count_matches(LINE_END if b"\r" in data else "\n").cast(pl.Int64)
+        texts = texts.str.strip_suffix("\n").str.strip_suffix("\r")
+        plain = self.dialect.is_plain(texts, self.width)
+        records = pl.DataFrame({LINE: spans.cum_sum() - spans + line, "text": texts, "plain": plain, "span": spans})
+        return _Block(records, None, line + int(spans.sum()), open_record, (spans > 1).any())
+
+    def _chunk(self, block: _Block, nul_free: bool) -> Chunk:
+        records, faults = block.records, []
+        too_long = records[LINE].filter(records["text"].str.len_bytes() > self.limits.record_size)
+        if len(too_long):
+            raise self.limits.exceeded("record_size", f"line {too_long[0]}: the record")
+        if block.spans_lines and len(swallowed := self._swallowed(records)):
+            faults.append(_each_line(swallowed))
+            records = records.join(swallowed, on=LINE, how="anti", maintain_order="left")
+        if block.data is not None:
+            cells = self._plain_cells(block.data, records[LINE])
+        else:
+            plain, odd = records.filter("plain"), records.filter(~pl.col("plain"))
+            cells = self._plain_cells(joined(plain["text"], "\n") + b"\n", plain[LINE])
+            if odd.height:
+                cells = cells.merge_sorted(self._odd_cells(odd, faults), LINE)
+
+        def texts(lines: pl.Series) -> pl.Series:
+            return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_suffix("\r")
+
+        return self.table.chunk(cells, texts, faults, nul_free)
+
+    def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
+        names = [str(at) for at in range(len(self.table.header))]
+        schema = dict.fromkeys(names[: self.width], pl.String)
+        cells = pl.DataFrame(schema=schema)
+        if len(lines):
+            # Under a first line of our own, Polars cannot take the first record for a compressed file's signature.
+            top = self.dialect.delimiter.join(f'"{name}"' for name in schema).encode() + b"\n"
+            cells = pl.read_csv(top + data, separator=self.dialect.delimiter, schema=schema, truncate_ragged_lines=True)
+        return cells.with_columns(*(pl.lit(None, pl.String).alias(name) for name in names[self.width :]), lines)
+
+    def _odd_cells(self, odd: pl.DataFrame, faults: list[pl.DataFrame]) -> pl.DataFrame:
+        """The cells of the records that have the right fields. The others are added to `faults`."""
+        record, fields, places = pl.col("text").str.strip_suffix("\r"), pl.col("fields"), len(self.table.header)
+        sound = self.dialect.is_sound(odd["text"])
+        broken, odd = odd.filter(~sound), odd.filter(sound)
+        if len(spanning := broken.filter(record.str.contains(LINE_END))):
+            raise Held(f"line {spanning[LINE][0]}: a quote is never closed at the end of a field. {_DOUBLE_IT}")
+        faults.append(problems(broken, "quote", f"text follows a closing quote. {_DOUBLE_IT}", record=record))
+        odd = odd.with_columns(fields=self.dialect.fields(odd["text"]))
+        count = fields.list.len()
+        fits = (count == places) | ((count >= self.width) & _blank(fields.list.slice(self.width)))
+        ragged = odd.filter(~fits).filter(~_blank(fields))
+        message = pl.format(f"the row has {{}} fields, not {self.width}", count)
+        faults.append(problems(ragged, "fields", message, record=record))
+        cells = (fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(places))
+        return odd.filter(fits).select(*cells, LINE)
+
+    def _swallowed(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Records that a stray quote has made of several rows: nearly each of their lines is a row by itself."""
+        marks = pl.col("text").str.count_matches(self.dialect.delimiter, literal=True)
+        suspects = records.filter(pl.col("span") > 1).filter(marks >= 2 * (self.width - 1))
+        columns, places = self.table.layout.columns, self.table.places.declared
+        typed = [at for name, at in places.items() if at is not None and columns[name].type in NUMBERS + MOMENTS]
+        if suspects.is_empty() or self.width == 1:
+            return suspects.clear()
+        cells = pl.col("text").str.split(self.dialect.delimiter)
+        is_row = cells.list.len().is_between(self.width, len(self.table.header))
+        for at in typed:
+            is_row &= cells.list.get(at, null_on_oob=True).str.contains(r'\d|^[\s"]*$')
+        lines = suspects.select(LINE, pl.col("text").str.extract_all(r"[^\r\n]+")).explode("text")
+        shares = lines.select(LINE, row=is_row).group_by(LINE).agg(share=pl.col("row").mean(), rows=pl.col("row").sum())
+        enough = 2 if typed or self.width > 3 else 3
+        found = shares.filter(pl.col("share") >= 0.8, pl.col("rows") >= enough)
+        return suspects.join(found, on=LINE, how="semi", maintain_order="left")
+
+
+def _has_bare_cr(data: bytes, lines: pl.Series) -> bool:
+    return b"\r" in data and lines.str.strip_suffix("\r").str.contains("\r", literal=True).any()
+
+
+def _blank(fields: pl.Expr) -> pl.Expr:
+    return fields.list.join("").str.strip_chars().str.strip_chars("\x1a") == ""
+
+
+def _each_line(swallowed: pl.DataFrame) -> pl.DataFrame:
+    """A reject for every line, so that the gate sees how many rows are at stake."""
+    lines = swallowed.select(first=LINE, text=pl.col("text").str.replace_all(LINE_END, "\n").str.split("\n"))
+    lines = lines.explode("text").with_columns((pl.col("first") + pl.int_range(pl.len()).over("first")).alias(LINE))
+    message = pl.format("a stray quote on line {} joins rows into one field", "first")
+    return problems(lines.filter(pl.col("text").str.strip_chars() != ""), "quote", message, record=pl.col("text"))

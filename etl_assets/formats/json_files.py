@@ -1,0 +1,171 @@
+"""JSON lists, envelopes and JSON Lines."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import polars as pl
+
+from etl_assets.core.background import in_parallel
+from etl_assets.core.errors import Held
+from etl_assets.core.names import LINE, fold
+from etl_assets.core.problems import problems
+from etl_assets.formats.content import EMPTY, Content
+from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.headers import header_of
+from etl_assets.formats.json_cursor import Cursor
+from etl_assets.formats.json_values import NOT_JSON, Objects, Picker
+from etl_assets.formats.text import after_last_line, as_series, numbered, utf8_blocks
+
+_NO_RECORDS = pl.DataFrame(schema={LINE: pl.Int64, "text": pl.String})
+
+
+def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
+    start = _cursor(content).peek()
+    if not start:
+        raise Held(EMPTY)
+    if content.format == "jsonl":
+        return _chunks(_lines(content), content, layout, survey)
+    if start not in b"[{":
+        raise Held('line 1: not JSON, which starts with "[" or "{". If it is another kind of file, set "format".')
+    if start == b"[" or content.reading.records:
+        return _chunks(_listed(content), content, layout, survey, whole=True)
+    outline = Outline(content)
+    if outline.more:
+        return _chunks(_lines(content), content, layout, survey)
+    if paths := outline.record_lists(layout):
+        choices = " or ".join(f'"records: {path}"' for path in paths[:5])
+        raise Held(f"the JSON is an object around its list of records. Set {choices} under extract.")
+    return _chunks(_in_order([pl.Series([_cursor(content).value()])]), content, layout, survey, whole=True)
+
+
+def _cursor(content: Content) -> Cursor:
+    return Cursor(utf8_blocks(content), content.reading.limits)
+
+
+def _chunks(
+    batches: Iterable[pl.DataFrame], content: Content, layout: Layout, survey: Survey, whole: bool = False
+) -> Iterator[Chunk]:
+    """In a file that is one `whole` value, bad syntax leaves it open where records end, so it holds the batch."""
+    limits = content.reading.limits
+    picker, any_yet = Picker(layout, survey, limits), False
+
+    def parsed(records: pl.DataFrame) -> tuple[pl.DataFrame, Objects]:
+        if len(too_long := records[LINE].filter(records["text"].str.len_bytes() > limits.record_size)):
+            raise limits.exceeded("record_size", f"line {too_long[0]}: the record")
+        return records, Objects.of(records["text"], limits)
+
+    for records, objects in in_parallel(parsed, chain(batches, [_NO_RECORDS])):
+        if whole and len(invalid := records[LINE].filter(objects.faults == NOT_JSON)):
+            raise Held(f"record {invalid[0]} of the list is not valid JSON. Have the sender correct it.")
+        if records.height or not any_yet:
+            yield _chunk(records, *picker.pick(objects))
+        any_yet = True
+
+
+def _chunk(records: pl.DataFrame, columns: list[pl.Series], faults: pl.Series) -> Chunk:
+    def texts(lines: pl.Series) -> pl.Series:
+        return records["text"].gather(records[LINE].search_sorted(lines))
+
+    rows = pl.DataFrame([records[LINE], *columns])
+    nul_free = not records["text"].str.contains(r"\u0000", literal=True).any()
+    if faults.null_count() == len(faults):
+        return Chunk(rows, texts, nul_free=nul_free)
+    bad = problems(records.filter(faults.is_not_null()), "json", faults.drop_nulls(), record=pl.col("text"))
+    return Chunk(rows.filter(faults.is_null()), texts, bad, nul_free)
+
+
+def _lines(content: Content) -> Iterator[pl.DataFrame]:
+    data, line, limits = b"", 1, content.reading.limits
+    for block in chain(utf8_blocks(content), [b"\n"]):
+        data += block
+        end = after_last_line(data)
+        whole, data = data[:end], data[end:]
+        if b"\r" in whole:
+            whole = whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if whole:
+            texts = as_series(whole).str.split("\n").explode().head(-1).str.strip_chars(" \t\ufeff\x1a")
+            yield pl.DataFrame({LINE: numbered(line, len(texts)), "text": texts}).filter(texts != "")
+            line += len(texts)
+        if len(data) > limits.record_size:
+            raise limits.exceeded("record_size", f"line {line}: the record")
+
+
+def _listed(content: Content) -> Iterator[pl.DataFrame]:
+    cursor, path, lists = _cursor(content), content.reading.records or "", 0
+    for _ in _walk(cursor, content, path):
+        if (lists := lists + 1) > 1:
+            raise Held(f'line {cursor.line}: the JSON has two lists at "{path}". Have the sender correct it.')
+        yield from _in_order(_gathered(cursor.elements(content.chunk_bytes), content.chunk_bytes))
+    if cursor.peek() not in b"\x1a":
+        raise Held(f'line {cursor.line}: more follows the end of the JSON. For a record a line, set "format: jsonl".')
+    if not lists:
+        found = " or ".join(f'"{each}"' for each in list(Outline(content).lists)[:5] if each)
+        cure = f'Set "records" to {found}.' if found else 'Check "records" under extract, or remove it.'
+        raise Held(f'the JSON has no list at "{path}". {cure}')
+
+
+def _gathered(runs: Iterable[pl.Series], size: int) -> Iterator[pl.Series]:
+    """Short runs joined, since each chunk has a fixed cost."""
+    waiting, waiting_size = [], 0
+    for run in runs:
+        waiting.append(run)
+        waiting_size += int(run.str.len_bytes().sum())
+        if waiting_size * 2 >= size:
+            yield pl.concat(waiting, rechunk=True)
+            waiting, waiting_size = [], 0
+    if waiting:
+        yield pl.concat(waiting, rechunk=True)
+
+
+def _in_order(runs: Iterable[pl.Series]) -> Iterator[pl.DataFrame]:
+    position = 1
+    for run in runs:
+        yield pl.DataFrame({LINE: numbered(position, len(run)), "text": run})
+        position += len(run)
+
+
+def _walk(cursor: Cursor, content: Content, wanted: str | None, path: str = "", depth: int = 0) -> Iterator[str]:
+    """Pass over a value, and stop before each list at the `wanted` path, or at any, for the caller to take it."""
+    if depth > content.reading.limits.nesting:
+        raise content.reading.limits.exceeded("nesting", f"line {cursor.line}: the nesting")
+    if cursor.peek() == b"{":
+        for key in cursor.keys():
+            yield from _walk(cursor, content, wanted, f"{path}.{key}" if path else key, depth + 1)
+    elif cursor.peek() != b"[":
+        cursor.value()
+    elif wanted is None or fold(path) == fold(wanted):
+        yield path
+    else:
+        _pass_list(cursor, content)
+
+
+def _pass_list(cursor: Cursor, content: Content) -> None:
+    for _ in cursor.elements(content.chunk_bytes):
+        pass
+
+
+class Outline:
+    """Where the lists are in a file's first value."""
+
+    def __init__(self, content: Content) -> None:
+        self._content = content
+        self.lists: dict[str, list[str] | None] = {}
+        """By path, the keys of the first elements of a list of objects; None for an empty list."""
+        cursor = _cursor(content)
+        for path in _walk(cursor, content, None):
+            firsts = [run.head(20) for run in cursor.elements(content.chunk_bytes)]
+            keys = list(Objects.of(firsts[0], content.reading.limits).values) if firsts else None
+            if keys != []:
+                self.lists[path] = keys
+        self.more = cursor.peek() not in b"\x1a"
+
+    def record_lists(self, layout: Layout) -> list[str]:
+        """The lists that fit the declared columns at least as well as the object around them does, best first."""
+        wanted = {fold(header_of(*each)).partition(".")[0] for each in layout.columns.items()}
+        cursor, own = _cursor(self._content), set()
+        for key in cursor.keys():
+            own.add(fold(key))
+            for _ in _walk(cursor, self._content, None):
+                _pass_list(cursor, self._content)
+        fits = {path: len(wanted.intersection(map(fold, keys or ()))) for path, keys in self.lists.items()}
+        return sorted((path for path in fits if fits[path] >= len(wanted & own)), key=lambda path: -fits[path])

@@ -1,0 +1,216 @@
+"""JSON objects become the declared columns. Values stay the text that they were, so no digit is lost."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import polars as pl
+
+from etl_assets.columns.column import Column
+from etl_assets.core.dtypes import JSON
+from etl_assets.core.limits import Limits
+from etl_assets.core.names import fold
+from etl_assets.formats import json_syntax as syntax
+from etl_assets.formats.contract import Layout, Survey
+from etl_assets.formats.headers import free_name, header_of
+from etl_assets.formats.text import joined
+from etl_assets.formats.typed import with_mark
+
+OBJECT = "_object"
+NOT_JSON = "the record is not valid JSON"
+_KEY = rf"^{syntax.STRING[1:]}\s*:"
+_folded = lru_cache(maxsize=2**14)(fold)
+
+
+def json_objects(values: pl.Series, layout: Layout, survey: Survey, limits: Limits) -> pl.DataFrame:
+    """A row for each JSON text, and in `_object` whether it was an object with one value for each column."""
+    rows, faults = Picker(layout, survey, limits).pick(Objects.of(values.cast(pl.String), limits))
+    return pl.DataFrame([*rows, faults.is_null().alias(OBJECT)])
+
+
+def json_elements(values: pl.Series) -> pl.Series:
+    """Each list's elements, and null for any other value."""
+    texts, limits = values.cast(pl.String).str.strip_chars(syntax.SPACE), Limits(nesting=2**31)
+    lists = texts.set(~texts.str.starts_with("["), None)
+    return syntax.elements(lists, limits).cast(pl.List(JSON)).alias(values.name)
+
+
+@dataclass(frozen=True)
+class Objects:
+    """Texts taken apart by key."""
+
+    values: dict[str, pl.DataFrame]
+    """For each key, the position (`at`) of each object that has it, and its `value` there."""
+    faults: pl.Series
+    """Why a text is not an object, or null."""
+
+    @classmethod
+    def of(cls, texts: pl.Series, limits: Limits) -> "Objects":
+        texts = texts.str.strip_chars(syntax.SPACE).fill_null("null")
+        found = pl.DataFrame({"text": texts, "member": syntax.flat_members(texts)}).with_row_index("at")
+        faults = _nulls(len(texts))
+        if found["member"].has_nulls():
+            rest = found.filter(pl.col("member").is_null())
+            valid = syntax.checked(rest["text"], limits)
+            is_object = valid.str.starts_with("{").fill_null(False)
+            faults = faults.scatter(rest["at"].filter(~is_object), "the record is not a JSON object")
+            faults = faults.scatter(rest["at"].filter(valid.is_null()), NOT_JSON)
+            rest = rest.filter(is_object).with_columns(member=syntax.members(valid.filter(is_object), limits))
+            found = found.drop_nulls("member").merge_sorted(rest, "at")
+        return cls(_by_key(found.select("at", "member"), limits), faults)
+
+
+def _by_key(objects: pl.DataFrame, limits: Limits) -> dict[str, pl.DataFrame]:
+    """Objects mostly have the keys of the first, in its order. Those are cut by position, and the rest by search."""
+    objects = objects.filter(pl.col("member").list.len() > 0)
+    if objects.is_empty():
+        return {}
+    first = objects["member"][0]
+    if len(first) > limits.columns:
+        raise limits.exceeded("columns", "the number of keys")
+    same = objects["member"].list.len() == len(first)
+    alike = objects.filter(same)
+    members, rest = alike["member"].explode(), [objects.filter(~same).explode("member")]
+    found: dict[str, list[pl.DataFrame]] = {}
+    for place, start in enumerate(first.str.extract(_KEY, 0)):
+        column = pl.DataFrame({"at": alike["at"], "member": members.gather_every(len(first), place)})
+        if not (fits := column["member"].str.starts_with(start)).all():
+            rest.append(column.filter(~fits))
+            column = column.filter(fits)
+        values = column.select("at", value=pl.col("member").str.strip_prefix(start))
+        found.setdefault(_key(start), []).append(values)
+    for start, values in _searched(pl.concat(rest), limits):
+        found.setdefault(_key(start), []).append(values)
+    return {key: pl.concat(parts) for key, parts in found.items()}
+
+
+def _searched(members: pl.DataFrame, limits: Limits) -> Iterator[tuple[str, pl.DataFrame]]:
+    if members.is_empty():
+        return
+    starts = members["member"].str.extract_all(_KEY).list.first()
+    if starts.n_unique() > limits.columns:
+        raise limits.exceeded("columns", "the number of keys")
+    split = members.select("at", start=starts, value=pl.col("member").str.strip_prefix(starts))
+    for (start,), values in split.partition_by("start", as_dict=True, include_key=False).items():
+        yield start, values
+
+
+def _key(start: str) -> str:
+    key: str = json.loads(f'"{start[:-1]}')
+    return key
+
+
+@dataclass
+class Picker:
+    """Picks the columns from one batch of objects after another, and notes what it meets."""
+
+    layout: Layout
+    survey: Survey
+    limits: Limits
+    _seen: set[str] = field(default_factory=set)
+    _others: dict[str, str] = field(default_factory=dict)
+
+    def pick(self, objects: Objects) -> tuple[list[pl.Series], pl.Series]:
+        """The columns, and for each object why it cannot be a row, or null."""
+        faults, columns, used = objects.faults.clone(), [], set[str]()
+        nested: dict[str, Objects] = {}
+        for name, column in self.layout.columns.items():
+            parts = list(self._at_path(objects, header_of(name, column), column.header, used, nested))
+            if parts:
+                self._seen.add(name)
+            columns.append(self._text(_spread(parts, name, faults), column).alias(name))
+        self._note(objects, used)
+        for key, name in self._others.items() if self.layout.keep_others else ():
+            parts = [objects.values[key]] if key in objects.values else []
+            columns.append(_compact(_spread(parts, name, faults)).cast(JSON).alias(name))
+        return columns, faults
+
+    def _at_path(
+        self,
+        objects: Objects,
+        path: str,
+        exact: str | None,
+        used: set[str],
+        nested: dict[str, Objects],
+        above: str = "",
+    ) -> Iterator[pl.DataFrame]:
+        """The values of the keys that spell `path`, whether as one key with dots or as objects within objects."""
+        wanted = fold(path)
+        for key, values in objects.values.items():
+            here = f"{above}{_folded(key)}"
+            if here == wanted:
+                used.update(() if above else (key,))
+                yield values.with_columns(exact=pl.lit(key == exact))
+            elif wanted.startswith(f"{here}."):
+                used.update(() if above or self.layout.keep_others else (key,))
+                if (place := f"{id(objects)} {key}") not in nested:
+                    nested[place] = Objects.of(values["value"], self.limits)
+                for part in self._at_path(nested[place], path, None, used, nested, f"{here}."):
+                    yield part.with_columns(at=values["at"].gather(part["at"]))
+
+    def _note(self, objects: Objects, used: set[str]) -> None:
+        taken = {OBJECT, *self.layout.columns, *self._others.values()}
+        for key in objects.values:
+            if key not in used and key not in self._others:
+                self._others[key] = free_name(key or "column", taken)
+                taken.add(self._others[key])
+        if len(self._others) + len(used) > self.limits.columns:
+            raise self.limits.exceeded("columns", "the number of keys")
+        known = set(self.survey.others)
+        self.survey.others.extend(name for name in self._others.values() if name not in known)
+        columns = self.layout.columns.items()
+        self.survey.absent[:] = [name for name, column in columns if name not in self._seen and not column.optional]
+
+    def _text(self, values: pl.Series, column: Column) -> pl.Series:
+        values = _compact(values)
+        if column.type == "json":
+            return values
+        quoted = values.str.starts_with('"')
+        bare = with_mark(values, column, self.layout)
+        return _unquoted(values, quoted).zip_with(quoted, bare) if quoted.any() else bare
+
+
+def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series) -> pl.Series:
+    """A value for each object. One that has two different values is noted in `faults`."""
+    if not parts:
+        return _nulls(len(faults))
+    found = pl.concat(parts)
+    at, values = found["at"], found["value"].str.strip_chars_start()
+    if not (len(at) == len(faults) and (at == pl.int_range(len(at), dtype=at.dtype, eager=True)).all()):
+        found = found.with_columns(value=pl.col("value").str.strip_chars_start())
+        if at.n_unique() < len(at):
+            if "exact" in found.columns:
+                found = found.filter(pl.col("exact") == pl.col("exact").max().over("at"))
+            found = found.unique(["at", "value"])
+            twice = found["at"].filter(found["at"].is_duplicated())
+            faults.scatter(twice, f'the record has two keys for "{name}", with different values')
+        places = pl.Series(dtype=at.dtype).extend_constant(None, len(faults))
+        values = found["value"].gather(
+            places.scatter(found["at"], pl.int_range(len(found), dtype=at.dtype, eager=True))
+        )
+    blank = (values == "null") | (values == "NaN")
+    return values.set(blank, None) if blank.any() else values
+
+
+def _nulls(count: int) -> pl.Series:
+    return pl.Series(dtype=pl.String).extend_constant(None, count)
+
+
+def _unquoted(values: pl.Series, quoted: pl.Series) -> pl.Series:
+    texts = values.str.strip_prefix('"').str.strip_suffix('"')
+    escaped = (quoted & values.str.contains("\\", literal=True)).arg_true()
+    if escaped.is_empty():
+        return texts
+    return texts.scatter(escaped, pl.Series(json.loads(b"[%b]" % joined(values.gather(escaped), ",")), dtype=pl.String))
+
+
+def _compact(values: pl.Series) -> pl.Series:
+    """Nested values without the white space of their file, which may hold line breaks."""
+    nested = (values.str.starts_with("{") | values.str.starts_with("[")).arg_true()
+    if nested.is_empty():
+        return values
+    import msgspec
+
+    texts = [msgspec.json.format(text, indent=-1) for text in values.gather(nested).to_list()]
+    return values.clone().scatter(nested, pl.Series(texts, dtype=pl.String))

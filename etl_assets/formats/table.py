@@ -1,0 +1,71 @@
+"""What CSV and workbooks share: cells by position become the declared columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from etl_assets.core.errors import Held
+from etl_assets.core.names import LINE
+from etl_assets.core.problems import problems
+from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.headers import Places
+
+_AROUND = ' \t\r\n\xa0\ufeff"'
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    places: Places
+    layout: Layout
+    survey: Survey
+
+    def chunk(
+        self, cells: pl.DataFrame, records: Callable[[pl.Series], pl.Series], faults: list[pl.DataFrame], nul_free: bool
+    ) -> Chunk:
+        """`cells` has a text column for each place, then `_line`."""
+        blank, repeated = self._not_data(cells)
+        if len(repeated):
+            found = problems(repeated.to_frame(), "header", "the row repeats the header", record=records(repeated))
+            faults = [*faults, found]
+        if len(blank) or len(repeated):
+            cells = cells.filter(~pl.col(LINE).is_in(pl.concat([blank, repeated]).implode()))
+        rows = self._named(cells)
+        if faults:
+            return Chunk(rows, records, pl.concat(faults).sort("line"), nul_free)
+        return Chunk(rows, records, nul_free=nul_free)
+
+    def _named(self, cells: pl.DataFrame) -> pl.DataFrame:
+        known = set(self.survey.others)
+        others = {name: at for name, at in self.places.others.items() if name in known or self._is_column(cells, at)}
+        self.survey.others[:] = others
+        places = self.places.declared | (others if self.layout.keep_others else {})
+        absent = pl.Series(dtype=pl.String).extend_constant(None, cells.height)
+        columns = ((absent if at is None else cells.to_series(at)).alias(name) for name, at in places.items())
+        return pl.DataFrame([cells[LINE], *columns])
+
+    def _is_column(self, cells: pl.DataFrame, at: int) -> bool:
+        """A place without a name, as beside an offset table, counts once it holds a value."""
+        return bool(self.header[at].strip()) or (cells.to_series(at).str.strip_chars() != "").any()
+
+    def _not_data(self, cells: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+        """The lines of empty rows, and of rows that repeat the header. One column clears most chunks."""
+        names = [cell.strip(_AROUND) for cell in self.header]
+        suspect = pl.Series([*names, ""]).implode()
+        for at in range(len(names)):
+            cells = cells.filter(pl.nth(at).str.strip_chars().str.strip_chars(_AROUND).is_in(suspect).fill_null(True))
+            if cells.is_empty():
+                return cells[LINE], cells[LINE]
+        blank = cells.select(pl.all_horizontal(pl.exclude(LINE).str.strip_chars().fill_null("") == "")).to_series()
+        repeated = [row[-1] for row in cells.filter(~blank).iter_rows() if _repeats(row[:-1], names, row[-1])]
+        return cells[LINE].filter(blank), pl.Series(LINE, repeated, pl.Int64)
+
+
+def _repeats(row: Sequence[str | None], names: list[str], line: int) -> bool:
+    cells = [(cell or "").strip(_AROUND) for cell in row]
+    if cells != names and sorted(filter(None, cells)) == sorted(filter(None, names)) and sum(map(bool, names)) > 1:
+        raise Held(
+            f"line {line}: the header comes again, with its columns moved. Have each table sent as its own file."
+        )
+    return cells == names
