@@ -8,6 +8,7 @@ import polars as pl
 from etl_assets.columns.attempts import patch
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert, declared_values
+from etl_assets.core.names import LINE
 from etl_assets.core.problems import Text, problems
 
 
@@ -19,13 +20,6 @@ class Finding:
     rule: str
     message: Text
     column: str | None = None
-
-    def as_problems(self, text: pl.DataFrame) -> pl.DataFrame:
-        """`text` is the chunk as it was read, since a reject keeps its original value."""
-        value = text[self.column].gather(self.at) if self.column in text.schema else None
-        lines = text.select(pl.selectors.by_name("_line", require_all=False).gather(self.at))
-        rows = lines if lines.width else self.at.to_frame()
-        return problems(rows, self.rule, self.message, column=self.column, value=value)
 
 
 Test = Callable[[pl.Series, pl.Series], pl.Series]
@@ -102,7 +96,12 @@ class Checks:
     """All declared columns."""
 
     def __init__(self, columns: Mapping[str, Column], spelling: Spelling) -> None:
-        self._columns = [ColumnChecks(name, column, spelling) for name, column in columns.items()]
+        self._columns = []
+        for name, column in columns.items():
+            try:
+                self._columns.append(ColumnChecks(name, column, spelling))
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
 
     def apply(self, text: pl.DataFrame, *, nul_free: bool = False) -> tuple[pl.DataFrame, list[Finding]]:
         """The same rows with typed values, and what is wrong with them."""
@@ -115,3 +114,19 @@ def passing(height: int, findings: list[Finding]) -> pl.Series:
     """Whether each row is free of findings."""
     passes = pl.repeat(True, height, eager=True)
     return passes.scatter(pl.concat([finding.at for finding in findings]), False) if findings else passes
+
+
+def problems_of(findings: list[Finding], text: pl.DataFrame) -> pl.DataFrame:
+    """In line order. `text` is the chunk as it was read, since a reject keeps its original value."""
+    lines = text[[LINE]] if LINE in text.schema else pl.DataFrame(height=text.height)
+    found = (
+        problems(
+            lines[finding.at],
+            finding.rule,
+            finding.message,
+            column=finding.column,
+            value=text[finding.column].gather(finding.at) if finding.column else None,
+        )
+        for finding in findings
+    )
+    return pl.concat(found).sort("line", maintain_order=True)

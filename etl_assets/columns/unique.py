@@ -1,10 +1,11 @@
 """`unique` over a whole batch, one chunk at a time. Memory grows by the keys alone."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import polars as pl
 
-from etl_assets.columns.checks import Finding
+from etl_assets.columns.checks import Finding, passing
+from etl_assets.columns.column import Column
 
 _MESSAGE = "an earlier record has the same value."
 
@@ -37,13 +38,13 @@ def _common(values: pl.Series, run: pl.Series) -> pl.Series:
 class Unique:
     """The first valid record of a value stays. A record that is rejected, for whatever reason, claims no value."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._seen = {name: Seen() for name in names}
+    def __init__(self, columns: Mapping[str, Column]) -> None:
+        self._seen = {name: Seen() for name, column in columns.items() if column.unique}
 
-    def apply(self, rows: pl.DataFrame, valid: pl.Series) -> list[Finding]:
+    def apply(self, rows: pl.DataFrame, findings: list[Finding]) -> list[Finding]:
         if not self._seen:
             return []
-        at = valid.arg_true()
+        at = passing(rows.height, findings).arg_true()
         keys = pl.DataFrame([_comparable(rows[name]).gather(at) for name in self._seen])
         earlier = pl.DataFrame([seen.has(keys[name]) for name, seen in self._seen.items()])
         repeats = _repeats(keys, earlier)

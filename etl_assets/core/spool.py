@@ -28,7 +28,7 @@ class Spool:
             return
         self._folder = self._folder or tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
         path = Path(self._folder.name, f"{len(self._parts)}.arrow")
-        frame.write_ipc(path, compression="lz4")
+        _write(frame, path)
         self._parts.append(path)
 
     def fill(self, frames: Iterable[pl.DataFrame]) -> Self:
@@ -40,8 +40,29 @@ class Spool:
         for part in self._parts:
             yield part if isinstance(part, pl.DataFrame) else pl.read_ipc(part.read_bytes())
 
+    def keep(self, folder: Path) -> None:
+        """Move the frames to a new folder that outlasts the spool, and that `Spool.kept` opens."""
+        folder.mkdir(parents=True)
+        for at, part in enumerate(self._parts):
+            path = folder / f"{at}.arrow"
+            if isinstance(part, Path):
+                self._parts[at] = part.rename(path)
+            else:
+                _write(part, path)
+
+    @classmethod
+    def kept(cls, folder: Path) -> Self:
+        spool = cls()
+        spool._parts = sorted(folder.iterdir(), key=lambda path: int(path.stem))  # type: ignore[assignment]
+        return spool
+
     def scan(self) -> pl.LazyFrame:
         """All rows as one plan, which is valid while the spool lives."""
         return pl.concat(
             part.lazy() if isinstance(part, pl.DataFrame) else pl.scan_ipc(part, glob=False) for part in self._parts
         )
+
+
+def _write(frame: pl.DataFrame, path: Path) -> None:
+    with path.open("wb") as file:
+        frame.write_ipc(file, compression="lz4")

@@ -109,6 +109,10 @@ class Destination(Model, ABC):
         """The batch's rows, in those columns of `schema` that it has, if they are of a delivery not in `known`."""
         return None
 
+    def outranked(self, parcel: Parcel, lines: list[int], publisher: "Publisher") -> set[int]:
+        """Those of the batch's `lines` whose rows are kept but not shown, because newer ones outrank them."""
+        return set()
+
     @abstractmethod
     def stage(self, parcel: Parcel, cargo: Cargo, publisher: "Publisher") -> Written:
         """Get the batch's new rows ready. Nobody sees them before the publisher commits."""

@@ -32,6 +32,11 @@ class LocalSource(Source):
     def exists(self, name: str) -> bool:
         return (self.folder / name).exists()
 
+    def takes(self, path: Path) -> bool:
+        """Whether a file at this path would be a delivery."""
+        path = path.resolve()
+        return path.is_relative_to(self.folder) and self.pattern.matches(path.relative_to(self.folder).as_posix())
+
     def offer_of(self, path: Path) -> Offer | None:
         """Any file that the user names. One outside the source folder is known by its own name."""
         path = path.parent.resolve() / path.name

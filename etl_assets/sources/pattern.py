@@ -22,6 +22,11 @@ class Pattern:
         regex = "".join(_as_regex(part) if at % 2 else re.escape(part) for at, part in enumerate(parts))
         self._regex = re.compile(regex, re.IGNORECASE | re.DOTALL)
 
+    @property
+    def example(self) -> str:
+        """A name that it might match."""
+        return _WILDCARD.sub("a", self.glob.replace("**/", ""))
+
     def matches(self, name: str) -> bool:
         """Whether this path below the folder is a delivery. A hidden or temporary name is not, nor is `..`."""
         if "" in name.split("/") or "\0" in name or (_TEMPORARY.search(name) and name != self.glob):

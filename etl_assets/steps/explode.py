@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from etl_assets import formats
-from etl_assets.columns.checks import Checks, passing
+from etl_assets.columns.checks import Checks, passing, problems_of
 from etl_assets.columns.column import Column
 from etl_assets.columns.unique import Unique
 from etl_assets.core.dtypes import JSON
@@ -53,7 +53,7 @@ class Explode(Step):
             checks = Checks(self.columns, context.spelling)
         except ValueError as error:
             raise PipelineError(str(error)) from None
-        unique = Unique(name for name, column in self.columns.items() if column.unique)
+        unique = Unique(self.columns)
         for frame in elements:
             yield self._fields(frame, checks, unique, context)
 
@@ -75,9 +75,8 @@ class Explode(Step):
         frame = context.reject(frame, ~fields[_OBJECT], self.name, "an element is not an object.", self.column)
         text = fields.filter(_OBJECT)[list(self.columns)].hstack(frame[[LINE]] if LINE in frame.schema else [])
         typed, findings = checks.apply(text)
-        findings += unique.apply(typed, passing(text.height, findings))
+        findings += unique.apply(typed, findings)
         valid = passing(text.height, findings)
         if findings:
-            found = pl.concat(finding.as_problems(text) for finding in findings).sort("line", maintain_order=True)
-            context.set_aside(found, text.height - int(valid.sum()))
+            context.set_aside(problems_of(findings, text), text.height - int(valid.sum()))
         return frame.drop(self.column).hstack(typed[list(self.columns)]).filter(valid)

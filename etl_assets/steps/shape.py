@@ -1,6 +1,6 @@
 """Follows the columns through a list of steps before any data is read."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -19,7 +19,7 @@ class Shape:
     dtypes: Mapping[str, pl.DataType]
     """Null stands for a type that only the data will tell."""
     origins: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    """For each name that a column has had so far, the declared columns whose values may be in it."""
+    """For each name that a column has had so far, the columns whose values may be in it, itself included."""
     stray: frozenset[str] = frozenset()
     """Declared columns that a user's function may have copied anywhere."""
 
@@ -39,12 +39,13 @@ class Shape:
     def sources(self, names: Iterable[str]) -> frozenset[str]:
         return self.stray.union(*(self.origins.get(name, ()) for name in names))
 
-    def through(self, steps: Sequence[Step], where: str, context: Context, *, with_inputs: bool) -> "Shape":
-        """Raises PipelineError, naming the step, where one does not fit."""
+    def through(self, steps: Sequence[Step], where: str, context: Context, readable: Container[str]) -> "Shape":
+        """Raises PipelineError, naming the step, where one does not fit. Only the `readable` inputs are read."""
         shape = self
         for number, step in enumerate(steps, 1):
             try:
-                shape = shape._after(step, context, triable=not step.external and (with_inputs or not step.inputs))
+                triable = not step.external and all(name in readable for name in step.inputs)
+                shape = shape._after(step, context, triable=triable)
             except PipelineError as error:
                 reason = str(error).removeprefix(f"{step.name}: ")
                 raise PipelineError(f"{where}, step {number} ({step.name}): {reason}") from None
@@ -54,7 +55,9 @@ class Shape:
         before = dict.fromkeys(step.reads if self.open_ended else (), pl.Null()) | dict(self.dtypes)
         check_columns(step, list(before))
         written = {**step.creates, **step.changes}
-        origins = dict(self.origins) | {name: self.sources([name, *made_of]) for name, made_of in written.items()}
+        origins = dict(self.origins) | {
+            name: self.sources([name, *made_of]) | {name} for name, made_of in written.items()
+        }
         if step.opaque:
             return Shape({LINE: pl.Int64(), _OTHERS: pl.Null()}, origins, self.sources(self.dtypes))
         guessed = before | dict.fromkeys(written, pl.Null())

@@ -1,0 +1,109 @@
+"""What the commands print for people."""
+
+import json
+import logging
+import os
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from etl_assets.engine.job import Job
+    from etl_assets.engine.result import BatchResult
+
+_COLOURS = {"loaded": "green", "held": "red", "failed": "red", "incomplete": "yellow", "stale": "yellow"}
+
+
+def printable(text: object) -> str:
+    """A sender's text cannot move the cursor or start a line of its own."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def coloured(state: str) -> str:
+    return click.style(state, fg=_COLOURS.get(state.strip()), bold=True)
+
+
+def nearby(path: object) -> str:
+    return str(path).replace(f"{Path.cwd()}{os.sep}", "")
+
+
+def summary(result: "BatchResult", pipeline: Path) -> str:
+    head = f"{printable(result.batch)}  {coloured(result.status)}  {result.counts}"
+    lines = [f"  {printable(nearby(line))}" for line in _details(result, pipeline) if line]
+    return "\n".join([head, *lines, *(f"    {line}" for line in table(result.sample))])
+
+
+def _details(result: "BatchResult", pipeline: Path) -> Iterator[str]:
+    yield result.message
+    if result.status == "unchanged":
+        return
+    if result.problems:
+        yield f"problems: {result.main_problems(5)}"
+    yield from (f"{note}: {count:,}" for record in result.stages.values() for note, count in record.notes.items())
+    yield from (f"output:   {output.destination}" for output in result.outputs)
+    if result.report and (result.problems or not result.ok):
+        yield f"report:   {result.report}"
+    if result.causes and result.report:
+        yield f"To load its valid rows anyway: etl release {shlex.join([str(pipeline), result.batch])} --reason TEXT"
+
+
+def totals(statuses: Iterable[str]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in Counter(statuses).items()) + "."
+
+
+def table(rows: Sequence[Mapping[str, object]]) -> list[str]:
+    """Numbers are set to the right."""
+    if not rows:
+        return []
+    cells = [{name: name for name in rows[0]}, *({name: _cell(value) for name, value in row.items()} for row in rows)]
+    widths = {name: max(len(row[name]) for row in cells) for name in rows[0]}
+    align = {name: str.rjust if isinstance(value, int) else str.ljust for name, value in rows[0].items()}
+    return ["  ".join(align[name](text, widths[name]) for name, text in row.items()).rstrip() for row in cells]
+
+
+def _cell(value: object) -> str:
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else printable(value)
+
+
+def with_progress(job: "Job", total: int, results: Iterator["BatchResult"]) -> Iterator["BatchResult"]:
+    """On a terminal, a bar over all batches. It is taken down while a result is printed."""
+    if not sys.stderr.isatty():
+        yield from results
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task, done = bar.add_task(job.pipeline.name, total=total), 0
+    job.progress = lambda batch, share: bar.update(task, description=printable(batch), completed=done + share)
+    with bar:
+        for done, result in enumerate(results, 1):  # noqa: B007  The bar reads it.
+            bar.stop()
+            yield result
+            bar.start()
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        usual = vars(logging.makeLogRecord({}))
+        fields = {key: value for key, value in vars(record).items() if key not in usual}
+        error = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
+        return json.dumps({"level": record.levelname, **fields, "message": record.getMessage(), **error})
+
+
+def show_log(*, everything: bool, alerts: bool) -> None:
+    """Warnings always go to standard error. Alerts do where no readable summary says the same."""
+    handler = logging.StreamHandler()
+    if everything:
+        handler.setFormatter(_JsonLines())
+    elif not alerts and sys.stdout.isatty():
+        handler.addFilter(lambda record: not hasattr(record, "alert"))
+    log = logging.getLogger("etl_assets")
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.DEBUG if everything else logging.WARNING)

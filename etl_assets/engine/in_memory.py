@@ -1,0 +1,119 @@
+"""validate, transform and enrich on rows that you already hold: no files, no state, no gate and no Dagster."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+from pydantic import TypeAdapter, ValidationError
+
+from etl_assets import formats
+from etl_assets.core.errors import PipelineError
+from etl_assets.core.frames import for_users, from_records, from_users, kind_of, to_json, to_records
+from etl_assets.core.limits import Limits
+from etl_assets.core.names import LINE
+from etl_assets.core.problems import NO_PROBLEMS, problems
+from etl_assets.engine import validate as validate_stage
+from etl_assets.engine.inputs import Inputs
+from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.pipeline.declaration import Pipeline, in_words
+from etl_assets.pipeline.loader import load_pipeline
+from etl_assets.pipeline.plan import check_validation
+from etl_assets.pipeline.sections import Validate
+from etl_assets.steps.base import Context
+from etl_assets.steps.catalogue import Steps
+from etl_assets.steps.loop import apply_steps
+
+
+class Rows(NamedTuple):
+    """Each is of the kind that was given: a list of dicts, a pandas frame or a Polars frame."""
+
+    valid: Any
+    invalid: Any
+    """The rejected records as they were given, each with `errors`: a list of dicts with column, rule and message."""
+
+
+def validate(records: Any, declared: Pipeline | Path | Validate | Mapping[str, Any]) -> Rows:
+    """By a pipeline, its file, or the keys of a `validate` section."""
+    pipeline = _pipeline(declared)
+    validation = pipeline.validation if pipeline else _parse(Validate, declared)
+    found: list[pl.DataFrame] = []
+    context = Context(spelling=validation.spelling, report=found.append)
+    chunk = _chunk(records, validation.layout, context)
+    checks, _ = check_validation(validation)
+    frames = validate_stage.validate([chunk], validation.layout, checks, validation.rules, context)
+    return _rows(records, pl.concat(frames), found)
+
+
+def transform(records: Any, steps: Pipeline | Path | Any, inputs: Mapping[str, Any] | None = None) -> Rows:
+    """By a pipeline, its file, or a list of steps. `inputs` are rows that stand for the named inputs."""
+    return _apply("transform", records, steps, inputs or {})
+
+
+def enrich(records: Any, steps: Pipeline | Path | Any, inputs: Mapping[str, Any] | None = None) -> Rows:
+    """By a pipeline, its file, or a list of steps. `inputs` are rows that stand for the named inputs."""
+    return _apply("enrich", records, steps, inputs or {})
+
+
+def _apply(stage: str, records: Any, steps: Any, inputs: Mapping[str, Any]) -> Rows:
+    pipeline = _pipeline(steps)
+    declared = Inputs(pipeline) if pipeline else None
+
+    def read(name: str) -> pl.DataFrame:
+        return _frame(inputs[name]) if name in inputs else declared.table(name) if declared else Context().input(name)
+
+    found: list[pl.DataFrame] = []
+    context = Context(
+        input=read, report=found.append, **({"spelling": pipeline.validation.spelling} if pipeline else {})
+    )  # type: ignore[arg-type]
+    frame = _frame(records).drop(LINE, strict=False).with_row_index(LINE, 1).cast({LINE: pl.Int64})
+    parsed = pipeline.plan.steps(stage) if pipeline else _parse(Steps, steps)
+    return _rows(records, pl.concat(apply_steps(parsed, [frame], context)) if len(records) else frame, found)
+
+
+def _pipeline(declared: Any) -> Pipeline | None:
+    if isinstance(declared, str | Path):
+        return load_pipeline(declared)
+    return declared if isinstance(declared, Pipeline) else None
+
+
+def _parse(model: Any, declared: Any) -> Any:
+    try:
+        return TypeAdapter(model).validate_python(declared)
+    except ValidationError as error:
+        raise PipelineError(in_words(error)) from None
+
+
+def _frame(records: Any) -> pl.DataFrame:
+    return from_users(records) if kind_of(records) else from_records(records)
+
+
+def _chunk(records: Any, layout: Layout, context: Context) -> Chunk:
+    """A frame is read like a Parquet file, and a list like a JSON list."""
+    if kind_of(records):
+        return formats.frame_chunk(_frame(records).drop(LINE, strict=False), 1, layout, Survey())
+    texts = pl.Series([to_json(record) for record in records], dtype=pl.Binary)
+    rows = formats.json_objects(texts, layout, Survey(), Limits()).with_row_index(LINE, 1).cast({LINE: pl.Int64})
+    others = rows.filter(~pl.col("_object"))
+    context.set_aside(problems(others, "record", "not a dict."), others.height)
+    return Chunk(rows.filter("_object").drop("_object"), lambda lines: texts.gather(lines - 1).cast(pl.String))
+
+
+def _rows(given: Any, valid: pl.DataFrame, found: list[pl.DataFrame]) -> Rows:
+    errors: dict[int, list[dict[str, Any]]] = {}
+    for problem in pl.concat([NO_PROBLEMS, *found]).sort("line", maintain_order=True).iter_rows(named=True):
+        errors.setdefault(problem["line"] - 1, []).append({key: problem[key] for key in ("column", "rule", "message")})
+    valid, kind = valid.drop(LINE), kind_of(given)
+    if kind is None:
+        invalid = [{**_as_dict(given[at]), "errors": listed} for at, listed in errors.items()]
+        return Rows(to_records(valid), invalid)
+    if kind == "pandas":
+        return Rows(for_users(valid, kind), given.iloc[list(errors)].assign(errors=list(errors.values())))
+    listed = pl.Series(
+        list(errors.values()), dtype=pl.List(pl.Struct(dict.fromkeys(("column", "rule", "message"), pl.String)))
+    )
+    return Rows(for_users(valid, kind), given[list(errors)].with_columns(errors=listed))
+
+
+def _as_dict(record: Any) -> Mapping[str, Any]:
+    return record if isinstance(record, Mapping) else {"record": record}

@@ -1,0 +1,85 @@
+"""A pipeline's named inputs. Each is copied, hashed and read at most once in a run."""
+
+import tempfile
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from etl_assets.columns.checks import Checks
+from etl_assets.core.errors import Held, PipelineError
+from etl_assets.core.names import natural_key
+from etl_assets.core.settle import settled
+from etl_assets.engine.extract import KeptFile, extract
+from etl_assets.engine.validate import validate
+from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.pipeline.version import fingerprint
+from etl_assets.steps.base import Context
+from etl_assets.steps.loop import apply_steps
+from etl_assets.store.batch import hash_of
+
+
+class Inputs:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._files: dict[str, list[KeptFile]] = {}
+        self._tables: dict[str, pl.DataFrame] = {}
+        self.statistics: dict[str, dict[str, int]] = {}
+
+    @cached_property
+    def _folder(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="etl-inputs-")
+
+    def close(self) -> None:
+        if self._files:
+            self._folder.cleanup()
+
+    def hash(self, name: str) -> str:
+        return fingerprint([(file.name, hash_of(file.path)) for file in self._kept(name)])
+
+    def fetched(self) -> dict[str, str]:
+        """The hashes of the remote inputs that have been read."""
+        return {name: self.hash(name) for name in self._files if self._pipeline.inputs[name].place != "local"}
+
+    def table(self, name: str) -> pl.DataFrame:
+        """An input has no gate: a record that cannot be read is refused, never left out."""
+        if name not in self._tables:
+            try:
+                self._tables[name] = self._read(name)
+            except Held as error:
+                raise PipelineError(f"inputs.{name}: {error}") from None
+        return self._tables[name]
+
+    def _kept(self, name: str) -> list[KeptFile]:
+        if name not in self._files:
+            declared = self._pipeline.inputs[name]
+            offers = sorted(declared.open(self._pipeline.root).offers(), key=lambda offer: natural_key(offer.name))
+            if not offers:
+                raise PipelineError(
+                    f"inputs.{name}: no file matches its source. Paths start from {self._pipeline.root}."
+                )
+            paths = [Path(self._folder.name, f"{len(self._files)}-{at}") for at in range(len(offers))]
+            self._files[name] = [
+                KeptFile(path, offer.save(path), declared, declared.layout)
+                for offer, path in zip(offers, paths, strict=True)
+            ]
+        return self._files[name]
+
+    def _read(self, name: str) -> pl.DataFrame:
+        declared, files = self._pipeline.inputs[name], self._kept(name)
+        checks, read = Checks(declared.columns, declared), 0
+        frames: list[pl.DataFrame] = []
+        for file in files:
+            context = Context(spelling=declared, report=lambda found, file=file: _refuse(file, found))  # type: ignore[misc]
+            frames += validate(extract(file.chunks(), context), declared.layout, checks, {}, context)
+            read += context.tally.counts.read
+        context = Context(spelling=declared, discreet=bool(self._pipeline.plan.sensitive))
+        table = pl.concat(apply_steps(declared.preprocess, settled(frames, None), context), rechunk=True)
+        self.statistics[name] = {"files": len(files), "read": read, "rows": table.height}
+        return table
+
+
+def _refuse(file: KeptFile, found: pl.DataFrame) -> None:
+    first = found.row(0, named=True)
+    column = f", {first['column']}" if first["column"] else ""
+    raise Held(f"{file.name}, line {first['line']}{column}: {first['message']}")

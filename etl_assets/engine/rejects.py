@@ -1,0 +1,83 @@
+"""A batch's problems as one list, as a CSV that is safe in a spreadsheet, and grouped for people."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from etl_assets.core.problems import NO_PROBLEMS, PROBLEMS
+from etl_assets.core.spool import Spool
+from etl_assets.engine.extract import KeptFile
+
+_IN_LINE_ORDER = 100_000
+_EXAMPLES = 3
+_LONGEST_CELL = 32_000  # A spreadsheet's cell holds 32,767 characters.
+_KIND = ("stage", "column", "rule")
+
+
+def all_problems(spools: Sequence[Spool], file: KeptFile | None) -> Iterator[pl.DataFrame]:
+    """In line order, or stage by stage if they are too many to hold. Steps leave `record` to be read from `file`."""
+    frames: Iterable[pl.DataFrame] = (frame for spool in spools for frame in spool)
+    if sum(spool.height for spool in spools) <= _IN_LINE_ORDER:
+        frames = [pl.concat([NO_PROBLEMS, *frames]).sort("line", maintain_order=True)]
+    records = None
+    for frame in frames:
+        if file and frame["record"].has_nulls():
+            if records is None:
+                records = file.records(_without_record(spools))
+            frame = frame.update(records, on="line")
+        yield frame
+
+
+def _without_record(spools: Sequence[Spool]) -> pl.Series:
+    return pl.concat(frame["line"].filter(frame["record"].is_null()) for spool in spools for frame in spool)
+
+
+def write_header(file: BinaryIO) -> None:
+    """Without the byte-order mark, Excel would not read the file as UTF-8."""
+    file.write(("\ufeff" + ",".join(PROBLEMS) + "\n").encode())
+
+
+def write_rows(frame: pl.DataFrame, file: BinaryIO) -> None:
+    cells = (_as_cell(frame[name]) for name in ("column", "rule", "value", "message", "record"))
+    frame.with_columns(cells).write_csv(file, include_header=False)
+
+
+def _as_cell(text: pl.Series) -> pl.Series:
+    if not text.str.contains(r"^[=+\-@\t\r]|\x00").any() and text.str.len_bytes().le(_LONGEST_CELL).all():
+        return text
+    cell = pl.first().str.replace_all("\0", "\\0", literal=True)
+    cell = pl.when(cell.str.len_chars() > _LONGEST_CELL).then(cell.str.head(_LONGEST_CELL) + "…").otherwise(cell)
+    formula = cell.str.contains(r"^[=+\-@\t\r]") & ~cell.str.contains(r"^[+-][0-9]*[.,]?[0-9]+$")
+    return text.to_frame().select(pl.when(formula).then("'" + cell).otherwise(cell).alias(text.name)).to_series()
+
+
+@dataclass
+class Group:
+    """The problems of one column and rule."""
+
+    stage: str
+    column: str | None
+    rule: str
+    count: int = 0
+    examples: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Groups:
+    def __init__(self) -> None:
+        self._groups: dict[tuple[Any, ...], Group] = {}
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if frame.is_empty():
+            return
+        numbered = frame.select(_KIND).with_row_index("at")
+        for *kind, count, first in (
+            numbered.group_by(_KIND, maintain_order=True).agg(pl.len(), pl.col("at").head(_EXAMPLES)).iter_rows()
+        ):
+            group = self._groups.setdefault(tuple(kind), Group(*kind))
+            group.count += count
+            group.examples += [frame.row(at, named=True) for at in first[: _EXAMPLES - len(group.examples)]]
+
+    def most_frequent(self) -> list[Group]:
+        return sorted(self._groups.values(), key=lambda group: -group.count)

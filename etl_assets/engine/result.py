@@ -1,0 +1,51 @@
+"""What became of a batch in one run."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from etl_assets.core.counts import Counts
+from etl_assets.engine.stage_run import Preview
+from etl_assets.store.manifest import Output, ProblemKind, StageRecord
+
+Status = Literal["loaded", "unchanged", "incomplete", "held", "failed", "pending", "undone"]
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """`pending` is the status after a subset of the stages without load, and `undone` after an undo to nothing."""
+
+    pipeline: str
+    batch: str
+    status: Status
+    message: str = ""
+    counts: Counts = field(default_factory=Counts)
+    report: Path | None = None
+    """The HTML page. The Markdown lies beside it."""
+    rejects: Path | None = None
+    outputs: list[Output] = field(default_factory=list)
+    problems: list[ProblemKind] = field(default_factory=list)
+    """Most frequent first."""
+    causes: list[str] = field(default_factory=list)
+    """The holds that a release would lift."""
+    stages: dict[str, StageRecord] = field(default_factory=dict, repr=False)
+    """The finished stages."""
+    file: str = ""
+    hash: str = ""
+    revision: int = 0
+    sample: Preview = field(default_factory=list, repr=False)
+    """The first rows that a dry run would load."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status not in ("incomplete", "held", "failed")
+
+    def summary(self) -> dict[str, str | int]:
+        """The line that `etl run --json` prints."""
+        head: dict[str, str | int] = {"pipeline": self.pipeline, "batch": self.batch, "status": self.status}
+        paths = {"report": str(self.report or ""), "rejects": str(self.rejects or "")}
+        return head | asdict(self.counts) | {"message": self.message} | paths
+
+    def main_problems(self, most: int = 3) -> str:
+        """In words that hold no cell value."""
+        return ", ".join(f"{kind.column or 'record'} {kind.rule} ({kind.count:,})" for kind in self.problems[:most])

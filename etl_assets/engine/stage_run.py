@@ -1,0 +1,105 @@
+"""Watches one stage while its rows pass, and turns what it saw into the stage's record."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+
+from etl_assets.core.dtypes import type_name
+from etl_assets.core.names import LINE
+from etl_assets.core.secrets import MASK
+from etl_assets.core.spool import Spool
+from etl_assets.formats.contract import Chunk, Survey
+from etl_assets.pipeline.plan import Plan
+from etl_assets.steps.base import Tally
+from etl_assets.store.manifest import StageRecord
+
+Item = TypeVar("Item", pl.DataFrame, Chunk)
+Preview = list[dict[str, str | None]]
+_PREVIEW_ROWS, _PREVIEW_COLUMNS, _PREVIEW_CHARACTERS = 5, 50, 100
+
+
+@dataclass
+class StageRun:
+    stage: str
+    plan: Plan
+    now: datetime
+    problems: Spool
+    stored: Spool | None = None
+    """The rows that cannot be made again."""
+    tally: Tally = field(default_factory=Tally)
+    survey: Survey = field(default_factory=Survey)
+    head: pl.DataFrame = field(default_factory=pl.DataFrame)
+    rows: int = 0
+    seconds: float = 0.0
+    finished: bool = False
+
+    def report(self, found: pl.DataFrame) -> None:
+        found = found.with_columns(stage=pl.lit(self.stage))
+        if self.plan.sensitive:
+            hidden = [name for name in found["column"].drop_nulls().unique() if self.plan.hides(self.stage, name)]
+            shown = ~pl.col("column").is_in(pl.Series(hidden, dtype=pl.String).implode())
+            found = found.with_columns(value=pl.when(shown).then("value"), record=pl.lit(None, pl.String))
+        self.problems.append(found)
+
+    def entering(self, items: Iterable[Item]) -> Iterator[Item]:
+        """The time spent waiting for the stage before is not this stage's."""
+        return self._timed(items, -1)
+
+    def leaving(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in self._timed(items, 1):
+            frame = item.rows if isinstance(item, Chunk) else item
+            if self.head.is_empty():
+                self.head = frame.head(_PREVIEW_ROWS)
+            self.rows += frame.height
+            yield item
+        self.finished = True
+
+    def _timed(self, items: Iterable[Item], sign: int) -> Iterator[Item]:
+        started = time.perf_counter()
+        for item in items:
+            self.seconds += sign * (time.perf_counter() - started)
+            yield item
+            started = time.perf_counter()
+        self.seconds += sign * (time.perf_counter() - started)
+
+    def preview(self) -> Preview:
+        names = self.head.columns[:_PREVIEW_COLUMNS]
+        hidden = {name for name in names if self.plan.hides(self.stage, name)}
+        return [
+            {name: MASK if name in hidden else _shown(value) for name, value in zip(names, row, strict=False)}
+            for row in self.head.iter_rows()
+        ]
+
+    def record(self, version: str, folder: Path | None) -> StageRecord:
+        """Moves the problems and stored rows into `folder`, if there is one."""
+        if folder and self.problems.height:
+            self.problems.keep(folder / "problems")
+        if folder and self.stored:
+            self.stored.keep(folder / "rows")
+        return StageRecord(
+            version=version,
+            now=self.now,
+            counts=self.tally.counts,
+            rows=self.rows,
+            seconds=round(max(self.seconds, 0), 3),
+            schema={name: type_name(dtype) for name, dtype in self.head.schema.items() if name != LINE},
+            folder=folder.name if folder else "",
+            problems=self.problems.height,
+            stored=self.stored is not None,
+            notes={note: count for note, count in self.tally.notes.items() if count},
+            incomplete=self.tally.incomplete,
+            other_columns=self.survey.others,
+            absent_columns=self.survey.absent,
+        )
+
+
+def _shown(value: object) -> str | None:
+    if value is None:
+        return None
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text if len(text) <= _PREVIEW_CHARACTERS else text[:_PREVIEW_CHARACTERS] + "…"

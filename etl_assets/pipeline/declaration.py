@@ -1,0 +1,92 @@
+"""A whole pipeline. A YAML file and Python code build the same model."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import ConfigDict, Field, SecretStr, ValidationError, field_validator
+
+from etl_assets.core.errors import PipelineError
+from etl_assets.core.model import Model, OneOrMore
+from etl_assets.core.secrets import redact
+from etl_assets.pipeline.operation import Duration, Guards, Schedule, Sensor
+from etl_assets.pipeline.plan import Plan
+from etl_assets.pipeline.sections import Extract, Input, Load, Validate
+from etl_assets.pipeline.version import fingerprint
+from etl_assets.steps.catalogue import Steps
+from etl_assets.steps.references import beside
+
+Stage = Literal["extract", "validate", "transform", "enrich", "load", "error_report"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+class Pipeline(Model):
+    """Raises PipelineError, naming the key, for anything that can be known to be wrong before data is read."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    name: str = Field(pattern=r"^[A-Za-z0-9_]{1,100}$")
+    description: str = ""
+    root: Path = Field(default_factory=lambda: beside.get() or Path.cwd())
+    """The folder that relative paths start from."""
+    extract: Extract
+    validation: Validate = Field(alias="validate")
+    inputs: dict[str, Input] = Field(default_factory=dict)
+    transform: Steps = ()
+    enrich: Steps = ()
+    load: OneOrMore[Load] = Field(min_length=1)
+    guards: Guards = Field(default_factory=Guards)
+    sensor: Sensor = Field(default_factory=Sensor)
+    schedule: Schedule | None = None
+    expect_every: Duration | None = None
+    alerts: OneOrMore[SecretStr] = ()
+
+    def __init__(self, **declared: Any) -> None:
+        try:
+            super().__init__(**declared)
+            _ = self.plan, self.fingerprints
+        except ValidationError as error:
+            raise PipelineError(in_words(error)) from None
+
+    @field_validator("root")
+    @classmethod
+    def _absolute(cls, root: Path) -> Path:
+        return ((beside.get() or Path.cwd()) / root).resolve()
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.validation, self.extract, self.transform, self.enrich, self.load, self.inputs, self.root)
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """Of each stage's own part of the declaration, and of each input's."""
+        parts = {
+            "extract": (self.extract, self.validation.layout),
+            "validate": self.validation,
+            "transform": self.transform,
+            "enrich": self.enrich,
+            "load": self.load,
+        }
+        inputs = {f"input {name}": declared for name, declared in self.inputs.items()}
+        return {name: fingerprint(part) for name, part in (parts | inputs).items()}
+
+
+def in_words(error: ValidationError) -> str:
+    """pydantic's own text would quote the input, which may hold a password."""
+    return redact("\n".join(dict.fromkeys(map(_one_in_words, error.errors()))))
+
+
+def _one_in_words(error: Any) -> str:
+    place = "".join(
+        f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"] if part != "target"
+    )
+    wording = {
+        "missing": "this key is required.",
+        "too_short": "needs at least one entry.",
+        "model_type": "expected keys with values here. Check the indentation.",
+        "dict_type": "expected keys with values here. Check the indentation.",
+        "string_type": "expected one value here. If it is a text that starts with { or [, put it in quotes.",
+        "string_pattern_mismatch": "use only letters, digits and underscores.",
+    }
+    text = wording.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input should", "should"))
+    return f"{place[1:]}: {text}" if place else str(text)

@@ -1,0 +1,158 @@
+"""Tries a declaration on no rows, to learn its columns and to refuse what cannot work."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from etl_assets.columns.checks import Checks
+from etl_assets.columns.expression import columns_of, holds
+from etl_assets.core.errors import PipelineError
+from etl_assets.core.names import LINE, unknown
+from etl_assets.pipeline.sections import Extract, Input, Load, Validate
+from etl_assets.sources.local import LocalSource
+from etl_assets.steps.base import Context, Step
+from etl_assets.steps.shape import Shape
+
+_SUMMARY_KEYS = ("ok", "batch", "counts", "inputs")
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, PipelineError) as error:
+        raise PipelineError(f"{place}: {error}") from None
+
+
+def check_validation(validation: Validate) -> tuple[Checks, Shape]:
+    with _at("validate.columns"):
+        checks = Checks(validation.columns, validation.spelling)
+    dtypes = {name: column.dtype for name, column in validation.columns.items()}
+    shape = Shape.of(dtypes, open_ended=validation.other_columns == "keep")
+    for name, rule in validation.rules.items():
+        with _at(f"validate.rules.{name}"):
+            for column in columns_of(rule):
+                if column not in shape.dtypes:
+                    raise PipelineError(unknown("column", column, dtypes))
+            holds(rule, pl.Schema(shape.dtypes).to_frame(), Context(spelling=validation.spelling).scope)
+    return checks, shape
+
+
+@dataclass
+class Plan:
+    validation: Validate
+    extract: Extract
+    transform: Sequence[Step]
+    enrich: Sequence[Step]
+    load: Sequence[Load]
+    inputs: Mapping[str, Input]
+    root: Path
+
+    def __post_init__(self) -> None:
+        self.checks, self._validated = check_validation(self.validation)
+        self._check_references()
+        self.shapes = self.follow(None)
+        self._check_files()
+
+    def steps(self, stage: str) -> list[Step]:
+        if stage == "load":
+            sections = [section for load in self.load for section in (load.sections or {}).values()]
+            return [step for part in (*self.load, *sections) for step in part.preprocess]
+        return list({"transform": self.transform, "enrich": self.enrich}.get(stage, ()))
+
+    def inputs_of(self, stage: str) -> list[str]:
+        sections = [section for load in self.load if stage == "load" for section in (load.sections or {}).values()]
+        named = [name for step in self.steps(stage) for name in step.inputs]
+        return list(dict.fromkeys(named + [section.input for section in sections if section.input]))
+
+    def is_external(self, stage: str) -> bool:
+        """Whether the stage runs a user's code or makes a remote call."""
+        inputs = map(self.is_external_input, self.inputs_of(stage))
+        return any(step.external for step in self.steps(stage)) or any(inputs)
+
+    def is_external_input(self, name: str) -> bool:
+        return self.inputs[name].place != "local" or any(step.external for step in self.inputs[name].preprocess)
+
+    @cached_property
+    def sensitive(self) -> frozenset[str]:
+        """The names that are declared sensitive, in any section."""
+        steps = (*self.transform, *self.enrich)
+        private = {name for name, source in self.inputs.items() if any(c.sensitive for c in source.columns.values())}
+        in_steps = [name for step in steps for name in step.sensitive]
+        from_inputs = [name for step in steps if private.intersection(step.inputs) for name in step.creates]
+        names = {name for name, column in self.validation.columns.items() if column.sensitive}
+        return frozenset(names.union(from_inputs, in_steps, self.shapes["enrich"].sources(in_steps)))
+
+    def hides(self, stage: str, column: str) -> bool:
+        """Whether a column of that stage may hold a sensitive value, under whatever name."""
+        shape = self.shapes.get(stage, self.shapes["validate" if stage == "extract" else "enrich"])
+        if column not in shape.origins:
+            return bool(self.sensitive) and column != LINE
+        return not self.sensitive.isdisjoint(shape.sources([column]) | {column})
+
+    def follow(self, read_input: Callable[[str], pl.DataFrame] | None) -> dict[str, Shape]:
+        """The columns that leave each stage. With `read_input`, the steps that use local inputs are tried too."""
+        context = Context(spelling=self.validation.spelling)
+        context = replace(context, input=read_input) if read_input else context
+        readable = {name for name in self.inputs if read_input and not self.is_external_input(name)}
+        shapes = {"validate": self._validated}
+        shapes["transform"] = shapes["validate"].through(self.transform, "transform", context, readable)
+        shapes["enrich"] = shapes["transform"].through(self.enrich, "enrich", context, readable)
+        for number, load in enumerate(self.load, 1):
+            shape = shapes["enrich"].through(load.preprocess, f"load[{number}].preprocess", context, readable)
+            for name, section in (load.sections or {}).items():
+                if not section.input:
+                    shape.through(section.preprocess, f"load[{number}].sections.{name}", context, readable)
+            needed = dict.fromkeys(load.target.never_null if shape.open_ended else (), pl.Null())
+            with _at(f"load[{number}]"):
+                load.target.check(pl.Schema(needed | shape.schema), from_url=self.extract.place == "http")
+        return shapes
+
+    def _check_references(self) -> None:
+        for stage in ("transform", "enrich"):
+            for step in self.steps(stage):
+                if step.only_in_preprocess:
+                    raise PipelineError(
+                        f'{stage}: "{step.name}" can only be in the preprocess of a destination or input.'
+                    )
+        for stage in ("transform", "enrich", "load"):
+            for name in self.inputs_of(stage):
+                if name not in self.inputs:
+                    raise PipelineError(f"{stage}: {unknown('input', name, self.inputs)}")
+        for name, source in self.inputs.items():
+            if any(list(step.inputs) for step in source.preprocess):
+                raise PipelineError(f"inputs.{name}: the preprocess of an input cannot use an input.")
+            with _at(f"inputs.{name}"):
+                Checks(source.columns, source)
+            shape = Shape.of(
+                {key: column.dtype for key, column in source.columns.items()}, open_ended=not source.columns
+            )
+            shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source), ())
+
+    def _check_files(self) -> None:
+        inbox = LocalSource(self.extract.source, self.root) if self.extract.place == "local" else None
+        others = [LocalSource(source.source, self.root) for source in self.inputs.values() if source.place == "local"]
+        sample = inbox.pattern.example if inbox else "a"
+        written: set[Path] = set()
+        for number, load in enumerate(self.load, 1):
+            with _at(f"load[{number}]"):
+                if load.sections is not None and (load.target.kind != "json" or load.sections.keys() & _SUMMARY_KEYS):
+                    raise ValueError(
+                        f'"sections" are for a .json file, and none can be named {", ".join(_SUMMARY_KEYS)}.'
+                    )
+                if (path := load.target.file(self.root, sample)) is None:
+                    continue
+                if any(source.takes(path) for source in (inbox, *others) if source):
+                    raise ValueError(
+                        "the destination is also a source, so it would be read again. Choose another folder."
+                    )
+                one_batch = inbox and inbox.pattern.single and not self.extract.by_arrival
+                if not one_batch and path == load.target.file(self.root, f"other{sample}"):
+                    raise ValueError("every batch would overwrite this one file. Put {stem} or {batch} in its path.")
+                if path in written:
+                    raise ValueError("an earlier destination writes the same file.")
+                written.add(path)

@@ -1,0 +1,124 @@
+"""The sections of a pipeline that say what its data is and where it goes."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PlainValidator, field_validator
+
+from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.expression import Expression
+from etl_assets.core.model import Model
+from etl_assets.core.names import RESERVED, fold
+from etl_assets.destinations import parse_destination
+from etl_assets.destinations.contract import Destination
+from etl_assets.formats.contract import Layout
+from etl_assets.sources.origin import Origin
+from etl_assets.steps.catalogue import Steps
+
+RECEIVED = "_received"
+
+
+def _usable_names(columns: dict[str, Column]) -> dict[str, Column]:
+    folded: dict[str, str] = {}
+    for name, column in columns.items():
+        if name in (*RESERVED, "", "*") or (name.startswith("^") and name.endswith("$")):
+            raise ValueError(f'a column cannot be named "{name}". Choose another name, and put this one in "header".')
+        if column.header is None and folded.setdefault(fold(name), name) != name:
+            raise ValueError(f'"{folded[fold(name)]}" and "{name}" would match the same header. Rename one.')
+    return columns
+
+
+Columns = Annotated[dict[str, Column], AfterValidator(_usable_names)]
+
+
+class Extract(Origin):
+    batch: str | None = None
+    """A regular expression whose first group names the batch, or `_received`."""
+
+    @field_validator("batch")
+    @classmethod
+    def _has_a_group(cls, batch: str | None) -> str | None:
+        try:
+            if batch not in (None, RECEIVED) and not re.compile(batch or "").groups:
+                raise ValueError(
+                    f'needs a group in brackets that names the batch, as in "^([a-z]+)", or is {RECEIVED}.'
+                )
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}.") from None
+        return batch
+
+    @property
+    def by_arrival(self) -> bool:
+        """Each arrival is a batch, so a file's name does not tell its batch."""
+        return self.batch == RECEIVED or self.place == "http"
+
+    def batch_of(self, name: str) -> str | None:
+        """None if `batch` does not match the file's name."""
+        if self.batch is None or self.by_arrival:
+            return name
+        found = re.search(self.batch, name)
+        return (found[1] or None) if found else None
+
+
+class Input(Origin, Spelling):
+    """A table beside the batch. Without `columns`, all of its columns are taken as they are."""
+
+    columns: Columns = Field(default_factory=dict)
+    preprocess: Steps = ()
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.columns, keep_others=not self.columns, decimal_mark=self.decimal_mark)
+
+
+class Gate(Model):
+    max_error_rate: Decimal = Field(default=Decimal("0.05"), ge=0, le=1)
+    max_errors: NonNegativeInt | None = None
+    min_rows: NonNegativeInt = 1
+
+
+class Validate(Spelling):
+    columns: Columns = Field(min_length=1)
+    rules: dict[str, Expression] = Field(default_factory=dict)
+    gate: Gate = Field(default_factory=Gate)
+    other_columns: Literal["ignore", "keep", "hold"] = "ignore"
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(nulls=self.nulls, decimal_mark=self.decimal_mark, timezone=self.timezone)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.columns, keep_others=self.other_columns == "keep", decimal_mark=self.decimal_mark)
+
+
+class Section(Model):
+    """A list in a JSON document: the batch's rows, or those of an input, after some steps."""
+
+    input: str | None = None
+    preprocess: Steps = ()
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        return declared if isinstance(declared, dict) else {"preprocess": declared}
+
+
+class Load(Model):
+    """A destination, with what happens to the rows for it alone."""
+
+    target: Annotated[Destination, PlainValidator(parse_destination)]
+    preprocess: Steps = ()
+    sections: dict[str, Section] | None = None
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        if not isinstance(declared, dict):
+            return {"target": {"destination": str(declared)}}
+        own = {key: value for key, value in declared.items() if key in ("preprocess", "sections")}
+        return {**own, "target": {key: value for key, value in declared.items() if key not in own}}
+
+    @property
+    def direct(self) -> bool:
+        """Staging it has no effect outside the run's own folder, so it need not wait for the gate."""
+        return not (self.target.remote or self.preprocess or self.sections)

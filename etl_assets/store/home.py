@@ -1,0 +1,145 @@
+"""One pipeline's part of the state folder. It is plain files, so workers can share it."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from filelock import FileLock
+
+from etl_assets.core.errors import Failed, PipelineError
+from etl_assets.store.manifest import Manifest
+
+FORMAT = 1
+_decode = msgspec.json.Decoder(Manifest).decode
+
+
+def home_for(root: Path) -> Path:
+    return Path(os.environ.get("ETL_HOME") or root / ".etl").expanduser().resolve()
+
+
+def slug(name: str) -> str:
+    """A file name that is safe on any file system and stands for `name` alone."""
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A reader sees the old content or the new. The caller holds the lock that makes it the only writer."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+    partial.replace(path)
+
+
+def replace_file(path: Path, content: bytes, *, durable: bool = False) -> None:
+    with replacing(path) as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def create_home(home: Path) -> None:
+    """Private to its owner. A folder that already holds other things keeps its permissions, but our parts do not."""
+    home.mkdir(parents=True, exist_ok=True)
+    if not any(home.iterdir()):
+        with suppress(PermissionError):
+            home.chmod(0o700)
+        (home / ".gitignore").write_text("*\n")
+    (home / "pipelines").mkdir(0o700, exist_ok=True)
+    with FileLock(home / "pipelines" / ".lock"):
+        if not (home / "format").exists():
+            replace_file(home / "format", f"{FORMAT}\n".encode(), durable=True)
+
+
+class Store:
+    """Nothing is written before the first lock is taken."""
+
+    def __init__(self, home: Path, pipeline: str) -> None:
+        self.home = home
+        self.folder = home / "pipelines" / pipeline
+        self._created = False
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if (found := (home / "format").read_text().strip()) != str(FORMAT):
+                raise PipelineError(
+                    f"{home} is in format {found}, written by a newer etl_assets. This one reads format {FORMAT}. "
+                    "Upgrade, or point ETL_HOME at another folder."
+                )
+
+    def _path(self, kind: str, key: str, suffix: str = "") -> Path:
+        return self.folder / kind / f"{slug(key)}{suffix}"
+
+    @contextmanager
+    def lock(self, kind: str, key: str) -> Iterator[None]:
+        """Waits its turn. The system frees the lock of a process that dies."""
+        if not self._created:
+            create_home(self.home)
+            for name in ("ledger", "locks", "claims", "notes"):
+                (self.folder / name).mkdir(parents=True, exist_ok=True)
+            self._created = True
+        with FileLock(self._path("locks", f"{kind} {key}")):
+            yield
+
+    def batch_folder(self, batch: str) -> Path:
+        return self._path("batches", batch)
+
+    def incoming(self, origin: str) -> Path:
+        """Where bytes wait until it is known which batch they are. The caller holds the origin's lock."""
+        return self._path("claims", origin, ".incoming")
+
+    def read(self, batch: str) -> Manifest:
+        """An empty manifest for a batch that is not known."""
+        try:
+            return _read(self._path("ledger", batch, ".json"))
+        except (FileNotFoundError, NotADirectoryError):
+            return Manifest(batch=batch)
+
+    def write(self, manifest: Manifest, *, durable: bool = True) -> None:
+        replace_file(self._path("ledger", manifest.batch, ".json"), msgspec.json.encode(manifest), durable=durable)
+
+    def manifests(self) -> Iterator[Manifest]:
+        with suppress(FileNotFoundError), os.scandir(self.folder / "ledger") as entries:
+            yield from (_read(entry.path) for entry in entries if entry.name.endswith(".json"))
+
+    def claim(self, kind: str, key: str, batch: str) -> None:
+        """Index `batch` under a key whose lock the caller holds. Only the batch's manifest says if a claim stands."""
+        if batch not in (claimants := self.claimants(kind, key)):
+            replace_file(self._path("claims", f"{kind} {key}"), json.dumps([*claimants[-99:], batch]).encode())
+
+    def claimants(self, kind: str, key: str) -> list[str]:
+        """The last hundred, oldest first."""
+        try:
+            return list(json.loads(self._path("claims", f"{kind} {key}").read_bytes()))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return []
+
+    def note(self, topic: str) -> str:
+        """A small text that can be lost without harm, such as the last alert that was sent."""
+        try:
+            return self._path("notes", topic).read_text(encoding="utf-8")
+        except FileNotFoundError:
+            return ""
+
+    def set_note(self, topic: str, text: str) -> None:
+        with self.lock("note", topic):
+            replace_file(self._path("notes", topic), text.encode())
+
+
+def _read(path: str | Path) -> Manifest:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123  A sensor's tick reads every manifest.
+        try:
+            return _decode(file.read())
+        except msgspec.DecodeError as error:
+            raise Failed(
+                f"The ledger entry {path} is damaged ({error}). Restore it, or delete it to start anew."
+            ) from None

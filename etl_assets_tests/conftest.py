@@ -1,0 +1,22 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from etl_assets_tests.postgres import *  # noqa: F403  Its fixtures.
+from etl_assets_tests.project import Project
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in ("ETL_HOME", "ETL_PIPELINES", "ETL_POSTGRES_URL", "ETL_DEFAULT_PREPROCESS", "DAGSTER_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
