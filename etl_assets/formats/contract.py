@@ -1,7 +1,7 @@
 """What every reader is told, and what it gives back."""
 
 import codecs
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,11 +9,21 @@ import polars as pl
 from pydantic import Field, NonNegativeInt, field_validator
 
 from etl_assets.columns.column import Column
+from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
 from etl_assets.core.problems import NO_PROBLEMS
 
 Format = Literal["csv", "json", "jsonl", "xlsx", "parquet"]
+
+
+class Unsettled(Held):
+    """The file can be read once `key` is set, to one of `choices` if there are any."""
+
+    def __init__(self, message: str, key: str, choices: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.key = key
+        self.choices = choices
 
 
 class Reading(Model):

@@ -56,7 +56,7 @@ class Cursor:
         start, self._at = self._at, end
         return self._data[start:end].decode()
 
-    def keys(self) -> Iterator[str]:
+    def members(self) -> Iterator[str]:
         """The keys of the next object. The caller takes each one's value."""
         self.take(b"{")
         more = self.peek() != b"}" or not self.take(b"}")

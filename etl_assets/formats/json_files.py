@@ -1,5 +1,6 @@
 """JSON lists, envelopes and JSON Lines."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -7,10 +8,11 @@ import polars as pl
 
 from etl_assets.core.background import in_parallel
 from etl_assets.core.errors import Held
+from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import problems
 from etl_assets.formats.content import EMPTY, Content
-from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.contract import Chunk, Layout, Survey, Unsettled
 from etl_assets.formats.headers import header_of
 from etl_assets.formats.json_cursor import Cursor
 from etl_assets.formats.json_values import NOT_JSON, Objects, Picker
@@ -29,12 +31,14 @@ def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
         raise Held('line 1: not JSON, which starts with "[" or "{". If it is another kind of file, set "format".')
     if start == b"[" or content.reading.records:
         return _chunks(_listed(content), content, layout, survey, whole=True)
-    outline = Outline(content)
+    outline = _Outline(content)
     if outline.more:
         return _chunks(_lines(content), content, layout, survey)
     if paths := outline.record_lists(layout):
         choices = " or ".join(f'"records: {path}"' for path in paths[:5])
-        raise Held(f"the JSON is an object around its list of records. Set {choices} under extract.")
+        raise Unsettled(
+            f"the JSON is an object around its list of records. Set {choices} under extract.", "records", paths
+        )
     return _chunks(_in_order([pl.Series([_cursor(content).value()])]), content, layout, survey, whole=True)
 
 
@@ -99,7 +103,7 @@ def _listed(content: Content) -> Iterator[pl.DataFrame]:
     if cursor.peek() not in b"\x1a":
         raise Held(f'line {cursor.line}: more follows the end of the JSON. For a record a line, set "format: jsonl".')
     if not lists:
-        found = " or ".join(f'"{each}"' for each in list(Outline(content).lists)[:5] if each)
+        found = " or ".join(f'"{each}"' for each, _ in _Outline(content).lengths.most_common(5))
         cure = f'Set "records" to {found}.' if found else 'Check "records" under extract, or remove it.'
         raise Held(f'the JSON has no list at "{path}". {cure}')
 
@@ -129,43 +133,41 @@ def _walk(cursor: Cursor, content: Content, wanted: str | None, path: str = "", 
     if depth > content.reading.limits.nesting:
         raise content.reading.limits.exceeded("nesting", f"line {cursor.line}: the nesting")
     if cursor.peek() == b"{":
-        for key in cursor.keys():
+        for key in cursor.members():
             yield from _walk(cursor, content, wanted, f"{path}.{key}" if path else key, depth + 1)
     elif cursor.peek() != b"[":
         cursor.value()
     elif wanted is None or fold(path) == fold(wanted):
         yield path
     else:
-        _pass_list(cursor, content)
+        for _ in cursor.elements(content.chunk_bytes):
+            pass
 
 
-def _pass_list(cursor: Cursor, content: Content) -> None:
-    for _ in cursor.elements(content.chunk_bytes):
-        pass
-
-
-class Outline:
-    """Where the lists are in a file's first value."""
+class _Outline:
+    """Where the lists of objects are in a file's first value."""
 
     def __init__(self, content: Content) -> None:
-        self._content = content
-        self.lists: dict[str, list[str] | None] = {}
-        """By path, the keys of the first elements of a list of objects; None for an empty list."""
+        self.lengths: Counter[str] = Counter()
+        self._keys: dict[str, set[str]] = {}
+        self._own_keys: set[str] = set()
         cursor = _cursor(content)
-        for path in _walk(cursor, content, None):
-            firsts = [run.head(20) for run in cursor.elements(content.chunk_bytes)]
-            keys = list(Objects.of(firsts[0], content.reading.limits).values) if firsts else None
-            if keys != []:
-                self.lists[path] = keys
+        for key in cursor.members() if cursor.peek() == b"{" else ():
+            self._own_keys.add(fold(key))
+            for path in _walk(cursor, content, None, key):
+                self._measure(path, cursor.elements(content.chunk_bytes), content.reading.limits)
         self.more = cursor.peek() not in b"\x1a"
+
+    def _measure(self, path: str, runs: Iterator[pl.Series], limits: Limits) -> None:
+        first = next(runs, _NO_RECORDS["text"])
+        length = len(first) + sum(map(len, runs))
+        keys = set(map(fold, Objects.of(first, limits).values))
+        if keys or not length:
+            self.lengths[path], self._keys[path] = length, keys
 
     def record_lists(self, layout: Layout) -> list[str]:
         """The lists that fit the declared columns at least as well as the object around them does, best first."""
         wanted = {fold(header_of(*each)).partition(".")[0] for each in layout.columns.items()}
-        cursor, own = _cursor(self._content), set()
-        for key in cursor.keys():
-            own.add(fold(key))
-            for _ in _walk(cursor, self._content, None):
-                _pass_list(cursor, self._content)
-        fits = {path: len(wanted.intersection(map(fold, keys or ()))) for path, keys in self.lists.items()}
-        return sorted((path for path in fits if fits[path] >= len(wanted & own)), key=lambda path: -fits[path])
+        fits = {path: len(wanted & keys) for path, keys in self._keys.items()}
+        fitting = (path for path in fits if fits[path] >= len(wanted & self._own_keys))
+        return sorted(fitting, key=lambda path: (-fits[path], -self.lengths[path]))

@@ -14,7 +14,7 @@ from etl_assets.core.names import fold
 from etl_assets.formats import json_syntax as syntax
 from etl_assets.formats.contract import Layout, Survey
 from etl_assets.formats.headers import free_name, header_of
-from etl_assets.formats.text import joined
+from etl_assets.formats.text import joined, numbered
 from etl_assets.formats.typed import with_mark
 
 OBJECT = "_object"
@@ -177,7 +177,7 @@ def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series) -> pl.Serie
         return _nulls(len(faults))
     found = pl.concat(parts)
     at, values = found["at"], found["value"].str.strip_chars_start()
-    if not (len(at) == len(faults) and (at == pl.int_range(len(at), dtype=at.dtype, eager=True)).all()):
+    if not (len(at) == len(faults) and (at == numbered(0, len(at))).all()):
         found = found.with_columns(value=pl.col("value").str.strip_chars_start())
         if at.n_unique() < len(at):
             if "exact" in found.columns:
@@ -185,10 +185,8 @@ def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series) -> pl.Serie
             found = found.unique(["at", "value"])
             twice = found["at"].filter(found["at"].is_duplicated())
             faults.scatter(twice, f'the record has two keys for "{name}", with different values')
-        places = pl.Series(dtype=at.dtype).extend_constant(None, len(faults))
-        values = found["value"].gather(
-            places.scatter(found["at"], pl.int_range(len(found), dtype=at.dtype, eager=True))
-        )
+        places = pl.repeat(None, len(faults), dtype=pl.Int64, eager=True)
+        values = found["value"].gather(places.scatter(found["at"], numbered(0, len(found))))
     blank = (values == "null") | (values == "NaN")
     return values.set(blank, None) if blank.any() else values
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from etl_assets.core.errors import Held
 from etl_assets.formats.content import Content
+from etl_assets.formats.contract import Unsettled
 
 
 def utf8_blocks(content: Content) -> Iterator[bytes]:
@@ -33,7 +33,7 @@ def _decoded(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     except UnicodeError as error:
         before = error.object[: error.start].decode(encoding, "ignore") if isinstance(error, UnicodeDecodeError) else ""
         line += before.count("\n") or before.count("\r")
-        raise Held(f"line {line}: not {encoding.upper()} text. {_cure(block, encoding)}") from None
+        raise Unsettled(f"line {line}: not {encoding.upper()} text. {_cure(block, encoding)}", "encoding") from None
 
 
 def _cure(block: bytes, encoding: str) -> str:

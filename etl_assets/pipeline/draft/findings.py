@@ -1,0 +1,103 @@
+"""What a sample says about `validate`: its columns, its decimal mark and its null markers."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from etl_assets.core.errors import Held
+from etl_assets.pipeline.draft.guess import MARKERS, Guess, guess
+from etl_assets.pipeline.draft.sample import Sample
+from etl_assets.pipeline.yaml_text import QUESTION
+
+_NEVER_WORDS = ("NULL", "\\N", "#N/A")
+
+
+@dataclass(frozen=True)
+class Findings:
+    columns: dict[str, Guess]
+    """By header."""
+    settings: dict[str, Any]
+
+
+def examine(sample: Sample) -> Findings:
+    sample.explore()
+    findings = _examine(sample)
+    if _first_row_is_data(sample, findings):
+        sample.settings["header"] = False
+        sample.explore()
+        return _examine(sample)
+    return findings
+
+
+def _examine(sample: Sample) -> Findings:
+    headers = sample.headers
+    if not sample.can_declare(headers):
+        headers = [header for header in headers if sample.can_declare([header])]
+    if not headers:
+        raise Held("the sample has no column that can be declared. It needs a header or records.")
+    values = sample.values(headers)
+    columns, settings = _with_mark(sample, values)
+    nulls = _nulls(values, columns)
+    for header, found in values.items():
+        if header in sample.nested:
+            columns[header] = Guess({"type": "json"})
+        elif not columns[header].is_text and (markers := set(_markers(found)) - set(nulls)):
+            columns[header] = Guess(note=f"{columns[header].keys['type']}, if {min(markers)} were among nulls")
+    settings |= {"nulls": nulls} if nulls else {}
+    settings |= {"other_columns": "keep"} if len(headers) < len(sample.headers) else {}
+    return Findings(columns, settings)
+
+
+def _markers(values: pl.Series) -> pl.Series:
+    return values.filter(values.is_in(MARKERS))
+
+
+def _guesses(values: dict[str, pl.Series], mark: str) -> dict[str, Guess]:
+    return {header: guess(found.filter(~found.is_in(MARKERS)), mark) for header, found in values.items()}
+
+
+def _with_mark(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
+    """The mark under which more columns are numbers. 1,200 is a number under both, and a different one."""
+    point = _guesses(values, ".")
+    marked = [
+        header for header, found in values.items() if found.str.contains(r"^[^\pL]*[0-9][.,][0-9]|[0-9],[0-9]").any()
+    ]
+    if not marked:
+        return point, {}
+    comma = point | _guesses({header: values[header] for header in marked}, ",")
+    only_point = [each for each in marked if point[each].is_number and not comma[each].is_number]
+    both = [each for each in marked if point[each].is_number and comma[each].is_number]
+    with_commas = [each for each in marked if values[each].str.contains(",", literal=True).any()]
+    if len([each for each in with_commas if comma[each].is_number and not point[each].is_number]) > len(only_point):
+        return comma, {"decimal_mark": ","}
+    if only_point or not (doubtful := [each for each in both if sample.format == "csv" or each in with_commas]):
+        return point, {}
+    for header in both:  # Either answer must run.
+        point[header] = comma[header] if point[header].keys.get("scale") is None else point[header]
+    return point, {
+        "decimal_mark": f'{QUESTION} Is the decimal mark "." or ","? "{doubtful[0]}" can be read with either.'
+    }
+
+
+def _nulls(values: dict[str, pl.Series], columns: dict[str, Guess]) -> list[str]:
+    """`nulls` holds for every column, so a marker that a text column has too, such as NA for Namibia, is left out."""
+    typed: set[str] = set()
+    worded: set[str] = set()
+    for header, found in values.items():
+        (worded if columns[header].is_text else typed).update(_markers(found))
+    return sorted(typed - worded.difference(_NEVER_WORDS))
+
+
+def _first_row_is_data(sample: Sample, findings: Findings) -> bool:
+    """It is if it has numbers and dates wherever the other rows do. Years are the usual headers that look so."""
+    typed = [header for header, found in findings.columns.items() if not found.is_text and found.keys["type"] != "json"]
+    if (
+        not typed
+        or sample.format not in ("csv", "xlsx")
+        or all(re.fullmatch(r"(?:19|20)\d\d", header) for header in typed)
+    ):
+        return False
+    mark = "," if findings.settings.get("decimal_mark") == "," else "."
+    return all(not guess(pl.Series([header]), mark).is_text for header in typed)
