@@ -9,8 +9,9 @@ from etl_assets.destinations.contract import Destination
 from etl_assets.destinations.files.parquet import ParquetFile
 from etl_assets.destinations.files.text import CsvFile, JsonFile, JsonLinesFile
 from etl_assets.destinations.files.workbook import WorkbookFile
+from etl_assets.destinations.tables.urls import PostgresTable, SqliteTable
 
-SCHEMES: dict[str, type[Destination]] = {}
+SCHEMES: dict[str, type[Destination]] = {"postgresql": PostgresTable, "postgres": PostgresTable, "sqlite": SqliteTable}
 SUFFIXES: dict[str, type[Destination]] = {
     ".parquet": ParquetFile,
     ".csv": CsvFile,

@@ -24,7 +24,7 @@ def shielded(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 @contextmanager
 def failing(label: str, *errors: type[Exception]) -> Iterator[None]:
     """Report `errors`, and those of the operating system, as a failure of the destination named `label`."""
-    expected = (OSError, *errors)
+    expected: tuple[type[Exception], ...] = (OSError, *errors)
     try:
         yield
     except _Upstream as carrier:

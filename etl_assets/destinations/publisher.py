@@ -4,14 +4,20 @@ from collections.abc import Callable
 from typing import Protocol, Self, TypeVar, cast
 
 from etl_assets.core.errors import Failed
+from etl_assets.destinations.failures import failing
 from etl_assets.destinations.files.swap import Swap
 
 
 class Transactional(Protocol):
     """A connection that lasts for many batches, with at most one open transaction."""
 
-    staged: list[str]
-    """The labels of the destinations that the open transaction changes."""
+    label: str
+    staged: dict[str, str]
+    """The label of each table that the open transaction changes."""
+
+    def server(self) -> str: ...
+
+    def begin(self) -> None: ...
 
     def commit(self) -> None: ...
 
@@ -44,6 +50,18 @@ class Publisher:
             self._databases[address] = make()
         return cast(T, self._databases[address])
 
+    def begin(self) -> None:
+        """Take a turn in every database met so far. All runs do so in one order, so none waits for its waiter."""
+        servers: dict[str, Transactional] = {}
+        for database in self._databases.values():
+            with failing(database.label, Failed):
+                server = database.server() if len(self._databases) > 1 else ""
+                if servers.setdefault(server, database) is not database:
+                    raise Failed("two different URLs lead to it. Give its tables the same URL")
+        for _, database in sorted(servers.items()):
+            with failing(database.label, Failed):
+                database.begin()
+
     def add(self, swap: Swap) -> None:
         self._swaps.append(swap)
 
@@ -53,8 +71,9 @@ class Publisher:
             for swap in self._swaps:
                 swap.prepare()
             for database in self._databases.values():
-                labels = list(database.staged)
-                database.commit()
+                labels = list(database.staged.values())
+                with failing(database.label, Failed):
+                    database.commit()
                 written += labels
             while self._swaps:
                 self._swaps[0].commit()

@@ -1,0 +1,172 @@
+"""One connection, its transaction, and the little in which databases' SQL differs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import polars as pl
+
+from etl_assets.core.errors import Failed
+
+Row = tuple[Any, ...]
+
+
+class Refusal(Failed):
+    """The database does not accept some row. The reason holds no value."""
+
+    def __init__(self, reason: str, place: str = "a row") -> None:
+        super().__init__(f"it refuses {place}: {reason}. Correct the row or change the table")
+        self.reason = reason
+
+
+def quoted(*names: str) -> str:
+    """A name, or a dotted path of names, for SQL."""
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def listing(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, names))
+
+
+class Database(ABC):
+    """Connects on first use. Its errors are `Failed`, worded to follow the name of the destination."""
+
+    row_id: ClassVar[str]
+    """The hidden column that tells apart the rows of a table made here."""
+    row_id_type: ClassVar[str]
+    temporary: ClassVar[str]
+    """The schema of temporary tables."""
+    insert: ClassVar[str] = "insert"
+    update: ClassVar[str] = "update"
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.staged: dict[str, str] = {}
+        self.in_transaction = False
+
+    def begin(self) -> None:
+        if not self.in_transaction:
+            self._start()
+            self.in_transaction = True
+            self._wait_for_turn()
+
+    def commit(self) -> None:
+        if self.in_transaction:
+            self.run("commit")
+        self.in_transaction = False
+        self.staged.clear()
+
+    def rollback(self) -> None:
+        if self.in_transaction:
+            try:
+                self.run("rollback")
+            except Failed:
+                self.close()
+        self.in_transaction = False
+        self.staged.clear()
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """A refusal undoes only this block."""
+        self.run("savepoint etl")
+        try:
+            yield
+        except Refusal as refusal:
+            try:
+                self.run("rollback to etl")
+            except Failed:
+                raise Failed(str(refusal)) from None  # A trigger ended the whole transaction.
+            self.run("release etl")
+            raise
+        self.run("release etl")
+
+    def run(self, sql: str) -> int:
+        """Execute a statement, and return how many rows it changed."""
+        return self._execute(sql)[0]
+
+    def rows(self, sql: str) -> list[Row]:
+        return self._execute(sql)[1]
+
+    def value(self, sql: str) -> Any:
+        return self.rows(sql)[0][0]
+
+    @abstractmethod
+    def _execute(self, sql: str) -> tuple[int, list[Row]]: ...
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Open a transaction."""
+
+    def _wait_for_turn(self) -> None:
+        """Keep other runs out of the whole database until the transaction ends, unless `_start` does."""
+        return
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def server(self) -> str:
+        """The same text for every URL that leads to this database."""
+
+    @abstractmethod
+    def stream(self, sql: str) -> Iterator[list[Row]]:
+        """The rows of a query, some at a time."""
+
+    @abstractmethod
+    def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
+        """Add rows to a table whose columns are of the types that `own_type` gives. Return how many it took."""
+
+    @abstractmethod
+    def literal(self, text: str) -> str: ...
+
+    @abstractmethod
+    def locate(self, name: str) -> tuple[str, str]:
+        """The schema and bare name of a declared table."""
+
+    def folded(self, name: str) -> str:
+        """The same text for all spellings of one name."""
+        return name
+
+    def create_schema(self, schema: str) -> None:
+        """Make the schema if it is absent."""
+        return
+
+    @abstractmethod
+    def columns(self, schema: str, name: str) -> dict[str, str]:
+        """A table's columns and their types. Empty if there is no such table."""
+
+    @abstractmethod
+    def existing(self, schema: str, names: Sequence[str]) -> set[str]:
+        """Those of the tables that exist."""
+
+    @abstractmethod
+    def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
+        """Index those columns, unless they are already or the table belongs to another user."""
+
+    @abstractmethod
+    def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:
+        """Give the planner what it needs to join a temporary table on those columns."""
+
+    def retype(self, table: str, column: str, kind: str) -> None:
+        """Change a column's type, where types bind."""
+        return
+
+    def takes_any_row(self, table: str) -> bool:
+        """Whether the table is known to have no constraint or trigger."""
+        return False
+
+    @abstractmethod
+    def own_type(self, dtype: pl.DataType) -> str:
+        """The type of a column that is made for such values."""
+
+    @abstractmethod
+    def conversion(self, column: str, dtype: pl.DataType, kind: str) -> tuple[str, str | None] | None:
+        """SQL that turns a column of `own_type` into `kind`, and a condition for a value that this would alter.
+
+        None if such values do not belong in such a column.
+        """
+
+    @abstractmethod
+    def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
+        """The column as a sort key: numbers by value, and text by its bytes."""

@@ -1,0 +1,199 @@
+"""Postgres, through psycopg."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from etl_assets.core.dtypes import type_name
+from etl_assets.core.errors import Failed
+from etl_assets.destinations.tables.database import Database, Refusal, Row, listing, quoted
+
+_LOCK = 0x65746C5F61737365
+_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "fallback_application_name": "etl_assets"}
+_REST_AFTER_TIMEOUT = 30
+_BEGIN = """begin isolation level read committed; set local timezone = 'UTC'; set local datestyle = 'ISO';
+set local extra_float_digits = 3; set local jit = off; set local random_page_cost = 1.1"""
+_TURN = f"set local lock_timeout = '30min'; select pg_advisory_xact_lock({_LOCK}); set local lock_timeout = '2min'"
+# The classes of error that a row can cause. Their messages quote values, so none is passed on.
+_ROW_ERRORS = ("22", "23", "44", "P0", "54000")
+
+_OWN_TYPES = {
+    "text": "text",
+    "integer": "bigint",
+    "float": "double precision",
+    "boolean": "boolean",
+    "date": "date",
+    "timestamp": "timestamp with time zone",
+    "json": "jsonb",
+}
+_FRACTIONS = ("numeric", "real", "double precision")
+_MOMENTS = ("timestamp with time zone", "timestamp without time zone")
+_ACCEPTED = {
+    "integer": ("smallint", "integer", "bigint", *_FRACTIONS),
+    "decimal": _FRACTIONS,
+    "float": _FRACTIONS,
+    "boolean": ("boolean",),
+    "date": ("date", *_MOMENTS),
+    "timestamp": _MOMENTS,
+    "json": ("json", "jsonb"),
+}
+
+
+class Postgres(Database):
+    row_id = "ctid"
+    row_id_type = "tid"
+    temporary = "pg_temp"
+
+    def __init__(self, label: str, url: str) -> None:
+        super().__init__(label)
+        self._url = url
+        self._connection: psycopg.Connection[Row] | None = None
+        self._unreachable_until = 0.0
+        self._located: dict[str, tuple[str, str]] = {}
+
+    def _connected(self) -> psycopg.Connection[Row]:
+        if self._connection is None:
+            # Otherwise each of a thousand batches would wait for the same silent host.
+            if time.monotonic() < self._unreachable_until:
+                raise Failed("connection timeout expired")
+            options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(self._url) | {"client_encoding": "UTF8"}
+            try:
+                self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+            except psycopg.errors.ConnectionTimeout:
+                self._unreachable_until = time.monotonic() + _REST_AFTER_TIMEOUT
+                raise
+        return self._connection
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _execute(self, sql: str) -> tuple[int, list[Row]]:
+        with translated():
+            try:
+                cursor = self._connected().execute(sql)
+            except psycopg.Error:
+                if self.in_transaction or not (self._connection and self._connection.closed):
+                    raise
+                self.close()  # It was dropped while idle, and nothing is lost with it.
+                cursor = self._connected().execute(sql)
+            return cursor.rowcount, cursor.fetchall() if cursor.description else []
+
+    def _start(self) -> None:
+        self.run(_BEGIN)
+
+    def _wait_for_turn(self) -> None:
+        self.run(_TURN)
+
+    def server(self) -> str:
+        return str(self.value("select extract(epoch from pg_postmaster_start_time()) || '/' || current_database()"))
+
+    def stream(self, sql: str) -> Iterator[list[Row]]:
+        with translated(), self._connected().transaction(), self._connected().cursor("etl") as cursor:
+            self.run("set local timezone = 'UTC'")
+            cursor.execute(sql)
+            while rows := cursor.fetchmany(50_000):
+                yield rows
+
+    def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
+        from etl_assets.destinations.tables.postgres_copy import copy
+
+        with translated():
+            return copy(self._connected(), table, frames)
+
+    def literal(self, text: str) -> str:
+        return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+    def locate(self, name: str) -> tuple[str, str]:
+        schema, _, bare = name.rpartition(".")
+        if name not in self._located:
+            found = f"""select nspname from pg_class join pg_namespace on pg_namespace.oid = relnamespace
+                where pg_class.oid = to_regclass({self.literal(quoted(bare))})"""
+            self._located[name] = schema or self.value(f"select coalesce(({found}), current_schema(), 'public')"), bare
+        return self._located[name]
+
+    def create_schema(self, schema: str) -> None:
+        # "if not exists" would ask for the right to create it even when it is there.
+        if self.value(f"select to_regnamespace({self.literal(quoted(schema))}) is null"):
+            self.run(f"create schema {quoted(schema)}")
+
+    def _oid(self, table: str) -> str:
+        return f"to_regclass({self.literal(table)})"
+
+    def existing(self, schema: str, names: Sequence[str]) -> set[str]:
+        [found] = self.rows("select " + ", ".join(self._oid(quoted(schema, name)) for name in names))
+        return {name for name, oid in zip(names, found, strict=True) if oid}
+
+    def columns(self, schema: str, name: str) -> dict[str, str]:
+        return dict(
+            self.rows(f"""select attname, format_type(atttypid, atttypmod) from pg_attribute
+            where attrelid = {self._oid(quoted(schema, name))} and attnum > 0 and not attisdropped order by attnum""")
+        )
+
+    def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
+        table = quoted(schema, name)
+        indexes = self.rows(f"""select array(select attname::text from pg_attribute where attrelid = indrelid
+            and attnum = any(indkey[0:{len(columns) - 1}])) from pg_index
+            where indrelid = {self._oid(table)} and indisvalid and indpred is null""")
+        owned = f"select pg_has_role(relowner, 'usage') from pg_class where oid = {self._oid(table)}"
+        if all(set(leading) != set(columns) for (leading,) in indexes) and self.value(owned):
+            self.run(f"create index on {table} ({listing(columns)})")
+
+    def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:
+        self.run(f"analyze {quoted(self.temporary, temporary)} ({listing(columns)})")
+
+    def retype(self, table: str, column: str, kind: str) -> None:
+        self.run(f"alter table {table} alter {quoted(column)} type {kind} using {quoted(column)}::text::{kind}")
+
+    def takes_any_row(self, table: str) -> bool:
+        return bool(
+            self.value(f"""select relkind = 'r' and relchecks = 0 and not (relhastriggers or relrowsecurity)
+            and not exists (select from pg_index where indrelid = oid and (indisunique or indisexclusion))
+            and not exists (select from pg_attribute where attrelid = oid and attnum > 0 and attnotnull)
+            from pg_class where oid = {self._oid(table)}""")
+        )
+
+    def own_type(self, dtype: pl.DataType) -> str:
+        return f"numeric(38,{dtype.scale})" if isinstance(dtype, pl.Decimal) else _OWN_TYPES[type_name(dtype)]
+
+    def conversion(self, column: str, dtype: pl.DataType, kind: str) -> tuple[str, str | None] | None:
+        base, category = self.rows(f"""select format_type(coalesce(nullif(typbasetype, 0), oid), null), typcategory
+            from pg_type where oid = {self.literal(kind)}::regtype""")[0]
+        if dtype == pl.String:
+            if category not in "SEI" and base != "uuid":
+                return None
+        elif base not in _ACCEPTED[type_name(dtype)]:
+            return None
+        # By way of text, since a cast from a float keeps only 15 digits.
+        converted = f"{column}::text::{kind}"
+        if category in "UI":
+            return converted, None
+        exact = "numeric" if dtype.is_numeric() else self.own_type(dtype)
+        return converted, f"{converted}::text::{exact} <> {column}::text::{exact}"
+
+    def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
+        return f'{column} collate "C"' if kind.startswith(("text", "character")) else column
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        if (error.sqlstate or "").startswith(_ROW_ERRORS):
+            raise Refusal(reason(error)) from None
+        raise Failed(str(error).partition("\n")[0]) from None
+
+
+def reason(error: psycopg.Error) -> str:
+    """What a row did wrong, from the error's class and the names that it carries."""
+    words = re.sub(r"(?<=.)([A-Z])", r" \1", type(error).__name__).lower()
+    name = error.diag.constraint_name or error.diag.column_name
+    return f'{words} on "{name}"' if name else words

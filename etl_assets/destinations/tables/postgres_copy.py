@@ -1,0 +1,68 @@
+"""Binary COPY, with the next rows encoded while the server takes these."""
+
+import re
+import selectors
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import chain
+from typing import Any, cast
+
+import polars as pl
+import psycopg
+from pgpq import ArrowToPostgresBinaryEncoder
+
+from etl_assets.core.background import ahead
+from etl_assets.core.dtypes import JSON
+from etl_assets.core.names import LINE
+from etl_assets.core.spool import Spool
+from etl_assets.destinations.tables.database import Refusal, listing
+from etl_assets.destinations.tables.postgres import reason
+
+_PIECE = 4 * 2**20
+_JSONB_VERSION = "\x01"
+
+
+def copy(connection: psycopg.Connection[Any], table: str, frames: Iterable[pl.DataFrame]) -> int:
+    rest = iter(frames)
+    first = next(rest)
+    lines = Spool()
+    pieces = cast(Generator[bytes, None, None], ahead(_encoded(chain([first], rest), lines)))
+    cursor = connection.cursor()
+    try:
+        with (
+            cursor.copy(f"copy {table} ({listing(first.columns)}) from stdin (format binary)") as pipe,
+            closing(pieces),
+        ):
+            for piece in pieces:
+                pipe.write(piece)
+                _drain(connection)
+    except psycopg.DataError as error:
+        # The context reads "COPY table, line 7, column name", in the server's language.
+        row = re.search(r", \D*(\d+)", (error.diag.context or "").rpartition("COPY ")[2])
+        line = row and lines.scan().slice(int(row[1]) - 1, 1).collect().item()
+        raise Refusal(reason(error), f"line {line}" if line else "a row") from None
+    return cursor.rowcount
+
+
+def _encoded(frames: Iterable[pl.DataFrame], lines: Spool) -> Iterator[bytes]:
+    encoder = None
+    for frame in frames:
+        lines.append(frame.select(LINE))
+        sendable = frame.with_columns((pl.lit(_JSONB_VERSION) + pl.col(JSON).cast(pl.String)).name.keep())
+        table = sendable.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+        if encoder is None:
+            encoder = ArrowToPostgresBinaryEncoder(table.schema)
+            yield encoder.write_header()
+        rows = int(frame.height * _PIECE / (frame.estimated_size() + 1)) + 1
+        yield from map(encoder.write_batch, table.to_batches(rows))
+    if encoder:
+        yield encoder.finish()
+
+
+def _drain(connection: psycopg.Connection[Any]) -> None:
+    """Wait for the server. Left alone, libpq would buffer all that is written faster than the server reads."""
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection.fileno(), selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while connection.pgconn.flush():
+            selector.select()
+            connection.pgconn.consume_input()

@@ -1,0 +1,105 @@
+"""The table destinations, each with its kind of URL. A driver is imported only when a batch needs it."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, unquote
+
+from pydantic import field_validator
+
+from etl_assets.core.secrets import SECRET_NAME, remember
+from etl_assets.destinations.publisher import Publisher
+from etl_assets.destinations.tables.base import Table
+from etl_assets.destinations.tables.database import Database
+
+_POSTGRES_URL = re.compile(
+    r"\w+://(?:(?P<user>[^:/?]*)(?::(?P<password>[^/?]*))?@)?(?P<place>[^@?\s]*)(?:\?(?P<query>[^@]*))?"
+)
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+_LONGEST_NAME = 63
+_RENAME = 'Change it with a "rename" step.'
+
+
+class PostgresTable(Table):
+    @field_validator("destination")
+    @classmethod
+    def _well_formed(cls, url: str) -> str:
+        # Checked here because the driver's complaints quote the URL, password and all.
+        parts = _POSTGRES_URL.fullmatch(url.strip())
+        if not parts or not re.fullmatch(r"((\[.*\]|[^:,/]*)(:\d*)?,?)(,[^/]*)?(/.*)?", parts["place"]):
+            raise ValueError(
+                "expected postgresql://user:password@host:port/database. "
+                "In a password or an option, write / as %2F, ? as %3F and @ as %40."
+            )
+        remember(parts["password"] or "")
+        for name, value in parse_qsl(parts["query"] or ""):
+            if SECRET_NAME.search(name):
+                remember(value)
+        return url.strip()
+
+    @field_validator("table")
+    @classmethod
+    def _fits(cls, table: str) -> str:
+        parts = table.split(".")
+        if len(parts) > 2 or not all(0 < len(part.encode()) <= _LONGEST_NAME for part in parts):
+            raise ValueError(f"expected a table or schema.table, each of at most {_LONGEST_NAME} bytes.")
+        return table
+
+    @property
+    def kind(self) -> str:
+        return "postgres"
+
+    @property
+    def _parts(self) -> dict[str, str]:
+        parts = _POSTGRES_URL.fullmatch(self.destination)
+        return parts.groupdict("") if parts else {}
+
+    def place(self, root: Path) -> str:
+        return f"postgresql://{self._parts['place']}"
+
+    def database(self, root: Path, publisher: Publisher) -> Database:
+        from etl_assets.destinations.tables.postgres import Postgres
+
+        parts = self._parts
+        user, password = (quote(unquote(parts[name]), safe="") for name in ("user", "password"))
+        url = f"postgresql://{user}:{password}@{parts['place']}?{parts['query']}"
+        return publisher.database(url, lambda: Postgres(self.place(root), url))
+
+    def check_names(self, names: list[str]) -> None:
+        for name in names:
+            if len(name.encode()) > _LONGEST_NAME:
+                raise ValueError(f'Postgres cuts names at {_LONGEST_NAME} bytes, and "{name}" is longer. {_RENAME}')
+            if name in _SYSTEM_COLUMNS:
+                raise ValueError(f'Postgres keeps the column name "{name}" for itself. {_RENAME}')
+
+
+class SqliteTable(Table):
+    @field_validator("destination")
+    @classmethod
+    def _names_a_file(cls, url: str) -> str:
+        if not re.fullmatch(r"\w+:///(?!:memory:)[^?]*[^?/]", url):
+            raise ValueError("expected sqlite:///relative/file.db or sqlite:////absolute/file.db.")
+        if re.search(r"\{(batch|stem)\}", url):
+            raise ValueError("a database takes all batches, so its path cannot have {batch} or {stem}.")
+        return url
+
+    @property
+    def kind(self) -> str:
+        return "sqlite"
+
+    def _path(self, root: Path) -> Path:
+        return (root / self.destination.partition(":///")[2]).resolve()
+
+    def place(self, root: Path) -> str:
+        return str(self._path(root))
+
+    def database(self, root: Path, publisher: Publisher) -> Database:
+        from etl_assets.destinations.tables.sqlite import Sqlite
+
+        path = self._path(root)
+        return publisher.database(str(path), lambda: Sqlite(str(path), path))
+
+    def check_names(self, names: list[str]) -> None:
+        uses = Counter(name.encode().lower() for name in [*names, "_rowid_"])
+        if twins := [name for name in names if uses[name.encode().lower()] > 1]:
+            raise ValueError(f'SQLite ignores letter case, and takes "{twins[-1]}" for another column. {_RENAME}')

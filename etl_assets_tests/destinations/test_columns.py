@@ -1,0 +1,128 @@
+import datetime as dt
+from decimal import Decimal
+
+import polars as pl
+import pytest
+
+from etl_assets.core.errors import Failed
+from etl_assets.destinations.contract import Cargo
+from etl_assets_tests.destinations.sending import EVERY_TYPE, publish
+from etl_assets_tests.destinations.warehouse import BATCH, SNAPSHOT, UPSERT
+
+NOON = dt.datetime(2026, 1, 31, 12, 0, 0, 500, dt.UTC)
+
+
+def test_postgres_holds_every_type(postgres):
+    postgres.load("a", EVERY_TYPE)
+    first, second = postgres.sql("select * from t order by _line")
+    assert first == (*EVERY_TYPE.row(0)[:7], {"a": [1, "x\ny"]}, "orders", "a", 2)
+    assert second == (*[None] * 8, "orders", "a", 4)
+
+
+def test_sqlite_holds_every_type(sqlite):
+    sqlite.load("a", EVERY_TYPE)
+    assert sqlite.sql("select * from t")[0][1:8] == (
+        *(2**63 - 1, "12345678901234567.89", 0.1, 1),
+        *("2026-01-31", "2026-01-31T01:02:03.000004+00:00", '{"a":\n [1, "x\\ny"]}'),
+    )
+
+
+@pytest.mark.parametrize("keys", [BATCH, UPSERT | {"key": ['a"%s', "*"]}, SNAPSHOT])
+def test_odd_names_stay_names(warehouse, keys):
+    keys = keys | {"table": "x'; \"%" + "é" * 28}
+    frame = pl.DataFrame({'a"%s': [1], "*": ["'\\"], "^b.*$": [dt.time(1)], "rowid": [7], "place": [b"1"]})
+    for batch in ("1'\\%s?", "2"):
+        warehouse.load(batch, frame, keys, pipeline="it's")
+    warehouse.withdraw("2", keys, pipeline="it's")
+    [row] = warehouse.sql('select * from "' + keys["table"].replace('"', '""') + '"')
+    assert (*row[:4], *row[5:]) == (1, "'\\", "01:00:00", 7, "it's", "1'\\%s?", 2)
+
+
+def test_a_schema_is_made_and_keeps_the_bookkeeping(postgres):
+    postgres.load("a", [(1, "a")], {"table": "Sales.t"})
+    assert postgres.rows(table='"Sales".t') == [(1, "a")]
+    assert postgres.sql("select tablename from pg_tables where schemaname = 'public'") == []
+
+
+def test_rows_without_lines_load(warehouse):
+    publish(warehouse.folder, [warehouse.declared(UPSERT)], Cargo([pl.DataFrame({"id": [1], "none": [None]})]))
+    assert warehouse.rows("*") == [(1, "orders", "jan.csv", None)]
+
+
+def test_a_new_column_is_added_and_views_survive(warehouse):
+    warehouse.load("a", [(1, "a")], UPSERT)
+    warehouse.sql("create view mine as select id, v from t")
+    warehouse.load("b", pl.DataFrame({"id": [1], "extra": [5]}), UPSERT)
+    assert warehouse.rows("id, v, extra") == [(1, None, 5)]
+    warehouse.withdraw("b", UPSERT)
+    assert (warehouse.rows("extra"), warehouse.rows(table="mine")) == ([(None,)], [(1, "a")])
+
+
+def test_another_type_is_refused(warehouse):
+    warehouse.load("a", [(1, "a")])
+    with pytest.raises(Failed, match=r'column "id" is \w+, and the pipeline\'s is text'):
+        warehouse.load("b", pl.DataFrame({"id": ["007"]}))
+
+
+@pytest.mark.parametrize("keys", [BATCH, UPSERT, SNAPSHOT])
+def test_a_table_of_the_user_s_own_takes_rows(postgres, keys):
+    postgres.sql("""create table t (own serial primary key, made date not null default now(), id int4 unique,
+        v varchar(3), amount numeric(5,1), at timestamp, ratio real)""")
+    frame = pl.DataFrame({"id": [1], "V": ["abc"], "amount": [Decimal("1.50")], "at": [NOON], "ratio": [0.1]})
+    postgres.load("a", frame, keys)
+    postgres.load("a", frame, keys, hash="v2")
+    assert postgres.rows("id, v, amount, at, ratio") == [(1, "abc", Decimal("1.5"), NOON.replace(tzinfo=None), 0.1)]
+    assert postgres.rows("own") == [(1 if keys is UPSERT else 2,)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        ("int4", 1, 2**31 + 777),
+        ("varchar(3)", "abc", "abc777"),
+        ("varchar(3)", "abc", "abc "),
+        ("numeric(5,1)", Decimal("1.500"), Decimal("1.777")),
+        ("numeric(5,1)", Decimal("1.0"), Decimal("77777.0")),
+        ("real", 0.5, 0.777777777777),
+        ("float8", 2**53, 2**53 + 1),
+        ("timestamp(0)", NOON.replace(microsecond=0), NOON),
+        ("uuid", "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "777"),
+        ("text", "a", "777\0"),
+        ("jsonb", b"1", b'"777\\u0000"'),
+    ],
+)
+@pytest.mark.parametrize("keys", [BATCH, UPSERT])
+def test_postgres_never_rounds_or_cuts(postgres, keys, kind, good, bad):
+    postgres.sql(f"create table t (v {kind})")
+    with pytest.raises(Failed, match="refuses line 5") as raised:
+        postgres.load("a", pl.DataFrame({"id": range(5), "v": [good, good, good, bad, good]}), keys)
+    assert "777" not in str(raised.value).partition("(table t)")[2]
+    assert postgres.sql("select * from t") == []
+
+
+def test_sqlite_never_rounds(sqlite):
+    sqlite.sql("create table T (Amount decimal(20, 2))")
+    sqlite.load("a", pl.DataFrame({"amount": [Decimal("1.10")]}))
+    with pytest.raises(Failed, match="refuses line 3"):
+        sqlite.load("b", pl.DataFrame({"amount": [Decimal("1.10"), Decimal("12345678901234567.89")]}))
+    assert sqlite.rows("amount") == [(1.1,)]
+
+
+@pytest.mark.parametrize("keys", [BATCH, UPSERT, SNAPSHOT])
+@pytest.mark.parametrize(("constraint", "bad"), [("check (v <> 'hush')", "hush"), ("not null", None), ("unique", "3")])
+def test_a_constraint_names_the_line_and_no_value(warehouse, keys, constraint, bad):
+    warehouse.sql(f"create table t (id integer, v text {constraint})")
+    warehouse.load("a", [(0, "kept")], keys)
+    with pytest.raises(Failed, match="refuses line 39 of b") as raised:
+        warehouse.load("b", [(n, bad if n == 37 else str(n)) for n in range(100)], keys)
+    assert warehouse.is_sqlite or "hush" not in str(raised.value)
+    assert warehouse.rows() == [(0, "kept")]
+
+
+def test_an_upsert_keeps_the_rows_that_point_at_it(postgres):
+    postgres.sql("create table t (id int primary key); create table notes (id int references t on delete cascade)")
+    postgres.load("a", [(1, "a")], UPSERT)
+    postgres.sql("insert into notes values (1)")
+    postgres.load("b", [(1, "b")], UPSERT)
+    postgres.withdraw("b", UPSERT)
+    assert postgres.rows("id", "notes") == [(1,)]

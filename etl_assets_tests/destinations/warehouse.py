@@ -1,0 +1,57 @@
+"""A database as its user sees it, beside the product's own connection."""
+
+import sqlite3
+from contextlib import closing
+
+import polars as pl
+import psycopg
+
+from etl_assets.destinations import parse_destination
+from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.publisher import Publisher
+from etl_assets_tests.destinations.sending import parcel_for, publish
+
+BATCH = {}
+UPSERT = {"mode": "upsert", "key": "id", "newest_by": "_batch"}
+SNAPSHOT = {"mode": "snapshot", "newest_by": "_batch"}
+
+
+class Warehouse:
+    def __init__(self, folder, url="sqlite:///warehouse.db"):
+        self.folder, self.url = folder, url
+        self.is_sqlite = url.startswith("sqlite")
+
+    def sql(self, statement):
+        if self.is_sqlite:
+            connection = sqlite3.connect(self.folder / "warehouse.db", isolation_level=None, timeout=60)
+        else:
+            connection = psycopg.connect(self.url, autocommit=True)
+        with closing(connection):
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def rows(self, columns="id, v", table="t"):
+        return sorted(self.sql(f"select {columns} from {table}"))
+
+    def declared(self, keys=BATCH):
+        return {"destination": self.url, "table": "t"} | keys
+
+    def load(self, batch, rows, keys=BATCH, **fields):
+        [written] = publish(self.folder, [self.declared(keys)], cargo(rows), batch=batch, **fields)
+        return written
+
+    def withdraw(self, batch, keys=BATCH, **fields):
+        return publish(self.folder, [self.declared(keys)], None, batch=batch, **fields)[0]
+
+    def holds(self, batch, keys=BATCH, **fields):
+        with Publisher() as publisher:
+            return parse_destination(self.declared(keys)).holds(parcel_for(self.folder, batch, **fields), publisher)
+
+
+def cargo(rows):
+    """From a frame, or from pairs of id and v. The first row is on line 2."""
+    if not isinstance(rows, pl.DataFrame):
+        rows = pl.DataFrame(rows, {"id": pl.Int64, "v": pl.String}, orient="row")
+    if "_line" not in rows.columns:
+        rows = rows.with_columns(_line=pl.int_range(2, pl.len() + 2))
+    return Cargo([rows.head(1), rows.slice(1)])
