@@ -1,0 +1,50 @@
+"""A user's own frames, moved between pandas, Polars and the built-in steps with as little change as can be."""
+
+import copy
+from typing import Any
+
+import polars as pl
+
+from etl_assets.core.dtypes import JSON, widened
+from etl_assets.core.frames import FrameKind, for_users, from_pandas, from_users, kind_of, to_pandas
+from etl_assets.steps.base import Context, Step
+from etl_assets.steps.loop import apply_steps
+
+
+def isolated(value: Any) -> Any:
+    """A frame whose changes in place reach no other holder of `value`."""
+    if isinstance(value, pl.DataFrame):
+        return value.clone()
+    if kind_of(value) != "pandas":
+        return value
+    frame = value.copy()
+    for at, (_, column) in enumerate(value.items()):
+        if column.dtype == object and not {list, dict, set}.isdisjoint(map(type, column)):
+            frame.isetitem(at, column.map(copy.deepcopy))
+    return frame
+
+
+def converted(frame: Any, kind: FrameKind) -> Any:
+    if kind_of(frame) == kind:
+        return frame
+    if kind == "polars":
+        return for_users(from_pandas(frame), kind)
+    # In a user's Polars frame, bytes are bytes and not JSON.
+    binary = {series.name: series.to_list() for series in frame.select(pl.col(pl.Binary))}
+    return to_pandas(frame.with_columns(pl.col(pl.Binary).is_null())).assign(**binary)
+
+
+def through_step(step: Step, frame: Any, context: Context) -> Any:
+    """The step's result, as the same kind of frame. It sees the columns that it reads in a pipeline's types."""
+    given = frame if isinstance(frame, pl.DataFrame) else from_pandas(frame)
+    read = pl.DataFrame([series for series in given if series.name in step.reads])
+    result = pl.concat(apply_steps([step], [given.with_columns(from_users(read))], context))
+    result = result.with_columns(
+        result[name].cast(dtype, strict=False)
+        for name, dtype in read.schema.items()
+        if isinstance(dtype, pl.Datetime) and result.schema.get(name) == widened(dtype)
+    )
+    if kind_of(frame) == "pandas":
+        return to_pandas(result)
+    made = [series for series in result if series.dtype == JSON != given.schema.get(series.name)]
+    return result.with_columns(series.cast(pl.String) for series in made)
