@@ -80,6 +80,8 @@ class Paging(Model):
             raise ValueError(f'"{key}" has no use in paging by {self.by}.')
         if "path" in _KEYS_OF[self.by] and not self.path:
             raise ValueError(f'paging by {self.by} needs "path", such as {{by: {self.by}, path: meta.{self.by}}}.')
+        if self.by == "page" and self.start is None:
+            raise ValueError("say whether the first page is 0 or 1, as in {by: page, start: 1}.")
         return self
 
 

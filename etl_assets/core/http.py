@@ -1,0 +1,208 @@
+"""GET requests for sources and steps: retries, Retry-After, redirects, and failures in words that are safe to show."""
+
+import asyncio
+import base64
+import datetime as dt
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import IO, Any, TypeVar
+
+import aiohttp
+import httpx
+import tenacity
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from httpx_aiohttp import HttpxAiohttpClient
+
+from etl_assets.core.errors import Failed
+
+T = TypeVar("T")
+
+LONGEST_WAIT = 120
+"""Seconds. A service that asks for a longer pause is not asked again in this run."""
+_REDIRECTS = 10
+_ENCODINGS = ("gzip", "deflate")
+
+# httpx logs each URL in full, with any key or cell value in it.
+_ours: ContextVar[bool] = ContextVar("ours", default=False)
+logging.getLogger("httpx").addFilter(lambda record: not _ours.get())
+
+
+class CallFailed(Failed):
+    """The message quotes neither the URL nor anything that the service wrote."""
+
+    def __init__(self, message: str, *, transient: bool = False, status: int | None = None, wait: float = 0) -> None:
+        super().__init__(message)
+        self.transient, self.status, self.wait = transient, status, wait
+
+
+class TooLarge(CallFailed):
+    pass
+
+
+@dataclass(frozen=True)
+class Policy:
+    attempts: int
+    delay: float
+    """Before the first retry. It doubles for each later one."""
+    size: int
+    """The most bytes in an answer, unpacked."""
+    deadline: float | None = None
+    """For one whole attempt."""
+    silence: float | None = None
+    """For a connection, or for the next bytes."""
+    rate: float | None = None
+
+
+class Service:
+    """Its coroutines run on a loop of its own in another thread, so that the caller's thread may have one too."""
+
+    def __init__(self, url: str, headers: Mapping[str, str], policy: Policy, portal: BlockingPortal) -> None:
+        self._home = parsed(url)
+        self._headers = httpx.Headers(_login(self._home))
+        self._headers.update(headers)
+        self._policy, self._portal = policy, portal
+        self._not_before = 0.0
+        # httpx's own transport slows down with every further connection.
+        self._client = HttpxAiohttpClient(
+            headers={"Accept-Encoding": ", ".join(_ENCODINGS)},
+            timeout=policy.silence,
+            limits=httpx.Limits(max_connections=None),
+        )
+
+    def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        running = self._portal.start_task_soon(work, *arguments)
+        try:
+            return running.result()
+        finally:
+            running.cancel()
+
+    async def get(self, url: str, body: IO[bytes]) -> httpx.Response:
+        """Write a successful answer's body to `body`, or raise CallFailed."""
+        _ours.set(True)
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, CallFailed) and error.transient),
+            stop=tenacity.stop_after_attempt(self._policy.attempts),
+            wait=tenacity.wait_exponential(self._policy.delay, max=max(30, self._policy.delay)),
+            reraise=True,
+        )
+        return await retrying(self._attempt, url, body)
+
+    async def _attempt(self, url: str, body: IO[bytes]) -> httpx.Response:
+        await self._turn()
+        body.seek(0)
+        body.truncate()
+        try:
+            async with asyncio.timeout(self._policy.deadline):
+                return await self._follow(parsed(url), body)
+        except (TimeoutError, httpx.TimeoutException):
+            seconds = self._policy.deadline or self._policy.silence
+            raise CallFailed(f"timed out after {seconds:g} s", transient=True) from None
+        except (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, UnicodeError) as error:
+            raise _translated(error) from None
+
+    async def _turn(self) -> None:
+        """The rate, and a pause that one answer asked for, hold for all requests."""
+        while (early := self._not_before - time.monotonic()) > 0:
+            await asyncio.sleep(early)
+        if self._policy.rate:
+            self._not_before = time.monotonic() + 1 / self._policy.rate
+
+    async def _follow(self, url: httpx.URL, body: IO[bytes]) -> httpx.Response:
+        """httpx itself would carry any header but Authorization along to another host."""
+        for _ in range(_REDIRECTS):
+            response = await self._client.send(self._request(url), stream=True)
+            try:
+                if response.next_request is None:
+                    self._check(response)
+                    await self._read(response, body)
+                    return response
+            finally:
+                await response.aclose()
+            url = parsed(str(response.next_request.url))
+        raise CallFailed(f"more than {_REDIRECTS} redirects")
+
+    def _request(self, url: httpx.URL) -> httpx.Request:
+        bare = url.copy_with(userinfo=b"") if url.userinfo else url
+        request = self._client.build_request("GET", bare, headers=self._headers if self._is_home(url) else None)
+        # On their way to aiohttp, httpx's own headers would lose their letter case, which some servers mind.
+        request.headers = {name.decode(): value.decode() for name, value in request.headers.raw}  # type: ignore[assignment]
+        return request
+
+    def _is_home(self, url: httpx.URL) -> bool:
+        home = self._home
+        upgraded = (home.scheme, home.port, url.scheme, url.port) == ("http", None, "https", None)
+        return url.host == home.host and (upgraded or (url.scheme, url.port) == (home.scheme, home.port))
+
+    def _check(self, response: httpx.Response) -> None:
+        status = response.status_code
+        if response.is_success:
+            return
+        message = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
+        transient = status == 429 or status >= 500
+        wait = _retry_after(response.headers.get("Retry-After", "")) if transient else 0
+        if wait > LONGEST_WAIT:
+            raise CallFailed(f"{message}, with a request to wait {wait:,.0f} s", status=status, wait=wait)
+        self._not_before = max(self._not_before, time.monotonic() + wait)
+        raise CallFailed(message, transient=transient, status=status)
+
+    async def _read(self, response: httpx.Response, body: IO[bytes]) -> None:
+        # One of these grows a piece at most a thousandfold before it is measured. Others have no such bound.
+        if response.headers.get("Content-Encoding", "").lower() not in ("", "identity", *_ENCODINGS):
+            raise CallFailed("the answer has a Content-Encoding that was not asked for")
+        async for piece in response.aiter_bytes():
+            if body.tell() + len(piece) > self._policy.size:
+                raise TooLarge(f"the answer is larger than {self._policy.size:,} bytes")
+            body.write(piece)
+
+
+@contextmanager
+def connected(url: str, headers: Mapping[str, str], policy: Policy) -> Iterator[Service]:
+    """`headers`, and a login in `url`, go to the host of `url` and to no other."""
+    with start_blocking_portal() as portal:
+        service = Service(url, headers, policy, portal)
+        try:
+            yield service
+        finally:
+            portal.call(service._client.aclose)
+
+
+def parsed(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text)
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise CallFailed("the address is not a valid http or https URL")
+
+
+def _login(url: httpx.URL) -> dict[str, str]:
+    login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+    return {"Authorization": f"Basic {login}"} if url.userinfo else {}
+
+
+def _retry_after(header: str) -> float:
+    """Seconds, from either of its forms. One that cannot be read asks for no pause."""
+    if header.replace(".", "", 1).isdecimal():
+        return float(header)
+    try:
+        moment = parsedate_to_datetime(header)
+    except (ValueError, OverflowError):
+        return 0
+    return moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp() - time.time()
+
+
+def _translated(error: BaseException) -> CallFailed:
+    match error.__cause__:
+        case aiohttp.ClientConnectorCertificateError():
+            return CallFailed("its certificate is not trusted (SSL_CERT_FILE names the authorities to trust)")
+        case aiohttp.ClientConnectorDNSError():
+            return CallFailed("the host's name was not found", transient=True)
+        case aiohttp.ClientConnectorError():
+            return CallFailed("no connection could be made", transient=True)
+    return CallFailed("the connection broke, or the answer was damaged", transient=True)

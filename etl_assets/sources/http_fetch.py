@@ -1,0 +1,102 @@
+"""One fetch of a URL source, page after page."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email.message import Message
+from pathlib import Path
+from typing import IO
+
+import httpx
+
+from etl_assets.core.errors import Failed, Held
+from etl_assets.core.http import CallFailed, Policy, Service, TooLarge, connected, parsed
+from etl_assets.formats.content import Content, opened
+from etl_assets.formats.contract import Reading
+from etl_assets.formats.reader import CHUNK_BYTES
+from etl_assets.sources.http_options import Fetching
+from etl_assets.sources.http_pages import Joiner, Page
+from etl_assets.sources.http_paging import Pager
+
+_RETRY_DELAY = 0.5
+_SUFFIXES = {
+    "csv": r"/(x-)?csv|comma-separated",
+    "tsv": r"tab-separated",
+    "jsonl": r"jsonl|json-?lines",
+    "ndjson": r"ndjson",
+    "json": r"[/+]json",
+    "xlsx": r"spreadsheetml",
+    "parquet": r"parquet",
+    "zip": r"/(x-)?zip",
+}
+"""Each with the Content-Types that mean it."""
+
+
+class Fetch:
+    def __init__(self, url: str, fetching: Fetching, reading: Reading) -> None:
+        self._url, self._fetching, self._reading = url, fetching, reading
+        self._host, self._number, self._name = "the source", 1, ""
+
+    def into(self, target: Path) -> str:
+        """Write the records of all pages to `target`, and return the suffix of its format."""
+        fetching, limits = self._fetching, self._reading.limits
+        policy = Policy(fetching.attempts, _RETRY_DELAY, limits.response_size, silence=fetching.timeout)
+        try:
+            with (
+                connected(self._url, fetching.sent_headers, policy) as service,
+                target.open("wb") as out,
+                tempfile.NamedTemporaryFile(dir=target.parent) as body,
+            ):
+                return self._pages(service, body, Joiner(out, self._reading))
+        except TooLarge:
+            raise limits.exceeded("response_size", f"The answer for page {self._number}") from None
+        except Failed as error:
+            reason = f"{error}{self._cure(error.status) if isinstance(error, CallFailed) else ''}".rstrip(".")
+            raise Failed(f"Cannot fetch page {self._number} from {self._host}: {reason}.") from None
+
+    def _pages(self, service: Service, body: IO[bytes], joiner: Joiner) -> str:
+        pager = Pager(self._fetching.paging, parsed(self._url))
+        self._host = pager.first.netloc.decode()
+        url: httpx.URL | None = pager.first
+        while url is not None:
+            if self._number > self._reading.limits.pages:
+                raise self._reading.limits.exceeded("pages", "The number of pages")
+            response = service.run(service.get, str(url), body)
+            body.flush()
+            if not body.tell() and (response.status_code == httpx.codes.NO_CONTENT or pager.counts):
+                page = Page()
+            else:
+                with self._content(response, Path(body.name)) as content:
+                    page = joiner.add(content, alone=self._number == 1 and pager.ends_with(response))
+            url = pager.after(response, page)
+            self._number += 1
+        return joiner.finish()
+
+    @contextmanager
+    def _content(self, response: httpx.Response, path: Path) -> Iterator[Content]:
+        """A first page that cannot be read points to the declaration, and a later one to the service."""
+        self._name = self._name or _file_name(parsed(self._url), response)
+        try:
+            with opened(path, self._name, self._reading, path.parent, CHUNK_BYTES) as content:
+                yield content
+        except Held as error:
+            raise (error if self._number == 1 else Failed(str(error))) from None
+
+    def _cure(self, status: int | None) -> str:
+        if status in (401, 403):
+            return '. Check "token" or "headers", which are sent to the source\'s own host only'
+        if status in (400, 404) and self._number > 1:
+            return '. If the service answers so past its last page, set "more" under paging'
+        return ""
+
+
+def _file_name(declared: httpx.URL, response: httpx.Response) -> str:
+    """A name with the format's suffix. Gzip is known by its content, and httpx may have unpacked it already."""
+    offered = Message()
+    offered["Content-Disposition"] = response.headers.get("Content-Disposition", "")
+    for name in (declared.path, response.url.path, offered.get_filename("")):
+        if found := re.search(rf"(\.({'|'.join(_SUFFIXES)}))+$", name.lower().removesuffix(".gz")):
+            return f"page{found[0]}"
+    kind = response.headers.get("Content-Type", "").lower()
+    return "page" + next((f".{suffix}" for suffix, kinds in _SUFFIXES.items() if re.search(kinds, kind)), "")

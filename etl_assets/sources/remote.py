@@ -1,0 +1,82 @@
+"""An inbox on S3 or on an SFTP server."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from etl_assets.core.errors import Failed, Held, PipelineError, first_line
+from etl_assets.core.secrets import redact
+from etl_assets.sources.contract import Offer, Source
+from etl_assets.sources.pattern import Pattern
+from etl_assets.sources.remote_hosts import S3, Entry, Host, Sftp
+
+_URL = re.compile(r"(s3|sftp)://([^/*?]+)(/.*)?", re.IGNORECASE | re.DOTALL)
+"""Not urlsplit, to which a glob's ? starts a query."""
+
+
+class RemoteSource(Source):
+    """Making one checks the URL and the options, and connects to nothing. Paths in `options` start from `root`."""
+
+    def __init__(self, url: str, options: Mapping[str, str], root: Path = Path()) -> None:
+        if not (found := _URL.fullmatch(url)):
+            raise PipelineError("write the source as s3://bucket/folder/*.csv or sftp://user@host/folder/*.csv.")
+        try:
+            self._host: Host = S3(found[2], options) if found[1].lower() == "s3" else Sftp(found[2], options, root)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(["options", *map(str, first["loc"])])
+            raise PipelineError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+        self.pattern = Pattern(found[3] or "/")
+
+    def offers(self) -> list[Offer]:
+        if self.pattern.single:
+            return [offer] if (offer := self.offer(self.pattern.glob)) else []
+        with self._translating():
+            return list(self._walk("", self.pattern.depth or 64))
+
+    def offer(self, name: str) -> Offer | None:
+        entry = self._entry(name) if self.pattern.matches(name) else None
+        if entry and entry.is_folder and self.pattern.single:
+            raise Failed(f'The source "{name}" is a folder. End it with / or with a glob such as /*.csv.')
+        return self._offer(name, entry) if entry and not entry.is_folder else None
+
+    def exists(self, name: str) -> bool:
+        return self._entry(name) is not None
+
+    def _walk(self, prefix: str, depth: int) -> Iterator[Offer]:
+        for name, entry in self._host.entries(self.pattern.folder + prefix).items():
+            if not entry.is_folder and self.pattern.matches(prefix + name):
+                yield self._offer(prefix + name, entry)
+            elif entry.is_folder and depth > 1 and name and not name.startswith("."):
+                yield from self._walk(f"{prefix}{name}/", depth - 1)
+
+    def _entry(self, name: str) -> Entry | None:
+        with self._translating():
+            return self._host.entry(self.pattern.folder + name)
+
+    def _offer(self, name: str, entry: Entry) -> Offer:
+        return Offer(name, self._host.signature(entry), partial(self._save, name))
+
+    def _save(self, name: str, target: Path) -> str:
+        path = self.pattern.folder + name
+        with self._translating():
+            if not self.pattern.single and self._host.leads_out(path, self.pattern.folder):
+                raise Held("This is a link that leads out of the source folder. Put the file itself there.")
+            before = self._host.entry(path)
+            self._host.download(path, target)
+            if self._host.entry(path) != before:
+                raise Failed("The file changed while it was being read. Run it again once it is complete.")
+        return name.rpartition("/")[2]
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        errors = self._host.errors()
+        try:
+            yield
+        except errors as error:
+            reason = self._host.explain(error) or first_line(error) or type(error).__name__
+            raise Failed(redact(f"Cannot read {self._host.label}{self.pattern.folder}: {reason}")) from None

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+from etl_assets_tests.remote.web import Web
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(answer, **options):
+        servers.append(Web(answer, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
