@@ -40,6 +40,10 @@ class BatchResult:
     def ok(self) -> bool:
         return self.status not in ("incomplete", "held", "failed")
 
+    @property
+    def published(self) -> bool:
+        return self.status in ("loaded", "unchanged", "incomplete")
+
     def summary(self) -> dict[str, str | int]:
         """The line that `etl run --json` prints."""
         head: dict[str, str | int] = {"pipeline": self.pipeline, "batch": self.batch, "status": self.status}

@@ -1,10 +1,12 @@
 """A stage's result, for whoever wants to read it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from etl_assets.engine.attempt import standing
+from etl_assets.core.names import BATCH, LINE
+from etl_assets.core.problems import PROBLEMS
+from etl_assets.engine.attempt import NotReady, standing
 from etl_assets.engine.flow import Flow
 from etl_assets.engine.job import ROW_STAGES, Job
 from etl_assets.engine.load import screened
@@ -24,3 +26,23 @@ def stage_rows(job: Job, batch: Batch, delivery: Delivery, stage: str) -> Iterat
     if stage != "extract":
         flow.pass_gate(stage)
     return screened(flow)[0] if stage == "load" else flow.rows(stage)
+
+
+def stage_frame(job: Job, batches: Sequence[str], stage: str) -> pl.DataFrame:
+    """The rows of these batches in one frame. A batch that is undone has none."""
+    frames = []
+    for name in batches:
+        with Batch.locked(job.store, name) as batch:
+            delivery = batch.manifest.live if stage == "load" else batch.manifest.current
+            if delivery:
+                frames += [
+                    rows.with_columns(pl.lit(name).alias(BATCH)) for rows in stage_rows(job, batch, delivery, stage)
+                ]
+            elif batch.manifest.current or not batch.manifest.deliveries:
+                raise NotReady(f"{name} has no result of {stage} yet. Run it, and see that it is not held.")
+    return pl.concat(frames, how="diagonal_relaxed") if frames else _no_rows(job, stage)
+
+
+def _no_rows(job: Job, stage: str) -> pl.DataFrame:
+    schema = PROBLEMS if stage == "error_report" else pl.Schema({LINE: pl.Int64, **job.pipeline.plan.schema(stage)})
+    return schema.to_frame().with_columns(pl.lit("").alias(BATCH))

@@ -87,9 +87,17 @@ class Plan:
         names = {name for name, column in self.validation.columns.items() if column.sensitive}
         return frozenset(names.union(from_inputs, in_steps, self.shapes["enrich"].sources(in_steps)))
 
+    def shape(self, stage: str) -> Shape:
+        return self.shapes.get(stage, self.shapes["validate" if stage == "extract" else "enrich"])
+
+    def schema(self, stage: str) -> pl.Schema:
+        """The columns that leave a stage, as far as the declaration tells."""
+        schema = self.shape(stage).schema
+        return pl.Schema(dict.fromkeys(schema, pl.String())) if stage == "extract" else schema
+
     def hides(self, stage: str, column: str) -> bool:
         """Whether a column of that stage may hold a sensitive value, under whatever name."""
-        shape = self.shapes.get(stage, self.shapes["validate" if stage == "extract" else "enrich"])
+        shape = self.shape(stage)
         if column not in shape.origins:
             return bool(self.sensitive) and column != LINE
         return not self.sensitive.isdisjoint(shape.sources([column]) | {column})

@@ -119,6 +119,11 @@ class Load(Model):
         return {**own, "target": {key: value for key, value in declared.items() if key not in own}}
 
     @property
+    def takes_all(self) -> bool:
+        """It gets each loaded row once."""
+        return not (self.preprocess or self.sections)
+
+    @property
     def direct(self) -> bool:
         """Staging it has no effect outside the run's own folder, so it need not wait for the gate."""
-        return not (self.target.remote or self.preprocess or self.sections)
+        return self.takes_all and not self.target.remote

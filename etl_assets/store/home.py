@@ -90,6 +90,27 @@ class Store:
         with FileLock(self._path("locks", f"{kind} {key}")):
             yield
 
+    @contextmanager
+    def alive(self, run: str) -> Iterator[None]:
+        """While this lasts, `died` can tell whether the run's process still does."""
+        with self.lock("run", run):
+            (mark := self._path("locks", run, ".running")).touch()
+            try:
+                yield
+            finally:
+                mark.unlink()
+                self._path("locks", f"run {run}").unlink(missing_ok=True)
+
+    def died(self, run: str) -> bool:
+        """True once, for a run that was killed within `alive`."""
+        mark = self._path("locks", run, ".running")
+        with suppress(TimeoutError, FileNotFoundError):
+            if mark.exists():
+                with FileLock(self._path("locks", f"run {run}"), timeout=0):
+                    mark.unlink()
+                    return True
+        return False
+
     def batch_folder(self, batch: str) -> Path:
         return self._path("batches", batch)
 

@@ -1,0 +1,83 @@
+"""Definitions as a function of the declarations."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import dagster as dg
+
+from etl_assets.core.errors import PipelineError
+from etl_assets.engine.job import Job
+from etl_assets.orchestration.assets import pipeline_assets
+from etl_assets.orchestration.lateness import lateness_sensor
+from etl_assets.orchestration.partitions import Batches
+from etl_assets.orchestration.schedule import sweep_schedule
+from etl_assets.orchestration.sensor import inbox_sensor
+from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.pipeline.loader import load_pipeline, name_for
+
+
+def build_definitions(
+    pipelines: Iterable[Pipeline | str | os.PathLike[str]], *, executor: dg.ExecutorDefinition | None = None
+) -> dg.Definitions:
+    """Assets, checks, a job, sensors and any schedule for each pipeline or pipeline file.
+
+    A file is read again for each run and tick, so an edit needs no reload. A broken file becomes a failing asset and
+    sensor that say what is wrong, and the other pipelines work on.
+    """
+    built: dict[str, dg.Definitions] = {}
+    for declared in pipelines:
+        if isinstance(declared, Pipeline):
+            built[_unused(declared.name, built)] = _definitions(declared, lambda pipeline=declared: Job(pipeline))  # type: ignore[misc]
+            continue
+        file = Path(declared).resolve()
+        try:
+            pipeline = load_pipeline(file)
+            built[_unused(pipeline.name, built)] = _definitions(pipeline, lambda file=file: Job(load_pipeline(file)))  # type: ignore[misc]
+        except (PipelineError, dg.DagsterInvalidDefinitionError) as error:
+            name = name_for(file) + ("" if name_for(file) not in built else f"_{len(built)}")
+            built[name] = _broken(name, str(error) if str(error).startswith(str(file)) else f"{file}: {error}")
+    return dg.Definitions.merge(*built.values(), dg.Definitions(executor=executor), dg.Definitions())
+
+
+def _unused(name: str, built: dict[str, dg.Definitions]) -> str:
+    if name in built:
+        raise PipelineError(f'another pipeline is named "{name}" too. Give this one its own "name".')
+    return name
+
+
+def _definitions(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.Definitions:
+    assets = pipeline_assets(pipeline, open_job)
+    job = dg.define_asset_job(f"{pipeline.name}_job", [assets], description=f"All stages of {pipeline.name}.")
+    late = [lateness_sensor(pipeline, open_job)] if pipeline.expect_every else []
+    return dg.Definitions(
+        assets=[assets],
+        jobs=[job],
+        sensors=[inbox_sensor(pipeline, open_job, job), *late],
+        schedules=[sweep_schedule(pipeline.name, pipeline.schedule, job)] if pipeline.schedule else [],
+    )
+
+
+def _broken(name: str, message: str) -> dg.Definitions:
+    logging.getLogger("etl_assets").error("%s", message)
+    cure = f"{message}\nMend the file, then reload the definitions."
+
+    def refuse() -> Job:
+        raise PipelineError(message)
+
+    @dg.asset(
+        key=[name, "broken_pipeline_file"],
+        group_name=name,
+        description=f"```\n{cure}\n```",
+        partitions_def=Batches.of(f"{name}_broken", refuse),
+        backfill_policy=dg.BackfillPolicy.single_run(),
+    )
+    def asset() -> None:
+        raise dg.Failure(cure)
+
+    @dg.sensor(name=f"{name}_broken", minimum_interval_seconds=600, default_status=dg.DefaultSensorStatus.RUNNING)
+    def sensor() -> None:
+        raise PipelineError(cure)
+
+    return dg.Definitions(assets=[asset], sensors=[sensor])

@@ -1,0 +1,18 @@
+"""Where a run's step executes."""
+
+import dagster as dg
+
+from etl_assets.core.errors import missing_extra
+
+_URL = {"env": "ETL_CELERY_URL"}
+
+
+def executor_for(celery_url: str | None) -> dg.ExecutorDefinition:
+    """A pipeline is one step, so a second process would only add its start-up time."""
+    if not celery_url:
+        return dg.in_process_executor
+    try:
+        from dagster_celery import celery_executor
+    except ImportError:
+        raise missing_extra("celery") from None
+    return celery_executor.configured({"broker": _URL, "backend": _URL}, name="celery")

@@ -1,0 +1,82 @@
+"""A partition per batch, which exists as soon as somebody asks for it."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+import dagster as dg
+
+from etl_assets.core.errors import EtlError, PipelineError
+from etl_assets.core.names import natural_key
+from etl_assets.engine.job import Job
+from etl_assets.engine.selection import Selection, Target
+
+NEW = "_new"
+"""The partition whose run takes whatever is new: it fetches a URL, or sweeps the inbox."""
+_LONGEST = 200
+
+
+def key_for(batch: str) -> str:
+    """The batch's name, unless that would break Dagster's ranges, tags or storage."""
+    if batch != NEW and len(batch.encode()) <= _LONGEST and batch.isprintable() and "..." not in f".{batch}.":
+        return batch
+    plain = "".join(letter if letter.isalnum() else "_" for letter in batch[:40])
+    return f"{plain}~{hashlib.sha256(batch.encode()).hexdigest()[:12]}"
+
+
+def batches_of(job: Job, selection: Selection) -> list[str]:
+    names = {manifest.batch for manifest in job.store.manifests()} | {target.batch for target in selection.offered}
+    return sorted(filter(None, names), key=natural_key)
+
+
+def target_for(job: Job, selection: Selection, key: str) -> Target:
+    name = next((batch for batch in batches_of(job, selection) if key_for(batch) == key), key) if "~" in key else key
+    if target := selection.batch(name):
+        return target
+    extract = job.pipeline.extract
+    raise PipelineError(
+        selection.not_found(key) + (f' To take what is new, run "{NEW}".' if extract.by_arrival else "")
+    )
+
+
+def register(instance: dg.DagsterInstance, pipeline: str, batches: Iterable[str]) -> None:
+    instance.add_dynamic_partitions(pipeline, [key_for(batch) for batch in batches])
+
+
+class Batches(dg.DynamicPartitionsDefinition):
+    """Equal to the plain dynamic partitions of the pipeline's name, which a user's own assets can declare.
+
+    `dagster asset materialize` checks its keys before any of our code runs, so the check has to register the inbox.
+    """
+
+    open_job: Callable[[], Job]
+
+    @classmethod
+    def of(cls, name: str, open_job: Callable[[], Job]) -> "Batches":
+        partitions = cls(name=name)
+        partitions.open_job = open_job
+        return partitions
+
+    def __repr__(self) -> str:
+        return repr(dg.DynamicPartitionsDefinition(name=self.name))  # Dagster hashes a definition by this.
+
+    def validate_partition_key(self, partition_key: str, context: Any) -> None:
+        instance = context.dynamic_partitions_store
+        if isinstance(instance, dg.DagsterInstance) and not instance.has_dynamic_partition(
+            str(self.name), partition_key
+        ):
+            try:
+                self._register(instance, partition_key)
+            except EtlError as error:
+                raise (click.ClickException(str(error)) if click.get_current_context(silent=True) else error) from None
+        super().validate_partition_key(partition_key, context)
+
+    def _register(self, instance: dg.DagsterInstance, key: str) -> None:
+        with self.open_job() as job:
+            if key == NEW:
+                instance.add_dynamic_partitions(job.pipeline.name, [NEW])
+                return
+            selection = Selection(job)
+            target_for(job, selection, key)
+            register(instance, job.pipeline.name, batches_of(job, selection))
