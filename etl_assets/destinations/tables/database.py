@@ -148,6 +148,10 @@ class Database(ABC):
     def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:
         """Give the planner what it needs to join a temporary table on those columns."""
 
+    def ensure_statistics(self, schema: str, name: str, columns: Sequence[str]) -> None:
+        """Have the planner know how selective those columns are, if it would not use their index otherwise."""
+        return
+
     def retype(self, table: str, column: str, kind: str) -> None:
         """Change a column's type, where types bind."""
         return

@@ -149,6 +149,11 @@ class Postgres(Database):
     def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:
         self.run(f"analyze {quoted(self.temporary, temporary)} ({listing(columns)})")
 
+    def ensure_statistics(self, schema: str, name: str, columns: Sequence[str]) -> None:
+        first = ", ".join(map(self.literal, (schema, name, columns[0])))
+        if not self.rows(f"select 1 from pg_stats where (schemaname, tablename, attname) = ({first})"):
+            self.run(f"analyze (skip_locked) {quoted(schema, name)} ({listing(columns)})")
+
     def retype(self, table: str, column: str, kind: str) -> None:
         self.run(f"alter table {table} alter {quoted(column)} type {kind} using {quoted(column)}::text::{kind}")
 

@@ -12,11 +12,13 @@ _DIGEST, _SEATED = "_etl_digest", "_etl_seated"
 
 
 def upsert(change: Change) -> Tally:
-    contest = _Contest(change)
+    book, contest = change.book, _Contest(change)
+    for name in (book.name, book.outranked_name):
+        book.database.ensure_statistics(book.schema, name, change.rule.key)
     if change.rows:
         contest.enter(change.rows)
         contest.refuse_ties()
-    removed = change.delete_from(change.book.outranked) + contest.vacate()
+    removed = change.delete_from(book.outranked) + contest.vacate()
     # If the user deleted rows of this batch, their keys are unknown, and any outranked row may be due back.
     contest.recall(everything=bool(change.previous and change.previous.rows != removed))
     contest.enter_seated()

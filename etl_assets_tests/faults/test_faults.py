@@ -1,0 +1,145 @@
+"""After any fault a reader sees the old result or the new, and the next run ends with exactly the right rows."""
+
+import shutil
+import signal
+import time
+from collections import Counter
+
+import pytest
+
+from etl_assets_tests.faults.site import BATCHES, Site
+from etl_assets_tests.postgres import PostgresServer
+
+pytestmark = pytest.mark.faults
+KILLS = 200
+
+
+@pytest.fixture
+def site(tmp_path, postgres_url):
+    return Site(tmp_path, postgres_url)
+
+
+@pytest.fixture
+def seen(request, capsys):
+    """Counts what readers saw after each fault, and prints it."""
+    counts = Counter()
+    yield counts
+    with capsys.disabled():
+        print(f"\n{request.node.name}: {counts.total()} faults, {dict(sorted(counts.items()))}")
+
+
+def correct(site, batch):
+    """Deliver a new version, and return the results before and after it."""
+    old = site.expected()
+    site.deliver(batch)
+    return old, site.expected()
+
+
+def usual_seconds(site):
+    correct(site, "c")
+    process, started = site.start(), time.monotonic()
+    process.communicate()
+    return time.monotonic() - started
+
+
+def killed(process, after):
+    time.sleep(after)
+    process.kill()
+    process.communicate()
+    return process.returncode == -signal.SIGKILL
+
+
+def test_kills_during_a_correction(site, seen):
+    seconds = usual_seconds(site)
+    while seen.total() < KILLS:
+        batch = site.random.choice(BATCHES)
+        old, new = correct(site, batch)
+        if killed(site.start(), site.random.uniform(0, seconds)):
+            seen[site.progress(old, new)] += 1
+        # The sender does not wait for the recovery: the file may change again, or change back.
+        if (sequel := site.random.random()) < 0.4:
+            site.deliver(batch, site.history[batch][-2] if sequel < 0.2 else None)
+        site.recover()
+
+
+def test_kills_during_an_undo(site, seen):
+    seconds = usual_seconds(site)
+    while seen.total() < KILLS // 5:
+        batch = site.random.choice(BATCHES[1:])
+        if not site.history[batch] or site.random.random() < 0.3:
+            site.deliver(batch)
+            site.recover()
+        old, undone = site.expected(), site.history[batch].pop()
+        progress = "all new"
+        if killed(site.start("--undo", f"{batch}.csv"), site.random.uniform(0, seconds)):
+            progress = site.progress(old, site.expected())
+            seen[progress] += 1
+        site.project.run()
+        if progress == "all old" and site.shown() == old:  # It died before the undo was written down.
+            site.history[batch].append(undone)
+        site.assert_right()
+
+
+@pytest.mark.parametrize("sequel", ["run", "change back", "undo"])
+def test_a_crash_between_two_destinations(site, seen, sequel):
+    for commits in range(1, 5):
+        old, new = correct(site, "c")
+        process = site.start("--die-after-commit", commits)
+        process.communicate()
+        assert process.returncode == -signal.SIGKILL
+        seen[site.progress(old, new)] += 1
+        if sequel == "change back":
+            site.deliver("c", site.history["c"][-2])
+        elif sequel == "undo":
+            site.project.etl("undo", "p.yaml", "c.csv")
+            site.history["c"].pop()
+        site.recover()
+    assert seen == {"some new": 3, "all new": 1}
+
+
+@pytest.mark.usefixtures("postgres_server")
+def test_a_stopped_database(tmp_path, seen):
+    with PostgresServer(durable=True) as server:
+        site = Site(tmp_path, server.url())
+        seconds = usual_seconds(site)
+        for _ in range(15):
+            old, new = correct(site, "c")
+            process = site.start()
+            time.sleep(site.random.uniform(0, seconds))
+            server.stop()
+            said = process.communicate(timeout=30)[0]
+            assert process.returncode == 0 or "failed: Cannot write to postgresql://" in said
+            assert server.password not in said
+            server.start()
+            seen[site.progress(old, new)] += 1
+            site.recover()
+
+
+def test_a_full_disk(site, seen):
+    """Writes fail past a file size, which strikes the state folder, the staged files and SQLite in turn."""
+    for size in (1, 500, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000, 200_000, 400_000):
+        old, new = correct(site, "c")
+        process = site.start("--largest-file", size)
+        said = process.communicate(timeout=60)[0]
+        assert "Traceback" not in said
+        assert "Unexpected" not in said
+        if process.returncode:
+            assert "failed: " in said
+            seen[site.progress(old, new)] += 1
+        site.recover()
+    assert seen
+
+
+def test_a_lost_state_folder(site, seen):
+    seconds = usual_seconds(site)
+    for _ in range(10):
+        old, new = correct(site, site.random.choice(BATCHES))
+        killed(site.start(), site.random.uniform(0, seconds))
+        shutil.rmtree(site.folder / ".etl")
+        seen[site.progress(old, new)] += 1
+        site.recover()
+    shutil.rmtree(site.folder / ".etl")
+    (site.folder / "inbox/a.csv").rename(site.folder / "inbox/copy.csv")
+    [result] = site.project.run("copy.csv")
+    assert (result.status, "a.csv" in result.message) == ("held", True)
+    site.assert_right()
