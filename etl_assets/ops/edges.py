@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
-from pydantic import ValidationError
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, kind_of
+from etl_assets.core.model import listed
 from etl_assets.core.names import unknown
 from etl_assets.ops.conversion import converted, isolated, through_step
+from etl_assets.ops.declared import declaring
 from etl_assets.steps.base import Context, Step
 from etl_assets.steps.catalogue import parse_step
 from etl_assets.steps.python import Python
@@ -53,7 +54,7 @@ class Edge:
         return replace(self, steps=(*self.steps, *added), disabled=disabled)
 
     def select(self, *columns: str | Sequence[str]) -> "Edge":
-        names = tuple(name for each in columns for name in (each if isinstance(each, list | tuple) else [each]))
+        names = tuple(name for each in columns for name in listed(each))
         if not names or len(set(names)) < len(names):
             raise PipelineError(f'The select of "{self.name}" needs at least one column, and each only once.')
         return replace(self, columns=names)
@@ -109,14 +110,8 @@ def as_step(declared: Any) -> Step:
         raise PipelineError(
             f'A {kind} is not callable. Give a function of a frame, or a step such as {{"lower": "a"}}.'
         )
-    try:
+    with declaring(", ".join(map(str, declared)) if isinstance(declared, dict) else "preprocess"):
         return parse_step(declared)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, [*(declared if isinstance(declared, dict) else ()), *first["loc"]]))
-        raise PipelineError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
-    except ValueError as error:
-        raise PipelineError(str(error)) from None
 
 
 def default_step() -> Step | None:

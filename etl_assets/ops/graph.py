@@ -10,9 +10,9 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import annotated_kind
 from etl_assets.core.names import unknown
 from etl_assets.ops.edges import Edge, PreprocessMode, default_step
+from etl_assets.pipeline.declaration import STAGES
 from etl_assets.steps.base import Step
 
-PARTITION_KEY = "partition_key"
 Source = tuple["FrameNode", str | None]
 """A node and, if it has named outputs, one of them."""
 
@@ -117,6 +117,26 @@ def node(
 ) -> Callable[[Callable[..., Any]], FrameNode]:
     """Make a function a frame node. Each dependency reaches it as the parameter of that name."""
     return lambda func: FrameNode(func, dependencies, outputs, name or func.__name__)
+
+
+class Stage(FrameNode):
+    """A pipeline's stage as a dependency. Dagster loads it; `run` needs it among its `inputs`."""
+
+    def __init__(self, pipeline: str, stage: str) -> None:
+        if stage not in STAGES:
+            raise PipelineError(unknown("stage", stage, STAGES))
+
+        def absent() -> None:
+            raise PipelineError(f"{pipeline}/{stage} is read only in Dagster. Give its rows to run() in inputs.")
+
+        super().__init__(absent, (), (), f"{pipeline}_{stage}")
+        self.key = [pipeline, stage]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stage) and other.key == self.key
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 def lineage(targets: Iterable[FrameNode], given: Collection[Source] = ()) -> list[FrameNode]:

@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import logging
+import shlex
 import ssl
 import subprocess
 import zipfile
@@ -315,7 +316,7 @@ def test_no_secret_is_logged_shown_or_stored(project, serve, fetch, caplog, capf
 
 def test_certificates_are_checked(tmp_path, serve, fetch, monkeypatch):
     pem = tmp_path / "server.pem"
-    words = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    words = shlex.split("openssl req -x509 -newkey ed25519 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1")
     subprocess.run([*words, "-keyout", pem, "-out", pem], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(pem)
