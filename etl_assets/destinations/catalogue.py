@@ -3,21 +3,23 @@
 import re
 from collections.abc import Mapping
 from pathlib import PurePath
+from pkgutil import resolve_name
 from typing import Any
 
 from etl_assets.destinations.contract import Destination
-from etl_assets.destinations.files.parquet import ParquetFile
-from etl_assets.destinations.files.text import CsvFile, JsonFile, JsonLinesFile
-from etl_assets.destinations.files.workbook import WorkbookFile
-from etl_assets.destinations.tables.urls import PostgresTable, SqliteTable
 
-SCHEMES: dict[str, type[Destination]] = {"postgresql": PostgresTable, "postgres": PostgresTable, "sqlite": SqliteTable}
-SUFFIXES: dict[str, type[Destination]] = {
-    ".parquet": ParquetFile,
-    ".csv": CsvFile,
-    ".json": JsonFile,
-    ".jsonl": JsonLinesFile,
-    ".xlsx": WorkbookFile,
+# Each class is named and not imported, so that a run loads only those that its pipeline uses.
+SCHEMES = {
+    "postgresql": "tables.urls:PostgresTable",
+    "postgres": "tables.urls:PostgresTable",
+    "sqlite": "tables.urls:SqliteTable",
+}
+SUFFIXES = {
+    ".parquet": "files.parquet:ParquetFile",
+    ".csv": "files.text:CsvFile",
+    ".json": "files.text:JsonFile",
+    ".jsonl": "files.text:JsonLinesFile",
+    ".xlsx": "files.workbook:WorkbookFile",
 }
 
 
@@ -26,10 +28,11 @@ def parse_destination(declared: Mapping[str, Any]) -> Destination:
     address = declared.get("destination")
     if not isinstance(address, str | PurePath):
         raise _refusal('"destination" must be a path or a URL')
-    return _class_for(str(address)).model_validate({**declared, "destination": str(address)})
+    kind: type[Destination] = resolve_name(f"{__package__}.{_entry_for(str(address))}")
+    return kind.model_validate({**declared, "destination": str(address)})
 
 
-def _class_for(address: str) -> type[Destination]:
+def _entry_for(address: str) -> str:
     # The address is never quoted: a mistyped URL still holds its password.
     if url := re.match(r"([A-Za-z][\w+.:-]*)://", address):
         if found := SCHEMES.get(url[1].lower()):

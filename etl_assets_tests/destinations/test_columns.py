@@ -126,3 +126,13 @@ def test_an_upsert_keeps_the_rows_that_point_at_it(postgres):
     postgres.load("b", [(1, "b")], UPSERT)
     postgres.withdraw("b", UPSERT)
     assert postgres.rows("id", "notes") == [(1,)]
+
+
+def test_a_user_who_does_not_own_the_table_can_load_it(postgres, postgres_server):
+    postgres.sql("""create table t (id bigint, v text, _pipeline text, _batch text, _line bigint);
+        create role loader login password 'for tests'; grant select, insert, update, delete on t to loader;
+        grant create on schema public to loader""")
+    postgres.url = postgres.url.replace(f"etl:{postgres_server.password}", "loader:for%20tests")
+    for batch in "ab":
+        postgres.load(batch, [(1, batch)], UPSERT)
+    assert postgres.rows() == [(1, "b")]

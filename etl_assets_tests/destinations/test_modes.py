@@ -1,5 +1,8 @@
 import datetime as dt
+import sqlite3
+from contextlib import closing
 from decimal import Decimal
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -78,6 +81,12 @@ def test_a_snapshot_that_more_than_halves_the_table_is_held(warehouse):
     assert (raised.value.cause, warehouse.rows()) == (SHRINKING_SNAPSHOT, rows)
     warehouse.load("2", rows[:9], SNAPSHOT, waived={SHRINKING_SNAPSHOT})
     assert warehouse.rows() == rows[:9]
+
+
+def test_an_undo_may_shrink_a_snapshot(warehouse):
+    warehouse.load("1", [(n, "b") for n in range(20)], SNAPSHOT, hash="v2")
+    warehouse.load("1", [(1, "a")], SNAPSHOT, arrived=LONG_AGO, known={"v2"})
+    assert warehouse.rows() == [(1, "a")]
 
 
 def test_the_table_itself_knows_a_repeat(warehouse):
@@ -161,6 +170,16 @@ def test_a_newer_format_is_refused(warehouse):
         warehouse.load("b", [(1, "b")])
     with pytest.raises(Failed, match="newer etl_assets"):
         warehouse.holds("a")
+
+
+def test_a_table_in_format_1_opens(sqlite):
+    with closing(sqlite3.connect(sqlite.folder / "warehouse.db")) as database:
+        database.executescript(Path(__file__).with_name("table_format_1.sql").read_text())
+    assert sqlite.holds("day9.csv", UPSERT)
+    sqlite.load("day8.csv", [(1, "oldest")], UPSERT)
+    assert sqlite.rows() == [(1, "new"), (2, "old")]
+    sqlite.withdraw("day10.csv", UPSERT)
+    assert sqlite.rows() == [(1, "old"), (2, "old")]
 
 
 def test_looking_makes_no_database(sqlite):

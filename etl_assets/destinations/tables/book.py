@@ -127,9 +127,8 @@ class Book:
         if not self._has_provenance():
             return True
         # Asking for the order keeps the search on the index, and starts it among the latest batches.
-        return not self.database.rows(
-            f"select 1 from {self.table} where {self.of_pipeline(pipeline)} order by _batch desc limit 1"
-        )
+        return not self.database.rows(f"""select 1 from {self.table}
+            where _batch is not null and {self.of_pipeline(pipeline)} order by _batch desc limit 1""")
 
     def record(self, parcel: Parcel, rule: Rule, rows: int) -> None:
         self.erase(parcel)

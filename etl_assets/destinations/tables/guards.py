@@ -54,8 +54,9 @@ def refuse_other_rule(other: Delivery | None, rule: Rule) -> None:
         )
 
 
-def refuse_shrinking(book: Book, parcel: Parcel, before: int, after: int) -> None:
-    if before >= GUARDED_FROM and after * 2 < before and SHRINKING_SNAPSHOT not in parcel.waived:
+def refuse_shrinking(book: Book, current: Delivery | None, parcel: Parcel, *, before: int, after: int) -> None:
+    is_undo = current and current.arrived > parcel.arrived
+    if before >= GUARDED_FROM and after * 2 < before and not (is_undo or SHRINKING_SNAPSHOT in parcel.waived):
         raise Held(
             f'This snapshot would shrink table "{book.name}" from {before:,} rows to {after:,}. '
             'If the file is complete, use "etl release".',

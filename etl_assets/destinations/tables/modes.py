@@ -62,7 +62,7 @@ def snapshot(change: Change) -> Tally:
     if change.rows and not (rival and natural_key(rival.batch) > natural_key(parcel.batch)):
         shown += change.intake.move(book.table, book.outranked, change.moving, book.of_pipeline(parcel.pipeline))
         rows = change.add_to(book.table)
-        guards.refuse_shrinking(book, parcel, before=shown, after=rows)
+        guards.refuse_shrinking(book, change.previous, parcel, before=shown, after=rows)
         return Tally(rows, removed)
     if rival:
         change.intake.move(book.outranked, book.table, change.moving, book.of_batch(rival.pipeline, rival.batch))

@@ -30,6 +30,8 @@ _OWN_TYPES = {
 }
 _AFFINITIES = {"INT": "integer", "CHAR": "text", "CLOB": "text", "TEXT": "text", "BLOB": "any"}
 _AFFINITIES |= dict.fromkeys(("REAL", "FLOA", "DOUB"), "real")
+_ONLY_FOR: dict[str, tuple[str, ...]] = {_OWN_TYPES[name]: (name,) for name in ("decimal", "boolean", "date", "json")}
+_ONLY_FOR["TIMESTAMP"] = ("timestamp", "date")
 _ACCEPTED = {
     "text": ("text",),
     "integer": ("integer", "numeric", "real"),
@@ -153,8 +155,7 @@ class Sqlite(Database):
         name, affinity = type_name(dtype), _affinity(kind)
         if affinity == "any":
             return column, None
-        # DECIMAL_TEXT and JSON_TEXT are text to SQLite, but each is for one kind of value.
-        if affinity not in _ACCEPTED[name] or (kind.endswith("_TEXT") and kind != _OWN_TYPES[name]):
+        if affinity not in _ACCEPTED[name] or name not in _ONLY_FOR.get(kind, (name,)):
             return None
         if (name, affinity) in (("integer", "real"), ("decimal", "real"), ("decimal", "numeric"), ("json", "numeric")):
             return column, f"not etl_fits_float({column})"
@@ -166,7 +167,7 @@ class Sqlite(Database):
 
 def _affinity(kind: str) -> str:
     """How SQLite treats a column of that declared type."""
-    otherwise = "any" if kind in ("", "ANY") else "numeric"
+    otherwise = "numeric" if kind else "any"
     return next((affinity for part, affinity in _AFFINITIES.items() if part in kind), otherwise)
 
 
