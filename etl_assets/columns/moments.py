@@ -97,7 +97,9 @@ def _from_serial(text: pl.Series) -> pl.Series:
     """Excel counts a 29 February 1900 that never was, so only days after it are taken."""
     days = text.str.replace(",", ".", literal=True).cast(pl.Float64)
     milliseconds = (where(days >= 61, days) * 86_400_000).round().cast(pl.Int64)
-    return pl.select(pl.lit(dt.date(1899, 12, 30)).cast(_LOCAL) + pl.duration(milliseconds=milliseconds)).to_series()
+    return pl.select(
+        pl.lit(dt.date(1899, 12, 30)).cast(_LOCAL) + pl.duration(milliseconds=pl.lit(milliseconds))
+    ).to_series()
 
 
 def _finish(values: pl.Series, column: Column, zone: str) -> pl.Series:

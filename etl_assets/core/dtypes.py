@@ -15,7 +15,7 @@ _NAMES = {pl.String: "text", pl.Int64: "integer", pl.Float64: "float", pl.Dateti
 
 def type_name(dtype: pl.DataType) -> str:
     """The name that a pipeline file gives the type."""
-    return _NAMES.get(dtype.base_type(), dtype.base_type().__name__.lower())  # type: ignore[call-overload,no-any-return]
+    return _NAMES.get(dtype.base_type(), dtype.base_type().__name__.lower())
 
 
 def widened(dtype: pl.DataType) -> pl.DataType:

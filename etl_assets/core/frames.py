@@ -111,7 +111,7 @@ def to_pandas(frame: pl.DataFrame) -> "pd.DataFrame":
             result[series.name] = pd.Series(to_values(series), dtype=object)
         elif series.has_nulls() and series.dtype in (pl.Int64, pl.Boolean):
             nullable = pd.Int64Dtype() if series.dtype == pl.Int64 else pd.BooleanDtype()
-            result[series.name] = nullable.__from_arrow__(series.to_arrow())  # type: ignore[attr-defined]
+            result[series.name] = nullable.__from_arrow__(series.to_arrow())  # type: ignore[union-attr]
     return result
 
 

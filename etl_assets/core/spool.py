@@ -53,7 +53,7 @@ class Spool:
     @classmethod
     def kept(cls, folder: Path) -> Self:
         spool = cls()
-        spool._parts = sorted(folder.iterdir(), key=lambda path: int(path.stem))  # type: ignore[assignment]
+        spool._parts = [folder / f"{at}.arrow" for at, _ in enumerate(folder.iterdir())]
         return spool
 
     def scan(self) -> pl.LazyFrame:

@@ -30,7 +30,7 @@ def _body(result: BatchResult) -> str:
     """Only the gate's and the guards' words are passed on. Any other message might quote a header or a user's error."""
     why = result.message if result.causes or result.status == "incomplete" else _cause(result)
     problems = f"Main problems: {result.main_problems()}." if result.problems else ""
-    return "\n".join(filter(None, [f"{result.counts}.", why, problems, result.report and f"Report: {result.report}"]))
+    return "\n".join(filter(None, [f"{result.counts}.", why, problems, f"Report: {result.report or 'none'}"]))
 
 
 def _cause(result: BatchResult) -> str:

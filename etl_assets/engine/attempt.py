@@ -38,7 +38,10 @@ def attempt(job: Job, batch: Batch, delivery: Delivery, request: Request) -> Bat
         check_name(job, delivery)
         if "validate" in kept:
             flow.pass_gate(list(kept)[-1])
-        written = _publish(flow) if "load" in wanted else _run_to(flow, wanted[-1])
+        if "load" in wanted:
+            written = _publish(flow)
+        else:
+            _run_to(flow, wanted[-1])
     except Exception as raised:
         error = flow.earliest(raised)
     finally:
@@ -108,7 +111,8 @@ def _record(flow: Flow, written: list[Written] | None, error: Exception | None, 
     delivery.stages = {**flow.kept, **fresh, **({} if written or error else _still_standing(job, delivery, fresh))}
     if written or error or previous.status not in ("loaded", "incomplete"):
         delivery.outcome = outcome.describe(flow, delivery.stages, written, error)
-        delivery.outcome.tries = previous.tries + 1 if previous.status == delivery.outcome.status else 1
+        repeated = (previous.status, previous.version) == (delivery.outcome.status, job.version)
+        delivery.outcome.tries = previous.tries + 1 if repeated else 1
     if written:
         manifest.published, manifest.publishing, delivery.was_published = delivery.number, None, True
     run = Run(at=datetime.now(UTC), status=delivery.outcome.status, version=job.version, id=request.run_id)

@@ -8,6 +8,7 @@ import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
 from etl_assets import formats
+from etl_assets.columns.column import Spelling
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import for_users, from_records, from_users, kind_of, to_json, to_records
 from etl_assets.core.limits import Limits
@@ -64,8 +65,8 @@ def _apply(stage: str, records: Any, steps: Any, inputs: Mapping[str, Any]) -> R
 
     found: list[pl.DataFrame] = []
     context = Context(
-        input=read, report=found.append, **({"spelling": pipeline.validation.spelling} if pipeline else {})
-    )  # type: ignore[arg-type]
+        input=read, report=found.append, spelling=pipeline.validation.spelling if pipeline else Spelling()
+    )
     frame = _frame(records).drop(LINE, strict=False).with_row_index(LINE, 1).cast({LINE: pl.Int64})
     parsed = pipeline.plan.steps(stage) if pipeline else _parse(Steps, steps)
     return _rows(records, pl.concat(apply_steps(parsed, [frame], context)) if len(records) else frame, found)

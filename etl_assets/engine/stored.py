@@ -44,5 +44,5 @@ def stage_frame(job: Job, batches: Sequence[str], stage: str) -> pl.DataFrame:
 
 
 def _no_rows(job: Job, stage: str) -> pl.DataFrame:
-    schema = PROBLEMS if stage == "error_report" else pl.Schema({LINE: pl.Int64, **job.pipeline.plan.schema(stage)})
+    schema = PROBLEMS if stage == "error_report" else pl.Schema({LINE: pl.Int64(), **job.pipeline.plan.schema(stage)})
     return schema.to_frame().with_columns(pl.lit("").alias(BATCH))

@@ -40,6 +40,8 @@ class Need:
     """It is a correction or a retry, which gets a run of its own."""
     files: list[str] = field(default_factory=list)
     """The versions of its files that are complete."""
+    tried: tuple[int, float] = (0, 0.0)
+    """How often, and when last, the ledger says it was tried."""
 
     @property
     def key(self) -> str:
@@ -72,7 +74,10 @@ def needs(job: Job, memory: Memory, viewer: str, now: float) -> list[Need]:
 def _from_ledger(job: Job, manifest: Manifest, viewer: str) -> Need | None:
     current = manifest.current
     if manifest.unfinished:
-        return Need(manifest.batch, f"unfinished {current and current.number} {job.version}", alone=True)
+        need = Need(manifest.batch, f"unfinished {current and current.number} {job.version}", alone=True)
+        if current and (last := current.outcome).at and last.status in ("failed", "incomplete"):
+            need.tried = (last.tries, last.at.timestamp()) if last.version == job.version else need.tried
+        return need
     if current and current.outcome.status == "held" and current.outcome.version != job.version:
         return Need(manifest.batch, f"held {job.version}", alone=True)
     if manifest.shown.get(viewer, 0) < manifest.revision:
@@ -106,14 +111,20 @@ def _quiet(job: Job, offers: list[Offer], memory: Memory, now: float) -> list[Of
 def is_due(job: Job, need: Need, memory: Memory, now: float) -> bool:
     """A need that outlasts its run is tried again after a wait that doubles, a bounded number of times."""
     sensor = job.pipeline.sensor
-    count, last = memory.tries.get(need.key, (0, 0.0))
+    count, last = _tries(need, memory)
     return not count or (
         count <= sensor.retries and now - last >= sensor.retry_after.total_seconds() * 2 ** (count - 1)
     )
 
 
 def asked(need: Need, memory: Memory, now: float) -> None:
-    memory.tries[need.key] = (memory.tries.get(need.key, (0, 0.0))[0] + 1, now)
+    memory.tries[need.key] = (_tries(need, memory)[0] + 1, now)
+
+
+def _tries(need: Need, memory: Memory) -> tuple[int, float]:
+    """A run that dies leaves no word in the ledger, and one that the sensor did not start leaves none in its memory."""
+    count, last = memory.tries.get(need.key, need.tried)
+    return max(count, need.tried[0]), max(last, need.tried[1])
 
 
 def settled_files(job: Job, selection: Selection) -> set[str]:

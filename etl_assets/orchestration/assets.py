@@ -106,7 +106,8 @@ def _events(
     assets = [event for event in events.materializations(result) if event.asset_key in context.selected_asset_keys]
     selected = {check.name for check in context.selected_asset_check_keys}
     checks = [event for event in events.checks(job.pipeline, result) if event.check_name in selected]
-    for event in (*assets, *checks):
+    shown: list[events.Event] = [*assets, *checks]
+    for event in shown:
         yield event if keys == [key] else events.for_partition(event, key)
     if result.revision and len(context.selected_asset_keys) == len(STAGES):
         watch.mark_shown(job, result, viewer)

@@ -17,6 +17,7 @@ from etl_assets.pipeline.declaration import STAGES, Pipeline
 
 ROWS = "dagster/partition_row_count"
 Metadata = dict[str, Any]
+Event = dg.MaterializeResult[Any] | dg.AssetCheckResult
 
 
 def materializations(result: BatchResult) -> Iterator[dg.MaterializeResult[Any]]:
@@ -120,7 +121,7 @@ def checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckRes
         yield check(specs.RECONCILIATION, "load", result.counts.balanced and agreed, asdict(result.counts) | counted)
 
 
-def for_partition(event: dg.MaterializeResult[Any] | dg.AssetCheckResult, key: str) -> Any:
+def for_partition(event: Event, key: str) -> Any:
     """In a run of several partitions, a result would stand for all of them. These events name their own."""
     assert event.asset_key
     if isinstance(event, dg.MaterializeResult):

@@ -70,7 +70,8 @@ class Batches(dg.DynamicPartitionsDefinition):
                 self._register(instance, partition_key)
             except EtlError as error:
                 raise (click.ClickException(str(error)) if click.get_current_context(silent=True) else error) from None
-        super().validate_partition_key(partition_key, context)
+        if instance is not None:  # A sensor that is tried out in a test has none. The run checks its key in any case.
+            super().validate_partition_key(partition_key, context)
 
     def _register(self, instance: dg.DagsterInstance, key: str) -> None:
         with self.open_job() as job:

@@ -101,7 +101,7 @@ def _columns(pipeline: Pipeline, stage: str) -> dict[str, object]:
     types = {name: type_name(dtype) for name, dtype in pipeline.plan.schema(stage).items()}
     metadata: dict[str, object] = {"dagster/column_schema": table_schema(types)}
     if stage != "extract":
-        earlier = STAGES[STAGES.index(stage) - 1]  # type: ignore[arg-type]
+        earlier = STAGES[STAGES.index(stage) - 1]
         upstream = pipeline.plan.schema(earlier)
         lineage = {
             name: [

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
 from pydantic import ConfigDict, Field, SecretStr, ValidationError, field_validator
 
@@ -16,8 +16,7 @@ from etl_assets.pipeline.version import fingerprint
 from etl_assets.steps.catalogue import Steps
 from etl_assets.steps.references import beside
 
-Stage = Literal["extract", "validate", "transform", "enrich", "load", "error_report"]
-STAGES: tuple[Stage, ...] = get_args(Stage)
+STAGES: tuple[str, ...] = ("extract", "validate", "transform", "enrich", "load", "error_report")
 
 
 class Pipeline(Model):

@@ -61,7 +61,8 @@ class Plan:
     def steps(self, stage: str) -> list[Step]:
         if stage == "load":
             sections = [section for load in self.load for section in (load.sections or {}).values()]
-            return [step for part in (*self.load, *sections) for step in part.preprocess]
+            lists = [load.preprocess for load in self.load] + [section.preprocess for section in sections]
+            return [step for steps in lists for step in steps]
         return list({"transform": self.transform, "enrich": self.enrich}.get(stage, ()))
 
     def inputs_of(self, stage: str) -> list[str]:
@@ -115,7 +116,7 @@ class Plan:
             for name, section in (load.sections or {}).items():
                 if not section.input:
                     shape.through(section.preprocess, f"load[{number}].sections.{name}", context, readable)
-            needed = dict.fromkeys(load.target.never_null if shape.open_ended else (), pl.Null())
+            needed = dict.fromkeys((load.target.never_null or ["unknown"]) if shape.open_ended else (), pl.Null())
             with _at(f"load[{number}]"):
                 load.target.check(pl.Schema(needed | shape.schema), from_url=self.extract.place == "http")
         return shapes

@@ -87,9 +87,7 @@ class Context:
         if not bad.any():
             return frame
         rows = frame.filter(bad)
-        value = (
-            as_text(pl.nth(frame.get_column_index(column)), frame.schema[column]) if column in frame.schema else None
-        )
+        value = as_text(pl.lit(rows[column]), rows.schema[column]) if column and column in rows.schema else None
         self.set_aside(problems(rows, rule, message, column=column, value=value), rows.height)
         return frame.filter(~bad.fill_null(False))
 

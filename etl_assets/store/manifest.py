@@ -79,7 +79,7 @@ class Outcome(Entry):
     problems: list[ProblemKind] = []
     at: datetime | None = None
     tries: int = 0
-    """Runs in a row that ended in this status."""
+    """Runs in a row, of this version, that ended in this status."""
 
 
 class Delivery(Entry):

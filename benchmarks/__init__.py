@@ -1,0 +1,1 @@
+"""Runs the product and its peers in turn on generated input. See docs/performance.md."""

@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+from etl_assets_tests.project import read_csv, rejects
+
+SECRET = "078-05-1120"
+
+
+def test_the_rejects_keep_the_original_value_and_record(project):
+    result = project.declare("id: integer, m: {type: decimal, required: true}").load('id,m\n1,2\nx,\n3\n4," 12,5O"\n')
+    assert list(read_csv(result.rejects)[0]) == ["line", "stage", "column", "rule", "value", "message", "record"]
+    assert rejects(result, "line", "stage", "column", "value", "record") == [
+        ("3", "validate", "id", "x", "x,"),
+        ("3", "validate", "m", "", "x,"),
+        ("4", "extract", "", "", "3"),
+        ("5", "validate", "m", " 12,5O", '4," 12,5O"'),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "cell"),
+    [("=1+1", "'=1+1"), ("@x", "'@x"), ("-2+3", "'-2+3"), ("+x", "'+x"), ("\tx", "'\tx"), ("-1.5", "-1.5")],
+)
+def test_no_cell_is_a_formula(project, value, cell):
+    assert rejects(project.declare().load(f"id,v\n{value},a\n1,b\n"), "value") == [(cell,)]
+
+
+def test_the_pages_group_problems_and_show_values_as_text(project):
+    lines = ["<script>alert(1)</script>,a", "![x](http://h/x.png)|,b", "y,c", "z,d", "5,", "6,f"]
+    result = project.declare("id: integer, v: {required: true}").load("id,v\n" + "\n".join(lines), "<b>.csv")
+    page, markdown = result.report.read_text(), result.report.with_suffix(".md").read_text()
+    assert [part in page for part in ("<script", "<b>", "&lt;script&gt;", "width: 100.0%", "width: 25.0%")] == [
+        0,
+        0,
+        1,
+        1,
+        1,
+    ]
+    assert [part in markdown for part in ("<script", "![x]", "## id: type (4)", "## v: required (1)")] == [0, 0, 1, 1]
+    assert "| z |" not in markdown
+
+
+def test_many_problems_are_all_listed(project):
+    count = 150_000
+    result = project.declare(transform="{derive: {x: 1 / id}}").load("id,v\n" + "x,a\n" * count + "0,b\n1,c\n")
+    listed = rejects(result, "line", "record")
+    assert (len(listed), listed[-1]) == (count + 1, (str(count + 2), "0,b"))
+
+
+def test_a_sensitive_value_is_in_no_report_preview_or_log_under_any_name(project):
+    project.declare(
+        "id: integer, ssn: {sensitive: true, matches: '[0-9-]+'}",
+        transform="{rename: {ssn: code}}, {derive: {copy: code || ''}}, {python: {copy: int}}",
+    )
+    project.deliver(f"id,ssn\nx,{SECRET}\n2,{SECRET}x\n3,{SECRET}\n4,{SECRET},extra\n5,12\n")
+    calls = [
+        ("run", "p.yaml", "--dry-run"),
+        ("run", "p.yaml", "--log"),
+        ("status", "p.yaml"),
+        ("trace", "p.yaml", "id=3"),
+    ]
+    said = "".join(done.stdout + done.stderr for done in (project.etl(*words) for words in calls))
+    (result,) = project.run()
+    said += "".join(path.read_text() for path in result.report.parent.glob("*.*"))
+    said += "".join(path.read_text() for path in project.folder.glob(".etl/**/ledger/*"))
+    assert SECRET not in said
+    assert rejects(result, "line", "value", "record") == [("2", "x", ""), ("3", "", ""), ("4", "", ""), ("5", "", "")]
+    assert json.loads(result.report.with_name("previews.json").read_text())["load"] == [
+        {"_line": "6", "id": "5", "code": "***", "copy": "***"}
+    ]
+    assert project.rows() == [["5", "12", "12"]]
+
+
+def test_kept_json_fields_keep_their_types_and_digits(project):
+    records = (
+        '{"id":1,"n":1,"s":"007","o":{"a":[1]},"x":1,"big":12345678901234567.89}\n{"id":2,"x":"a","late":true,"f":1.5}'
+    )
+    project.declare(
+        "id: integer", validate="other_columns: keep", transform="{filter: id > 0 or n > 0}", load='"out/{stem}.jsonl"'
+    )
+    project.load(records, "a.jsonl")
+    text = (project.folder / "out/a.jsonl").read_text()
+    first, second = ({k: v for k, v in json.loads(line).items() if v is not None} for line in text.splitlines())
+    assert [first, second] == [json.loads(line) for line in records.splitlines()]
+    assert "12345678901234567.89" in text

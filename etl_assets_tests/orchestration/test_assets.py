@@ -1,0 +1,193 @@
+import dagster as dg
+import pandas as pd
+import polars as pl
+import pytest
+
+from etl_assets import build_definitions
+from etl_assets_tests.orchestration.running import STAGES, checks, failure, materialize, materialized
+from etl_assets_tests.project import REPOSITORY, command
+
+GOOD, BAD = "id,v\n1,A\n2,B\n", "id,v\n1,A\nx,B\n"
+ROWS = "dagster/partition_row_count"
+
+
+def dagster_cli(project, *words, **env):
+    words = ("dagster", "asset", "materialize", "-m", "etl_assets.definitions", "--select", "group:p", *words)
+    return command(*words, cwd=project.folder, env=env)
+
+
+def test_the_real_command_works_on_a_fresh_instance_beside_a_broken_pipeline(project):
+    project.declare().deliver(GOOD)
+    project.write("broken.yaml", "extract: {sorce: x}")
+    done = dagster_cli(project, "--partition", "a.csv")
+    assert (done.returncode, len(project.rows()), 'Did you mean "source"' in done.stderr) == (0, 2, True)
+
+
+def test_the_real_command_takes_a_range_past_a_bad_file(project):
+    for name, text in {"1.csv": GOOD, "2.csv": BAD, "10.csv": "id,v\n3,C\n"}.items():
+        project.declare(gate="").deliver(text, name)
+    done = dagster_cli(project, "--partition-range", "1.csv...10.csv")
+    assert (done.returncode, len(project.rows()), "2.csv is held" in done.stderr) == (1, 3, True)
+
+
+def test_the_real_command_refuses_a_key_outside_the_inbox(project):
+    project.declare().write("outside.csv", GOOD)
+    done = dagster_cli(project, "--partition", "../outside.csv")
+    assert (done.returncode, "not a file in the source" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def test_one_variable_moves_the_storage_to_postgres_and_nothing_loads_twice(project, postgres_url):
+    import psycopg
+
+    project.declare(load='{destination: "sqlite:///w.db", table: t}').deliver(GOOD)
+    project.write("dagster.yaml", (REPOSITORY / "dagster.yaml").read_text())
+    assert dagster_cli(project, "--partition", "a.csv").returncode == 0
+    done = dagster_cli(project, "--partition", "a.csv", ETL_POSTGRES_URL=postgres_url)
+    assert (done.returncode, "a.csv unchanged" in done.stderr, project.query("select count(*) from t")) == (
+        0,
+        True,
+        [(2,)],
+    )
+    with psycopg.connect(postgres_url) as database:
+        assert database.execute("select status from runs").fetchall() == [("SUCCESS",)]
+
+
+def test_the_repositorys_settings_are_those_in_the_package():
+    assert (REPOSITORY / "dagster.yaml").read_text() == (
+        REPOSITORY / "etl_assets/orchestration/dagster.yaml"
+    ).read_text()
+
+
+@pytest.mark.parametrize("key", ["../outside.csv", "/etc/hostname", "sub/../../outside.csv"])
+def test_a_registered_key_cannot_lead_outside_either(project, instance, key):
+    project.declare().write("outside.csv", GOOD)
+    instance.add_dynamic_partitions("p", [key])
+    assert ("not a file in the source" in failure(materialize(project, instance, key)), project.rows()) == (True, [])
+
+
+def test_each_materialization_shows_counts_schema_time_and_a_preview(project, instance):
+    project.declare(transform="{lower: v}").deliver("id,v,extra\n1,A,\nx,B,\n")
+    for _ in ("loaded", "unchanged"):
+        run = materialize(project, instance, "a.csv")
+        shown = materialized(run)
+        assert (run.success, [shown[stage][ROWS] for stage in STAGES]) == (True, [2, 1, 1, 1, 1, 1])
+        assert [record.data["v"] for record in shown["transform"]["preview"].records] == ["a"]
+        assert [column.type for column in shown["load"]["dagster/column_schema"].columns] == ["integer", "text"]
+        assert (shown["load"]["rejected"], shown["load"]["seconds"] >= 0) == (1, True)
+        assert checks(run) == {
+            "column_drift": False,
+            "quality_gate": True,
+            "enrichment_complete": True,
+            "reconciliation": True,
+        }
+
+
+def test_a_held_batch_materializes_what_it_finished_and_can_be_released(project, instance):
+    project.declare(gate="").deliver(BAD)
+    run = materialize(project, instance, "a.csv")
+    assert (run.success, list(materialized(run)), checks(run)["quality_gate"]) == (
+        False,
+        [*STAGES[:2], STAGES[-1]],
+        False,
+    )
+    assert list(materialized(materialize(project, instance, "a.csv", release="agreed"))) == STAGES
+    assert project.rows() == [["1", "A"]]
+
+
+def test_a_range_reports_each_partition_by_itself(project, instance):
+    project.declare(gate="").deliver(BAD, "1.csv")
+    project.deliver(GOOD, "2...csv.csv")
+    project.deliver("id,v\n3,C\n", "3.csv")
+    run = materialize(project, instance, "1.csv", until="3.csv")
+    keys = instance.get_dynamic_partitions("p")
+    assert [checks(run, key)["quality_gate"] for key in keys] == [False, True, True]
+    assert [materialized(run, key).get("load", {}).get(ROWS) for key in keys] == [None, 2, 1]
+    assert "no partition" in failure(materialize(project, instance, "3.csv", until="1.csv"))
+
+
+def test_new_takes_each_arrival_as_its_own_partition(project, instance):
+    project.declare(extract="batch: _received", more="sensor: {quiet: 0}").deliver(GOOD)
+    run = materialize(project, instance, "_new")
+    _, arrival = instance.get_dynamic_partitions("p")
+    assert (run.success, materialized(run, arrival)["load"][ROWS], materialized(run, "_new")["load"][ROWS]) == (
+        True,
+        2,
+        0,
+    )
+
+
+def test_dry_run_and_force_are_run_config(project, instance):
+    project.declare().deliver(GOOD)
+    run = materialize(project, instance, "a.csv", dry_run=True)
+    assert (run.success, materialized(run), (project.folder / ".etl").exists()) == (True, {}, False)
+    said = [
+        materialized(materialize(project, instance, "a.csv", force=force))["load"]["status"]
+        for force in (0, 0, 1)
+        for force in [bool(force)]
+    ]
+    assert said == ["loaded", "unchanged", "loaded"]
+
+
+class TestSubsets:
+    def test_stage_by_stage_calls_a_function_once(self, project, instance):
+        project.write("spy.py", "def log(v):\n    open(__file__ + '.log', 'a').write(v)\n    return v.lower()\n")
+        project.declare(transform="{python: {v: 'spy:log'}}").deliver(GOOD)
+        for stage in STAGES:
+            run = materialize(project, instance, "a.csv", [stage])
+            assert (run.success, list(materialized(run))) == (True, [stage])
+            (project.folder / "inbox/a.csv").unlink(missing_ok=True)
+        assert (project.rows(), (project.folder / "spy.py.log").read_text()) == ([["1", "a"], ["2", "b"]], "AB")
+
+    def test_a_missing_or_outdated_result_is_refused(self, project, instance):
+        project.declare().deliver(GOOD)
+        assert "extract for a.csv is missing" in failure(materialize(project, instance, "a.csv", ["load"]))
+        materialize(project, instance, "a.csv", STAGES[:4])
+        project.declare(transform="{lower: v}")
+        assert "transform for a.csv is out of date" in failure(materialize(project, instance, "a.csv", ["load"]))
+        assert materialize(project, instance, "a.csv", STAGES[2:]).success
+        project.deliver("id,v\n1,new\n")
+        assert "is missing" in failure(materialize(project, instance, "a.csv", ["load"]))
+        assert project.rows() == [["1", "a"], ["2", "b"]]
+
+    @pytest.mark.parametrize("stages", [["load"], ["transform"], STAGES[2:]])
+    def test_nothing_passes_a_closed_gate(self, project, instance, stages):
+        project.declare(gate="").deliver(BAD)
+        materialize(project, instance, "a.csv")
+        run = materialize(project, instance, "a.csv", stages)
+        assert ("held" in failure(run), materialized(run).keys() - {"error_report"}, project.rows()) == (
+            True,
+            set(),
+            [],
+        )
+
+
+def test_a_users_asset_takes_any_stage_as_a_frame(project, instance):
+    project.declare(transform="{lower: v}").deliver(BAD)
+    seen = {}
+
+    @dg.asset(
+        partitions_def=dg.DynamicPartitionsDefinition(name="p"),
+        ins={stage: dg.AssetIn(["p", stage]) for stage in ("extract", "load", "error_report")},
+    )
+    def mine(extract: pl.DataFrame, load: pd.DataFrame, error_report) -> None:
+        seen.update(
+            extract=extract["id"].to_list(), load=load.to_dict("records"), rejects=error_report["value"].tolist()
+        )
+
+    assert materialize(project, instance, "a.csv", beside=[mine]).success
+    assert seen == {
+        "extract": ["1", "x"],
+        "load": [{"_line": 2, "id": 1, "v": "a", "_batch": "a.csv"}],
+        "rejects": ["x"],
+    }
+
+
+def test_the_graph_has_descriptions_kinds_and_column_lineage(project):
+    project.declare(transform="{derive: {twice: id * 2}}", more="schedule: {cron: 0 6 * * *, timezone: Europe/Oslo}")
+    definitions = build_definitions([project.file])
+    dg.Definitions.validate_loadable(definitions)
+    specs = {spec.key.path[-1]: spec for spec in definitions.resolve_all_asset_specs()}
+    lineage = specs["transform"].metadata["dagster/column_lineage"].deps_by_column
+    assert ([dep.column_name for dep in lineage["twice"]], specs["load"].kinds) == (["id"], {"csv"})
+    assert all(specs[stage].description for stage in STAGES)
+    assert definitions.resolve_schedule_def("p_schedule").execution_timezone == "Europe/Oslo"

@@ -1,0 +1,134 @@
+import os
+import time
+
+import dagster as dg
+import pytest
+
+import etl_assets
+from etl_assets import build_definitions
+from etl_assets_tests.orchestration.running import END, START, materialize, materialized
+from etl_assets_tests.webhook import free_port, webhook
+
+ROWS = "dagster/partition_row_count"
+
+
+def file(number, v="a"):
+    return f"id,v\n{number},{v}\n"
+
+
+class Daemon:
+    """Ticks the sensor at a chosen time, and runs what it asks for."""
+
+    def __init__(self, project, instance, monkeypatch):
+        self.project, self.instance, self.cursor, self.ahead = project, instance, None, 0
+        now = time.time
+        monkeypatch.setattr(
+            "etl_assets.orchestration.sensor.time", type("Clock", (), {"time": lambda: now() + self.ahead})
+        )
+
+    def ask(self, after=0, name="p_sensor"):
+        self.ahead += after
+        definitions = build_definitions([self.project.file])
+        context = dg.build_sensor_context(instance=self.instance, cursor=self.cursor, definitions=definitions)
+        tick = definitions.resolve_sensor_def(name).evaluate_tick(context)
+        self.cursor = tick.cursor
+        for request in tick.dynamic_partitions_requests or ():
+            self.instance.add_dynamic_partitions("p", request.partition_keys)
+        return tick
+
+    def run(self, request):
+        first, last = request.partition_key or request.tags[START], request.tags.get(END)
+        self.last = materialize(
+            self.project, self.instance, first, until=last, **request.run_config["ops"]["p"]["config"]
+        )
+        return f"{first}...{last}" if last else first
+
+    def tick(self, after=0):
+        return [self.run(request) for request in self.ask(after).run_requests]
+
+
+@pytest.fixture
+def daemon(project, instance, monkeypatch):
+    project.declare(gate="", more="sensor: {quiet: 0}")
+    return Daemon(project, instance, monkeypatch)
+
+
+def test_new_files_share_a_run_and_a_correction_has_its_own(project, daemon):
+    for number in (1, 2, 10):
+        os.utime(project.deliver(file(number), f"{number}.csv"), (0, 0))
+    assert (daemon.tick(), daemon.tick(3600)) == (["1.csv...10.csv"], [])
+    project.deliver(file(2, "b"), "2.csv")
+    project.deliver(file(10, "b"), "10.csv")
+    project.deliver(file(0), "0.csv")
+    assert (daemon.tick(), daemon.tick(3600)) == (["2.csv", "10.csv", "0.csv"], [])
+    assert sorted(project.rows()) == [["0", "a"], ["1", "a"], ["10", "b"], ["2", "b"]]
+
+
+def test_a_file_must_stay_the_same_for_the_quiet_period(project, daemon):
+    project.declare().deliver("id,v\n1,")
+    assert (daemon.tick(), daemon.tick(20)) == ([], [])
+    project.deliver(file(1))
+    assert (daemon.tick(20), daemon.tick(20), daemon.tick(20)) == ([], [], ["a.csv"])
+
+
+def test_a_file_that_changes_between_the_tick_and_its_run_is_left(project, daemon):
+    project.deliver(file(1))
+    (request,) = daemon.ask().run_requests
+    project.deliver("id,v\n1,a\n2,half")
+    daemon.run(request)
+    assert (daemon.last.success, project.rows()) == (True, [])
+
+
+def test_a_marker_file_is_waited_for_and_is_no_batch(project, daemon):
+    project.declare(more="sensor: {quiet: 0, marker: .done}").deliver(file(1))
+    assert daemon.tick() == []
+    project.deliver("", "a.done")
+    assert (daemon.tick(), daemon.tick(3600)) == (["a.csv"], [])
+
+
+def test_a_failed_batch_is_retried_with_a_bounded_back_off(project, daemon):
+    load = f"{{destination: 'postgresql://me@127.0.0.1:{free_port()}/x', table: t}}"
+    project.declare(load=load, more="sensor: {quiet: 0, retries: 2}").deliver(file(1))
+    assert [len(daemon.tick(wait)) for wait in (0, 10, 55, 100, 25, 9999)] == [1, 0, 1, 0, 1, 0]
+
+
+def test_a_held_batch_waits_for_another_file_or_pipeline_and_a_stale_one_is_left(project, daemon):
+    project.deliver(file("x"), "held.csv")
+    project.deliver(file(1, "A"), "loaded.csv")
+    assert (len(daemon.tick()), daemon.tick(9999)) == (1, [])
+    project.declare("id: text, v: text", transform="{lower: v}", more="sensor: {quiet: 0}")
+    assert (daemon.tick(), project.rows()) == (["held.csv"], [["x", "a"], ["1", "A"]])
+
+
+def test_the_ui_catches_up_with_the_ledger(project, daemon):
+    project.load(file(1))
+    assert (daemon.tick(), materialized(daemon.last)["load"][ROWS]) == (["a.csv"], 1)
+    etl_assets.undo(project.file, "a.csv")
+    assert (daemon.tick(), materialized(daemon.last)["load"][ROWS]) == (["a.csv"], 0)
+    assert (daemon.tick(9999), project.rows()) == ([], [])
+
+
+def test_arrivals_under_one_name_become_partitions(project, daemon, instance):
+    project.declare(extract="batch: _received", more="sensor: {quiet: 0}")
+    for number in (1, 2):
+        project.deliver(file(number))
+        assert (daemon.tick(), daemon.tick(9999)) == (["_new"], [])
+    assert (len(instance.get_dynamic_partitions("p")), len(project.rows())) == (3, 2)
+
+
+def test_work_per_tick_is_bounded(project, daemon):
+    for number in range(1100):
+        project.deliver("", f"{number}.csv")
+    tick = daemon.ask()
+    assert (len(tick.run_requests), len(tick.dynamic_partitions_requests[0].partition_keys)) == (5, 1000)
+
+
+def test_lateness_fails_a_check_and_alerts_once(project, daemon):
+    def passed():
+        return [event.passed for event in daemon.ask(name="p_on_time").asset_events]
+
+    with webhook() as hook:
+        project.declare(more=f"expect_every: 1d\nalerts: {hook.url}").load(file(1))
+        assert passed() == [True]
+        project.declare(more=f"expect_every: 0.001s\nalerts: {hook.url}")
+        assert (passed(), passed(), [alert["title"] for alert in hook.received]) == ([False], [], ["p is late"])

@@ -1,0 +1,116 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from etl_assets.cli import main
+from etl_assets_tests.project import BIN
+
+FILE = "id,v\n1,A\nx,b\n3,skip\n"
+STEPS = "{filter: v <> 'skip'}, {lower: v}, {derive: {twice: id * 2}}"
+
+
+def test_json_is_one_line_per_batch(project):
+    project.declare(transform=STEPS).deliver(FILE, "day10.csv")
+    project.deliver("", "day9.csv")
+    done = project.etl("run", "p.yaml", "--json")
+    held, loaded = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, held["batch"], held["status"], "ALERT" in done.stderr) == (1, "day9.csv", "held", True)
+    assert (project.folder / loaded.pop("report")).is_file()
+    assert (project.folder / loaded.pop("rejects")).is_file()
+    counts = {"read": 3, "added": 0, "loaded": 1, "rejected": 1, "filtered": 1, "held": 0}
+    assert loaded == {"pipeline": "p", "batch": "day10.csv", "status": "loaded", **counts, "message": ""}
+
+
+def test_a_dry_run_shows_rows_and_problems_and_leaves_no_trace(project):
+    project.declare(transform=STEPS, load='"out/{stem}.csv", {destination: "sqlite:///w.db", table: t}').deliver(FILE)
+    before = sorted(project.folder.rglob("*"))
+    done = project.etl("run", "p.yaml", "--dry-run")
+    assert done.returncode == 0
+    assert [part in done.stdout for part in ("1 loaded", "id type (1)", "twice", "nothing was written")] == [True] * 4
+    assert sorted(project.folder.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (("run", "q.yaml"), '"p.yaml"'),
+        (("run", "inbox/a.csv"), "not a pipeline file"),
+        (("run", "p.yaml", "inbox/aa.csv"), '"a.csv"'),
+        (("run", "p.yaml", "--resend"), "Name the files"),
+        (("undo", "p.yaml", "a.csv"), "etl run"),
+        (("trace", "p.yaml", "idd=1"), '"id"'),
+        (("trace", "p.yaml", "7"), "COLUMN=VALUE"),
+        (("prune", "p.yaml", "--older-than", "soon"), "30s or 2d"),
+        (("ui", "inbox"), "etl init"),
+    ],
+)
+def test_a_wrong_call_exits_with_2_and_says_what_to_do(project, words, said):
+    project.declare().deliver(FILE)
+    done = project.etl(*words)
+    assert (done.returncode, said in done.stderr) == (2, True), done.stderr
+
+
+def test_trace_says_what_became_of_each_record(project):
+    project.declare(transform=STEPS).load(FILE)
+    project.declare(gate="", transform=STEPS).load("id,v\n1,z\nx,y\n", "b.csv")
+    project.declare(transform=STEPS)
+
+    def fates(*where):
+        return [
+            (found["batch"], found["line"], found["record"], found["fate"])
+            for found in project.json("trace", "p.yaml", *where)
+        ]
+
+    assert fates("id=1.0") == [("a.csv", 2, "1,A", "loaded"), ("b.csv", 2, "1,z", "held")]
+    assert fates("twice=2") == [("a.csv", 2, "1,A", "loaded")]
+    assert fates("id=x", "v=b") == [("a.csv", 3, "x,b", "rejected")]
+    assert fates("_batch=a.csv", "_line=4") == [("a.csv", 4, "3,skip", "filtered")]
+    assert project.etl("trace", "p.yaml", "id=99").returncode == 1
+
+
+def test_trace_shows_an_outranked_row(project):
+    project.declare(load="{destination: 'sqlite:///w.db', table: t, mode: upsert, key: id, newest_by: _batch}")
+    project.load("id,v\n1,old\n", "1.csv")
+    project.load("id,v\n1,new\n", "2.csv")
+    assert ["outranked" in found["fate"] for found in project.json("trace", "p.yaml", "id=1")] == [True, False]
+
+
+def test_status_lists_states_and_who_released(project):
+    project.declare(gate="").load(FILE)
+    project.load("id,v\n1,a\n", "b.csv")
+    project.load("", "b.csv")
+    project.deliver(FILE, "c.csv")
+    assert project.etl("release", "p.yaml", "a.csv", "--reason", "agreed", "--by", "ops").returncode == 0
+    released, held, new = project.json("status", "p.yaml")
+    assert (released["state"], released["loaded"], released["message"]) == ("loaded", 2, "Released by ops: agreed")
+    assert (held["state"], held["deliveries"], "still loaded" in held["message"], new["state"]) == (
+        "held",
+        2,
+        True,
+        "new",
+    )
+
+
+def test_a_terminal_gets_a_progress_bar(project):
+    project.declare().deliver(FILE)
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm"}
+    subprocess.run(
+        [BIN / "etl", "run", "p.yaml"], cwd=project.folder, stdout=theirs, stderr=theirs, env=environment, check=True
+    )
+    shown = os.read(ours, 65536).decode()
+    assert ("━" in shown, "2 loaded" in shown) == (True, True)
+
+
+def test_a_run_imports_neither_dagster_nor_pandas(project):
+    project.declare(transform=STEPS, load='"out/{stem}.parquet"').deliver(FILE)
+    code = "import sys, etl_assets; etl_assets.run('p.yaml'); print({'dagster', 'pandas', 'httpx', 'psycopg'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=project.folder, text=True) == "set()\n"
+
+
+def test_every_help_has_an_example():
+    assert [name for name, command in main.commands.items() if f"etl {name} " not in command.help] == []
