@@ -28,8 +28,16 @@ def parse_destination(declared: Mapping[str, Any]) -> Destination:
     address = declared.get("destination")
     if not isinstance(address, str | PurePath):
         raise _refusal('"destination" must be a path or a URL')
-    kind: type[Destination] = resolve_name(f"{__package__}.{_entry_for(str(address))}")
-    return kind.model_validate({**declared, "destination": str(address)})
+    return _class_of(_entry_for(str(address))).model_validate({**declared, "destination": str(address)})
+
+
+def destination_classes() -> list[type[Destination]]:
+    return list(dict.fromkeys(map(_class_of, (SCHEMES | SUFFIXES).values())))
+
+
+def _class_of(entry: str) -> type[Destination]:
+    found: type[Destination] = resolve_name(f"{__package__}.{entry}")
+    return found
 
 
 def _entry_for(address: str) -> str:
