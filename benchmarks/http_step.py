@@ -74,9 +74,8 @@ def compare(url, repeats):
             max(per_second(each, url, count, concurrency) for _ in range(repeats)) for each in (ours, shared_client)
         )
         ideal = concurrency / DELAY
-        print(
-            f"| {concurrency} | {ideal:,.0f} | {step:,.0f} | {step / ideal:.0%} | {client:,.0f} | {step / client:.1f}x |"
-        )
+        cells = (f"{ideal:,.0f}", f"{step:,.0f}", f"{step / ideal:.0%}", f"{client:,.0f}", f"{step / client:.1f}x")
+        print(f"| {concurrency} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from typing import IO, Any, TypeVar
 
 import aiohttp
 import httpx
-import tenacity
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from httpx_aiohttp import HttpxAiohttpClient
 
@@ -84,13 +83,17 @@ class Service:
     async def get(self, url: str, body: IO[bytes]) -> httpx.Response:
         """Write a successful answer's body to `body`, or raise CallFailed."""
         _ours.set(True)
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, CallFailed) and error.transient),
-            stop=tenacity.stop_after_attempt(self._policy.attempts),
-            wait=tenacity.wait_exponential(self._policy.delay, max=max(30, self._policy.delay)),
-            reraise=True,
-        )
-        return await retrying(self._attempt, url, body)
+        delay = self._policy.delay
+        # A retry library would take a sixth of each request's CPU time.
+        for _ in range(self._policy.attempts - 1):
+            try:
+                return await self._attempt(url, body)
+            except CallFailed as failure:
+                if not failure.transient:
+                    raise
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, LONGEST_WAIT)
+        return await self._attempt(url, body)
 
     async def _attempt(self, url: str, body: IO[bytes]) -> httpx.Response:
         await self._turn()

@@ -48,7 +48,7 @@ def as_job(
         for node in nodes:
             own = f"{name}__{node.name}"  # The names of op definitions must differ across jobs.
             op = _stage_op(node, own, nodes, pipelines) if isinstance(node, Stage) else _node_op(node, own, {_SWITCH})
-            made = op.alias(node.name)(**{edge.name: handles[edge.source] for edge in _distinct_edges(node)})
+            made = op.alias(node.name)(**{edge.name: handles[edge.source] for edge in node.edges})
             handles.update(zip(node.sources, made if len(node.sources) > 1 else [made], strict=True))
 
     return job
@@ -109,7 +109,7 @@ def _node_op(node: FrameNode, name: str, resources: set[str]) -> dg.OpDefinition
     return dg.op(
         name=name,
         description=_description(node),
-        ins={edge.name: dg.In(description=_words(edge)) for edge in _distinct_edges(node)},
+        ins={edge.name: dg.In(description=_words(edge)) for edge in node.edges},
         out={output or "result": dg.Out() for _, output in node.sources},
         config_schema=_config_schema(node),
         required_resource_keys=resources,
@@ -141,7 +141,7 @@ def _key(source: Source) -> list[str]:
 
 
 def _distinct_edges(node: FrameNode) -> list[Edge]:
-    """An upstream that is used under two aliases is loaded once, under the first."""
+    """An asset can name an upstream only once. One that has two aliases is loaded under the first."""
     return list({edge.source: edge for edge in reversed(node.edges)}.values())[::-1]
 
 
@@ -165,8 +165,9 @@ def _body(node: FrameNode, *, switched: bool) -> Callable[..., Iterator[dg.Outpu
         if _PARTITION_KEY in node.parameters and context.has_partition_key:
             parameters[_PARTITION_KEY] = context.partition_key
         node.check_parameters(parameters)
-        results = node.compute({edge.source: loaded[edge.name] for edge in _distinct_edges(node)}, steps, parameters)
-        for (_, output), value in results.items():
+        first = {edge.source: loaded[edge.name] for edge in _distinct_edges(node)}
+        upstream = {edge: loaded.get(edge.name, first[edge.source]) for edge in node.edges}
+        for (_, output), value in node.compute(upstream, steps, parameters).items():
             yield dg.Output(value, output or "result", metadata=_metadata(value, steps))
 
     return body
@@ -203,5 +204,6 @@ def _words(edge: Edge) -> str:
 
 
 def _description(node: FrameNode) -> str:
-    edges = (f"- `{edge.name}` from `{edge.upstream}`, preprocess: `{_words(edge)}`" for edge in node.edges)
-    return "\n".join([node.__doc__ or "", "", *edges]).strip() or node.name
+    """The graph's view shows the first line alone, and as plain text."""
+    summary = "; ".join(f"{edge.name}: {_words(edge)}" for edge in node.edges)
+    return "\n\n".join(filter(None, [summary and f"Preprocess of {summary}.", node.__doc__])) or "Has no inputs."

@@ -74,7 +74,9 @@ class FrameNode:
         results, uses = dict(given), Counter(edge.source for each in order for edge in each.edges)
         for each in order:
             steps = {edge: () if (each, edge) in off else edge.active_steps(default) for edge in each.edges}
-            results = results | each.compute(results, steps, values[each]) | given
+            results = (
+                results | each.compute({edge: results[edge.source] for edge in each.edges}, steps, values[each]) | given
+            )
             uses.subtract(edge.source for edge in each.edges)
             results = {source: value for source, value in results.items() if uses[source] or source[0] is self}
         return {name: results[self, name] for name in self.outputs} if self.outputs else results[self, None]
@@ -92,12 +94,12 @@ class FrameNode:
                 raise PipelineError(f'Nothing feeds "{key}" of {self}. Add a dependency of that name, or a parameter.')
 
     def compute(
-        self, results: Mapping[Source, Any], steps: Mapping[Edge, Sequence[Step]], parameters: Mapping[str, Any]
+        self, upstream: Mapping[Edge, Any], steps: Mapping[Edge, Sequence[Step]], parameters: Mapping[str, Any]
     ) -> dict[Source, Any]:
         frames = {}
         for edge in self.edges:
             try:
-                frames[edge.name] = edge.carry(results[edge.source], annotated_kind(self.func, edge.name), steps[edge])
+                frames[edge.name] = edge.carry(upstream[edge], annotated_kind(self.func, edge.name), steps[edge])
             except PipelineError as error:
                 raise PipelineError(f'On the edge "{edge.name}" from {edge.upstream} to {self}: {error}') from None
         return self.by_output(self.func(**frames, **parameters))

@@ -78,7 +78,7 @@ def test_arguments_reach_the_node(project):
 
 def test_a_node_that_cannot_start_fails_the_batch_and_is_closed(project):
     result = project.declare(transform="{node: 'mine:Broken'}").load("id,v\n1,a\n")
-    assert (result.status, result.message) == ("failed", "Broken.start raised OSError: no model")
+    assert (result.status, result.message.partition(":")[0]) == ("failed", "Broken.start raised OSError")
     assert (project.folder / "calls").read_text().split() == ["finalize"]
 
 

@@ -64,7 +64,7 @@ def test_each_edges_preprocess_is_shown_as_declared_and_as_run():
     assets = as_assets(sizes, group_name="shop")
     specs = {spec.key.to_user_string(): spec for asset in assets for spec in asset.specs}
     assert list(specs) == ["orders", "split/big", "split/small", "sizes"]
-    assert "Counts rows.\n\n- `a` from `orders`, preprocess: `large`\n" in specs["sizes"].description
+    assert specs["sizes"].description == "Preprocess of a: large; b: first_two; big: none.\n\nCounts rows."
     result = dg.materialize(assets, run_config={"ops": {"sizes": {"config": {"preprocess": {"a": "DISABLE"}}}}})
     shown = result.asset_materializations_for_node("sizes")[0].metadata
     assert [shown[f"preprocess of {name}"].value for name in "ab"] == ["none", "first_two"]
@@ -98,8 +98,8 @@ def test_a_graph_reads_a_pipelines_stage(project, form, key, config, expected):
     def ids(p_validate: pl.DataFrame):
         return p_validate["id"].to_list()
 
-    batches = dg.DynamicPartitionsDefinition(name="p") if key else None
     pipelines = build_definitions([project.file])
+    batches = pipelines.resolve_assets_def(["p", "validate"]).partitions_def if key else None
     own = dg.Definitions(jobs=[as_job(ids, partitions_def=batches, pipelines=pipelines)])
     if form == "assets":
         own = dg.Definitions(as_assets(ids, partitions_def=batches), jobs=[dg.define_asset_job("ids_job", "ids")])
