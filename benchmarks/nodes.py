@@ -73,12 +73,11 @@ def compare(count, peers):
     if peers:
         rows.append(("cupyd", count, *best(peers, "cupyd", count)))
         rows.append(("cupyd, buckets of 10,000", count, *best(peers, "cupyd", count, "tuned")))
-    print("| item nodes | items | time | per item, against ours | peak memory of the main process |")
-    print("|---|---|---|---|---|")
-    for name, items, seconds, peak in rows:
-        print(
-            f"| {name} | {items:,} | {seconds:.2f} s | {seconds / items / (rows[0][2] / count):.1f}x | {peak:.0f} MB |"
-        )
+    print("| item nodes | items | time | per item, against ours |")
+    print("|---|---|---|---|")
+    for name, items, seconds, _ in rows:
+        print(f"| {name} | {items:,} | {seconds:.2f} s | {seconds / items / (rows[0][2] / count):.1f}x |")
+    print(f"\nPeak memory of etl_assets: {rows[0][3]:.0f} MB, and {rows[1][3]:.0f} MB with ten times the items.")
 
 
 if __name__ == "__main__":
