@@ -61,7 +61,8 @@ class Content:
     def blocks(self) -> Iterator[bytes]:
         """The bytes from their start."""
         self._stream.seek(0)
-        while block := self._stream.read(self.chunk_bytes):
+        # A block that ends with its line need not be cut and joined again.
+        while block := self._stream.read(self.chunk_bytes) + self._stream.readline(self.chunk_bytes // 64):
             if self._stream is not self._file and self._stream.tell() > self.reading.limits.unpacked_size:
                 raise self.reading.limits.exceeded("unpacked_size", "the archive's content")
             yield block

@@ -7,18 +7,18 @@ from itertools import chain
 
 import polars as pl
 
-from etl_assets.columns.column import MOMENTS, NUMBERS
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import problems
+from etl_assets.formats import stray_quotes
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, Layout, Survey
 from etl_assets.formats.csv_start import find_start
 from etl_assets.formats.dialect import LINE_END, Dialect
 from etl_assets.formats.headers import in_declared_order, match
 from etl_assets.formats.table import Table
-from etl_assets.formats.text import after_last_line, as_series, joined, numbered, utf8_blocks
+from etl_assets.formats.text import after_last_line, joined, lines_of, numbered, utf8_blocks
 
 _HEAD = 2**18
 _DOUBLE_IT = 'Inside a quoted field, a quote is written twice ("").'
@@ -27,28 +27,29 @@ _DOUBLE_IT = 'Inside a quoted field, a quote is written twice ("").'
 def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
     reading, blocks = content.reading, utf8_blocks(content)
     head = _head(blocks, reading.limits)
-    whole_lines = max(head.find(b"\n", _HEAD), head.find(b"\r", _HEAD, _HEAD * 2))
-    text = (head if whole_lines < 0 else head[: whole_lines + 2]).decode(errors="ignore")
+    cut = re.compile(LINE_END.encode()).search(head, _HEAD)
+    text = (head[: cut.end()] if cut else head).decode()
     start = find_start(text, reading, layout)
     if len(start.cells) > reading.limits.columns:
         raise reading.limits.exceeded("columns", f"line {start.line or 1}: the number of columns")
     places = match(start.cells, layout) if reading.header else in_declared_order(len(start.cells), layout)
     table = Table(start.cells, places, layout, survey)
     parser = _Parser(Dialect(start.delimiter), table, start.width or len(start.cells), reading.limits)
-    body, step = len(text[: start.end].encode()), content.chunk_bytes
+    body, step = len(text[: start.end].encode()), content.chunk_bytes * 2
     rest = chain((head[at : at + step] for at in range(body, len(head), step)), blocks)
     return parser.chunks(rest, 1 + len(re.findall(LINE_END, text[: start.end])))
 
 
 def _head(blocks: Iterator[bytes], limits: Limits) -> bytes:
-    head = bytearray()
+    """The first blocks, which hold more than `_HEAD` bytes of whole lines if the file does."""
+    taken, size = [], 0
     for block in blocks:
-        head += block
-        if len(head) > _HEAD and after_last_line(block) + len(head) - len(block) > _HEAD and after_last_line(block):
+        taken.append(block)
+        if (end := after_last_line(block)) and size + end > _HEAD:
             break
-        if len(head) > _HEAD + limits.record_size:
+        if (size := size + len(block)) > _HEAD + limits.record_size:
             raise limits.exceeded("record_size", "the size of one of the first lines")
-    return bytes(head)
+    return b"".join(taken)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class _Parser:
 
     def _split(self, data: bytes, line: int) -> _Block:
         if data.endswith(b"\n"):
-            texts = as_series(data).str.split("\n").explode().head(-1)
+            texts = lines_of(data)
             plain = self.dialect.is_plain(texts, self.width)
             if (plain.all() or self.dialect.is_sound(texts.filter(~plain)).all()) and not _has_bare_cr(data, texts):
                 records = pl.DataFrame({LINE: numbered(line, len(texts)), "text": texts, "plain": plain})
@@ -107,8 +108,10 @@ class _Parser:
         too_long = records[LINE].filter(records["text"].str.len_bytes() > self.limits.record_size)
         if len(too_long):
             raise self.limits.exceeded("record_size", f"line {too_long[0]}: the record")
-        if block.spans_lines and len(swallowed := self._swallowed(records)):
-            faults.append(_each_line(swallowed))
+        if block.spans_lines and len(
+            swallowed := stray_quotes.joined_rows(records, self.dialect, self.table, self.width)
+        ):
+            faults.append(stray_quotes.each_line(swallowed))
             records = records.join(swallowed, on=LINE, how="anti", maintain_order="left")
         if block.data is not None:
             cells = self._plain_cells(block.data, records[LINE])
@@ -150,24 +153,6 @@ class _Parser:
         cells = (fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(places))
         return odd.filter(fits).select(*cells, LINE)
 
-    def _swallowed(self, records: pl.DataFrame) -> pl.DataFrame:
-        """Records that a stray quote has made of several rows: nearly each of their lines is a row by itself."""
-        marks = pl.col("text").str.count_matches(self.dialect.delimiter, literal=True)
-        suspects = records.filter(pl.col("span") > 1).filter(marks >= 2 * (self.width - 1))
-        columns, places = self.table.layout.columns, self.table.places.declared
-        typed = [at for name, at in places.items() if at is not None and columns[name].type in NUMBERS + MOMENTS]
-        if suspects.is_empty() or self.width == 1:
-            return suspects.clear()
-        cells = pl.col("text").str.split(self.dialect.delimiter)
-        is_row = cells.list.len().is_between(self.width, len(self.table.header))
-        for at in typed:
-            is_row &= cells.list.get(at, null_on_oob=True).str.contains(r'\d|^[\s"]*$')
-        lines = suspects.select(LINE, pl.col("text").str.extract_all(r"[^\r\n]+")).explode("text")
-        shares = lines.select(LINE, row=is_row).group_by(LINE).agg(share=pl.col("row").mean(), rows=pl.col("row").sum())
-        enough = 2 if typed or self.width > 3 else 3
-        found = shares.filter(pl.col("share") >= 0.8, pl.col("rows") >= enough)
-        return suspects.join(found, on=LINE, how="semi", maintain_order="left")
-
 
 def _has_bare_cr(data: bytes, lines: pl.Series) -> bool:
     return b"\r" in data and lines.str.strip_suffix("\r").str.contains("\r", literal=True).any()
@@ -175,11 +160,3 @@ def _has_bare_cr(data: bytes, lines: pl.Series) -> bool:
 
 def _blank(fields: pl.Expr) -> pl.Expr:
     return fields.list.join("").str.strip_chars().str.strip_chars("\x1a") == ""
-
-
-def _each_line(swallowed: pl.DataFrame) -> pl.DataFrame:
-    """A reject for every line, so that the gate sees how many rows are at stake."""
-    lines = swallowed.select(first=LINE, text=pl.col("text").str.replace_all(LINE_END, "\n").str.split("\n"))
-    lines = lines.explode("text").with_columns((pl.col("first") + pl.int_range(pl.len()).over("first")).alias(LINE))
-    message = pl.format("a stray quote on line {} joins rows into one field", "first")
-    return problems(lines.filter(pl.col("text").str.strip_chars() != ""), "quote", message, record=pl.col("text"))

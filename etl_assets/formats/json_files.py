@@ -1,5 +1,6 @@
 """JSON lists, envelopes and JSON Lines."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -16,9 +17,10 @@ from etl_assets.formats.contract import Chunk, Layout, Survey, Unsettled
 from etl_assets.formats.headers import header_of
 from etl_assets.formats.json_cursor import Cursor
 from etl_assets.formats.json_values import NOT_JSON, Objects, Picker
-from etl_assets.formats.text import after_last_line, as_series, numbered, utf8_blocks
+from etl_assets.formats.text import after_last_line, lines_of, numbered, utf8_blocks
 
 _NO_RECORDS = pl.DataFrame(schema={LINE: pl.Int64, "text": pl.String})
+_OTHER_TEXT = 'the file is not JSON, which starts with "[" or "{". If it is of another kind, set "format".'
 
 
 def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
@@ -26,12 +28,15 @@ def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
     if not start:
         raise Held(EMPTY)
     if content.format == "jsonl":
+        _refuse_other_text(next(utf8_blocks(content)))
         return _chunks(_lines(content), content, layout, survey)
     if start not in b"[{":
-        raise Held('line 1: not JSON, which starts with "[" or "{". If it is another kind of file, set "format".')
+        raise Held(_OTHER_TEXT)
     if start == b"[" or content.reading.records:
         return _chunks(_listed(content), content, layout, survey, whole=True)
     outline = _Outline(content)
+    if outline.more and outline.lines > 1:
+        raise Held("the JSON has several values, each spread over lines. Have it sent as one list, or a record a line.")
     if outline.more:
         return _chunks(_lines(content), content, layout, survey)
     if paths := outline.record_lists(layout):
@@ -40,6 +45,13 @@ def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
             f"the JSON is an object around its list of records. Set {choices} under extract.", "records", paths
         )
     return _chunks(_in_order([pl.Series([_cursor(content).value()])]), content, layout, survey, whole=True)
+
+
+def _refuse_other_text(start: bytes) -> None:
+    if re.match(rb"\s*[\[{]\s*\n\s+[\"{]", start):
+        raise Held('the JSON is spread over lines, so it is not JSON Lines. Name it .json, or set "format: json".')
+    if len(start.split(None, 2)) > 1 and b"{" not in start:
+        raise Held(_OTHER_TEXT)
 
 
 def _cursor(content: Content) -> Cursor:
@@ -62,16 +74,17 @@ def _chunks(
         if whole and len(invalid := records[LINE].filter(objects.faults == NOT_JSON)):
             raise Held(f"record {invalid[0]} of the list is not valid JSON. Have the sender correct it.")
         if records.height or not any_yet:
-            yield _chunk(records, *picker.pick(objects))
+            yield _chunk(records, objects, picker)
         any_yet = True
 
 
-def _chunk(records: pl.DataFrame, columns: list[pl.Series], faults: pl.Series) -> Chunk:
+def _chunk(records: pl.DataFrame, objects: Objects, picker: Picker) -> Chunk:
     def texts(lines: pl.Series) -> pl.Series:
         return records["text"].gather(records[LINE].search_sorted(lines))
 
+    columns, faults = picker.pick(objects)
     rows = pl.DataFrame([records[LINE], *columns])
-    nul_free = not records["text"].str.contains(r"\u0000", literal=True).any()
+    nul_free = not objects.escapes or not records["text"].str.contains(r"\u0000", literal=True).any()
     if faults.null_count() == len(faults):
         return Chunk(rows, texts, nul_free=nul_free)
     bad = problems(records.filter(faults.is_not_null()), "json", faults.drop_nulls(), record=pl.col("text"))
@@ -87,7 +100,7 @@ def _lines(content: Content) -> Iterator[pl.DataFrame]:
         if b"\r" in whole:
             whole = whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if whole:
-            texts = as_series(whole).str.split("\n").explode().head(-1).str.strip_chars(" \t\ufeff\x1a")
+            texts = lines_of(whole).str.strip_chars(" \t\ufeff\x1a")
             yield pl.DataFrame({LINE: numbered(line, len(texts)), "text": texts}).filter(texts != "")
             line += len(texts)
         if len(data) > limits.record_size:
@@ -152,10 +165,12 @@ class _Outline:
         self._keys: dict[str, set[str]] = {}
         self._own_keys: set[str] = set()
         cursor = _cursor(content)
-        for key in cursor.members() if cursor.peek() == b"{" else ():
+        is_object, first_line = cursor.peek() == b"{", cursor.line
+        for key in cursor.members() if is_object else ():
             self._own_keys.add(fold(key))
             for path in _walk(cursor, content, None, key):
                 self._measure(path, cursor.elements(content.chunk_bytes), content.reading.limits)
+        self.lines = cursor.line - first_line + 1
         self.more = cursor.peek() not in b"\x1a"
 
     def _measure(self, path: str, runs: Iterator[pl.Series], limits: Limits) -> None:

@@ -19,7 +19,7 @@ from etl_assets.formats.typed import with_mark
 
 OBJECT = "_object"
 NOT_JSON = "the record is not valid JSON"
-_KEY = rf"^{syntax.STRING[1:]}\s*:"
+_KEY = rf"^{syntax.STRING[1:]}\s*:\s*"
 _folded = lru_cache(maxsize=2**14)(fold)
 
 
@@ -44,13 +44,17 @@ class Objects:
     """For each key, the position (`at`) of each object that has it, and its `value` there."""
     faults: pl.Series
     """Why a text is not an object, or null."""
+    flat: bool
+    """No value is nested. Like the next, this spares a pass over every column."""
+    escapes: bool
 
     @classmethod
     def of(cls, texts: pl.Series, limits: Limits) -> "Objects":
         texts = texts.str.strip_chars(syntax.SPACE).fill_null("null")
         found = pl.DataFrame({"text": texts, "member": syntax.flat_members(texts)}).with_row_index("at")
-        faults = _nulls(len(texts))
-        if found["member"].has_nulls():
+        faults, escapes = _nulls(len(texts)), texts.str.contains("\\", literal=True).any()
+        flat = not found["member"].has_nulls()
+        if not flat:
             rest = found.filter(pl.col("member").is_null())
             valid = syntax.checked(rest["text"], limits)
             is_object = valid.str.starts_with("{").fill_null(False)
@@ -58,7 +62,7 @@ class Objects:
             faults = faults.scatter(rest["at"].filter(valid.is_null()), NOT_JSON)
             rest = rest.filter(is_object).with_columns(member=syntax.members(valid.filter(is_object), limits))
             found = found.drop_nulls("member").merge_sorted(rest, "at")
-        return cls(_by_key(found.select("at", "member"), limits), faults)
+        return cls(_by_key(found.select("at", "member"), limits), faults, flat, escapes)
 
 
 def _by_key(objects: pl.DataFrame, limits: Limits) -> dict[str, pl.DataFrame]:
@@ -75,10 +79,12 @@ def _by_key(objects: pl.DataFrame, limits: Limits) -> dict[str, pl.DataFrame]:
     found: dict[str, list[pl.DataFrame]] = {}
     for place, start in enumerate(first.str.extract(_KEY, 0)):
         column = pl.DataFrame({"at": alike["at"], "member": members.gather_every(len(first), place)})
-        if not (fits := column["member"].str.starts_with(start)).all():
+        value = column["member"].str.strip_prefix(start)
+        fits = (value.str.len_bytes() < column["member"].str.len_bytes()) & (value >= "!")  # Not white space.
+        values = pl.DataFrame({"at": alike["at"], "value": value})
+        if not fits.all():
             rest.append(column.filter(~fits))
-            column = column.filter(fits)
-        values = column.select("at", value=pl.col("member").str.strip_prefix(start))
+            values = values.filter(fits)
         found.setdefault(_key(start), []).append(values)
     for start, values in _searched(pl.concat(rest), limits):
         found.setdefault(_key(start), []).append(values)
@@ -97,7 +103,7 @@ def _searched(members: pl.DataFrame, limits: Limits) -> Iterator[tuple[str, pl.D
 
 
 def _key(start: str) -> str:
-    key: str = json.loads(f'"{start[:-1]}')
+    key: str = json.loads('"' + start.rpartition(":")[0])
     return key
 
 
@@ -119,11 +125,12 @@ class Picker:
             parts = list(self._at_path(objects, header_of(name, column), column.header, used, nested))
             if parts:
                 self._seen.add(name)
-            columns.append(self._text(_spread(parts, name, faults), column).alias(name))
+            columns.append(self._text(_spread(parts, name, faults), column, objects).alias(name))
         self._note(objects, used)
         for key, name in self._others.items() if self.layout.keep_others else ():
             parts = [objects.values[key]] if key in objects.values else []
-            columns.append(_compact(_spread(parts, name, faults)).cast(JSON).alias(name))
+            values = _spread(parts, name, faults)
+            columns.append((values if objects.flat else _compact(values)).cast(JSON).alias(name))
         return columns, faults
 
     def _at_path(
@@ -162,13 +169,16 @@ class Picker:
         columns = self.layout.columns.items()
         self.survey.absent[:] = [name for name, column in columns if name not in self._seen and not column.optional]
 
-    def _text(self, values: pl.Series, column: Column) -> pl.Series:
-        values = _compact(values)
+    def _text(self, values: pl.Series, column: Column, objects: Objects) -> pl.Series:
+        values = values if objects.flat else _compact(values)
         if column.type == "json":
             return values
         quoted = values.str.starts_with('"')
         bare = with_mark(values, column, self.layout)
-        return _unquoted(values, quoted).zip_with(quoted, bare) if quoted.any() else bare
+        if not quoted.any():
+            return bare
+        texts = _unescaped(values, quoted) if objects.escapes else values.str.strip_chars('"')
+        return texts if quoted.all() else texts.zip_with(quoted, bare)
 
 
 def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series) -> pl.Series:
@@ -176,9 +186,8 @@ def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series) -> pl.Serie
     if not parts:
         return _nulls(len(faults))
     found = pl.concat(parts)
-    at, values = found["at"], found["value"].str.strip_chars_start()
+    at, values = found["at"], found["value"]
     if not (len(at) == len(faults) and (at == numbered(0, len(at))).all()):
-        found = found.with_columns(value=pl.col("value").str.strip_chars_start())
         if at.n_unique() < len(at):
             if "exact" in found.columns:
                 found = found.filter(pl.col("exact") == pl.col("exact").max().over("at"))
@@ -195,8 +204,8 @@ def _nulls(count: int) -> pl.Series:
     return pl.Series(dtype=pl.String).extend_constant(None, count)
 
 
-def _unquoted(values: pl.Series, quoted: pl.Series) -> pl.Series:
-    texts = values.str.strip_prefix('"').str.strip_suffix('"')
+def _unescaped(values: pl.Series, quoted: pl.Series) -> pl.Series:
+    texts = values.str.strip_chars('"')
     escaped = (quoted & values.str.contains("\\", literal=True)).arg_true()
     if escaped.is_empty():
         return texts

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from etl_assets.core.errors import Held
-from etl_assets.core.names import LINE
+from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import problems
 from etl_assets.formats.contract import Chunk, Layout, Survey
 from etl_assets.formats.headers import Places
 
-_AROUND = ' \t\r\n\xa0\ufeff"'
+_FEW = 20
 
 
 @dataclass(frozen=True)
@@ -51,21 +51,30 @@ class Table:
 
     def _not_data(self, cells: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
         """The lines of empty rows, and of rows that repeat the header. One column clears most chunks."""
-        names = [cell.strip(_AROUND) for cell in self.header]
-        suspect = pl.Series([*names, ""]).implode()
-        for at in range(len(names)):
-            cells = cells.filter(pl.nth(at).str.strip_chars().str.strip_chars(_AROUND).is_in(suspect).fill_null(True))
-            if cells.is_empty():
-                return cells[LINE], cells[LINE]
+        for at in range(len(self.header)):
+            # A header that comes again may have its columns moved.
+            names = "|".join(
+                pl.escape_regex(cell.strip()) for cell in (self.header[at], *self.header[:30]) if len(cell) < 200
+            )
+            suspect = cells.to_series(at).str.contains(rf'^[\s\x{{feff}}"]*(?i:{names}|)[\s"]*$').fill_null(True)
+            if not suspect.any():
+                return cells[LINE].clear(), cells[LINE].clear()
+            if (cells := cells.filter(suspect)).height < _FEW:
+                break
         blank = cells.select(pl.all_horizontal(pl.exclude(LINE).str.strip_chars().fill_null("") == "")).to_series()
-        repeated = [row[-1] for row in cells.filter(~blank).iter_rows() if _repeats(row[:-1], names, row[-1])]
+        header = _folded(self.header)
+        repeated = [row[-1] for row in cells.filter(~blank).iter_rows() if _repeats(row[:-1], header, row[-1])]
         return cells[LINE].filter(blank), pl.Series(LINE, repeated, pl.Int64)
 
 
-def _repeats(row: Sequence[str | None], names: list[str], line: int) -> bool:
-    cells = [(cell or "").strip(_AROUND) for cell in row]
-    if cells != names and sorted(filter(None, cells)) == sorted(filter(None, names)) and sum(map(bool, names)) > 1:
+def _folded(row: Sequence[str | None]) -> list[str]:
+    return [fold(cell or "").strip('"') for cell in row]
+
+
+def _repeats(row: Sequence[str | None], header: list[str], line: int) -> bool:
+    cells, names = _folded(row), sorted(filter(None, header))
+    if cells != header and len(names) > 1 and sorted(filter(None, cells)) == names:
         raise Held(
             f"line {line}: the header comes again, with its columns moved. Have each table sent as its own file."
         )
-    return cells == names
+    return cells == header

@@ -1,12 +1,16 @@
 """Bytes in the declared encoding become blocks of checked UTF-8."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 
 import polars as pl
 
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Unsettled
+
+_WIDE = re.compile(rb"\0?(?:[^\0]\0){3}")
+"""UTF-16 without its mark is valid UTF-8 as long as its letters are ASCII."""
 
 
 def utf8_blocks(content: Content) -> Iterator[bytes]:
@@ -22,7 +26,7 @@ def _decoded(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     line, block = 1, b""
     try:
         for block in blocks:
-            if line == 1 and encoding == "utf-8" and block[:64].count(0) > 16:
+            if line == 1 and encoding == "utf-8" and _WIDE.match(block):
                 raise UnicodeError
             text = decoder.decode(block)
             data = block if encoding == "utf-8" and block[0] < 0x80 and block[-1] < 0x80 else text.encode()
@@ -53,6 +57,11 @@ def after_last_line(data: bytes) -> int:
 
 def as_series(data: bytes) -> pl.Series:
     return pl.Series([data], dtype=pl.Binary).cast(pl.String)
+
+
+def lines_of(data: bytes) -> pl.Series:
+    """The lines of text that ends in LF. A CR stays."""
+    return as_series(data).str.split("\n").explode().head(-1)
 
 
 def joined(texts: pl.Series, separator: str) -> bytes:

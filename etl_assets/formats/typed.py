@@ -1,10 +1,13 @@
 """Values that their format has typed become the text that the declared columns read."""
 
+from typing import Any
+
 import polars as pl
 
 from etl_assets.columns.column import NUMBERS, Column
 from etl_assets.core.dtypes import JSON, as_json, as_text
 from etl_assets.core.errors import Held
+from etl_assets.core.frames import to_json
 from etl_assets.core.names import LINE, fold
 from etl_assets.formats.contract import Chunk, Layout, Survey
 from etl_assets.formats.headers import header_of, lacking, match
@@ -68,12 +71,23 @@ def _text(values: pl.Series, column: Column, layout: Layout) -> pl.Series:
 
 
 def _plain(values: pl.Series) -> pl.Series:
-    """Bytes as text, since among rows that type stands for JSON. Bytes that are no text are given in hexadecimal."""
+    """Bytes as text, since among rows that type stands for JSON. Bytes that are no text are encoded."""
     if values.dtype == pl.Object:
         return pl.Series(values.name, [None if value is None else str(value) for value in values], pl.String)
-    if values.dtype != JSON:
+    if (dtype := _without_bytes(values.dtype)) == values.dtype:
         return values
     try:
-        return values.cast(pl.String)
+        return values.cast(dtype)
     except pl.exceptions.PolarsError:
-        return values.bin.encode("hex")
+        if values.dtype == JSON:
+            return values.bin.encode("hex")
+        texts = (None if value is None else to_json(value).decode() for value in values.to_list())
+        return pl.Series(values.name, texts, pl.String)
+
+
+def _without_bytes(dtype: Any) -> Any:
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _without_bytes(field.dtype) for field in dtype.fields})
+    if isinstance(dtype, pl.List):
+        return pl.List(_without_bytes(dtype.inner))
+    return pl.String if dtype == JSON else dtype

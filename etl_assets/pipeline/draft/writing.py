@@ -78,7 +78,7 @@ def _yaml(value: Any) -> str:
         return f"[{', '.join(map(_yaml, value))}]"
     if not isinstance(value, str):
         return json.dumps(value)
-    value = re.sub(r"\$(?=\{[A-Za-z_])", "$$", value)  # The sample's own text must not read the environment.
-    if re.fullmatch(r"[\w/][\w./ -]*(?<! )", value) and value.lower() != "null":
-        return value
-    return "'" + value.replace("'", "''") + "'" if value.isprintable() else json.dumps(value, ensure_ascii=False)
+    text = re.sub(r"\$(?=\{[A-Za-z_])", "$$", value)  # The sample's own text must not read the environment.
+    if re.fullmatch(r"[\w/][\w./ -]*(?<! )", text) and text.lower() != "null":
+        return text
+    return "'" + text.replace("'", "''") + "'" if text.isprintable() else json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,65 @@
+import gzip
+import io
+import zipfile
+
+import polars as pl
+import pytest
+from pydantic import ValidationError
+
+from etl_assets.core.errors import Held
+from etl_assets.formats.contract import Reading
+from etl_assets_tests.formats.test_parquet import parquet
+from etl_assets_tests.formats.test_workbook import workbook
+
+CSV = b"id,v\n1,a\n"
+
+
+def zipped(members):
+    with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "jsonl", "parquet", "xlsx"])
+def test_an_archive_around_any_format(read, suffix):
+    content = {
+        "csv": CSV,
+        "json": b'[{"id":1,"v":"a"}]',
+        "jsonl": b'{"id":1,"v":"a"}',
+        "parquet": parquet(pl.DataFrame({"id": [1], "v": ["a"]})),
+        "xlsx": workbook(data=[["id", "v"], [1, "a"]]),
+    }[suffix]
+    from_a_mac = zipped({"in/": "", f"in/a.{suffix}": content, "__MACOSX/in/._a": "x", "in/.DS_Store": "x"})
+    assert read(gzip.compress(content), name=f"a.{suffix}.GZ").rows[0][1:] == ("1", "a")
+    assert read(from_a_mac, name="a.zip").rows[0][1:] == ("1", "a")
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "says"),
+    [
+        (gzip.compress(CSV)[:-6], "a.csv.gz", "cut off"),
+        (gzip.compress(b""), "a.csv.gz", "empty"),
+        (zipped({"a.csv": CSV})[:-30], "a.zip", "cut off"),
+        (zipped({"a.csv": CSV, "b.csv": CSV}), "a.zip", r"2 files \(a.csv, b.csv\)"),
+        (zipped({}), "a.zip", "empty"),
+        (zipped({"a.csv": CSV}), "a.xlsx", "not an .xlsx workbook"),
+        (gzip.compress(CSV * 10_000), "a.csv.gz", 'raise "unpacked_size"'),
+        (zipped({"a.csv": CSV * 10_000}), "a.zip", 'raise "unpacked_size"'),
+        (CSV, "a.dat", '"format"'),
+        (CSV, "a.xlsx", "not a workbook"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "a.xlsx", "old .xls"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals_name_their_cause(read, content, name, says):
+    with pytest.raises(Held, match=says):
+        read(content, name=name, limits={"unpacked_size": 50_000})
+
+
+def test_keys_are_checked_before_any_file_is_read():
+    assert Reading(delimiter="tab").delimiter == Reading(delimiter="\\t").delimiter == "\t"
+    assert Reading(encoding="Windows-1252").encoding == "cp1252"
+    for keys in ({"delimiter": "||"}, {"delimiter": '"'}, {"encoding": "ansi-ish"}, {"encoding": "zlib"}):
+        with pytest.raises(ValidationError, match=next(iter(keys))):
+            Reading(**keys)

@@ -1,0 +1,180 @@
+import pytest
+
+from etl_assets.core.errors import Held
+
+TWO = [("1", "a"), ("2", "b")]
+
+
+def values(result):
+    return [tuple(value.strip() for value in row[1:]) for row in result.rows]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeffid;v\r\n1;a\r\n2;b",
+        "id\tv\r1\ta\r2\tb\r",
+        "id|v\r\n1|a\n2|b\r",
+        "id,v\r\r\n1,a\r\r\n2,b\r\r\n",
+        "sep=;\nid;v\n1;a\n2;b\n",
+        "sep=^\r\nid^v\n1^a\n2^b\n",
+        'Orders, "March\n\nid,v\n1,a\n2,"b"\n',
+        '"Orders; all\nid,v\n1,a\n2,"b"\n',
+        " V , ID \na,1\nb,2\n",
+        "id,v,\n1,a,\n2,b\n",
+        "id,v\n1,a,,\n2,b, ,\n",
+        '"id", "v"\n1, "a"\n "2" , "b" \n',
+        ",,\n,id,v\n,1,a\n,,\n,2,b\n",
+        'id,v\n\n1,a\n  \n,\n"",""\n,,,,\n2,b\n\n',
+        "id,v\n1,a\n2,b\n\x1a",
+        "id,v\n1,a\n2,b\x1a",
+    ],
+)
+@pytest.mark.parametrize("chunk_bytes", [3, 2**20])
+def test_spellings_of_one_table(read, content, chunk_bytes):
+    result = read(content, chunk_bytes=chunk_bytes)
+    assert (values(result), result.rejects, result.survey.others) == (TWO, [], [])
+
+
+def test_ragged_rows_are_rejects_with_their_text(read):
+    result = read('id,v\r\n1,"a\r\nb"\r\n2\r\n\r\n3,c,d\r\n4,3" pipe\r\n5,"x" y\r\n')
+    assert result.rows == [(2, "1", "a\r\nb"), (7, "4", '3" pipe')]
+    assert result.records == ['1,"a\r\nb"', '4,3" pipe']
+    assert result.faults.select("line", "rule", "record").rows() == [
+        (4, "fields", "2"),
+        (6, "fields", "3,c,d"),
+        (8, "quote", '5,"x" y'),
+    ]
+
+
+@pytest.mark.parametrize("rest", ["3,c\n4,d\n", '3,c\n4,"d"\n5,e\n', '3,""c\n'])
+def test_an_open_quote_holds(read, rest):
+    with pytest.raises(Held, match="line 3: a quote is never closed"):
+        read(f'id,v\n1,a\n2,"b\n{rest}')
+
+
+def test_rows_between_two_stray_quotes_are_each_rejected(read):
+    result = read('id,v\n1,a\n2,"b\n3,c\n4,pipe 3"\n5,e\n', {"id": "integer", "v": "text"})
+    assert result.rows == [(2, "1", "a"), (6, "5", "e")]
+    assert result.rejects == [(3, "quote"), (4, "quote"), (5, "quote")]
+
+
+def test_stray_quotes_among_text_columns(read):
+    result = read('id,v\na,"b\nc,d\ne,f"\ng,h\n')
+    assert (result.rows, len(result.rejects)) == ([(5, "g", "h")], 3)
+
+
+def test_an_address_with_a_comma_is_no_stray_quote(read):
+    result = read('id,v\n1,"12 High St\nLondon, UK"\n', {"id": "integer", "v": "text"})
+    assert result.rows == [(2, "1", "12 High St\nLondon, UK")]
+
+
+def test_a_repeated_header_is_never_loaded(read):
+    result = read('id,v\n1,a\n\ufeff"id",v\n2,b\nID,V\n')
+    assert (values(result), result.rejects) == (TWO, [(3, "header"), (5, "header")])
+    with pytest.raises(Held, match="line 3: the header comes again"):
+        read("id,v\n1,a\nv,id\nb,2\n")
+
+
+@pytest.mark.parametrize("title", ["Amount\n", "Amount;2026\n\n"])
+def test_a_title_is_not_the_header_of_one_column(read, title):
+    assert values(read(f"{title}id;amount;note\n1;5;x\n", "amount")) == [("5",)]
+
+
+def test_one_column(read):
+    assert values(read("v\nx^a;b\n\nc|d\n", "v")) == [("x^a;b",), ("c|d",)]
+    assert values(read("m\n18,40\n", {"m": "decimal"}, mark=",")) == [("18,40",)]
+
+
+def test_columns_that_all_have_defaults_still_need_a_header(read):
+    columns = {"id": {"default": "0"}, "v": {"default": "x"}, "w": {"default": "y"}}
+    assert read("Report\nv\nid;v\n1;a\n", columns).rows == [(4, "1", "a", "")]
+    with pytest.raises(Held, match="no row is a header"):
+        read("a,b\n1,2\n", columns)
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        ("Title\nid,amuont\n1,5\n", 'line 2: the header lacks "amount" .the nearest is "amuont"'),
+        ("1,5\n2,6\n", "header: false"),
+        ("id,Amount,AMOUNT\n", '"Amount" and "AMOUNT" both match'),
+        (" \n,\n", "empty"),
+        ("\ufeff", "empty"),
+        ("id,amount\r1,2\r3,é\r".encode("cp1252"), "line 3: not UTF-8.*encoding: cp1252"),
+        ("id,amount\n1,2\n".encode("utf-16"), '"encoding: utf-16"'),
+        ("id,amount\n1,2\n".encode("utf-16-le"), '"encoding: utf-16-le"'),
+        ('[{"id": 1}]', "format: json"),
+        ("<!DOCTYPE html><p>Sign in", "web page"),
+    ],
+)
+def test_refusals_name_their_cause(read, content, says):
+    with pytest.raises(Held, match=says):
+        read(content, "id amount")
+
+
+def test_an_exact_header_settles_two_spellings(read):
+    assert read("a b,A_B\n1,2\n", {"x": {"header": "A_B"}}).rows == [(2, "2")]
+
+
+def test_kept_columns_lose_nothing(read):
+    result = read("ID,n,n,,_line,id2,\n1,2,3,4,5,6,\n", {"id2": {"header": "ID"}}, keep=True)
+    assert result.frame.columns == ["_line", "id2", "n", "n_2", "column_4", "_line_2", "id2_2"]
+    assert result.rows == [(2, "1", "2", "3", "4", "5", "6")]
+
+
+def test_without_a_header(read):
+    result = read("1;a,b\n2;c\n3\n", header=False)
+    assert (result.rows, result.rejects) == ([(1, "1", "a,b"), (2, "2", "c")], [(3, "fields")])
+
+
+def test_without_declared_columns(read):
+    result = read("Prices, March;;\n\ncode;name;price\nA;x;1,5\nB;y;2\n", "", keep=True)
+    assert result.frame.columns == ["_line", "code", "name", "price"]
+
+
+@pytest.mark.parametrize("chunk_bytes", [2, 2**20])
+def test_footer_rows_are_left_off_whatever_their_shape(read, chunk_bytes):
+    result = read("id,v\n1,a\n2,b\n\nTotal,2\nEnd of report\n\n", skip_footer=2, chunk_bytes=chunk_bytes)
+    assert (values(result), result.rejects) == (TWO, [])
+    assert read("id,v\n1,a\n", skip_footer=5, chunk_bytes=chunk_bytes).rows == []
+
+
+@pytest.mark.parametrize("delimiter", ["¦", " ", "^", "]", "\\"])
+def test_a_rare_delimiter(read, delimiter):
+    content = 'id,v\n1,"a,"\n2,b"\n'.replace(",", delimiter)
+    assert read(content, delimiter=delimiter).rows == [(2, "1", f"a{delimiter}"), (3, "2", 'b"')]
+
+
+@pytest.mark.parametrize("width", [300, 1_500])
+def test_wide_files(read, width):
+    row = ",".join(f"c{at}" for at in range(width))
+    result = read(f"{row}\n{row.replace('c', '')}\n1,2\n", f"c0 c{width - 1}")
+    assert (result.rows, result.rejects) == ([(2, "0", str(width - 1))], [(3, "fields")])
+
+
+def test_lines_stay_exact_past_the_first_blocks(read):
+    content = "id,v\r\n" + "".join(f'{at},"é\r\n{at}"\r\n' for at in range(30_000))
+    result = read(content, chunk_bytes=70_001)
+    assert result.rows == [(2 + 2 * at, str(at), f"é\r\n{at}") for at in range(30_000)]
+
+
+@pytest.mark.parametrize(
+    ("content", "limits", "key"),
+    [
+        ("id,v\n1," + "a" * 2_000 + "\n", {"record_size": 1_000}, "record_size"),
+        ('id,v\n1,"' + "a\n" * 2_000, {"record_size": 1_000}, "record_size"),
+        ("id,v,w\n", {"columns": 2}, "columns"),
+    ],
+    ids=["long", "open", "wide"],
+)
+def test_limits(read, content, limits, key):
+    with pytest.raises(Held, match=f'raise "{key}"'):
+        read(content, limits=limits, chunk_bytes=500)
+
+
+def test_a_kept_column_without_a_name_can_start_late(project):
+    project.declare(validate="other_columns: keep")
+    result = project.load("id,v,\n" + f"1,{'a' * 1_000},\n" * 20_000 + "2,b,note\n")
+    assert result.status == "loaded"
+    assert project.rows()[-1] == ["2", "b", "note"]
