@@ -7,6 +7,7 @@ import click
 from etl_assets.cli.init import init
 from etl_assets.cli.ledger import prune, status, trace
 from etl_assets.cli.run import release, run, undo
+from etl_assets.cli.schema import schema
 from etl_assets.cli.ui import ui
 from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.secrets import redact
@@ -28,7 +29,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, run, ui, status, trace, undo, release, prune],
+    commands=[init, run, ui, status, trace, undo, release, prune, schema],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="etl-assets")

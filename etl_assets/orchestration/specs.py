@@ -77,6 +77,7 @@ def _descriptions(pipeline: Pipeline) -> dict[str, str]:
 
     validation = pipeline.validation
     destinations = ", ".join(f"`{load.target.label(pipeline.root, 'BATCH')}`" for load in pipeline.load)
+    destinations = destinations.replace(f"{pipeline.root}/", "")
     return {
         "extract": f"{pipeline.description} The records of `{redact(pipeline.extract.source)}`, as text.".strip(),
         "validate": f"The records that fit {len(validation.columns)} columns and {len(validation.rules)} rules.",

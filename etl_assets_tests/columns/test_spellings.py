@@ -84,7 +84,7 @@ def test_spellings_that_are_read(text, column, value):
         ("0,125", "decimal", "decimal_mark"),
         ("1 234,567", "decimal", "decimal_mark"),
         ("$5", MONEY, "unit"),
-        *[(text, "float", "type") for text in ("NaN", "inf", "1e999", "1_000", "--1", "(-1)", "1,2,3", "١")],
+        *[(text, "float", "type") for text in ("NaN", "inf", "1e999", "1_000", "--1", "(-1)", "1,2,3", "\u0661")],
         ("maybe", "boolean", "yes/no"),
         *[(text, "date", "format") for text in ("03/04/2026", "31/01/2026", "26-01-05", "2026-02-30", "0000-01-01")],
         ("4/5/31", {"type": "date", "format": "%d/%m/%Y"}, "%d/%m/%Y"),

@@ -30,8 +30,10 @@ def totals(context: dg.AssetExecutionContext, rows: pl.DataFrame) -> None:
 follow = dg.AutomationConditionSensorDefinition(
     "follow", target=[totals], default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=2
 )
-ours = build_definitions([HERE / "p.yaml"], executor=dg.in_process_executor)
-defs = dg.Definitions.merge(ours, dg.Definitions(assets=[totals], sensors=[follow]))
+defs = dg.Definitions.merge(
+    build_definitions([HERE / "p.yaml"], executor=dg.in_process_executor),
+    dg.Definitions(assets=[totals], sensors=[follow]),
+)
 """
 
 

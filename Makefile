@@ -1,0 +1,56 @@
+# Each target sets up what it needs in .venv. It takes Python 3.11 to 3.13 and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo demo-customers test test-slow test-faults test-journey lint benchmark pins
+
+demo: $(VENV)/.product
+	@echo "Materializing the three months of orders in Dagster. The gate holds March, so Dagster's run fails."
+	@mkdir -p pipelines/out
+	@$(BIN)/dagster asset materialize -m etl_assets.definitions --select group:orders \
+		--partition-range 2026-01.csv...2026-03.csv > pipelines/out/dagster.log 2>&1 \
+		|| grep -q "2026-03.csv is held" pipelines/out/dagster.log || { cat pipelines/out/dagster.log; exit 1; }
+	@echo && $(BIN)/etl status pipelines/orders.yaml
+	@echo && echo "Outputs:" && ls pipelines/out/orders/*.parquet pipelines/out/*.db
+	@echo && echo "Reports:" && find "$${ETL_HOME:-pipelines/.etl}/pipelines/orders" -name report.html | sort
+
+demo-customers: $(VENV)/.product
+	$(BIN)/python pipelines/profile_server.py -- $(BIN)/etl run pipelines/customers.yaml
+
+test: $(VENV)/.tools
+	$(BIN)/pytest --quiet --numprocesses 2
+
+test-slow test-faults test-journey: test-%: $(VENV)/.tools
+	$(BIN)/pytest --quiet -rP --show-capture=stdout -m $*
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.tools .venv-peers/.peers
+	$(BIN)/python -m benchmarks $(SUITES)
+
+# After an upgrade in $(VENV), record the versions that the tests passed with.
+pins:
+	{ echo "# The versions that the tests run with. Written by: make pins"; \
+	  $(BIN)/python -m pip list --format=freeze --exclude etl-assets --exclude pip --exclude setuptools; } > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.tools: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
+	@touch $(VENV)/.product $@
+
+.venv-peers/.peers: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	@touch $@

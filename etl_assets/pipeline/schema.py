@@ -1,0 +1,92 @@
+"""The JSON Schema of a pipeline file, made from the models. It serves completion: the loader is the judge."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from etl_assets.core.model import Model
+from etl_assets.destinations.catalogue import destination_classes
+from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.pipeline.sections import Load
+from etl_assets.steps.base import Step
+from etl_assets.steps.catalogue import CATALOGUE, parse_step, step_class
+
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_VARIABLE = {"type": "string", "pattern": r"\$\{|^\?\?\?"}
+
+
+class _AsWritten(GenerateJsonSchema):
+    """A model's short forms, a single item for a list, and text that an editor takes for a number are all allowed."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
+        plain = isinstance(schema.get("default"), str | int | float)
+        return super().default_schema(schema) if plain else self.generate_inner(schema["schema"])
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        return dict(_SCALAR)
+
+    def int_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"anyOf": [super().int_schema(schema), _VARIABLE]}
+
+    def timedelta_schema(self, schema: Any) -> JsonSchemaValue:
+        return {**_SCALAR, "examples": ["30s", "2d"]}
+
+    def callable_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"type": "string", "examples": ["module:name"]}
+
+    def tuple_schema(self, schema: Any) -> JsonSchemaValue:
+        item = self.generate_inner(schema["items_schema"][0])
+        return {"anyOf": [{"type": "array", "items": item}, item]}
+
+    def function_plain_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"$comment": "step"} if schema["function"]["function"] is parse_step else {}
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        model, full = schema["cls"], super().model_schema(schema)
+        if issubclass(model, Step):
+            return {"anyOf": [full, {}]}
+        has_short_form = model.expand.__func__ is not Model.expand.__func__  # type: ignore[attr-defined]
+        return {"anyOf": [full, {"not": {"type": "object"}}]} if has_short_form else full
+
+
+def json_schema() -> dict[str, Any]:
+    steps = {name: step_class(name) for name in CATALOGUE}
+    models = [Pipeline, *steps.values(), *destination_classes()]
+    for model in models:
+        model.model_rebuild()
+    references, found = _AsWritten().generate_definitions(
+        [(model, "validation", model.__pydantic_core_schema__) for model in models]
+    )
+    definitions: dict[str, Any] = {str(name): definition for name, definition in found.items()}
+    named = {name: references[model, "validation"] for name, model in steps.items()}
+    one_key = {"type": "object", "properties": named, "additionalProperties": False, "maxProperties": 1}
+    definitions["Step"] = {"anyOf": [one_key, {"enum": list(steps)}]}
+    entry = definitions[Load.__name__]["anyOf"][0]
+    for model in destination_classes():
+        entry["properties"] |= definitions.pop(model.__name__)["properties"]
+    del entry["properties"]["target"]
+    entry["required"] = ["destination"]
+    root = definitions.pop(Pipeline.__name__)
+    root["required"].remove("name")
+    return _linked(
+        {
+            "$schema": GenerateJsonSchema.schema_dialect,
+            **root,
+            "description": "An etl_assets pipeline.",
+            "$defs": definitions,
+        }
+    )  # type: ignore[no-any-return]
+
+
+def _linked(part: Any) -> Any:
+    """pydantic refuses a reference to a definition that it did not make, so a mark stands in until here."""
+    if isinstance(part, dict):
+        return (
+            {"$ref": "#/$defs/Step"}
+            if part.get("$comment") == "step"
+            else {key: _linked(value) for key, value in part.items()}
+        )
+    return [_linked(item) for item in part] if isinstance(part, list) else part

@@ -1,0 +1,130 @@
+import json
+import re
+import runpy
+import shutil
+
+import dagster as dg
+import jsonschema
+import pytest
+import yaml
+
+import etl_assets
+from etl_assets import Column, Pipeline
+from etl_assets.pipeline import yaml_text
+from etl_assets.pipeline.operation import Guards, Sensor
+from etl_assets.pipeline.schema import json_schema
+from etl_assets.pipeline.sections import Extract, Gate, Validate
+from etl_assets.steps.catalogue import CATALOGUE
+from etl_assets_tests.manual import blocks, follow
+from etl_assets_tests.project import REPOSITORY, command
+
+DOCS = REPOSITORY / "docs"
+RECORD = {"id": 1, "email": "a@b", "amount": 2, "status": "open", "sku": "A-1", "items": [{"part": "x", "count": 1}]}
+USUAL = """
+extract: inbox/*.json
+validate:
+  columns: {id: integer, email: text, amount: decimal, status: text, sku: text, items: json}
+load: out/{stem}.json
+"""
+STEPS = re.findall(r"^\| (\w*) ?\| `(.+?)` \|", (DOCS / "steps.md").read_text(), re.MULTILINE)
+
+
+def run_with(project, fragment):
+    project.deliver(json.dumps([RECORD | {"Order Date": "31/01/2026"}]), "a.json")
+    project.write("reference/products.csv", "sku,name\nA-1,Anvil\n")
+    project.write("cleaning.py", blocks("docs/steps.md", "python")[0].text)
+    sections = {part.partition(":")[0]: part for part in re.split(r"\n(?=\w)", f"{USUAL}{fragment}")}
+    project.write("p.yaml", "\n".join(sections.values()))
+    jsonschema.validate(yaml.safe_load(project.file.read_text()), json_schema())
+    return [(result.status, result.counts.loaded) for result in project.run()]
+
+
+def test_the_tutorial(tmp_path):
+    follow("docs/tutorial.md", tmp_path)
+
+
+def test_the_readme(tmp_path):
+    shutil.copytree(REPOSITORY / "pipelines/inbox/orders", tmp_path / "inbox")
+    follow("README.md", tmp_path)
+
+
+def test_the_commands_for_ci(project):
+    project.declare().file.rename(project.folder / "orders.yaml")
+    for number, month in enumerate(("jan", "mar")):
+        project.deliver(f"id,v\n{number},a\n", f"{month}.csv")
+    follow("docs/ci.md", project.folder)
+    assert len(project.rows()) == 2
+
+
+@pytest.mark.parametrize(
+    "fragment",
+    [
+        block.text
+        for page in ("pipeline-file", "steps", "deliveries", "unattended")
+        for block in blocks(f"docs/{page}.md", "yaml")
+    ],
+    ids=lambda text: text.partition(":")[0],
+)
+def test_each_fragment_runs(project, monkeypatch, fragment):
+    monkeypatch.setenv("ALERT_URL", "json://127.0.0.1")
+    assert run_with(project, fragment) == [("loaded", 1)]
+
+
+@pytest.mark.parametrize("example", [example for _, example in STEPS])
+def test_each_steps_example_runs(project, example):
+    fragment = f"load:\n  - destination: out/{{stem}}.json\n    preprocess:\n      - {example}\n"
+    assert run_with(project, fragment) == [("loaded", 1)]
+
+
+def test_the_python_examples_run(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.deliver("id,email,amount\n1,A@B,2.5\n")
+    runpy.run_path(project.write("example.py", blocks("docs/pipeline-file.md", "python")[0].text))
+    assert json.loads((project.folder / "out/a.json").read_text()) == [{"id": 1, "email": "a@b"}]
+
+    project.declare("amount: decimal").file.rename("orders.yaml")
+    definitions = runpy.run_path(project.write("mine.py", blocks("docs/dagster.md", "python")[0].text))["defs"]
+    instance = dg.DagsterInstance.ephemeral()
+    instance.add_dynamic_partitions("orders", ["a.csv"])
+    assert (
+        dg.materialize(definitions.assets, instance=instance, partition_key="a.csv").output_for_node("revenue") == 2.5
+    )
+
+
+def test_every_step_and_key_is_in_the_docs():
+    text = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    models = (Pipeline, Extract, Validate, Column, Gate, Guards, Sensor)
+    keys = [field.alias or name for model in models for name, field in model.model_fields.items()]
+    assert [key for key in keys if f"`{key}`" not in text] == []
+    assert [name for name in CATALOGUE if f"\n| {name} |" not in text] == []
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in (REPOSITORY / "README.md", *DOCS.glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor and target.exists() else []
+            anchors = ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
+            broken += [] if target.exists() and anchor in anchors else [(page.name, file, anchor)]
+    assert broken == []
+
+
+def test_the_published_schema_is_current_and_knows_a_wrong_key():
+    schema = json.loads((DOCS / "pipeline.schema.json").read_text())
+    assert schema == json_schema(), "Run: etl schema > docs/pipeline.schema.json"
+    for example in (REPOSITORY / "pipelines").glob("*.yaml"):
+        jsonschema.validate(yaml.safe_load(example.read_text()), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(yaml_text.parse(USUAL + "transform: [{lowr: email}]"), schema)
+
+
+def test_the_example_pipelines(tmp_path):
+    folder = shutil.copytree(
+        REPOSITORY / "pipelines", tmp_path / "pipelines", ignore=shutil.ignore_patterns(".etl", "out")
+    )
+    assert [result.status for result in etl_assets.run(folder / "orders.yaml")] == ["loaded", "loaded", "held"]
+    assert command("python", "pipelines/minimal_pipeline.py", cwd=tmp_path).stdout.count(": loaded") == 3
+    sent, written = (json.loads((folder / part / "minimal/batch_2.json").read_text())[1] for part in ("inbox", "out"))
+    assert written.items() >= (sent | {"email": sent["email"].lower(), "amount": written["amount"]}).items()
+    assert (written["amount"], written["region_name"] != "Unknown") == (pytest.approx(sent["amount"], abs=0.0051), True)
