@@ -79,8 +79,9 @@ class Cursor:
         while more:
             run = self._run(size)
             # The pattern stops at the list's last element, at a deep one, and at the end of what has been read.
-            yield pl.concat([run, pl.Series([self.value()])])
-            size = min(window, size * 64 if len(run) else size)
+            run = pl.concat([run, pl.Series([self.value()])])
+            yield run
+            size = min(window, 16 * int(run.str.len_bytes().sum()))
             more = self.take(b",]") == b","
 
     def _run(self, size: int) -> pl.Series:
