@@ -55,7 +55,8 @@ class Site:
         """Assert that each destination shows its old result or its new one, and say which they show."""
         shown = self.shown()
         changing = [name for name in {*old, *new, *shown} if not old.get(name) == new.get(name) == shown.get(name)]
-        assert [name for name in changing if shown.get(name) not in (old.get(name), new.get(name))] == []
+        torn = [name for name in changing if shown.get(name) not in (old.get(name), new.get(name))]
+        assert not torn, torn
         done = [shown.get(name) == new.get(name) for name in changing]
         return "all new" if all(done) else "some new" if any(done) else "all old"
 
@@ -66,9 +67,11 @@ class Site:
 
     def assert_right(self):
         shown, expected = self.shown(), self.expected()
-        assert [name for name in {*shown, *expected} if shown.get(name) != expected.get(name)] == []
+        wrong = [name for name in {*shown, *expected} if shown.get(name) != expected.get(name)]
+        assert not wrong, wrong
         patterns = ("*.tmp", "*.partial", "*.incoming", "scratch")
-        assert [path for pattern in patterns for path in self.folder.rglob(pattern)] == []
+        strays = [path for pattern in patterns for path in self.folder.rglob(pattern)]
+        assert not strays, strays
 
     def start(self, *options):
         """A process that is about to run the pipeline."""

@@ -1,5 +1,6 @@
 """After any fault a reader sees the old result or the new, and the next run ends with exactly the right rows."""
 
+import itertools
 import shutil
 import signal
 import time
@@ -42,11 +43,22 @@ def usual_seconds(site):
     return time.monotonic() - started
 
 
-def killed(process, after):
-    time.sleep(after)
+def killed(site, process, seconds):
+    """Publishing takes a few milliseconds of the run and has most of the risk, so half of the kills aim at it."""
+    if site.random.random() < 0.5:
+        process.stdout.readline()
+        seconds = 0.015
+    time.sleep(site.random.uniform(0, seconds))
     process.kill()
     process.communicate()
     return process.returncode == -signal.SIGKILL
+
+
+def recover_from_undo(site, batch, undone, old, progress):
+    site.project.run()
+    if progress == "all old" and site.shown() == old:  # It died before the undo was written down.
+        site.history[batch].append(undone)
+    site.assert_right()
 
 
 def test_kills_during_a_correction(site, seen):
@@ -54,7 +66,7 @@ def test_kills_during_a_correction(site, seen):
     while seen.total() < KILLS:
         batch = site.random.choice(BATCHES)
         old, new = correct(site, batch)
-        if killed(site.start(), site.random.uniform(0, seconds)):
+        if killed(site, site.start(), seconds):
             seen[site.progress(old, new)] += 1
         # The sender does not wait for the recovery: the file may change again, or change back.
         if (sequel := site.random.random()) < 0.4:
@@ -71,13 +83,26 @@ def test_kills_during_an_undo(site, seen):
             site.recover()
         old, undone = site.expected(), site.history[batch].pop()
         progress = "all new"
-        if killed(site.start("--undo", f"{batch}.csv"), site.random.uniform(0, seconds)):
+        if killed(site, site.start("--undo", f"{batch}.csv"), seconds):
             progress = site.progress(old, site.expected())
             seen[progress] += 1
-        site.project.run()
-        if progress == "all old" and site.shown() == old:  # It died before the undo was written down.
-            site.history[batch].append(undone)
-        site.assert_right()
+        recover_from_undo(site, batch, undone, old, progress)
+
+
+@pytest.mark.parametrize("undo", [False, True], ids=["correction", "undo"])
+def test_a_kill_before_each_rename(site, seen, undo):
+    for renames in itertools.count(1):
+        old, new = correct(site, "c")
+        if undo:
+            site.recover()
+            old, new, undone = new, old, site.history["c"].pop()
+        process = site.start("--die-before-rename", renames, *["--undo", "c.csv"] * undo)
+        process.communicate()
+        if process.returncode == 0:
+            break
+        progress = site.progress(old, new)
+        seen[progress] += 1
+        recover_from_undo(site, "c", undone, old, progress) if undo else site.recover()
 
 
 @pytest.mark.parametrize("sequel", ["run", "change back", "undo"])
@@ -134,7 +159,7 @@ def test_a_lost_state_folder(site, seen):
     seconds = usual_seconds(site)
     for _ in range(10):
         old, new = correct(site, site.random.choice(BATCHES))
-        killed(site.start(), site.random.uniform(0, seconds))
+        killed(site, site.start(), seconds)
         shutil.rmtree(site.folder / ".etl")
         seen[site.progress(old, new)] += 1
         site.recover()

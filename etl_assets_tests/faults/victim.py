@@ -6,9 +6,11 @@ import itertools
 import os
 import resource
 import signal
+import sys
 
 import etl_assets
 from etl_assets.destinations.files.swap import Swap
+from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables.database import Database
 
 
@@ -26,17 +28,40 @@ def die_after_commit(number):
     Database.commit, Swap.commit = fatal(Database.commit), fatal(Swap.commit)
 
 
+def die_before_rename(number):
+    renames = itertools.count(1)
+
+    def hook(event, _):
+        if event == "os.rename" and next(renames) == number:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(hook)
+
+
+def announce_publishing():
+    commit = Publisher.commit
+
+    def announced(self):
+        print("publishing", flush=True)
+        commit(self)
+
+    Publisher.commit = announced
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--undo")
     parser.add_argument("--die-after-commit", type=int)
+    parser.add_argument("--die-before-rename", type=int)
     parser.add_argument("--largest-file", type=int)
     options = parser.parse_args()
     pipeline, run, undo = etl_assets.load_pipeline("p.yaml"), etl_assets.run, etl_assets.undo
     # Loaded before the clock starts, so that kills fall on the work.
     importlib.import_module("etl_assets.destinations.tables.postgres_copy")
     importlib.import_module("pyarrow")
+    announce_publishing()
     die_after_commit(options.die_after_commit)
+    die_before_rename(options.die_before_rename)
     if options.largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (options.largest_file, options.largest_file))
     print("ready", flush=True)
