@@ -80,14 +80,17 @@ def _chunks(
 
 def _chunk(records: pl.DataFrame, objects: Objects, picker: Picker) -> Chunk:
     def texts(lines: pl.Series) -> pl.Series:
-        return records["text"].gather(records[LINE].search_sorted(lines))
+        # Stripping makes a copy. A mere selection would keep the whole block in memory.
+        return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_chars()
 
     columns, faults = picker.pick(objects)
     rows = pl.DataFrame([records[LINE], *columns])
     nul_free = not objects.escapes or not records["text"].str.contains(r"\u0000", literal=True).any()
     if faults.null_count() == len(faults):
         return Chunk(rows, texts, nul_free=nul_free)
-    bad = problems(records.filter(faults.is_not_null()), "json", faults.drop_nulls(), record=pl.col("text"))
+    bad = problems(
+        records.filter(faults.is_not_null()), "json", faults.drop_nulls(), record=pl.col("text").str.strip_chars()
+    )
     return Chunk(rows.filter(faults.is_null()), texts, bad, nul_free)
 
 

@@ -10,6 +10,7 @@ from etl_assets.formats.contract import Chunk, Layout, Survey
 from etl_assets.formats.typed import frame_chunk
 
 _CELL_BYTES = 8
+_PACKING = 4
 
 
 def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
@@ -19,7 +20,8 @@ def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
             width, height = len(plan.collect_schema()), plan.select(pl.len()).collect().item()
             if width > content.reading.limits.columns:
                 raise content.reading.limits.exceeded("columns", "the number of columns")
-            step = max(content.chunk_bytes // (_CELL_BYTES * max(width, 1)), 1)
+            row_bytes = max(_CELL_BYTES * width, _PACKING * path.stat().st_size // max(height, 1), 1)
+            step = max(content.chunk_bytes // row_bytes, 1)
             for done in range(0, max(height, 1), step):
                 survey.done = done / max(height, 1)
                 yield frame_chunk(plan.slice(done, step).collect(), done + 1, layout, survey)

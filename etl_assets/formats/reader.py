@@ -12,7 +12,7 @@ from etl_assets.core.names import LINE
 from etl_assets.formats.content import opened
 from etl_assets.formats.contract import Chunk, Layout, Reading, Survey
 
-CHUNK_BYTES = 8 * 2**20
+CHUNK_BYTES = 6 * 2**20
 _MODULES = {"csv": "delimited", "json": "json_files", "jsonl": "json_files", "xlsx": "workbook", "parquet": "parquet"}
 
 
