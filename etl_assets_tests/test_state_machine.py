@@ -154,12 +154,7 @@ class Deliveries(RuleBasedStateMachine):
         for result in etl_assets.run(self.pipeline):
             self.expect(result)
 
-    def all_went_smoothly(self):
-        published = [delivery.content for delivery in self.model.published.values()]
-        holds = any(stack[-1].causes for stack in self.model.stacks.values() if stack)
-        return self.made and not holds and len(set(published)) == len(published)
-
-    @precondition(all_went_smoothly)
+    @precondition(lambda self: self.made)
     @rule()
     def empty_the_table_and_run_the_folder(self):
         self.warehouse.sql(f"delete from {self.table}")

@@ -101,6 +101,9 @@ class Destination(Model, ABC):
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         """Raise ValueError if rows of this schema, or from this kind of source, cannot go here."""
 
+    def enlist(self, root: Path, publisher: "Publisher") -> None:
+        """Make a database known to the publisher, which locks all that it knows in one order. Call it before staging."""
+
     @abstractmethod
     def holds(self, parcel: Parcel, publisher: "Publisher") -> bool:
         """Whether the delivery, or a later one from another state folder, is there and has not been deleted."""

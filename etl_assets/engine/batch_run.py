@@ -58,6 +58,11 @@ def _settle(job: Job, batch: Batch, request: Request) -> BatchResult:
     if whole and interrupted and interrupted is not current and not interrupted.undone:
         attempt(job, batch, interrupted, Request(run_id=request.run_id))
     result = _run_current(job, batch, current, request) if current else None
+    live = manifest.live
+    held_back = result and result.status == "held" and live is not current
+    if whole and result and held_back and live and not live.undone and not _is_in_place(job, batch, live):
+        attempt(job, batch, live, Request(run_id=request.run_id))
+        return replace(result, revision=manifest.revision)
     if whole and manifest.owes_undo and (result is None or result.status == "held"):
         _withdraw(job, batch)
         return replace(result, revision=manifest.revision) if result else _nothing(job, batch, "undone")
@@ -83,12 +88,17 @@ def _is_settled(job: Job, batch: Batch, delivery: Delivery, request: Request) ->
     stale = last.version != job.version
     if request.stale and (stale or "load" not in delivery.stages or _inputs_changed(job, delivery)):
         return False
+    return "load" not in request.stages or _is_in_place(job, batch, delivery)
+
+
+def _is_in_place(job: Job, batch: Batch, delivery: Delivery) -> bool:
+    """Whether nobody has deleted its output. A destination that was added since is not looked for."""
+    last, parcel = delivery.outcome, load.parcel_of(job, batch, delivery)
     written = {output.destination for output in last.outputs}
-    parcel = load.parcel_of(job, batch, delivery)
     return all(
         entry.target.holds(parcel, job.publisher)
         for entry in job.pipeline.load
-        if "load" in request.stages and (not stale or entry.target.label(parcel.root, batch.name) in written)
+        if last.version == job.version or entry.target.label(parcel.root, batch.name) in written
     )
 
 

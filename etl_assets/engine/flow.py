@@ -119,7 +119,10 @@ class Flow:
 
     @property
     def waived(self) -> frozenset[str]:
-        return self._pipeline.guards.off.union(*(release.causes for release in self.delivery.releases))
+        """The holds that are turned off or released. The guards have had their say on bytes that are loaded."""
+        live, guards = self.batch.manifest.live, self._pipeline.guards
+        passed = frozenset(dict(guards)) if live and live.hash == self.delivery.hash else guards.off
+        return passed.union(*(release.causes for release in self.delivery.releases))
 
     def pass_gate(self, stage: str) -> None:
         """Raises Closed. The verdict after validate comes first, since what later stages did counts only if it is open."""

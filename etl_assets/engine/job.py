@@ -43,7 +43,7 @@ class Job:
         self.pipeline = pipeline
         self.store = Store(home or home_for(pipeline.root), pipeline.name)
         self.inputs = Inputs(pipeline)
-        self.publisher = Publisher()
+        self._publisher = Publisher()
         self.progress = progress or (lambda batch, share: None)
         self._tried = not pipeline.inputs
 
@@ -51,8 +51,14 @@ class Job:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.publisher.__exit__(*error)
+        self._publisher.__exit__(*error)
         self.inputs.close()
+
+    @cached_property
+    def publisher(self) -> Publisher:
+        for load in self.pipeline.load:
+            load.target.enlist(self.pipeline.root, self._publisher)
+        return self._publisher
 
     @cached_property
     def source(self) -> Source:

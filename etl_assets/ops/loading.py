@@ -38,7 +38,7 @@ def load(records: Any, destinations: Any, *, pipeline: str, batch: str, allow_sh
     with tempfile.TemporaryDirectory(prefix="etl-load-") as scratch, Publisher() as publisher:
         parcel = Parcel(pipeline, batch, _hash(rows), datetime.now(UTC), Path.cwd(), Path(scratch), waived=waived)
         for target in targets:
-            target.holds(parcel, publisher)  # The publisher has to know every database before it locks the first.
+            target.enlist(parcel.root, publisher)
         written = [_stage(target, rows, parcel, publisher) for target in targets]
         publisher.commit()
     return written

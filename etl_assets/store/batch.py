@@ -31,6 +31,7 @@ class Batch:
         with store.lock("batch", name):
             batch = cls(store, store.read(name))
             shutil.rmtree(batch.scratch, ignore_errors=True)
+            store.discard_partial(name)
             try:
                 yield batch
             finally:

@@ -28,10 +28,14 @@ def slug(name: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A reader sees the old content or the new. The caller holds the lock that makes it the only writer."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = _partial(path)
     try:
         with partial.open("wb") as file:
             yield file
@@ -127,6 +131,10 @@ class Store:
 
     def write(self, manifest: Manifest, *, durable: bool = True) -> None:
         replace_file(self._path("ledger", manifest.batch, ".json"), msgspec.json.encode(manifest), durable=durable)
+
+    def discard_partial(self, batch: str) -> None:
+        """What a run left that was killed while it wrote the manifest."""
+        _partial(self._path("ledger", batch, ".json")).unlink(missing_ok=True)
 
     def manifests(self) -> Iterator[Manifest]:
         with suppress(FileNotFoundError), os.scandir(self.folder / "ledger") as entries:

@@ -96,6 +96,9 @@ class Table(Destination):
                 raise ValueError(f'a table cannot have a column named "{name}". Change it with a "rename" step.')
         self.check_names(names)
 
+    def enlist(self, root: Path, publisher: Publisher) -> None:
+        self.database(root, publisher)
+
     def holds(self, parcel: Parcel, publisher: Publisher) -> bool:
         with failing(self.label(parcel.root, parcel.batch), Failed):
             book = Book(self.database(parcel.root, publisher), self.table)
@@ -112,6 +115,10 @@ class Table(Destination):
             if current and guards.is_foreign(current, parcel) and book.remaining(current):
                 return rows_of_batch(book, parcel, schema)
             return None
+
+    def outranked(self, parcel: Parcel, lines: list[int], publisher: Publisher) -> set[int]:
+        with failing(self.label(parcel.root, parcel.batch), Failed):
+            return Book(self.database(parcel.root, publisher), self.table).outranked_lines(parcel, lines)
 
     def stage(self, parcel: Parcel, cargo: Cargo, publisher: Publisher) -> Written:
         frames = iter(cargo.rows)

@@ -106,6 +106,12 @@ class Book:
     def count(self, store: str, pipeline: str, batch: str) -> int:
         return int(self.database.value(f"select count(*) from {store} where {self.of_batch(pipeline, batch)}"))
 
+    def outranked_lines(self, parcel: Parcel, lines: list[int]) -> set[int]:
+        if self.outranked not in self._existing:
+            return set()
+        wanted = f"{self.of_batch(parcel.pipeline, parcel.batch)} and _line in ({', '.join(map(str, lines))})"
+        return {line for (line,) in self.database.rows(f"select _line from {self.outranked} where {wanted}")}
+
     def remaining(self, delivery: Delivery) -> int:
         """How many of the delivery's rows, outranked ones included, the user has not deleted."""
         if not self._has_provenance():
