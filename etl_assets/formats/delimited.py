@@ -148,7 +148,7 @@ class _Parser:
         count = fields.list.len()
         fits = (count == places) | ((count >= self.width) & _blank(fields.list.slice(self.width)))
         ragged = odd.filter(~fits).filter(~_blank(fields))
-        message = pl.format(f"the row has {{}} fields, not {self.width}", count)
+        message = pl.format(f"the row should have {self.width} fields, and has {{}}", count)
         faults.append(problems(ragged, "fields", message, record=record))
         cells = (fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(places))
         return odd.filter(fits).select(*cells, LINE)

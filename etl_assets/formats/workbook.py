@@ -94,8 +94,9 @@ def _choose(book: CalamineWorkbook, reading: Reading, layout: Layout) -> tuple[_
                 tops += sheet.top()
         if len(found) > 1:
             shown = ", ".join(f'"{name}"' for name in found)
+            widest_first = sorted(found, key=lambda name: -found[name][1].filled)
             raise Unsettled(
-                f'the sheets {shown} all fit. Set "sheet" under extract to one of them.', "sheet", list(found)
+                f'the sheets {shown} all fit. Set "sheet" under extract to one of them.', "sheet", widest_first
             )
         if found:
             return found.popitem()[1]
