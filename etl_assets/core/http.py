@@ -6,6 +6,7 @@ import datetime as dt
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent import futures
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -76,6 +77,9 @@ class Service:
     def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         running = self._portal.start_task_soon(work, *arguments)
         try:
+            # Under the SIGINT handler that Polars installs, a wait without a timeout sleeps through Ctrl-C.
+            while not running.done():
+                futures.wait([running], timeout=0.2)
             return running.result()
         finally:
             running.cancel()

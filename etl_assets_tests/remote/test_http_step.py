@@ -215,13 +215,13 @@ def test_a_wrong_step_is_refused_when_the_pipeline_loads(project, step, message)
 def test_an_interrupted_run_ends_at_once_and_keeps_its_answers(serve, declare):
     waiting = threading.Event()
     web = serve(lambda r: tier(r) if r.last == "1" else (waiting.set(), web.hang()))
-    project = declare(web.url, "timeout: 600, concurrency: 1")
+    project = declare(web.url, "timeout: 30, concurrency: 1")
     project.deliver(ids(1, 2))
     code = "import signal, etl_assets; signal.signal(2, signal.default_int_handler); etl_assets.run('p.yaml')"
     with subprocess.Popen([sys.executable, "-c", code], cwd=project.folder, stderr=subprocess.PIPE) as process:
         assert waiting.wait(60)
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[1].endswith(b"KeyboardInterrupt\n")
+        assert process.communicate(timeout=25)[1].endswith(b"KeyboardInterrupt\n")
     web.asked()
     web.answer = tier
     assert (project.run()[0].status, web.asked()) == ("loaded", ["2"])
