@@ -103,9 +103,7 @@ def small(settings: Settings) -> None:
     )
     compare(f"{files} files of 1,000 rows", [folder_run, range_run], min(settings.rounds, 3))
     print(f"\n`etl run` takes {1000 * (folder_run.median - ours.median) / (files - 1):.1f} ms more for each file.")
-    print(
-        f"The range is {files * in_dagster.median / range_run.median:.1f}x as fast as {files} times the run of one file."
-    )
+    print(f"The range is {files * in_dagster.median / range_run.median:.1f}x as fast as a run for each would be.")
 
 
 def scale(settings: Settings) -> None:

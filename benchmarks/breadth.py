@@ -82,7 +82,7 @@ def formats(settings: Settings) -> None:
 
     variants = Variants(settings, settings.rows // 10)
     ours = variants.add("workbook, `etl run`", "orders.xlsx", _typed(variants.frame).write_excel)
-    code = "import python_calamine as c; c.CalamineWorkbook.from_path('inbox/orders.xlsx').get_sheet_by_index(0).to_python()"
+    code = "import python_calamine as c; c.load_workbook('inbox/orders.xlsx').get_sheet_by_index(0).to_python()"
     variants.entries = [Entry("python-calamine alone", (sys.executable, "-c", code), ours.folder), ours]
     variants.show("a workbook")
 

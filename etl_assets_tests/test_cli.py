@@ -108,7 +108,8 @@ def test_a_terminal_gets_a_progress_bar(project):
 
 def test_a_run_imports_neither_dagster_nor_pandas(project):
     project.declare(transform=STEPS, load='"out/{stem}.parquet"').deliver(FILE)
-    code = "import sys, etl_assets; etl_assets.run('p.yaml'); print({'dagster', 'pandas', 'httpx', 'psycopg'} & {*sys.modules})"
+    heavy = {"dagster", "pandas", "pyarrow", "httpx", "psycopg"}
+    code = f"import sys, etl_assets; etl_assets.run('p.yaml'); print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=project.folder, text=True) == "set()\n"
 
 

@@ -1,5 +1,7 @@
 """The `etl` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -15,6 +17,9 @@ from etl_assets.core.secrets import redact
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Looking for garbage among the objects that imports make, then and at exit, would be a sixth of a small run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

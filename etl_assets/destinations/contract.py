@@ -102,7 +102,7 @@ class Destination(Model, ABC):
         """Raise ValueError if rows of this schema, or from this kind of source, cannot go here."""
 
     def enlist(self, root: Path, publisher: "Publisher") -> None:
-        """Make a database known to the publisher, which locks all that it knows in one order. Call it before staging."""
+        """Before any staging, make a database known to the publisher, which locks all that it knows in one order."""
 
     @abstractmethod
     def holds(self, parcel: Parcel, publisher: "Publisher") -> bool:

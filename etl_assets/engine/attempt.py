@@ -50,7 +50,7 @@ def attempt(job: Job, batch: Batch, delivery: Delivery, request: Request) -> Bat
 
 
 def _last_group(request: Request) -> list[str]:
-    """The last run of consecutive stages that was asked for. A gap needs a stored result, so all before it stand too."""
+    """The last consecutive stages that were asked for. A gap needs a stored result, so all before it stand too."""
     group: list[str] = []
     for before, stage in zip((None, *ROW_STAGES), ROW_STAGES, strict=False):
         if stage in request.stages:

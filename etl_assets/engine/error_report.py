@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 HTML, MARKDOWN, REJECTS = "report.html", "report.md", "rejects.csv"
 
+_TOTAL = re.compile(r"\W*(grand |sub)?(total|sum)\b", re.IGNORECASE)
 _VERDICTS = {
     "loaded": "Loaded",
     "incomplete": "Loaded, with some remote enrichment missing",
@@ -63,6 +64,8 @@ def write_pages(folder: Path, result: BatchResult, groups: list[Group]) -> None:
 
 
 def cure(group: Group) -> str:
+    if group.count == 1 and _TOTAL.match(group.examples[0]["record"] or ""):
+        return 'This looks like a total. Leave it out of the file, or set "skip_footer" under extract.'
     return _CURES.get(group.rule) or _CURE_BY_STAGE.get(group.stage, "Check the values that this step works on.")
 
 

@@ -125,7 +125,7 @@ class Flow:
         return passed.union(*(release.causes for release in self.delivery.releases))
 
     def pass_gate(self, stage: str) -> None:
-        """Raises Closed. The verdict after validate comes first, since what later stages did counts only if it is open."""
+        """Raises Closed. The gate after validate comes first: what later stages did counts only if that is open."""
         gate, releases = self._pipeline.validation.gate, self.delivery.releases
         if self._guards:
             guards, self._guards = self._guards, None
@@ -143,7 +143,7 @@ class Flow:
                 yield Held(message, cause=OTHER_COLUMNS)
 
     def earliest(self, error: Exception) -> Exception:
-        """A later stage can fail while the file is still being read. A fault of the file, or the first gate, outranks it."""
+        """A later stage can fail while the file is being read. A fault of the file, or the first gate, comes first."""
         with suppress(OSError):
             try:
                 drain(self._validated)

@@ -104,7 +104,7 @@ def _rows(given: Any, valid: pl.DataFrame, found: list[pl.DataFrame]) -> Rows:
     errors: dict[int, list[dict[str, Any]]] = {}
     for problem in pl.concat([NO_PROBLEMS, *found]).sort("line", maintain_order=True).iter_rows(named=True):
         errors.setdefault(problem["line"] - 1, []).append({key: problem[key] for key in ("column", "rule", "message")})
-    valid, kind = valid.drop(LINE), kind_of(given)
+    valid, kind = valid.drop(LINE, strict=False), kind_of(given)
     if kind is None:
         invalid = [{**_as_dict(given[at]), "errors": listed} for at, listed in errors.items()]
         return Rows(to_records(valid), invalid)

@@ -128,7 +128,7 @@ def _tries(need: Need, memory: Memory) -> tuple[int, float]:
 
 
 def settled_files(job: Job, selection: Selection) -> set[str]:
-    """For a sweep, which has no earlier look to go by: the file versions that are seen, or stay for the quiet period."""
+    """For a sweep, which has no earlier look to go by: the file versions that are known, or that stay quiet."""
     offers = [offer for target in selection.offered for offer in target.offers]
     if job.pipeline.extract.place == "http":
         return set(map(version_of, offers))

@@ -17,7 +17,7 @@ from etl_assets.engine.result import BatchResult
 from etl_assets.engine.selection import Selection
 from etl_assets.orchestration import events, specs
 from etl_assets.orchestration.lateness import on_time_check
-from etl_assets.orchestration.partitions import NEW, Batches, key_for, register, target_for
+from etl_assets.orchestration.partitions import NEW, batch_partitions, key_for, register, target_for
 from etl_assets.orchestration.reader import StageReader
 from etl_assets.pipeline.declaration import STAGES, Pipeline
 
@@ -31,7 +31,7 @@ class RunOptions(dg.Config):
 
 
 def pipeline_assets(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.AssetsDefinition:
-    partitions = Batches.of(pipeline.name, open_job)
+    partitions = batch_partitions(pipeline.name, open_job)
 
     @dg.multi_asset(
         name=pipeline.name,

@@ -11,7 +11,7 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.engine.job import Job
 from etl_assets.orchestration.assets import pipeline_assets
 from etl_assets.orchestration.lateness import lateness_sensor
-from etl_assets.orchestration.partitions import Batches
+from etl_assets.orchestration.partitions import batch_partitions
 from etl_assets.orchestration.schedule import sweep_schedule
 from etl_assets.orchestration.sensor import inbox_sensor
 from etl_assets.pipeline.declaration import Pipeline
@@ -70,7 +70,7 @@ def _broken(name: str, message: str) -> dg.Definitions:
         key=[name, "broken_pipeline_file"],
         group_name=name,
         description=f"```\n{cure}\n```",
-        partitions_def=Batches.of(f"{name}_broken", refuse),
+        partitions_def=batch_partitions(f"{name}_broken", refuse),
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def asset() -> None:

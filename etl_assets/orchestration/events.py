@@ -1,4 +1,4 @@
-"""A batch's result as Dagster's materializations and check results. Users' text goes in text and table metadata only."""
+"""A batch's result as materializations and check results. Users' text goes in text and table metadata only."""
 
 import json
 from collections.abc import Iterator

@@ -44,40 +44,33 @@ def register(instance: dg.DagsterInstance, pipeline: str, batches: Iterable[str]
     instance.add_dynamic_partitions(pipeline, [key_for(batch) for batch in batches])
 
 
-class Batches(dg.DynamicPartitionsDefinition):
-    """Equal to the plain dynamic partitions of the pipeline's name, which a user's own assets can declare.
+def batch_partitions(name: str, open_job: Callable[[], Job]) -> dg.DynamicPartitionsDefinition:
+    """`dagster asset materialize` checks its keys before any of our code runs, so that check registers the inbox.
 
-    `dagster asset materialize` checks its keys before any of our code runs, so the check has to register the inbox.
+    The check is replaced on the object. Dagster would refuse a subclass beside a user's plain partitions of this name.
     """
+    partitions = dg.DynamicPartitionsDefinition(name=name)
+    usual_check = partitions.validate_partition_key
 
-    open_job: Callable[[], Job]
-
-    @classmethod
-    def of(cls, name: str, open_job: Callable[[], Job]) -> "Batches":
-        partitions = cls(name=name)
-        partitions.open_job = open_job
-        return partitions
-
-    def __repr__(self) -> str:
-        return repr(dg.DynamicPartitionsDefinition(name=self.name))  # Dagster hashes a definition by this.
-
-    def validate_partition_key(self, partition_key: str, context: Any) -> None:
+    def check(partition_key: str, context: Any) -> None:
         instance = context.dynamic_partitions_store
-        if isinstance(instance, dg.DagsterInstance) and not instance.has_dynamic_partition(
-            str(self.name), partition_key
-        ):
+        if isinstance(instance, dg.DagsterInstance) and not instance.has_dynamic_partition(name, partition_key):
             try:
-                self._register(instance, partition_key)
+                _register_inbox(instance, open_job, partition_key)
             except EtlError as error:
                 raise (click.ClickException(str(error)) if click.get_current_context(silent=True) else error) from None
         if instance is not None:  # A sensor that is tried out in a test has none. The run checks its key in any case.
-            super().validate_partition_key(partition_key, context)
+            usual_check(partition_key, context)
 
-    def _register(self, instance: dg.DagsterInstance, key: str) -> None:
-        with self.open_job() as job:
-            if key == NEW:
-                instance.add_dynamic_partitions(job.pipeline.name, [NEW])
-                return
-            selection = Selection(job)
-            target_for(job, selection, key)
-            register(instance, job.pipeline.name, batches_of(job, selection))
+    partitions.validate_partition_key = check  # type: ignore[method-assign]
+    return partitions
+
+
+def _register_inbox(instance: dg.DagsterInstance, open_job: Callable[[], Job], key: str) -> None:
+    with open_job() as job:
+        if key == NEW:
+            instance.add_dynamic_partitions(job.pipeline.name, [NEW])
+            return
+        selection = Selection(job)
+        target_for(job, selection, key)
+        register(instance, job.pipeline.name, batches_of(job, selection))

@@ -67,7 +67,7 @@ def _key(need: Need) -> str:
 
 
 def _active_runs(instance: dg.DagsterInstance, job: Job, job_name: str) -> list[dg.DagsterRun]:
-    """Dagster cannot tell that a machine or a worker died. Such a run would block its batches and a place in the queue."""
+    """Dagster cannot tell that a machine or a worker died. Its run would block batches, and a place in the queue."""
     active = []
     for run in instance.get_runs(dg.RunsFilter(statuses=_ACTIVE)):
         if job.store.died(run.run_id):

@@ -86,7 +86,8 @@ class Plan:
         in_steps = [name for step in steps for name in step.sensitive]
         from_inputs = [name for step in steps if private.intersection(step.inputs) for name in step.creates]
         names = {name for name, column in self.validation.columns.items() if column.sensitive}
-        return frozenset(names.union(from_inputs, in_steps, self.shapes["enrich"].sources(in_steps)))
+        made_of = self.shapes["enrich"].sources(in_steps) if in_steps else ()
+        return frozenset(names.union(from_inputs, in_steps, made_of))
 
     def shape(self, stage: str) -> Shape:
         return self.shapes.get(stage, self.shapes["validate" if stage == "extract" else "enrich"])

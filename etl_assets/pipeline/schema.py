@@ -54,7 +54,7 @@ class _AsWritten(GenerateJsonSchema):
 
 def json_schema() -> dict[str, Any]:
     steps = {name: step_class(name) for name in CATALOGUE}
-    models = [Pipeline, *steps.values(), *destination_classes()]
+    models: list[type[Model]] = [Pipeline, *steps.values(), *destination_classes()]
     for model in models:
         model.model_rebuild()
     references, found = _AsWritten().generate_definitions(
@@ -71,14 +71,8 @@ def json_schema() -> dict[str, Any]:
     entry["required"] = ["destination"]
     root = definitions.pop(Pipeline.__name__)
     root["required"].remove("name")
-    return _linked(
-        {
-            "$schema": GenerateJsonSchema.schema_dialect,
-            **root,
-            "description": "An etl_assets pipeline.",
-            "$defs": definitions,
-        }
-    )  # type: ignore[no-any-return]
+    head = {"$schema": GenerateJsonSchema.schema_dialect, **root, "description": "An etl_assets pipeline."}
+    return dict(_linked({**head, "$defs": definitions}))
 
 
 def _linked(part: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Fingerprints a declaration, so that a change to it or to its functions is noticed, and a comment or password is not."""
+"""Fingerprints a declaration: a change to it or to its functions counts, and a comment or a password does not."""
 
 import ast
 import functools

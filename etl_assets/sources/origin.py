@@ -50,7 +50,7 @@ class Origin(Reading, Fetching):
         if self.place == "remote":
             from etl_assets.sources.remote import RemoteSource
 
-            return RemoteSource(self.source, self.options)
+            return RemoteSource(self.source, self.options, root)
         return LocalSource(self.source, root)
 
     def reading(self, name: str) -> Reading:

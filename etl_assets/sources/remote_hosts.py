@@ -85,7 +85,7 @@ class S3(Host):
 
     @cached_property
     def _files(self) -> Any:
-        import s3fs  # type: ignore[import-untyped]
+        import s3fs
 
         options = self._options
         files = s3fs.S3FileSystem(
@@ -132,7 +132,7 @@ class S3(Host):
 
     def errors(self) -> tuple[type[Exception], ...]:
         from aiohttp import ClientError as TransferError
-        from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
+        from botocore.exceptions import BotoCoreError, ClientError
 
         return OSError, ValueError, BotoCoreError, ClientError, TransferError
 

@@ -1,4 +1,4 @@
-"""What the ledger knows of one batch. These fields are the stored format: add to them, with defaults, and rename none."""
+"""What the ledger knows of one batch. These fields are the stored format: add some, with defaults; rename none."""
 
 from datetime import datetime
 from typing import Literal

@@ -219,3 +219,9 @@ def test_the_state_is_private_and_a_newer_format_is_refused(project):
     project.write(".etl/format", "2\n")
     with pytest.raises(PipelineError, match="newer"):
         project.run()
+
+
+def test_a_deleted_output_comes_back_while_a_correction_is_held(project):
+    project.declare().load(rows([1]))
+    (project.folder / "out/a.csv").unlink()
+    assert (project.load("junk").status, project.rows()) == ("held", [["1", "a"]])

@@ -84,3 +84,7 @@ def test_kept_json_fields_keep_their_types_and_digits(project):
     first, second = ({k: v for k, v in json.loads(line).items() if v is not None} for line in text.splitlines())
     assert [first, second] == [json.loads(line) for line in records.splitlines()]
     assert "12345678901234567.89" in text
+
+
+def test_a_total_row_gets_its_own_cure(project):
+    assert "skip_footer" in project.declare().load("id,v\n1,a\nTotal,1\n").report.read_text()

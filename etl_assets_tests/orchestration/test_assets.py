@@ -174,6 +174,7 @@ def test_a_users_asset_takes_any_stage_as_a_frame(project, instance):
             extract=extract["id"].to_list(), load=load.to_dict("records"), rejects=error_report["value"].tolist()
         )
 
+    dg.Definitions.validate_loadable(dg.Definitions.merge(build_definitions([project.file]), dg.Definitions([mine])))
     assert materialize(project, instance, "a.csv", beside=[mine]).success
     assert seen == {
         "extract": ["1", "x"],

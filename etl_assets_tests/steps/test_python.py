@@ -54,7 +54,7 @@ def test_the_annotation_picks_the_kind_of_frame(project):
 
 
 @pytest.mark.parametrize(
-    ("name", "status", "words"), [("without_line", "held", "_line"), ("broken", "failed", "KeyError")]
+    ("name", "status", "words"), [("without_line", "held", "_line"), ("broken", "failed", "KeyError: 'oops'")]
 )
 def test_a_frame_function_that_goes_wrong_loads_nothing(project, name, status, words):
     result = project.declare(transform=f"{{python: 'functions:{name}'}}").load("id,v\n1,a\n")

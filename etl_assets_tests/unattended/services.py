@@ -53,9 +53,8 @@ class Ui:
         """The materialized and the failed partitions of an asset."""
         path = ", ".join(f'"{part}"' for part in key)
         fields = "... on DefaultPartitionStatuses {materializedPartitions failedPartitions}"
-        data = self.query(
-            f"{{assetNodeOrError(assetKey: {{path: [{path}]}}) {{... on AssetNode {{assetPartitionStatuses {{{fields}}}}}}}}}"
-        )
+        node = f"... on AssetNode {{assetPartitionStatuses {{{fields}}}}}"
+        data = self.query(f"{{assetNodeOrError(assetKey: {{path: [{path}]}}) {{{node}}}}}")
         states = data["assetNodeOrError"]["assetPartitionStatuses"]
         return sorted(states["materializedPartitions"]), sorted(states["failedPartitions"])
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from etl_assets.core.errors import Held, PipelineError
-from etl_assets.core.names import fold
+from etl_assets.core.names import fold, stem
 from etl_assets.formats.headers import free_name
 from etl_assets.pipeline.draft.findings import Findings, examine
 from etl_assets.pipeline.draft.sample import Sample
@@ -40,11 +40,18 @@ def draft(sample: Path) -> str:
 
 def _extract(sample: Sample) -> Iterator[str]:
     yield "extract:"
-    yield _entry("source", glob.escape(str(sample.path.absolute())), "or a glob beside this file, such as inbox/*.csv")
+    yield _entry("source", _source(sample.path), "a file or a glob, from the folder of this file")
     for key, value in sample.settings.items():
         choices = " or ".join(sample.choices.get(key, ()))
         question = f"{QUESTION} Which one: {choices}? The columns below are those of {value}."
         yield _entry(key, question if choices else value, _NOTES.get(key, ""))
+
+
+def _source(sample: Path) -> str:
+    """In an inbox, all files like the sample. Elsewhere its neighbours may be anything, so the sample alone."""
+    in_an_inbox = any(folder.lower().startswith(("inbox", "incoming")) for folder in sample.parent.parts[-2:])
+    name = "*" + sample.name.removeprefix(stem(sample.name)) if in_an_inbox else glob.escape(sample.name)
+    return (Path(glob.escape(str(sample.parent))) / name).as_posix()
 
 
 def _validate(sample: Sample, findings: Findings) -> Iterator[str]:
