@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from etl_assets.columns.attempts import patch
-from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.column import NOTHING_KNOWN, Column, Known, Spelling
 from etl_assets.columns.convert import convert, declared_values
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import Text, problems
@@ -63,8 +63,8 @@ class ColumnChecks:
         except pl.exceptions.PolarsError as error:
             raise ValueError(f'"format" cannot be used: {str(error).splitlines()[0]}') from None
 
-    def apply(self, text: pl.Series, nul_free: bool, findings: list[Finding]) -> pl.Series:
-        converted = convert(text, self.column, self.spelling, nul_free=nul_free)
+    def apply(self, text: pl.Series, known: Known, findings: list[Finding]) -> pl.Series:
+        converted = convert(text, self.column, self.spelling, known)
         values, failed = converted.values, converted.failed
         if len(failed):
             findings.append(Finding(failed, "type", converted.reasons, self.name))
@@ -103,10 +103,10 @@ class Checks:
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
 
-    def apply(self, text: pl.DataFrame, *, nul_free: bool = False) -> tuple[pl.DataFrame, list[Finding]]:
+    def apply(self, text: pl.DataFrame, known: Known = NOTHING_KNOWN) -> tuple[pl.DataFrame, list[Finding]]:
         """The same rows with typed values, and what is wrong with them."""
         findings: list[Finding] = []
-        typed = {checks.name: checks.apply(text[checks.name], nul_free, findings) for checks in self._columns}
+        typed = {checks.name: checks.apply(text[checks.name], known, findings) for checks in self._columns}
         return pl.DataFrame([typed.get(series.name, series) for series in text]), findings
 
 

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import polars as pl
@@ -104,3 +104,13 @@ class Spelling(Model):
     nulls: OneOrMore[Spelled] = ()
     decimal_mark: Literal[".", ","] = "."
     timezone: Zone = "UTC"
+
+
+class Known(NamedTuple):
+    """What a reader has proved of all the texts in a chunk. Each spares a pass over every text column."""
+
+    nul_free: bool = False
+    trimmed: bool = False
+
+
+NOTHING_KNOWN = Known()

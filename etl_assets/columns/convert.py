@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import get_args
 
 import polars as pl
 
 from etl_assets.columns import moments, numbers
 from etl_assets.columns.attempts import Attempt, first_of, patch, unread, where
-from etl_assets.columns.column import MOMENTS, NUMBERS, Column, Spelling, TypeName
+from etl_assets.columns.column import MOMENTS, NOTHING_KNOWN, NUMBERS, Column, Known, Spelling, TypeName
 from etl_assets.core.dtypes import JSON, type_name
 from etl_assets.core.errors import PipelineError
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(("false", "no", "n", "f", "0"), False)
+_FEW = 20
 _NOWHERE = pl.Series(dtype=pl.get_index_type())
 _NO_REASONS = pl.Series(dtype=pl.String)
 
@@ -26,27 +28,42 @@ class Converted:
     reasons: pl.Series
 
 
-def convert(text: pl.Series, column: Column, spelling: Spelling, *, nul_free: bool = False) -> Converted:
+def convert(text: pl.Series, column: Column, spelling: Spelling, known: Known = NOTHING_KNOWN) -> Converted:
     if spelling.nulls:
         text = where(~text.str.strip_chars().is_in(spelling.nulls), text)
     if column.type == "text":
-        return _text(text, column, nul_free)
+        return _text(text, column, known)
     values = next(iter(_attempts(column, spelling)))(text).alias(text.name)
     if values.null_count() == text.null_count():
         return Converted(values, _NOWHERE, _NO_REASONS)
     at = unread(text, values)
     rest = _trimmed(text.gather(at))
-    distinct = rest.drop_nulls().unique()
+    distinct = rest.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty():
         return Converted(values, _NOWHERE, _NO_REASONS)
-    found = first_of(_attempts(column, spelling), distinct)
-    refused = distinct.filter(found.is_null())
-    if len(refused) < len(distinct):
-        values = patch(values, at, rest.replace_strict(distinct, found, default=None)).alias(text.name)
-    if refused.is_empty():
-        return Converted(values, _NOWHERE, _NO_REASONS)
-    reasons = rest.replace_strict(refused, _explain(refused, column, spelling), default=None)
+    if len(distinct) <= _FEW:
+        distinct = distinct.sort()
+        found, reasons = _remembered(tuple(distinct.to_list()), column, spelling)
+    else:
+        found, reasons = _thoroughly(distinct, column, spelling)
+    place = rest.replace_strict(distinct, pl.int_range(len(distinct), eager=True), default=None)
+    if found.null_count() < len(found):
+        values = patch(values, at, found.gather(place)).alias(text.name)
+    reasons = reasons.gather(place)
     return Converted(values, at.filter(reasons.is_not_null()), reasons.drop_nulls())
+
+
+def _thoroughly(text: pl.Series, column: Column, spelling: Spelling) -> tuple[pl.Series, pl.Series]:
+    """Each text's value, or else the reason why it has none."""
+    found = first_of(_attempts(column, spelling), text)
+    reasons, refused = text.clear(len(text)), found.is_null().arg_true()
+    return found, patch(reasons, refused, _explain(text.gather(refused), column, spelling)) if len(refused) else reasons
+
+
+@lru_cache(256)
+def _remembered(texts: tuple[str, ...], column: Column, spelling: Spelling) -> tuple[pl.Series, pl.Series]:
+    """A sender's few odd texts, such as n/a, come again in every chunk, and trying every spelling has a fixed cost."""
+    return _thoroughly(pl.Series(texts, dtype=pl.String), column, spelling)
 
 
 def declared_values(key: str, texts: Iterable[str | None], column: Column, spelling: Spelling) -> pl.Series:
@@ -80,9 +97,12 @@ def _trimmed(text: pl.Series) -> pl.Series:
     return where(trimmed != "", trimmed)
 
 
-def _text(text: pl.Series, column: Column, nul_free: bool) -> Converted:
-    values = _trimmed(text) if column.trim else where(text.str.contains(r"\S"), text)
-    if nul_free or not (has_nul := values.str.contains("\0", literal=True)).any():
+def _text(text: pl.Series, column: Column, known: Known) -> Converted:
+    if known.trimmed:
+        values = where(text != "", text)
+    else:
+        values = _trimmed(text) if column.trim else where(text.str.contains(r"\S"), text)
+    if known.nul_free or not (has_nul := values.str.contains("\0", literal=True)).any():
         return Converted(values, _NOWHERE, _NO_REASONS)
     at = has_nul.arg_true()
     return Converted(where(~has_nul, values), at, pl.repeat("has a NUL character inside.", len(at), eager=True))

@@ -36,7 +36,8 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
             yield only_if("[0-9]{1,7}(?:[.,][0-9]+)?", lambda text: finish(_from_serial(text)))
         else:
             yield partial(_by_format, pattern=pattern, column=column, zone=spelling.timezone)
-    yield only_if(_ISO_DAY, lambda text: finish(_parse(text, "%Y-%m-%d", pl.Date())))
+    if column.type == "date":
+        yield partial(_by_format, pattern="%Y-%m-%d", column=column, zone=spelling.timezone)
     for joint in "T ":
         yield only_if(
             f"{_ISO_DAY}{joint}{_ISO_TIME}",
@@ -89,8 +90,9 @@ def _by_format(text: pl.Series, pattern: str, column: Column, zone: str) -> pl.S
 
 def _full_years(values: pl.Series, text: pl.Series) -> pl.Series:
     """%Y also takes two digits, and would read 04/05/31 as the year 31."""
-    early = values.dt.year() < 1000
-    return where(~early | text.str.contains("0[0-9]{3}"), values) if early.any() else values
+    if values.null_count() == len(values) or _ordinal(values.cast(pl.Date), "min") >= dt.date(1000, 1, 1).toordinal():
+        return values
+    return where((values.dt.year() >= 1000) | text.str.contains("0[0-9]{3}"), values)
 
 
 def _from_serial(text: pl.Series) -> pl.Series:

@@ -1,6 +1,7 @@
 """The account of a batch's records."""
 
-from dataclasses import astuple, dataclass
+import operator
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class Counts:
     held: int = 0
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Counts(*map(operator.add, vars(self).values(), vars(other).values()))
 
     def __str__(self) -> str:
         always = ("read", "loaded", "rejected")

@@ -45,7 +45,8 @@ def write_rows(frame: pl.DataFrame, file: BinaryIO) -> None:
 
 
 def _as_cell(text: pl.Series) -> pl.Series:
-    if not text.str.contains(r"^[=+\-@\t\r]|\x00").any() and text.str.len_bytes().le(_LONGEST_CELL).all():
+    odd = pl.first().str.contains(r"^[=+\-@\t\r]") | pl.first().str.contains("\0", literal=True)
+    if not text.to_frame().select((odd | (pl.first().str.len_bytes() > _LONGEST_CELL)).any()).item():
         return text
     cell = pl.first().str.replace_all("\0", "\\0", literal=True)
     cell = pl.when(cell.str.len_chars() > _LONGEST_CELL).then(cell.str.head(_LONGEST_CELL) + "…").otherwise(cell)

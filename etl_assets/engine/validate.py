@@ -25,7 +25,7 @@ def validate(
 def _valid_rows(
     chunk: Chunk, checks: Checks, rules: Mapping[str, str], unique: Unique, context: Context
 ) -> pl.DataFrame:
-    rows, findings = checks.apply(chunk.rows, nul_free=chunk.nul_free)
+    rows, findings = checks.apply(chunk.rows, chunk.known)
     for name, rule in rules.items():
         findings += _broken(name, rule, rows, context)
     findings += unique.apply(rows, findings)

@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 from pydantic import Field, NonNegativeInt, field_validator
 
-from etl_assets.columns.column import Column
+from etl_assets.columns.column import Column, Known
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
@@ -93,5 +93,4 @@ class Chunk:
     """The original text of the rows at these `_line`s."""
     faults: pl.DataFrame = field(default_factory=lambda: NO_PROBLEMS)
     """Records that could not become rows: one problem each, with its `record`."""
-    nul_free: bool = False
-    """The reader knows that no value holds a NUL, which spares a search of every column."""
+    known: Known = field(default_factory=Known)

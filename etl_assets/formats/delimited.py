@@ -7,6 +7,7 @@ from itertools import chain
 
 import polars as pl
 
+from etl_assets.columns.column import Known
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE
@@ -62,6 +63,7 @@ class _Block:
     next_line: int
     open: bytes = b""
     spans_lines: bool = False
+    trimmed: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,10 +94,12 @@ class _Parser:
     def _split(self, data: bytes, line: int) -> _Block:
         if data.endswith(b"\n"):
             texts = lines_of(data)
-            plain = self.dialect.is_plain(texts, self.width)
+            plain = self.dialect.is_tidy(texts, self.width)
+            if not (trimmed := plain.all()):
+                plain = plain.scatter((~plain).arg_true(), self.dialect.is_plain(texts.filter(~plain), self.width))
             if (plain.all() or self.dialect.is_sound(texts.filter(~plain)).all()) and not _has_bare_cr(data, texts):
                 records = pl.DataFrame({LINE: numbered(line, len(texts)), "text": texts, "plain": plain})
-                return _Block(records, data if plain.all() else None, line + len(texts))
+                return _Block(records, data if plain.all() else None, line + len(texts), trimmed=trimmed)
         texts, open_record = self.dialect.records(data)
         spans = texts.str.count_matches(LINE_END if b"\r" in data else "\n").cast(pl.Int64)
         texts = texts.str.strip_suffix("\n").str.strip_suffix("\r")
@@ -124,7 +128,7 @@ class _Parser:
         def texts(lines: pl.Series) -> pl.Series:
             return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_suffix("\r")
 
-        return self.table.chunk(cells, texts, faults, nul_free)
+        return self.table.chunk(cells, texts, faults, Known(nul_free, block.trimmed))
 
     def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
         names = [str(at) for at in range(len(self.table.header))]

@@ -63,9 +63,19 @@ class Dialect:
 
     def is_plain(self, records: pl.Series, width: int) -> pl.Series:
         """Which records Polars' own parser reads exactly: `width` fields, and quotes only around whole fields."""
+        return self._has_fields(records, width, rf'(?:{_QUOTED}|[^"{self._mark}\r\n]*)')
+
+    def is_tidy(self, records: pl.Series, width: int) -> pl.Series:
+        """Which records are plain, and have no value that trimming would change. For wide ones it does not pay to ask."""
+        if width > 50:
+            return pl.repeat(False, len(records), eager=True)
+        edge, quoted_edge = rf'[^"{self._mark}\s]', r'(?:[^"\s]|"")'
+        bare = rf'{edge}(?:[^"{self._mark}\r\n]*{edge})?'
+        return self._has_fields(records, width, rf'(?:{bare}|"(?:{quoted_edge}(?:(?:[^"]|"")*{quoted_edge})?)?")?')
+
+    def _has_fields(self, records: pl.Series, width: int, field: str) -> pl.Series:
         if not self.delimiter.isascii() or width > 1_000:
             return pl.repeat(False, len(records), eager=True)
-        field = rf'(?:{_QUOTED}|[^"{self._mark}\r\n]*)'
         return records.str.contains(rf"^{field}(?:{self._mark}{field}){{{width - 1}}}{self._mark}*\r?$")
 
     def is_sound(self, records: pl.Series) -> pl.Series:

@@ -7,6 +7,7 @@ from itertools import chain
 
 import polars as pl
 
+from etl_assets.columns.column import Known
 from etl_assets.core.background import in_parallel
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
@@ -85,13 +86,13 @@ def _chunk(records: pl.DataFrame, objects: Objects, picker: Picker) -> Chunk:
 
     columns, faults = picker.pick(objects)
     rows = pl.DataFrame([records[LINE], *columns])
-    nul_free = not objects.escapes or not records["text"].str.contains(r"\u0000", literal=True).any()
+    known = Known(nul_free=not objects.escapes or not records["text"].str.contains(r"\u0000", literal=True).any())
     if faults.null_count() == len(faults):
-        return Chunk(rows, texts, nul_free=nul_free)
+        return Chunk(rows, texts, known=known)
     bad = problems(
         records.filter(faults.is_not_null()), "json", faults.drop_nulls(), record=pl.col("text").str.strip_chars()
     )
-    return Chunk(rows.filter(faults.is_null()), texts, bad, nul_free)
+    return Chunk(rows.filter(faults.is_null()), texts, bad, known)
 
 
 def _lines(content: Content) -> Iterator[pl.DataFrame]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from etl_assets.columns.column import Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import problems
@@ -22,7 +23,7 @@ class Table:
     survey: Survey
 
     def chunk(
-        self, cells: pl.DataFrame, records: Callable[[pl.Series], pl.Series], faults: list[pl.DataFrame], nul_free: bool
+        self, cells: pl.DataFrame, records: Callable[[pl.Series], pl.Series], faults: list[pl.DataFrame], known: Known
     ) -> Chunk:
         """`cells` has a text column for each place, then `_line`."""
         blank, repeated = self._not_data(cells)
@@ -33,8 +34,8 @@ class Table:
             cells = cells.filter(~pl.col(LINE).is_in(pl.concat([blank, repeated]).implode()))
         rows = self._named(cells)
         if faults:
-            return Chunk(rows, records, pl.concat(faults).sort("line"), nul_free)
-        return Chunk(rows, records, nul_free=nul_free)
+            return Chunk(rows, records, pl.concat(faults).sort("line"), known)
+        return Chunk(rows, records, known=known)
 
     def _named(self, cells: pl.DataFrame) -> pl.DataFrame:
         known = set(self.survey.others)

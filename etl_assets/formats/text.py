@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain, islice
 
 import polars as pl
 
@@ -15,28 +16,29 @@ _WIDE = re.compile(rb"\0?(?:[^\0]\0){3}")
 
 def utf8_blocks(content: Content) -> Iterator[bytes]:
     """The text without its byte-order mark. No block is empty, or ends inside a character."""
-    blocks = _decoded(content.blocks(), content.reading.encoding)
+    blocks = _decoded(content)
     if first := next(blocks, b"").removeprefix(codecs.BOM_UTF8):
         yield first
     yield from blocks
 
 
-def _decoded(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    line, block = 1, b""
+def _decoded(content: Content) -> Iterator[bytes]:
+    encoding = content.reading.encoding
+    decoder, done, block = codecs.getincrementaldecoder(encoding)(), 0, b""
     try:
-        for block in blocks:
-            if line == 1 and encoding == "utf-8" and _WIDE.match(block):
+        for block in content.blocks():
+            if not done and encoding == "utf-8" and _WIDE.match(block):
                 raise UnicodeError
             text = decoder.decode(block)
             data = block if encoding == "utf-8" and block[0] < 0x80 and block[-1] < 0x80 else text.encode()
-            line += data.count(b"\n") or data.count(b"\r")
+            done += 1
             if data:
                 yield data
         decoder.decode(b"", final=True)
     except UnicodeError as error:
-        before = error.object[: error.start].decode(encoding, "ignore") if isinstance(error, UnicodeDecodeError) else ""
-        line += before.count("\n") or before.count("\r")
+        last = error.object[: error.start].decode(encoding, "ignore") if isinstance(error, UnicodeDecodeError) else ""
+        before = chain(codecs.iterdecode(islice(content.blocks(), done), encoding, "ignore"), [last])
+        line = 1 + sum(text.count("\n") or text.count("\r") for text in before)
         raise Unsettled(f"line {line}: not {encoding.upper()} text. {_cure(block, encoding)}", "encoding") from None
 
 
@@ -61,7 +63,10 @@ def as_series(data: bytes) -> pl.Series:
 
 def lines_of(data: bytes) -> pl.Series:
     """The lines of text that ends in LF. A CR stays."""
-    return as_series(data).str.split("\n").explode().head(-1)
+    if b"\r" in data:
+        return as_series(data).str.split("\n").explode().head(-1)
+    # Twice as fast, but it drops CRs. Under a first line of our own, it sees no signature of a compressed file.
+    return pl.read_lines(b"\n" + data, name="").to_series()[1:]
 
 
 def joined(texts: pl.Series, separator: str) -> bytes:

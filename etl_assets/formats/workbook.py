@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from etl_assets.columns.column import NUMBERS
+from etl_assets.columns.column import NUMBERS, Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.formats import headers
@@ -136,7 +136,7 @@ def _chunk(cells: pl.DataFrame, first: int, table: Table) -> Chunk:
         )
         return fields.select(pl.concat_str(pl.all(), separator=",")).to_series()
 
-    return table.chunk(cells.with_columns(numbered(first, cells.height).alias(LINE)), records, [], nul_free=False)
+    return table.chunk(cells.with_columns(numbered(first, cells.height).alias(LINE)), records, [], Known())
 
 
 def _unmerged(sheet: _Sheet, after: int, numbers: set[int | None]) -> Iterator[list[Any]]:

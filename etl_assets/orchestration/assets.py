@@ -16,6 +16,7 @@ from etl_assets.engine.job import Job, Request
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.selection import Selection
 from etl_assets.orchestration import events, specs
+from etl_assets.orchestration.event_log import kept_open
 from etl_assets.orchestration.lateness import on_time_check
 from etl_assets.orchestration.partitions import NEW, batch_partitions, key_for, register, target_for
 from etl_assets.orchestration.reader import StageReader
@@ -42,7 +43,7 @@ def pipeline_assets(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.Asset
     )
     def stages(context: dg.AssetExecutionContext, config: RunOptions) -> Iterator[Any]:
         try:
-            with open_job() as job, _logged_to(context):
+            with open_job() as job, _logged_to(context), kept_open(context.instance, context.run.run_id):
                 yield from _materialize(context, job, config)
         except EtlError as error:
             raise dg.Failure(str(error), allow_retries=False) from None

@@ -11,6 +11,7 @@ from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.names import natural_key
 from etl_assets.engine.job import Job
 from etl_assets.engine.selection import Selection, Target
+from etl_assets.orchestration.event_log import kept_open
 
 NEW = "_new"
 """The partition whose run takes whatever is new: it fetches a URL, or sweeps the inbox."""
@@ -53,12 +54,14 @@ def batch_partitions(name: str, open_job: Callable[[], Job]) -> dg.DynamicPartit
     usual_check = partitions.validate_partition_key
 
     def check(partition_key: str, context: Any) -> None:
-        instance = context.dynamic_partitions_store
+        instance, command = context.dynamic_partitions_store, click.get_current_context(silent=True)
         if isinstance(instance, dg.DagsterInstance) and not instance.has_dynamic_partition(name, partition_key):
             try:
                 _register_inbox(instance, open_job, partition_key)
             except EtlError as error:
-                raise (click.ClickException(str(error)) if click.get_current_context(silent=True) else error) from None
+                raise (click.ClickException(str(error)) if command else error) from None
+            if command and command.info_name == "materialize":  # It is about to log six events for each partition.
+                command.with_resource(kept_open(instance))
         if instance is not None:  # A sensor that is tried out in a test has none. The run checks its key in any case.
             usual_check(partition_key, context)
 

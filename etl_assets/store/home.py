@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +24,7 @@ def home_for(root: Path) -> Path:
     return Path(os.environ.get("ETL_HOME") or root / ".etl").expanduser().resolve()
 
 
+@lru_cache(1024)
 def slug(name: str) -> str:
     """A file name that is safe on any file system and stands for `name` alone."""
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
@@ -81,7 +83,7 @@ class Store:
                 )
 
     def _path(self, kind: str, key: str, suffix: str = "") -> Path:
-        return self.folder / kind / f"{slug(key)}{suffix}"
+        return self.folder.joinpath(kind, slug(key) + suffix)
 
     @contextmanager
     def lock(self, kind: str, key: str) -> Iterator[None]:
