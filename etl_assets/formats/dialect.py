@@ -66,7 +66,7 @@ class Dialect:
         return self._has_fields(records, width, rf'(?:{_QUOTED}|[^"{self._mark}\r\n]*)')
 
     def is_tidy(self, records: pl.Series, width: int) -> pl.Series:
-        """Which records are plain, and have no value that trimming would change. For wide ones it does not pay to ask."""
+        """Which records are plain, and have no value that trimming would change. Wide ones are not worth asking."""
         if width > 50:
             return pl.repeat(False, len(records), eager=True)
         edge, quoted_edge = rf'[^"{self._mark}\s]', r'(?:[^"\s]|"")'

@@ -91,7 +91,7 @@ class Cursor:
         pattern = rf"[ \t\r\n]*{syntax.value_pattern(self._limits)}[ \t\r\n]*,|(?s:.+)"
         found = as_series(self._data[self._at : end] + b" ").str.extract_all(pattern).explode().head(-1)
         self._at += int(found.str.len_bytes().sum())
-        return found.str.strip_suffix(",").str.strip_chars(syntax.SPACE)
+        return found.str.strip_chars(syntax.SPACE + ",")
 
     def _more(self) -> bool:
         if not (block := next(self._blocks, b"")):

@@ -86,7 +86,8 @@ def _chunk(records: pl.DataFrame, objects: Objects, picker: Picker) -> Chunk:
 
     columns, faults = picker.pick(objects)
     rows = pl.DataFrame([records[LINE], *columns])
-    known = Known(nul_free=not objects.escapes or not records["text"].str.contains(r"\u0000", literal=True).any())
+    escaped = records["text"].gather(objects.escapes)
+    known = Known(nul_free=not escaped.str.contains(r"\u0000", literal=True).any(), trimmed=objects.trimmed)
     if faults.null_count() == len(faults):
         return Chunk(rows, texts, known=known)
     bad = problems(

@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from etl_assets.columns.attempts import where
 from etl_assets.core.limits import Limits
 
 SPACE = " \t\r\n"
@@ -17,7 +18,12 @@ _ESCAPE = rf'\\(?:["\\/bfnrt]|u(?:[0-9a-cefA-CEF]{_HEX}{{3}}|[dD][0-7]{_HEX}{{2}
 _FLAT_STRING = rf'"(?:(?:[^"\\\x00-\x1f]|{_ESCAPE})*(?:[^", \\\x00-\x1f]|{_ESCAPE}))? *"'
 """A valid string that does not end in a comma, and so cannot pass for the gap between two members."""
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
-_FLAT_MEMBER = rf"{_FLAT_STRING}: ?(?:{_FLAT_STRING}|{_NUMBER}|true|false|null|NaN)"
+_EDGE = r'(?:[^",\s\\\x00-\x1f]|\\["\\/])'
+_TIDY_STRING = rf'"(?:{_EDGE}(?:(?:[^"\\\x00-\x1f]|{_ESCAPE})*{_EDGE})?)?"'
+"""A flat string that trimming would not change."""
+_FLAT_MEMBER, _TIDY_MEMBER = (
+    rf"{text}: ?(?:{text}|{_NUMBER}|true|false|null|NaN)" for text in (_FLAT_STRING, _TIDY_STRING)
+)
 
 
 def value_pattern(limits: Limits) -> str:
@@ -44,18 +50,23 @@ def value_end(data: bytes, start: int, limits: Limits, what: str) -> int | None:
     return None
 
 
-def flat_members(texts: pl.Series) -> pl.Series:
-    """The members of the valid objects without nested values; null for other texts.
+def flat_members(texts: pl.Series) -> tuple[pl.Series, bool]:
+    """The members of the valid objects without nested values; null for other texts. And whether all are trimmed.
 
     A member is `key":value`, without its first quote. Such objects need no parser: the gap that the first of them has
     between two members occurs nowhere else.
     """
     first = texts.head(20).str.extract(rf'^\{{{_WS}{_FLAT_MEMBER}(,{_WS})"').drop_nulls()
     gap = first[0] if len(first) else ","
-    text = pl.col("text")
-    flat = text.str.contains(rf"^\{{{_WS}{_FLAT_MEMBER}(?:{gap}{_FLAT_MEMBER})*{_WS}\}}$")
-    body = pl.when(flat).then(text).str.strip_chars("{}" + SPACE).str.strip_prefix('"')
-    return texts.to_frame("text").select(body.str.split(f'{gap}"')).to_series()
+
+    def made_of(member: str, objects: pl.Series) -> pl.Series:
+        return objects.str.contains(rf"^\{{{_WS}{member}(?:{gap}{member})*{_WS}\}}$")
+
+    flat = made_of(_TIDY_MEMBER, texts)
+    if not (trimmed := flat.all()):
+        flat = flat.scatter((~flat).arg_true(), made_of(_FLAT_MEMBER, texts.filter(~flat)))
+    body = where(flat, texts).str.strip_chars("{}" + SPACE).str.strip_prefix('"')
+    return body.str.split(f'{gap}"'), trimmed
 
 
 def members(objects: pl.Series, limits: Limits) -> pl.Series:

@@ -45,14 +45,17 @@ class Objects:
     faults: pl.Series
     """Why a text is not an object, or null."""
     flat: bool
-    """No value is nested. Like the next, this spares a pass over every column."""
-    escapes: bool
+    """No value is nested, which spares a pass over every column."""
+    escapes: pl.Series
+    """The positions of the texts that hold a backslash."""
+    trimmed: bool
 
     @classmethod
     def of(cls, texts: pl.Series, limits: Limits) -> "Objects":
         texts = texts.str.strip_chars(syntax.SPACE).fill_null("null")
-        found = pl.DataFrame({"text": texts, "member": syntax.flat_members(texts)}).with_row_index("at")
-        faults, escapes = _nulls(len(texts)), texts.str.contains("\\", literal=True).any()
+        members, trimmed = syntax.flat_members(texts)
+        found = pl.DataFrame({"text": texts, "member": members}).with_row_index("at")
+        faults, escapes = _nulls(len(texts)), texts.str.contains("\\", literal=True).arg_true()
         flat = not found["member"].has_nulls()
         if not flat:
             rest = found.filter(pl.col("member").is_null())
@@ -62,7 +65,7 @@ class Objects:
             faults = faults.scatter(rest["at"].filter(valid.is_null()), NOT_JSON)
             rest = rest.filter(is_object).with_columns(member=syntax.members(valid.filter(is_object), limits))
             found = found.drop_nulls("member").merge_sorted(rest, "at")
-        return cls(_by_key(found.select("at", "member"), limits), faults, flat, escapes)
+        return cls(_by_key(found.select("at", "member"), limits), faults, flat, escapes, trimmed)
 
 
 def _by_key(objects: pl.DataFrame, limits: Limits) -> dict[str, pl.DataFrame]:
@@ -79,8 +82,8 @@ def _by_key(objects: pl.DataFrame, limits: Limits) -> dict[str, pl.DataFrame]:
     found: dict[str, list[pl.DataFrame]] = {}
     for place, start in enumerate(first.str.extract(_KEY, 0)):
         column = pl.DataFrame({"at": alike["at"], "member": members.gather_every(len(first), place)})
-        value = column["member"].str.strip_prefix(start)
-        fits = (value.str.len_bytes() < column["member"].str.len_bytes()) & (value >= "!")  # Not white space.
+        value = column["member"].str.slice(len(start))
+        fits = column["member"].str.starts_with(start) & (value >= "!")  # Not white space.
         values = pl.DataFrame({"at": alike["at"], "value": value})
         if not fits.all():
             rest.append(column.filter(~fits))
@@ -177,7 +180,7 @@ class Picker:
         bare = with_mark(values, column, self.layout)
         if not quoted.any():
             return bare
-        texts = _unescaped(values, quoted) if objects.escapes else values.str.strip_chars('"')
+        texts = _unquoted(values, quoted, objects.escapes)
         return texts if quoted.all() else texts.zip_with(quoted, bare)
 
 
@@ -204,9 +207,11 @@ def _nulls(count: int) -> pl.Series:
     return pl.Series(dtype=pl.String).extend_constant(None, count)
 
 
-def _unescaped(values: pl.Series, quoted: pl.Series) -> pl.Series:
+def _unquoted(values: pl.Series, quoted: pl.Series, escapes: pl.Series) -> pl.Series:
     texts = values.str.strip_chars('"')
-    escaped = (quoted & values.str.contains("\\", literal=True)).arg_true()
+    if escapes.is_empty():
+        return texts
+    escaped = escapes.filter(quoted.gather(escapes) & values.gather(escapes).str.contains("\\", literal=True))
     if escaped.is_empty():
         return texts
     return texts.scatter(escaped, pl.Series(json.loads(b"[%b]" % joined(values.gather(escaped), ",")), dtype=pl.String))

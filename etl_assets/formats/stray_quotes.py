@@ -17,6 +17,8 @@ def joined_rows(records: pl.DataFrame, dialect: Dialect, table: Table, width: in
     text = pl.col("text")
     marks = text.str.count_matches(dialect.delimiter, literal=True)
     suspects = records.filter(pl.col("span") > 1).filter(marks >= 2 * (width - 1), width > 1)
+    # Most multi-line values are prose. A row has its delimiters on one line, and nearly all lines must be rows.
+    suspects = suspects.filter(marks >= (pl.col("span") - _blank_lines(text)) * _NEARLY_ALL * (width - 1))
     suspects = suspects.filter(dialect.is_sound(suspects["text"]))
     types = {at: table.layout.columns[name].type for name, at in table.places.declared.items() if at is not None}
     cells = text.str.split(dialect.delimiter)
@@ -31,6 +33,11 @@ def joined_rows(records: pl.DataFrame, dialect: Dialect, table: Table, width: in
     enough = row.sum() >= 2 if looks else (pl.col("quotes").sum() == 2) & (row.sum() >= (2 if width > 3 else 3))
     found = lines.group_by(LINE).agg(joined=enough & (row.mean() >= _NEARLY_ALL)).filter("joined")
     return suspects.join(found, on=LINE, how="semi", maintain_order="left")
+
+
+def _blank_lines(text: pl.Expr) -> pl.Expr:
+    """At least as many as there are."""
+    return text.str.count_matches(r"\n[\r\n]|\r\r") * 2
 
 
 def each_line(joined: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,5 @@
 import datetime as dt
+import json
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 import pytest
@@ -135,3 +136,19 @@ def test_rounding_agrees_with_pythons_decimals(numbers, scale, style):
     valid, _ = validate(records, {"columns": {"x": {"type": "decimal", "scale": scale, "round": True}}})
     with localcontext(prec=50):
         assert [row["x"] for row in valid] == [n.quantize(Decimal(10) ** -scale, ROUND_HALF_UP) for n in numbers]
+
+
+@pytest.mark.parametrize("space", [" ", "\t", "\n", "\u00a0", "\u2003", "\u0085", "\u3000"])
+@pytest.mark.parametrize("shape", ["{0}a", "a{0}", "{0}"])
+def test_any_white_space_is_trimmed_in_every_format(project, space, shape):
+    value = shape.format(space)
+    files = {
+        "a.csv": f'id,v\n1,"{value}"\n',
+        "b.csv": f"id,v\n2,{value.replace(chr(10), ' ')}\n",
+        "c.jsonl": json.dumps({"id": 3, "v": value}),
+        "d.jsonl": json.dumps({"id": 4, "v": value}, ensure_ascii=False),
+    }
+    for name, text in files.items():
+        project.deliver(text, name)
+    project.declare().run()
+    assert [row[1] for row in project.rows()] == [value.strip()] * 4
