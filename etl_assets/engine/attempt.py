@@ -46,7 +46,11 @@ def attempt(job: Job, batch: Batch, delivery: Delivery, request: Request) -> Bat
         error = flow.earliest(raised)
     finally:
         job.publisher.abort()
-    return _record(flow, written, error, request)
+    try:
+        return _record(flow, written, error, request)
+    except OSError as raised:
+        already = f" Already written: {', '.join(one.destination for one in written)}." if written else ""
+        raise Failed(outcome.in_words(raised, job.pipeline)[1] + already) from None
 
 
 def _last_group(request: Request) -> list[str]:

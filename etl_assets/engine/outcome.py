@@ -54,7 +54,7 @@ def in_words(error: Exception, pipeline: Pipeline) -> tuple[Literal["held", "fai
     if isinstance(error, EtlError):
         return "held" if isinstance(error, Held | PipelineError) else "failed", redact(str(error))
     if isinstance(error, OSError):
-        place = f" ({error.filename})" if error.filename else ""
+        place = f" ({error.filename})" if error.filename and not error.filename2 else ""
         return "failed", redact(f"{error.strerror or first_line(error)}{place}. Mend that, and run the batch again.")
     if pipeline.plan.sensitive:
         return "failed", f"Unexpected {type(error).__name__}."

@@ -89,7 +89,8 @@ class Batch:
         return Spool.kept(self.results(delivery) / record.folder / "rows")
 
     def sweep(self, delivery: Delivery) -> None:
-        """Remove the stage results that the manifest does not name."""
+        """Remove the stage results that the manifest does not name, and any report of there being no delivery."""
+        shutil.rmtree(self.folder_of(None), ignore_errors=True)
         named = {record.folder for record in delivery.stages.values() if not record.pruned}
         for folder in self.results(delivery).glob("*"):
             if folder.name not in named:

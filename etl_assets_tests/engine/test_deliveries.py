@@ -225,3 +225,12 @@ def test_a_deleted_output_comes_back_while_a_correction_is_held(project):
     project.declare().load(rows([1]))
     (project.folder / "out/a.csv").unlink()
     assert (project.load("junk").status, project.rows()) == ("held", [["1", "a"]])
+
+
+def test_a_failure_after_publishing_names_what_was_written_and_the_next_run_completes(project):
+    report = project.declare().load(rows([1])).report
+    (obstacle := report.parent.with_name("2") / report.name).mkdir(parents=True)
+    result = project.load(rows([1], "b"))
+    assert (result.status, "Already written" in result.message, values(project)) == ("failed", True, {"b"})
+    obstacle.rmdir()
+    assert statuses(project.run()) == [("a.csv", "loaded")]
