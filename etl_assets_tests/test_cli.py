@@ -87,7 +87,7 @@ def test_status_lists_states_and_who_released(project):
     assert project.etl("release", "p.yaml", "a.csv", "--reason", "agreed", "--by", "ops").returncode == 0
     released, held, new = project.json("status", "p.yaml")
     assert (released["state"], released["loaded"], released["message"]) == ("loaded", 2, "Released by ops: agreed")
-    assert (held["state"], held["deliveries"], "still loaded" in held["message"], new["state"]) == (
+    assert (held["state"], held["deliveries"], "loaded before stay" in held["message"], new["state"]) == (
         "held",
         2,
         True,

@@ -49,8 +49,11 @@ class Model:
         self.published = {}
 
     def arrive(self, batch, content):
-        if not self.stacks[batch] or self.stacks[batch][-1].content != content:
-            self.stacks[batch].append(Delivery(content))
+        stack, live = self.stacks[batch], self.published.get(batch)
+        if live and live.content == content:
+            del stack[stack.index(live) + 1 :]
+        elif not stack or stack[-1].content != content:
+            stack.append(Delivery(content))
 
     def undo(self, batch):
         stack = self.stacks[batch]

@@ -57,7 +57,8 @@ class ColumnChecks:
     def _try_formats(self) -> None:
         for pattern in self.column.format:
             if pattern != "excel" and ("%" not in pattern or "%Z" in pattern):
-                raise ValueError(f'"format" has "{pattern}". Write a strftime pattern without %Z, such as %d/%m/%Y.')
+                cure = "Use %z, for an offset" if "%Z" in pattern else "Write a strftime pattern, such as '%d/%m/%Y'"
+                raise ValueError(f'"format" has "{pattern}". {cure}.')
         try:
             convert(pl.Series(["0"]), self.column, self.spelling)
         except pl.exceptions.PolarsError as error:

@@ -105,6 +105,11 @@ class Spelling(Model):
     decimal_mark: Literal[".", ","] = "."
     timezone: Zone = "UTC"
 
+    @property
+    def spelling(self) -> "Spelling":
+        """These keys alone, out of a section that has others. Conversions are cached by them."""
+        return Spelling(nulls=self.nulls, decimal_mark=self.decimal_mark, timezone=self.timezone)
+
 
 class Known(NamedTuple):
     """What a reader has proved of all the texts in a chunk. Each spares a pass over every text column."""

@@ -29,7 +29,12 @@ def parse(text: str) -> pl.Expr:
     try:
         expression = pl.sql_expr(_CLOCK.sub(lambda found: found.lastgroup or found[0], text))
     except pl.exceptions.PolarsError as error:
-        raise ValueError(f'"{text}" is not a SQL expression: {first_line(error)}') from None
+        cut = (
+            " Within {...}, put an expression that holds a comma in quotes."
+            if text.count("(") > text.count(")")
+            else ""
+        )
+        raise ValueError(f'"{text}" is not a SQL expression: {first_line(error)}.{cut}') from None
     if tree(expression).keys() & {"Alias", "Explode", "Selector"}:
         raise ValueError(f'"{text}" is not one value. Write a name that has spaces in double quotes.')
     return expression

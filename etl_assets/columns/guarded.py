@@ -17,6 +17,7 @@ from etl_assets.core.dtypes import TIMESTAMP
 
 Node = Any
 _DIVISIONS = ("Div", "IntDiv", "Rem")
+_COMPARISONS = ("Eq", "NotEq", "Lt", "LtEq", "Gt", "GtEq", "EqValidity", "NotEqValidity")
 _ARITHMETIC = {"Plus": pl.Expr.add, "Minus": pl.Expr.sub, "Mul": pl.Expr.mul, "Pow": pl.Expr.pow}
 
 
@@ -36,11 +37,17 @@ class Guarded:
         self._spelling = spelling
         self.faults: list[tuple[pl.Expr, str]] = []
         self.value = _expression(self._rewrite(tree(expression), []))
-        if self._dtype(self.value).is_float():
+        dtype = self._dtype(self.value)
+        if dtype.is_float():
             self.faults.append((~self.value.is_finite(), "the result is not a finite number"))
+        if dtype in (pl.Date, pl.Datetime):
+            self.faults.append((~self.value.dt.year().is_between(1, 9999), "the result is outside the years 1 to 9999"))
 
     def _dtype(self, expression: pl.Expr) -> pl.DataType:
         return self._empty.select(expression).collect_schema().dtypes()[0]
+
+    def _dtypes(self, nodes: list[Node]) -> list[pl.DataType]:
+        return [self._dtype(_expression(node)) for node in nodes]
 
     def _fault(self, reached: list[pl.Expr], failing: pl.Expr, reason: str) -> None:
         self.faults.append((pl.all_horizontal(*reached, failing), reason))
@@ -48,6 +55,8 @@ class Guarded:
     def _rewrite(self, node: Node, reached: list[pl.Expr]) -> Node:
         """`reached` are the conditions under which this part counts, so that a guard in the expression is respected."""
         match node:
+            case {"Column": name} if self._spelling.timezone != "UTC" and self._dtype(pl.col(name)) == TIMESTAMP:
+                return tree(pl.col(name).dt.convert_time_zone(self._spelling.timezone))
             case {"Ternary": {"predicate": predicate, "truthy": truthy, "falsy": falsy}}:
                 predicate = self._rewrite(predicate, reached)
                 holds = _expression(predicate).fill_null(False)
@@ -57,8 +66,11 @@ class Guarded:
                 left = self._rewrite(left, reached)
                 if operator in ("And", "Or") and self._dtype(_expression(left)) == pl.Boolean:
                     reached = [*reached, _expression(left).ne_missing(operator == "Or")]
-                left, right = self._as_moments([left, self._rewrite(right, reached)])
+                operands = [left, self._rewrite(right, reached)]
+                left, right = self._comparable(operands) if operator in _COMPARISONS else operands
                 node = {"BinaryExpr": {"left": left, "op": operator, "right": right}}
+                if operator == "Minus" and self._dtypes([left, right]) == [pl.Date, pl.Date]:
+                    return tree(_expression(node).dt.total_days())
                 return self._check_overflow(node, operator, [left, right], reached)
             case {"Cast": {"expr": inner, "options": options} as cast}:
                 return self._cast({**cast, "expr": self._rewrite(inner, reached)}, options == "Strict", reached)
@@ -80,11 +92,14 @@ class Guarded:
                 return self._check_overflow(node, "Pow", inputs, reached)
             case {"Sql": {"Round": {"decimals": places}}} if self._dtype(value := _expression(inputs[0])).is_float():
                 return tree(rounded(value, pl.Float64(), places))
-            case {"StringExpr": {"Strptime": [_, {"strict": True} as options]}}:
-                options["strict"] = False
+            case {"StringExpr": {"Strptime": [{"Literal": "Date"}, _]}} if self._dtypes(inputs)[0].is_temporal():
+                return tree(_expression(inputs[0]).dt.date())
+            case {"StringExpr": {"Strptime": [target, {"strict": True} as options]}}:
+                iso = "%Y-%m-%d" if target == {"Literal": "Date"} else None  # Polars would guess from the first row.
+                options.update(strict=False, format=options["format"] or iso)
                 self._fault(reached, _lost(inputs[0], node), "a text does not have the format")
             case {"Boolean": {"IsBetween": _}}:
-                inputs[:] = self._as_moments(inputs)
+                inputs[:] = self._comparable(inputs)
         return node
 
     def _check_overflow(self, node: Node, operator: str, operands: list[Node], reached: list[pl.Expr]) -> Node:
@@ -99,26 +114,53 @@ class Guarded:
         if not strict or "Literal" in cast["expr"]:
             return {"Cast": cast}
         inner, target = _expression(cast["expr"]), cast["dtype"]["Literal"]
+        if target == "Date" and self._dtype(inner) == pl.Datetime:
+            return tree(inner.dt.date())  # The cast would give the day in UTC.
         if isinstance(target, dict) and "Decimal" in target:
-            cast["expr"] = tree(rounded(inner, self._dtype(inner), target["Decimal"][1]))
+            places = target["Decimal"][1]
+            exact = (
+                inner.cast(pl.Decimal(38, min(places + 12, 37)), strict=False)
+                if self._dtype(inner) == pl.String
+                else inner
+            )
+            cast["expr"] = tree(rounded(exact, self._dtype(exact), places))
         node = {"Cast": {**cast, "options": "NonStrict"}}
-        self._fault(reached, _lost(cast["expr"], node), "a value does not fit the type that it is cast to")
+        self._fault(reached, _lost(tree(inner), node), "a value does not fit the type that it is cast to")
         return node
 
-    def _as_moments(self, operands: list[Node]) -> list[Node]:
-        """Beside a date or a timestamp, a text or a time without offset is read like a value of that column."""
-        if not any(_is_text_or_time(operand) for operand in operands):
+    def _comparable(self, operands: list[Node]) -> list[Node]:
+        """Beside a date or a timestamp, a text or a day is read like a value of that column. A number is refused."""
+        dtypes, zone = self._dtypes(operands), self._spelling.timezone
+        if not any(dtype.is_temporal() for dtype in dtypes):
             return operands
-        dtypes = [self._dtype(_expression(operand)) for operand in operands]
-        column = Column(type="timestamp" if TIMESTAMP in dtypes else "date")
-        if column.dtype not in dtypes:
-            return operands
+        if pl.Duration in dtypes:
+            operands = list(map(_as_interval, operands))
+        if any(dtype.is_numeric() for dtype in self._dtypes(operands)):
+            raise ValueError("it compares a number with a date or a time. Write '2026-01-31' or interval '30 days'.")
+        instants = any(isinstance(dtype, pl.Datetime) and dtype.time_zone for dtype in dtypes)
+        column = Column(type="timestamp" if instants else "date")
 
-        def read(literal: Node) -> Node:
-            text = str(pl.select(_expression(literal)).item())
-            return tree(pl.lit(declared_values("the expression", [text], column, self._spelling)[0], column.dtype))
+        def read(operand: Node, dtype: pl.DataType) -> Node:
+            value = _expression(operand)
+            if _is_text_or_time(operand) and (instants or pl.Date in dtypes):
+                moment = declared_values("the expression", [str(pl.select(value).item())], column, self._spelling)[0]
+                value = pl.lit(moment, column.dtype)
+                return tree(value.dt.convert_time_zone(zone) if instants else value)
+            if instants and dtype == pl.Date:
+                return tree(
+                    value.cast(pl.Datetime("us")).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+                )
+            return operand
 
-        return [read(operand) if _is_text_or_time(operand) else operand for operand in operands]
+        return list(map(read, operands, dtypes))
+
+
+def _as_interval(node: Node) -> Node:
+    """The difference of two dates is a number of days, except beside an interval."""
+    match node:
+        case {"Function": {"input": [difference], "function": {"TemporalExpr": {"TotalDays": _} | "TotalDays"}}}:
+            return difference
+    return node
 
 
 def _is_text_or_time(node: Node) -> bool:

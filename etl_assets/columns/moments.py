@@ -16,6 +16,7 @@ _ISO_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _ISO_TIME = r"[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,9})?"
 _DAYS = {
     "[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}": "%Y-%m-%d",
+    "[0-9]{4}-W[0-9]{2}-[1-7]": "%G-W%V-%u",
     "[0-9]{8}": "%Y%m%d",
     "[0-9]{1,2}-[A-Za-z]{3,9}-[0-9]{4}": "%d-%B-%Y",
     "[0-9]{4}-[A-Za-z]{3,9}-[0-9]{1,2}": "%Y-%B-%d",
@@ -35,7 +36,8 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
         if pattern == "excel":
             yield only_if("[0-9]{1,7}(?:[.,][0-9]+)?", lambda text: finish(_from_serial(text)))
         else:
-            yield partial(_by_format, pattern=pattern, column=column, zone=spelling.timezone)
+            for chrono in _in_chrono(pattern):
+                yield partial(_by_format, pattern=chrono, column=column, zone=spelling.timezone)
     if column.type == "date":
         yield partial(_by_format, pattern="%Y-%m-%d", column=column, zone=spelling.timezone)
     for joint in "T ":
@@ -67,7 +69,16 @@ def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
         if column.format
         else f'not a valid {column.type} in a known spelling. If it is one, give its "format", such as %d/%m/%Y.'
     )
-    return pl.select(pl.when(readable).then(pl.lit(almost)).otherwise(pl.lit(unspelled))).to_series()
+    beyond = readable & text.str.contains("9999|0001") & (column.type == "timestamp")
+    outside = 'in UTC it lies outside the years 1 to 9999. If it stands for "none", list it under "nulls".'
+    reason = pl.when(beyond).then(pl.lit(outside)).when(readable).then(pl.lit(almost)).otherwise(pl.lit(unspelled))
+    return pl.select(reason).to_series()
+
+
+def _in_chrono(pattern: str) -> list[str]:
+    """To Polars' parser, a bare %f counts nanoseconds, and %z takes no Z."""
+    pattern = pattern.replace(".%f", "%.f").replace("%z", "%#z")
+    return [pattern.replace("%f", f"%{digits}f") for digits in (3, 6, 9)] if "%f" in pattern else [pattern]
 
 
 def _parse(text: pl.Series, pattern: str, dtype: pl.DataType) -> pl.Series:
@@ -78,13 +89,13 @@ def _parse(text: pl.Series, pattern: str, dtype: pl.DataType) -> pl.Series:
 
 def _by_format(text: pl.Series, pattern: str, column: Column, zone: str) -> pl.Series:
     """A date column whose format has a time asks for the day as written."""
-    chrono = pattern.replace(".%f", "%.f").replace("%z", "%#z")
+    has_offset = re.search("%[:#]?z|%[s+]", pattern)
     if not _HAS_TIME.search(pattern):
-        values = _parse(text, chrono, pl.Date())
+        values = _parse(text, pattern, pl.Date())
     elif column.type == "date":
-        values = _parse(text, chrono, pl.Date() if "%z" in pattern else _LOCAL).cast(pl.Date)
+        values = _parse(text, pattern, pl.Date() if "%#z" in pattern else _LOCAL).cast(pl.Date)
     else:
-        values = _parse(text, chrono, TIMESTAMP if re.search("%:?z|%[s+]", pattern) else _LOCAL)
+        values = _parse(text, pattern, TIMESTAMP if has_offset else _LOCAL)
     return _finish(_full_years(values, text), column, zone)
 
 
@@ -108,15 +119,21 @@ def _finish(values: pl.Series, column: Column, zone: str) -> pl.Series:
     """From days, local times or instants to the column's type."""
     if values.null_count() == len(values):
         return values.cast(pl.Null).cast(column.dtype)
-    days = values.cast(pl.Date)
-    if not dt.date.min.toordinal() <= _ordinal(days, "min") <= _ordinal(days, "max") <= dt.date.max.toordinal():
-        values = where(days.dt.year().is_between(1, 9999), values)
     if column.type == "date":
-        return values if values.dtype == pl.Date else where(days.cast(values.dtype) == values, values.cast(pl.Date))
-    if values.dtype == TIMESTAMP:
+        days = values.cast(pl.Date)
+        return _in_range(values if values.dtype == pl.Date else where(days.cast(values.dtype) == values, days))
+    if values.dtype != TIMESTAMP:
+        local = values.cast(_LOCAL).dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+        values = local.dt.convert_time_zone("UTC")
+    return _in_range(values)
+
+
+def _in_range(values: pl.Series) -> pl.Series:
+    """Other programs, Python among them, know only the years 1 to 9999."""
+    days = values.cast(pl.Date)
+    if days.null_count() == len(days) or 1 <= _ordinal(days, "min") <= _ordinal(days, "max") <= dt.date.max.toordinal():
         return values
-    local = values.cast(_LOCAL).dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
-    return local.dt.convert_time_zone("UTC")
+    return where(days.dt.year().is_between(1, 9999), values)
 
 
 def _ordinal(days: pl.Series, end: str) -> int:
@@ -125,7 +142,9 @@ def _ordinal(days: pl.Series, end: str) -> int:
 
 def _in_parts(text: pl.Series, column: Column, zone: str) -> pl.Series:
     """Any known or declared spelling of the day, then any spelling of the time and its offset."""
-    spaced = text.str.replace(r"^([0-9]{8}T[0-9]{2})([0-9]{2})([0-9]{2})", "${1}:${2}:${3}")
+    spaced = text.str.replace(r"([0-9]T[0-9]{2})(Z|[+-].*)?$", "${1}00${2}")
+    spaced = spaced.str.replace(r"([0-9]T[0-9]{2})([0-9]{2})([0-9]{2})", "${1}:${2}:${3}")
+    spaced = spaced.str.replace(r"([0-9]T[0-9]{2})([0-9]{2})", "${1}:${2}")
     parts = spaced.str.extract_groups(_DAY_AND_TIME).struct.unnest()
     day = first_of(_day_attempts(column), parts["day"])
     if day.null_count() == len(day):

@@ -23,6 +23,11 @@ class Model(BaseModel):
         """Turn a short form, such as a bare name, into the model's keys."""
         return declared
 
+    @classmethod
+    def misplaced(cls, key: str) -> str | None:
+        """The message for a key that belongs in another section."""
+        return None
+
     @staticmethod
     def under(key: str, declared: Any) -> Any:
         """For a model whose short form is the mapping that its one key holds."""
@@ -37,7 +42,7 @@ class Model(BaseModel):
             keys = [field.alias or name for name, field in cls.model_fields.items()]
             for key in declared:
                 if key not in keys:
-                    raise ValueError(unknown("key", str(key), keys))
+                    raise ValueError(cls.misplaced(key) or unknown("key", str(key), keys))
         return declared
 
 

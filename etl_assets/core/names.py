@@ -26,6 +26,10 @@ def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.5) -> str | 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     """The message for a name that does not exist, with the nearest that does."""
     names = list(valid)
+    if kind == "key" and ":" in name:
+        return f'unknown key "{name}". Put a space after its colon.'
+    if kind == "column" and "," in name:
+        return f'unknown column "{name}". Write several as a list: [{name}].'
     if found := nearest(name, names):
         return f'unknown {kind} "{name}". Did you mean "{found}"?'
     return f'unknown {kind} "{name}". ' + (f"Choose from: {', '.join(names)}." if names else "None is declared.")

@@ -4,7 +4,9 @@ import re
 from urllib.parse import quote, unquote
 
 MASK = "***"
-SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|sig|auth|credential", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"pass(?!port|eng)|pwd|secret|token|credential|(key|sig|signature|auth|authorization)(?![a-z])", re.IGNORECASE
+)
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)(\S*)(?=@)")
 _PARAMETER = re.compile(r"([?&]([\w.-]+)=)([^&\s\"'{][^&\s\"']*)")
 _SHORTEST = 6  # Masking a shorter value everywhere would garble messages, and reveal it by the gaps.

@@ -21,6 +21,7 @@ SUFFIXES = {
     ".jsonl": "files.text:JsonLinesFile",
     ".xlsx": "files.workbook:WorkbookFile",
 }
+_EXAMPLES = "An SQLite file is sqlite:///shop.db, and a variable is ${NAME}."
 
 
 def parse_destination(declared: Mapping[str, Any]) -> Destination:
@@ -54,4 +55,6 @@ def _entry_for(address: str) -> str:
 
 def _refusal(cause: str) -> ValueError:
     schemes = ", ".join(f"{scheme}://" for scheme in SCHEMES)
-    return ValueError(f"{cause}. Give a file that ends in {', '.join(SUFFIXES)}, or a URL that starts with {schemes}")
+    return ValueError(
+        f"{cause}. Give a file that ends in {', '.join(SUFFIXES)}, or a URL that starts with {schemes}. {_EXAMPLES}"
+    )

@@ -2,8 +2,11 @@
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
+from etl_assets.core.errors import EtlError
 from etl_assets.core.secrets import redact
 from etl_assets.engine.job import Job
 from etl_assets.engine.result import BatchResult
@@ -26,16 +29,34 @@ def announce(job: Job, result: BatchResult, arrival_of: str | None = None) -> No
     log.info("%s %s: %s", name, result.status, result.counts, extra=fields | {"destinations": destinations})
 
 
+def stopped(job: Job, what: str, error: Exception | None) -> None:
+    """Trouble that is no batch's, such as a broken input or an inbox that cannot be listed. None ends it."""
+    if job.pipeline.alerts:
+        alert(
+            job, f"stopped {what}", "stopped" if error else "", f"{job.pipeline.name} has stopped", _cause(str(error))
+        )
+
+
+@contextmanager
+def watching(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except EtlError as error:
+        stopped(job, "sensor", error)
+        raise
+    stopped(job, "sensor", None)
+
+
 def _body(result: BatchResult) -> str:
-    """Only the gate's and the guards' words are passed on. Any other message might quote a header or a user's error."""
-    why = result.message if result.causes or result.status == "incomplete" else _cause(result)
+    why = _cause(result.message)
     problems = f"Main problems: {result.main_problems()}." if result.problems else ""
     return "\n".join(filter(None, [f"{result.counts}.", why, problems, f"Report: {result.report or 'none'}"]))
 
 
-def _cause(result: BatchResult) -> str:
-    message = re.sub(r"( raised \w+):.*", r"\1.", result.message, flags=re.DOTALL)
-    return message.partition(":")[0] + "." if message.startswith("Unexpected") else message
+def _cause(message: str) -> str:
+    """Without the parts that quote a file or a user's error, and so might quote a cell."""
+    message = re.sub(r"(raised \w+|^Unexpected \w+):.*", r"\1.", message, flags=re.DOTALL)
+    return re.sub(r' \(the nearest is ".*?"\)', "", message, flags=re.DOTALL)
 
 
 def alert(job: Job, topic: str, event: str, title: str = "", body: str = "") -> None:

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from etl_assets.engine import intake, load, outcome
-from etl_assets.engine.attempt import check_name, result_of
+from etl_assets.engine.attempt import check_name
 from etl_assets.engine.flow import Flow, drain
 from etl_assets.engine.guards import guards
 from etl_assets.engine.job import Job
+from etl_assets.engine.recording import result_of
 from etl_assets.engine.rejects import Groups, all_problems
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.selection import Target
@@ -28,6 +29,9 @@ def dry_run(job: Job, target: Target) -> BatchResult:
                 intake.receive(job, batch, target.offers[-1])
         if (delivery := batch.manifest.current) is None:
             return BatchResult(job.pipeline.name, name, "unchanged", "Every delivery of this batch was undone.")
+        last = None if target.batch else intake.last_arrival(job, target.offers[0])
+        if last and last.deliveries[-1].hash == delivery.hash:
+            ledger = Batch(job.store, last)
         if (known := ledger.manifest.current) and known.hash == delivery.hash:
             delivery.releases = known.releases
         return _try(Flow(job, batch, delivery, Path(folder), {}, guards=partial(guards, ledger=ledger), dry_run=True))

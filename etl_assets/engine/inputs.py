@@ -1,13 +1,14 @@
 """A pipeline's named inputs. Each is copied, hashed and read at most once in a run."""
 
 import tempfile
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
 from etl_assets.columns.checks import Checks
-from etl_assets.core.errors import Held, PipelineError
+from etl_assets.core.errors import Failed, Held, PipelineError
 from etl_assets.core.names import natural_key
 from etl_assets.core.settle import settled
 from etl_assets.engine.extract import KeptFile, extract
@@ -37,9 +38,12 @@ class Inputs:
     def hash(self, name: str) -> str:
         return fingerprint([(file.name, hash_of(file.path)) for file in self._kept(name)])
 
-    def fetched(self) -> dict[str, str]:
-        """The hashes of the remote inputs that have been read."""
-        return {name: self.hash(name) for name in self._files if self._pipeline.inputs[name].place != "local"}
+    def fetched(self, names: Iterable[str]) -> dict[str, str]:
+        """The hashes of those that are remote and have been read."""
+        return {name: self.hash(name) for name in names if name in self._files and self._is_remote(name)}
+
+    def _is_remote(self, name: str) -> bool:
+        return self._pipeline.inputs[name].place != "local"
 
     def table(self, name: str) -> pl.DataFrame:
         """An input has no gate: a record that cannot be read is refused, never left out."""
@@ -47,7 +51,7 @@ class Inputs:
             try:
                 self._tables[name] = self._read(name)
             except Held as error:
-                raise PipelineError(f"inputs.{name}: {error}") from None
+                raise (Failed if self._is_remote(name) else PipelineError)(f"inputs.{name}: {error}") from None
         return self._tables[name]
 
     def _kept(self, name: str) -> list[KeptFile]:
@@ -67,13 +71,13 @@ class Inputs:
 
     def _read(self, name: str) -> pl.DataFrame:
         declared, files = self._pipeline.inputs[name], self._kept(name)
-        checks, read = Checks(declared.columns, declared), 0
+        checks, read = Checks(declared.columns, declared.spelling), 0
         frames: list[pl.DataFrame] = []
         for file in files:
-            context = Context(spelling=declared, report=lambda found, file=file: _refuse(file, found))  # type: ignore[misc]
+            context = Context(spelling=declared.spelling, report=lambda found, file=file: _refuse(file, found))  # type: ignore[misc]
             frames += validate(extract(file.chunks(), context), declared.layout, checks, {}, context)
             read += context.tally.counts.read
-        context = Context(spelling=declared, discreet=bool(self._pipeline.plan.sensitive))
+        context = Context(spelling=declared.spelling, discreet=bool(self._pipeline.plan.sensitive))
         table = pl.concat(apply_steps(declared.preprocess, settled(frames, None), context), rechunk=True)
         self.statistics[name] = {"files": len(files), "read": read, "rows": table.height}
         return table

@@ -11,6 +11,9 @@ from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch, hash_of
 from etl_assets.store.manifest import Manifest, Sighting
 
+FETCH_FAILED = "fetch failed"
+"""The note that says when. A failed fetch makes no batch that could."""
+
 
 def deliveries_among(job: Job, offers: Iterable[Offer]) -> list[Offer]:
     """In the order in which files that are first seen together arrive. A marker file is no delivery."""
@@ -39,9 +42,10 @@ def receive(job: Job, batch: Batch, offer: Offer, *, resend: bool = False) -> No
 
 @contextmanager
 def _copied(job: Job, offer: Offer, path: Path) -> Iterator[tuple[Path, str, str]]:
+    fetching = job.pipeline.extract.place == "http" and not offer.outside
     try:
         file = offer.save(path)
-        yield path, file if job.pipeline.extract.place == "http" and not offer.outside else offer.name, hash_of(path)
+        yield path, file if fetching else offer.name, hash_of(path)
     finally:
         path.unlink(missing_ok=True)
 
@@ -50,9 +54,12 @@ def _take(batch: Batch, offer: Offer, path: Path, file: str, digest: str, *, res
     manifest = batch.manifest
     seen, current = manifest.files.get(offer.origin), manifest.current
     arrived = (resend or seen is None or seen.hash != digest) and (current is None or current.hash != digest)
-    if arrived:
+    if arrived and (live := manifest.live) and live.hash == digest and not live.undone:
+        for unloaded in manifest.deliveries[live.number :]:  # The sender has gone back to what is loaded.
+            unloaded.undone = True
+    elif arrived:
         batch.add(path, file, digest)
-        manifest.revision += 1
+    manifest.revision += arrived
     manifest.files[offer.origin] = Sighting(hash=digest, signature=offer.signature)
     batch.save(durable=False)
 
@@ -61,8 +68,7 @@ def receive_by_arrival(job: Job, offer: Offer, *, resend: bool = False) -> str:
     """The batch of the offer's bytes: a new one named by the time, unless they are those of the arrival before."""
     store = job.store
     with store.lock("origin", offer.origin):
-        earlier = (store.read(name) for name in reversed(store.claimants("origin", offer.origin)))
-        last = next((manifest for manifest in earlier if manifest.deliveries), None)
+        last = last_arrival(job, offer)
         if last and not resend and looks_seen(last, offer):
             return last.batch
         with _copied(job, offer, store.incoming(offer.origin)) as (path, file, digest):
@@ -71,6 +77,11 @@ def receive_by_arrival(job: Job, offer: Offer, *, resend: bool = False) -> str:
             with Batch.locked(store, name) as batch:
                 _take(batch, offer, path, file, digest, resend=resend)
         return name
+
+
+def last_arrival(job: Job, offer: Offer) -> Manifest | None:
+    earlier = map(job.store.read, reversed(job.store.claimants("origin", offer.origin)))
+    return next((manifest for manifest in earlier if manifest.deliveries), None)
 
 
 def arrival_name() -> str:

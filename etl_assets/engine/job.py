@@ -30,6 +30,8 @@ class Request:
     """Run a loaded batch again in any case."""
     resend: bool = False
     """Take the files as new arrivals, though they were seen before or undone."""
+    unattended: bool = False
+    """Nobody asked for this batch, so a hold or a stale result is only repeated."""
     dry_run: bool = False
     run_id: str = ""
 
@@ -82,6 +84,15 @@ class Job:
     @property
     def version(self) -> str:
         return self.versions["load"]
+
+    @cached_property
+    def terms(self) -> str:
+        """The version, with the settings that change no row but can change whether a batch is held."""
+        return fingerprint((self.version, self.pipeline.guards.off, dict(self.pipeline.extract.limits)))
+
+    def is_held(self, delivery: Delivery) -> bool:
+        """Under the pipeline as it is now."""
+        return delivery.outcome.status == "held" and delivery.outcome.terms == self.terms
 
     def try_inputs(self) -> None:
         """Refuse a local input that does not fit its steps, before a batch is read."""

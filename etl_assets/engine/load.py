@@ -124,18 +124,17 @@ def _guard_foreign_rows(flow: Flow, parcel: Parcel, rows: Spool) -> None:
 
 
 @contextmanager
-def claims(job: Job, batch: Batch, delivery: Delivery) -> Iterator[None]:
-    """While this lasts, no other batch runs with the same bytes or the same output file."""
+def exclusive(job: Job, batch: Batch, delivery: Delivery) -> Iterator[list[tuple[str, str]]]:
+    """While this lasts, no other batch runs with the same bytes or output file. Gives the claims to make."""
     store = job.store
     paths = (load.target.file(job.pipeline.root, batch.name) for load in job.pipeline.load)
+    claims = [("hash", delivery.hash), *sorted(("file", str(path)) for path in paths if path)]
     with ExitStack() as locks:
-        locks.enter_context(store.lock("hash", delivery.hash))
-        store.claim("hash", delivery.hash, batch.name)
-        for path in sorted(str(path) for path in paths if path):
-            locks.enter_context(store.lock("file", path))
-            for other in map(store.read, store.claimants("file", path)):
+        for kind, key in claims:
+            locks.enter_context(store.lock(kind, key))
+        for kind, path in claims[1:]:
+            for other in map(store.read, store.claimants(kind, path)):
                 if other.batch != batch.name and other.out:
                     cure = "Use {batch} in the destination's path, or rename this file."
                     raise Held(f"{path} is the output of the batch {other.batch}. {cure}")
-            store.claim("file", path, batch.name)
-        yield
+        yield claims

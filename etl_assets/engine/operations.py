@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.engine.attempt import PREVIEWS
 from etl_assets.engine.batch_run import run_batch
 from etl_assets.engine.job import Job, Request
 from etl_assets.engine.result import BatchResult
@@ -116,13 +115,14 @@ def _mark(batch: Batch, delivery: Delivery, before: datetime, pruned: Pruned) ->
     if delivery is manifest.current or delivery in manifest.out:
         if manifest.unfinished or (delivery.outcome.at or delivery.arrived) > before:
             return []
-        pruned.results += sum(not record.pruned for record in delivery.stages.values())
-        for record in delivery.stages.values():
+        pruned.results += sum(not record.pruned for record in delivery.records)
+        for record in delivery.records:
             record.pruned = True
-        return [path for path in (batch.results(delivery), folder / PREVIEWS) if path.exists()]
-    successor = manifest.delivery(min(delivery.number + 1, len(manifest.deliveries))) or delivery
+        return [path for path in (batch.results(delivery), batch.previews(delivery)) if path.exists()]
+    later = manifest.deliveries[delivery.number :]
+    successor = next((one for one in later if one.was_published and not one.undone), later[-1] if later else delivery)
     if successor.arrived > before or not folder.exists():
         return []
     pruned.deliveries += 1
-    delivery.pruned, delivery.stages = True, {}
+    delivery.pruned, delivery.stages, delivery.partial = True, {}, {}
     return [folder]

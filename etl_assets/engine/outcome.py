@@ -34,11 +34,15 @@ def describe(
     outcome = Outcome(
         counts=replace(total, held=total.remaining),
         version=flow.job.version,
-        fetched=flow.job.inputs.fetched(),
+        terms=flow.job.terms,
         at=datetime.now(UTC),
     )
     if error:
         outcome.status, outcome.message = in_words(error, flow.job.pipeline)
+        live = flow.batch.manifest.live
+        outcome.message += (
+            " The rows that were loaded before stay." if live and not live.undone and isinstance(error, Held) else ""
+        )
         cause = error.cause if isinstance(error, Held) else None
         outcome.causes = error.causes if isinstance(error, Closed) else [cause] if cause else []
     elif written is not None:
@@ -77,6 +81,8 @@ def drift(pipeline: Pipeline, extracted: StageRecord) -> Iterator[str]:
     """How the file's columns differ from the declared ones."""
     if extracted.other_columns and pipeline.validation.other_columns != "keep":
         yield f"Undeclared columns were ignored: {_some(extracted.other_columns)}."
+    if extracted.rows_above:
+        yield f"{extracted.rows_above:,} full rows above the header were taken for a title, and not read."
     if extracted.absent_columns:
         yield f"Column drift: no record has {_some(extracted.absent_columns)}."
 

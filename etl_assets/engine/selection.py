@@ -12,6 +12,7 @@ from etl_assets.engine.intake import batch_name, deliveries_among
 from etl_assets.engine.job import Job
 from etl_assets.sources.contract import Offer
 from etl_assets.sources.local import LocalSource, file_offer
+from etl_assets.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,17 @@ class Selection:
         return {target.batch: target for target in self.offered}
 
     def everything(self, *, stale: bool) -> list[Target]:
-        """The source's batches, and those in the ledger that are unfinished, though their files are gone."""
+        """The source's batches, and those in the ledger that may now get further, though their files are gone."""
         offered = {target.batch for target in self.offered}
-        names = [
-            manifest.batch
-            for manifest in self._job.store.manifests()
-            if manifest.batch not in offered
-            and (
-                manifest.unfinished
-                or (stale and manifest.current and manifest.current.outcome.version != self._job.version)
-            )
-        ]
+        others = (manifest for manifest in self._job.store.manifests() if manifest.batch not in offered)
+        names = [manifest.batch for manifest in others if manifest.unfinished or self._is_outdated(manifest, stale)]
         return [*map(Target, sorted(names, key=natural_key)), *self.offered]
+
+    def _is_outdated(self, manifest: Manifest, stale: bool) -> bool:
+        current = manifest.current
+        if current and current.outcome.status == "held":
+            return not self._job.is_held(current)
+        return stale and current is not None and current.outcome.version != self._job.version
 
     def batch(self, name: str) -> Target | None:
         """By a batch's name, which never leads outside the source."""
@@ -69,7 +69,15 @@ class Selection:
                 targets.append(target)
             else:
                 raise PipelineError(self.not_found(word))
-        return [*targets, *self._grouped(deliveries_among(self._job, offers))]
+        return [*targets, *map(self._with_forerunners, self._grouped(deliveries_among(self._job, offers)))]
+
+    def _with_forerunners(self, target: Target) -> Target:
+        """A file of the batch that sorts earlier arrived earlier. Seen only later, it would pass for a correction."""
+        if self._extract.batch is None or target.batch not in self._by_name or target.batch is None:
+            return target
+        first, seen = natural_key(target.offers[0].name), self._job.store.read(target.batch).files
+        others = (offer for offer in self._by_name[target.batch].offers if offer.origin not in seen)
+        return Target(target.batch, (*(offer for offer in others if natural_key(offer.name) < first), *target.offers))
 
     def _file(self, word: str) -> Offer | None:
         source, path = self._job.source, Path(word).absolute()

@@ -72,7 +72,7 @@ class StageRun:
         hidden = {name for name in names if self.plan.hides(self.stage, name)}
         return [
             {name: MASK if name in hidden else _shown(value) for name, value in zip(names, row, strict=False)}
-            for row in self.head.iter_rows()
+            for row in self.head.cast({pl.selectors.date() | pl.selectors.datetime(): pl.String}).iter_rows()
         ]
 
     def record(self, version: str, folder: Path | None) -> StageRecord:
@@ -95,6 +95,7 @@ class StageRun:
             incomplete=self.tally.incomplete,
             other_columns=self.survey.others,
             absent_columns=self.survey.absent,
+            rows_above=self.survey.rows_above,
         )
 
 

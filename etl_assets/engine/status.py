@@ -47,7 +47,5 @@ def _state(job: Job, manifest: Manifest) -> BatchStatus:
     elif last.status == "loaded" and last.version != job.version:
         state = "stale"
     remarks = [last.message, *(f"Released by {release.by}: {release.reason}" for release in current.releases)]
-    if live and state in ("held", "failed", "pending"):
-        remarks.append(f"The rows of delivery {live.number} are still loaded.")
     message = " ".join(filter(None, remarks))
     return BatchStatus(manifest.batch, state, last.counts, len(manifest.deliveries), current.arrived, message)

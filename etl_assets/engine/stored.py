@@ -1,18 +1,42 @@
-"""A stage's result, for whoever wants to read it."""
+"""Stored stage results: whether they still stand, and their rows."""
 
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from etl_assets.core.errors import Failed
 from etl_assets.core.names import BATCH, LINE
 from etl_assets.core.problems import PROBLEMS
-from etl_assets.engine.attempt import NotReady, standing
 from etl_assets.engine.flow import Flow
+from etl_assets.engine.guards import guards
 from etl_assets.engine.job import ROW_STAGES, Job
 from etl_assets.engine.load import screened
 from etl_assets.engine.rejects import all_problems
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.manifest import Delivery, StageRecord
+
+
+class NotReady(Failed):
+    """A stage was asked for without the stored result that it starts from."""
+
+
+def standing(job: Job, batch: Batch, delivery: Delivery, stages: tuple[str, ...]) -> dict[str, StageRecord]:
+    """The stored results of these stages. Raises NotReady unless each is there and up to date."""
+
+    def stands(stage: str, record: StageRecord | None) -> bool:
+        whole = record is not None and not (record.pruned and (record.stored or record.problems))
+        return whole and record is not None and record.version == job.versions[stage]
+
+    for records in (delivery.partial, delivery.stages):
+        if all(stands(stage, records.get(stage)) for stage in stages):
+            return {stage: records[stage] for stage in stages}
+    records = delivery.partial or delivery.stages
+    stage = next(stage for stage in stages if not stands(stage, records.get(stage)))
+    pruned = stage in records and records[stage].pruned
+    state = "out of date" if stage in records and not pruned else "missing"
+    how = " with force" if pruned else ""
+    why = f" The batch is held: {delivery.outcome.message}" if job.is_held(delivery) else ""
+    raise NotReady(f"The result of {stage} for {batch.name} is {state}. Run {stage} and the stages after it{how}.{why}")
 
 
 def stage_rows(job: Job, batch: Batch, delivery: Delivery, stage: str) -> Iterator[pl.DataFrame]:
@@ -22,7 +46,7 @@ def stage_rows(job: Job, batch: Batch, delivery: Delivery, stage: str) -> Iterat
         file = None if job.pipeline.plan.sensitive else job.kept(batch, delivery)
         return all_problems([batch.problems(delivery, record) for record in records.values()], file)
     kept = standing(job, batch, delivery, ROW_STAGES[: ROW_STAGES.index(stage) + 1])
-    flow = Flow(job, batch, delivery, None, kept)
+    flow = Flow(job, batch, delivery, None, kept, guards=guards)
     if stage != "extract":
         flow.pass_gate(stage)
     return screened(flow)[0] if stage == "load" else flow.rows(stage)

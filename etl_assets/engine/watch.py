@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from etl_assets.core.names import natural_key, stem
 from etl_assets.engine import alerts
-from etl_assets.engine.intake import batch_name, deliveries_among
+from etl_assets.engine.intake import FETCH_FAILED, batch_name, deliveries_among
 from etl_assets.engine.job import Job
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.selection import Selection, Target
@@ -57,8 +57,10 @@ def needs(job: Job, memory: Memory, viewer: str, now: float) -> list[Need]:
     manifests = {manifest.batch: manifest for manifest in job.store.manifests()}
     offers = [] if job.pipeline.extract.place == "http" else job.source.offers()
     found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(job, manifest, viewer))}
+    if job.pipeline.extract.place == "http" and (failed := job.store.note(FETCH_FAILED)):
+        found[None] = Need(None, FETCH_FAILED, True, list(map(version_of, job.source.offers())), (1, float(failed)))
     arrived: dict[str | None, list[str]] = {}
-    for offer in _quiet(job, _unseen(job, offers, _seen(manifests.values())), memory, now):
+    for offer in _quiet(job, _unseen(job, offers, manifests.values()), memory, now):
         arrived.setdefault(None if job.pipeline.extract.by_arrival else batch_name(job, offer), []).append(
             version_of(offer)
         )
@@ -76,28 +78,30 @@ def _from_ledger(job: Job, manifest: Manifest, viewer: str) -> Need | None:
     if manifest.unfinished:
         need = Need(manifest.batch, f"unfinished {current and current.number} {job.version}", alone=True)
         if current and (last := current.outcome).at and last.status in ("failed", "incomplete"):
-            need.tried = (last.tries, last.at.timestamp()) if last.version == job.version else need.tried
+            need.tried = (last.tries, last.at.timestamp()) if last.terms == job.terms else need.tried
         return need
-    if current and current.outcome.status == "held" and current.outcome.version != job.version:
-        return Need(manifest.batch, f"held {job.version}", alone=True)
+    if current and current.outcome.status == "held" and not job.is_held(current):
+        return Need(manifest.batch, f"held {job.terms}", alone=True)
     if manifest.shown.get(viewer, 0) < manifest.revision:
         return Need(manifest.batch, f"not shown {manifest.revision}", alone=False)
     return None
 
 
-def _seen(manifests: Iterable[Manifest]) -> set[tuple[str, str | None]]:
-    return {(name, sighting.signature) for manifest in manifests for name, sighting in manifest.files.items()}
-
-
-def _unseen(job: Job, offers: Iterable[Offer], seen: Container[tuple[str, str | None]]) -> list[Offer]:
+def _unseen(job: Job, offers: Iterable[Offer], manifests: Iterable[Manifest]) -> list[Offer]:
     """Without those that wait for their marker."""
+    seen = {(name, sighting.signature) for manifest in manifests for name, sighting in manifest.files.items()}
     unseen = deliveries_among(job, (offer for offer in offers if (offer.origin, offer.signature) not in seen))
-    marker = job.pipeline.sensor.marker
-    if not marker:
+    if not job.pipeline.sensor.marker:
         return unseen
-    return [
-        offer for offer in unseen if any(job.source.exists(name + marker) for name in (offer.name, stem(offer.name)))
-    ]
+    known = {name for name, _ in seen}
+    return [offer for offer in unseen if _is_marked(job, offer, offer.origin in known)]
+
+
+def _is_marked(job: Job, offer: Offer, is_correction: bool) -> bool:
+    """The marker of an earlier version does not vouch for a correction."""
+    markers = (job.source.written(f"{name}{job.pipeline.sensor.marker}") for name in (offer.name, stem(offer.name)))
+    since = job.source.written(offer.name) if is_correction else None
+    return any(written is not None and written >= (since or 0) for written in markers)
 
 
 def _quiet(job: Job, offers: list[Offer], memory: Memory, now: float) -> list[Offer]:
@@ -128,23 +132,21 @@ def _tries(need: Need, memory: Memory) -> tuple[int, float]:
 
 
 def settled_files(job: Job, selection: Selection) -> set[str]:
-    """For a sweep, which has no earlier look to go by: the file versions that are known, or that stay quiet."""
+    """For a sweep, which has no earlier look to go by: the new file versions that last for the quiet period."""
     offers = [offer for target in selection.offered for offer in target.offers]
     if job.pipeline.extract.place == "http":
         return set(map(version_of, offers))
-    seen = _seen(job.store.manifests())
-    waiting = set(map(version_of, _unseen(job, offers, seen)))
-    if waiting:
+    if waiting := set(map(version_of, _unseen(job, offers, job.store.manifests()))):
         time.sleep(job.pipeline.sensor.quiet.total_seconds())
         waiting &= set(map(version_of, job.source.offers()))
-    return waiting | {version_of(offer) for offer in offers if (offer.origin, offer.signature) in seen}
+    return waiting
 
 
-def restricted(job: Job, targets: Iterable[Target], ready: Container[str]) -> Iterator[Target]:
-    """Without the files that are not `ready`, since they may be half written."""
+def restricted(job: Job, targets: Iterable[Target], ready: Container[str], viewer: str) -> Iterator[Target]:
+    """Those that need a run, without the files that are not `ready`, since they may be half written."""
     for target in targets:
         offers = tuple(offer for offer in target.offers if version_of(offer) in ready)
-        if offers or (target.batch and job.store.read(target.batch).deliveries):
+        if offers or (target.batch and _from_ledger(job, job.store.read(target.batch), viewer)):
             yield replace(target, offers=offers)
 
 

@@ -74,6 +74,8 @@ class Survey:
     """The file's columns that no declared column matches, in the file's order."""
     absent: list[str] = field(default_factory=list)
     """Declared columns without a default that no JSON record has."""
+    rows_above: int = 0
+    """Rows above the header that were taken for a title, though they are as full as the header."""
     done: float = 0.0
     """The share of the file read so far."""
 

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 
 from etl_assets.core.errors import Held
 from etl_assets.formats.content import EMPTY
@@ -21,6 +21,8 @@ class Start(Row):
 
     delimiter: str
     end: int
+    rows_above: int = 0
+    """How many of the rows above it are as full as it is, and so look less like a title than like records."""
 
 
 def find_start(text: str, reading: Reading, layout: Layout) -> Start:
@@ -39,8 +41,9 @@ def find_start(text: str, reading: Reading, layout: Layout) -> Start:
         likely = likely_header(_rows(text, top, _steadiest(text, top, delimiters)[0]))
         raise no_header(list(_rows(text, top, delimiters)), likely, layout) if likely else Held(EMPTY)
     if len(found.cells) == 1 and layout.decimal_mark == "," and len(delimiters) > 1:
-        return Start(found.line, found.cells, ";", found.end)
-    return found
+        return replace(found, delimiter=";")
+    above = takewhile(lambda row: row.line < found.line, _rows(text, top, found.delimiter))
+    return replace(found, rows_above=sum(row.filled >= found.filled > 1 for row in above))
 
 
 def _rows(text: str, top: int, delimiters: str) -> Iterator[Start]:
@@ -79,6 +82,10 @@ def _without_header(text: str, top: int, delimiters: str, layout: Layout) -> Sta
     if not names:
         delimiter, width = _steadiest(text, top, delimiters)
         return Start(0, [""] * width, delimiter, top)
+
+    delimiter, width = _steadiest(text, top, delimiters)
+    if 1 < width < len(names) and all(column.optional for column in list(layout.columns.values())[width:]):
+        return Start(0, names[:width], delimiter, top)
 
     def fitting(delimiter: str) -> int:
         return sum(row.width <= len(names) <= len(row.cells) for row in _sample(text, top, delimiter))

@@ -33,9 +33,10 @@ def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
     start = find_start(text, reading, layout)
     if len(start.cells) > reading.limits.columns:
         raise reading.limits.exceeded("columns", f"line {start.line or 1}: the number of columns")
-    places = match(start.cells, layout) if reading.header else in_declared_order(len(start.cells), layout)
-    table = Table(start.cells, places, layout, survey)
-    parser = _Parser(Dialect(start.delimiter), table, start.width or len(start.cells), reading.limits)
+    cells = start.cells[: start.width or None]  # Separators after the last name make no column.
+    places = match(cells, layout) if reading.header else in_declared_order(len(cells), layout)
+    survey.rows_above = start.rows_above
+    parser = _Parser(Dialect(start.delimiter), Table(cells, places, layout, survey), len(cells), reading.limits)
     body, step = len(text[: start.end].encode()), content.chunk_bytes * 2
     rest = chain((head[at : at + step] for at in range(body, len(head), step)), blocks)
     return parser.chunks(rest, 1 + len(re.findall(LINE_END, text[: start.end])))
@@ -71,7 +72,6 @@ class _Parser:
     dialect: Dialect
     table: Table
     width: int
-    """The fields that a record must have. The header can have more, without names."""
     limits: Limits
 
     def chunks(self, blocks: Iterator[bytes], line: int) -> Iterator[Chunk]:
@@ -131,18 +131,17 @@ class _Parser:
         return self.table.chunk(cells, texts, faults, Known(nul_free, block.trimmed))
 
     def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
-        names = [str(at) for at in range(len(self.table.header))]
-        schema = dict.fromkeys(names[: self.width], pl.String)
+        schema = {str(at): pl.String for at in range(self.width)}
         cells = pl.DataFrame(schema=schema)
         if len(lines):
             # Under a first line of our own, Polars cannot take the first record for a compressed file's signature.
             top = self.dialect.delimiter.join(f'"{name}"' for name in schema).encode() + b"\n"
             cells = pl.read_csv(top + data, separator=self.dialect.delimiter, schema=schema, truncate_ragged_lines=True)
-        return cells.with_columns(*(pl.lit(None, pl.String).alias(name) for name in names[self.width :]), lines)
+        return cells.with_columns(lines)
 
     def _odd_cells(self, odd: pl.DataFrame, faults: list[pl.DataFrame]) -> pl.DataFrame:
         """The cells of the records that have the right fields. The others are added to `faults`."""
-        record, fields, places = pl.col("text").str.strip_suffix("\r"), pl.col("fields"), len(self.table.header)
+        record, fields = pl.col("text").str.strip_suffix("\r"), pl.col("fields")
         sound = self.dialect.is_sound(odd["text"])
         broken, odd = odd.filter(~sound), odd.filter(sound)
         if len(spanning := broken.filter(record.str.contains(LINE_END))):
@@ -150,11 +149,11 @@ class _Parser:
         faults.append(problems(broken, "quote", f"text follows a closing quote. {_DOUBLE_IT}", record=record))
         odd = odd.with_columns(fields=self.dialect.fields(odd["text"]))
         count = fields.list.len()
-        fits = (count == places) | ((count >= self.width) & _blank(fields.list.slice(self.width)))
+        fits = (count >= self.width) & _blank(fields.list.slice(self.width))
         ragged = odd.filter(~fits).filter(~_blank(fields))
         message = pl.format(f"the row should have {self.width} fields, and has {{}}", count)
         faults.append(problems(ragged, "fields", message, record=record))
-        cells = (fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(places))
+        cells = (fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(self.width))
         return odd.filter(fits).select(*cells, LINE)
 
 

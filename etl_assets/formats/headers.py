@@ -92,6 +92,8 @@ def lacking(cells: Sequence[str], layout: Layout) -> str:
     present = set(map(fold, cells))
     wanted = {fold(header_of(*each)) for each in layout.columns.items()}
     spare = [cell.strip() for cell in cells if fold(cell) not in wanted and len(cell) < 200]
+    if any(column.sensitive for column in layout.columns.values()) and not wanted & present:
+        spare = []  # With no declared name in it, the row may be a record.
     absent = {name: column for name, column in layout.columns.items() if fold(header_of(name, column)) not in present}
     names = [header_of(*each) for each in absent.items() if not each[1].optional] or list(absent)
     shown = [

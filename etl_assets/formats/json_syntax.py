@@ -120,11 +120,11 @@ def checked(texts: pl.Series, limits: Limits) -> pl.Series:
         return True
 
     def repaired(text: str) -> str | None:
-        text = re.sub(rf'{STRING}|".*|NaN|-?Infinity', _standard, text)
-        return text if valid(text) else None
+        text = re.sub(rf'({STRING}|".*)|-?Infinity', lambda token: token[1] or f'"{token[0]}"', text)
+        return text if valid(without_nan(text)) else None
 
     return pl.Series([text if valid(text) else repaired(text) for text in texts.to_list()], dtype=pl.String)
 
 
-def _standard(token: re.Match[str]) -> str:
-    return token[0] if token[0].startswith('"') else "null" if token[0] == "NaN" else f'"{token[0]}"'
+def without_nan(text: str) -> str:
+    return re.sub(rf'({STRING}|".*)|NaN', lambda token: token[1] or "null", text) if "NaN" in text else text

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from etl_assets.columns.column import Column
+from etl_assets.columns.column import NUMBERS, Column
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import fold
@@ -128,7 +128,11 @@ class Picker:
             parts = list(self._at_path(objects, header_of(name, column), column.header, used, nested))
             if parts:
                 self._seen.add(name)
-            columns.append(self._text(_spread(parts, name, faults), column, objects).alias(name))
+            columns.append(
+                self._text(
+                    _spread(parts, name, faults, nan_is_blank=column.type not in NUMBERS), column, objects
+                ).alias(name)
+            )
         self._note(objects, used)
         for key, name in self._others.items() if self.layout.keep_others else ():
             parts = [objects.values[key]] if key in objects.values else []
@@ -184,8 +188,8 @@ class Picker:
         return texts if quoted.all() else texts.zip_with(quoted, bare)
 
 
-def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series) -> pl.Series:
-    """A value for each object. One that has two different values is noted in `faults`."""
+def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series, *, nan_is_blank: bool = True) -> pl.Series:
+    """A value for each object. One with two different values is noted in `faults`. pandas writes NaN for a blank."""
     if not parts:
         return _nulls(len(faults))
     found = pl.concat(parts)
@@ -199,7 +203,7 @@ def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series) -> pl.Serie
             faults.scatter(twice, f'the record has two keys for "{name}", with different values')
         places = pl.repeat(None, len(faults), dtype=pl.Int64, eager=True)
         values = found["value"].gather(places.scatter(found["at"], numbered(0, len(found))))
-    blank = (values == "null") | (values == "NaN")
+    blank = (values == "null") | ((values == "NaN") & nan_is_blank)
     return values.set(blank, None) if blank.any() else values
 
 
@@ -224,5 +228,5 @@ def _compact(values: pl.Series) -> pl.Series:
         return values
     import msgspec
 
-    texts = [msgspec.json.format(text, indent=-1) for text in values.gather(nested).to_list()]
+    texts = [msgspec.json.format(syntax.without_nan(text), indent=-1) for text in values.gather(nested).to_list()]
     return values.clone().scatter(nested, pl.Series(texts, dtype=pl.String))

@@ -16,7 +16,7 @@ def joined_rows(records: pl.DataFrame, dialect: Dialect, table: Table, width: in
     """The records of which nearly each line is a row by itself, with numbers and dates where those belong."""
     text = pl.col("text")
     marks = text.str.count_matches(dialect.delimiter, literal=True)
-    suspects = records.filter(pl.col("span") > 1).filter(marks >= 2 * (width - 1), width > 1)
+    suspects = records.filter(pl.col("span") > 2).filter(marks >= 3 * (width - 1), width > 1)
     # Most multi-line values are prose. A row has its delimiters on one line, and nearly all lines must be rows.
     suspects = suspects.filter(marks >= (pl.col("span") - _blank_lines(text)) * _NEARLY_ALL * (width - 1))
     suspects = suspects.filter(dialect.is_sound(suspects["text"]))
@@ -29,8 +29,8 @@ def joined_rows(records: pl.DataFrame, dialect: Dialect, table: Table, width: in
     lines = suspects.select(LINE, text.str.extract_all(r"[^\r\n]+")).explode("text")
     lines = lines.select(LINE, row=is_row, quotes=text.str.count_matches('"', literal=True))
     row = pl.col("row")
-    # Without a typed column to go by, two lines that look like rows can well be one address.
-    enough = row.sum() >= 2 if looks else (pl.col("quotes").sum() == 2) & (row.sum() >= (2 if width > 3 else 3))
+    # Two lines that look like rows can well be one address. With three, a whole row lies inside the field.
+    enough = (row.sum() >= 3) & (pl.lit(bool(looks)) | (pl.col("quotes").sum() == 2))
     found = lines.group_by(LINE).agg(joined=enough & (row.mean() >= _NEARLY_ALL)).filter("joined")
     return suspects.join(found, on=LINE, how="semi", maintain_order="left")
 

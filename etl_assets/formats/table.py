@@ -78,4 +78,4 @@ def _repeats(row: Sequence[str | None], header: list[str], line: int) -> bool:
         raise Held(
             f"line {line}: the header comes again, with its columns moved. Have each table sent as its own file."
         )
-    return cells == header
+    return cells == header and len(names) > 1

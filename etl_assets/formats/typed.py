@@ -46,7 +46,7 @@ def with_mark(numbers: pl.Series, column: Column, layout: Layout) -> pl.Series:
 
 def float_text(numbers: pl.Series) -> pl.Series:
     """The shortest text that gives each float back. A whole number has no point, since it is often a code."""
-    return numbers.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return numbers.cast(pl.String).str.strip_suffix(".0")
 
 
 def _nested(frame: pl.DataFrame, layout: Layout) -> list[pl.Series]:
@@ -65,6 +65,7 @@ def _text(values: pl.Series, column: Column, layout: Layout) -> pl.Series:
     if values.dtype == pl.String:
         return values
     if values.dtype.is_numeric():
+        values = values.fill_nan(None) if values.dtype.is_float() and column.type not in NUMBERS else values
         return with_mark(float_text(values) if values.dtype.is_float() else values.cast(pl.String), column, layout)
     spell = as_json if column.type == "json" else as_text
     return values.to_frame("value").select(spell(pl.col("value"), values.dtype)).to_series()

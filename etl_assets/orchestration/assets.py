@@ -10,7 +10,7 @@ import dagster as dg
 from pydantic import Field
 
 from etl_assets.core.errors import EtlError, PipelineError
-from etl_assets.engine import operations, watch
+from etl_assets.engine import operations, recording, watch
 from etl_assets.engine.batch_run import run_batch, run_batches
 from etl_assets.engine.job import Job, Request
 from etl_assets.engine.result import BatchResult
@@ -65,7 +65,7 @@ def _materialize(context: dg.AssetExecutionContext, job: Job, options: RunOption
             for result in _results(context, job, keys, options):
                 bad += [] if result.ok else [result]
                 yield from _events(context, job, result, keys, viewer)
-        yield from _closing_events(context, job, keys, swept=not bad)
+        yield from _closing_events(context, job, keys)
     if bad:
         raise EtlError("\n".join(f"{result.batch} is {result.status}. {result.message}" for result in bad[:20]))
 
@@ -75,12 +75,12 @@ def _results(
 ) -> Iterator[BatchResult]:
     stages = frozenset(key.path[-1] for key in context.selected_asset_keys)
     request = Request(stages, force=options.force, dry_run=options.dry_run, run_id=context.run.run_id)
-    selection = Selection(job)
+    selection, viewer, unattended = Selection(job), viewer_of(context.instance), replace(request, unattended=True)
     if options.release and (len(keys) > 1 or options.dry_run or "load" not in stages):
         raise PipelineError("A release is for one batch, with load selected and without dry_run.")
     if keys == [NEW]:
         ready = watch.settled_files(job, selection) if options.only is None else set(options.only)
-        yield from run_batches(job, watch.restricted(job, selection.everything(stale=False), ready), request)
+        yield from run_batches(job, watch.restricted(job, selection.everything(stale=False), ready, viewer), unattended)
         return
     for key in [key for key in keys if key != NEW]:
         try:
@@ -93,7 +93,7 @@ def _results(
         elif options.only is None:
             yield run_batch(job, target, replace(request, stale=True))
         else:
-            yield from run_batches(job, watch.restricted(job, [target], set(options.only)), request)
+            yield from run_batches(job, watch.restricted(job, [target], set(options.only), viewer), unattended)
 
 
 def _events(
@@ -104,7 +104,8 @@ def _events(
         if not result.revision or job.store.read(result.batch).shown.get(viewer) == result.revision:
             return
         register(context.instance, result.pipeline, [result.batch])
-    assets = [event for event in events.materializations(result) if event.asset_key in context.selected_asset_keys]
+    made = events.materializations(result, recording.previews(job, result))
+    assets = [event for event in made if event.asset_key in context.selected_asset_keys]
     selected = {check.name for check in context.selected_asset_check_keys}
     checks = [event for event in events.checks(job.pipeline, result) if event.check_name in selected]
     shown: list[events.Event] = [*assets, *checks]
@@ -114,8 +115,8 @@ def _events(
         watch.mark_shown(job, result, viewer)
 
 
-def _closing_events(context: dg.AssetExecutionContext, job: Job, keys: list[str], *, swept: bool) -> Iterator[Any]:
-    if NEW in keys and swept:  # Left missing, it would keep assets that wait for all partitions from ever running.
+def _closing_events(context: dg.AssetExecutionContext, job: Job, keys: list[str]) -> Iterator[Any]:
+    if NEW in keys:  # Left missing, it would keep assets that wait for all partitions from ever running.
         for asset in context.selected_asset_keys:
             yield dg.AssetMaterialization(
                 asset, metadata={events.ROWS: 0}, partition=NEW, tags={"dagster/data_version": "none"}

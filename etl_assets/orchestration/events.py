@@ -1,14 +1,12 @@
 """A batch's result as materializations and check results. Users' text goes in text and table metadata only."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import dagster as dg
 
 from etl_assets.core.counts import Counts
-from etl_assets.engine.attempt import PREVIEWS
 from etl_assets.engine.job import ROW_STAGES
 from etl_assets.engine.outcome import drift
 from etl_assets.engine.result import BatchResult
@@ -20,13 +18,15 @@ Metadata = dict[str, Any]
 Event = dg.MaterializeResult[Any] | dg.AssetCheckResult
 
 
-def materializations(result: BatchResult) -> Iterator[dg.MaterializeResult[Any]]:
+def materializations(
+    result: BatchResult, previews: Mapping[str, list[Metadata]]
+) -> Iterator[dg.MaterializeResult[Any]]:
     """Of the stages that finished. A batch with no delivery left has zero rows in all of them."""
     if result.ok and not result.hash:
         for stage in STAGES:
             yield _materialized(result, stage, "none", {ROWS: 0, "status": result.status, "message": result.message})
         return
-    previews, so_far = _previews(result), Counts()
+    so_far = Counts()
     for stage in [stage for stage in ROW_STAGES if stage in result.stages]:
         record = result.stages[stage]
         so_far += record.counts
@@ -59,11 +59,6 @@ def _materialized(result: BatchResult, stage: str, version: str, metadata: Metad
         metadata=metadata,
         data_version=dg.DataVersion(f"{result.hash[:12]}-{version}"),
     )
-
-
-def _previews(result: BatchResult) -> dict[str, list[Metadata]]:
-    path = result.report.with_name(PREVIEWS) if result.report else None
-    return dict(json.loads(path.read_bytes())) if path and path.exists() else {}
 
 
 def _particulars(result: BatchResult, stage: str) -> Metadata:
@@ -108,7 +103,7 @@ def checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckRes
     if "extract" in result.stages:
         found = " ".join(drift(pipeline, result.stages["extract"]))
         yield check(specs.COLUMN_DRIFT, "extract", not found, {"drift": found or "none"})
-    if "validate" in result.stages or result.status == "held" or result.ok:
+    if "validate" in result.stages or result.status not in ("failed", "pending"):
         report = {"report": result.report} if result.report else {}
         yield check(specs.QUALITY_GATE, "validate", result.status != "held", _verdict(result) | report)
     if "enrich" in result.stages:

@@ -9,7 +9,7 @@ from typing import Any
 import dagster as dg
 import msgspec
 
-from etl_assets.engine import watch
+from etl_assets.engine import alerts, watch
 from etl_assets.engine.job import Job
 from etl_assets.engine.watch import Memory, Need
 from etl_assets.orchestration.assets import viewer_of
@@ -18,6 +18,7 @@ from etl_assets.pipeline.declaration import Pipeline
 
 _START, _END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 _ACTIVE = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+_TIME_TO_BEGIN = 600
 _MOST_RUNS, _LONGEST_RANGE = 25, 200
 
 
@@ -40,7 +41,9 @@ def _tick(instance: dg.DagsterInstance, job: Job, job_name: str, memory: Memory)
     name, now = job.pipeline.name, time.time()
     # Runs are listed before the ledger is read: one that ends in between must not look as if it had done nothing.
     runs = _active_runs(instance, job, job_name)
-    due = [need for need in watch.needs(job, memory, viewer_of(instance), now) if watch.is_due(job, need, memory, now)]
+    with alerts.watching(job):
+        needs = watch.needs(job, memory, viewer_of(instance), now)
+    due = [need for need in needs if watch.is_due(job, need, memory, now)]
     if not due:
         return dg.SensorResult(skip_reason=f"{len(memory.since):,} files are waiting.", cursor=_text(memory))
     registered = list(instance.get_dynamic_partitions(name))
@@ -69,12 +72,17 @@ def _key(need: Need) -> str:
 def _active_runs(instance: dg.DagsterInstance, job: Job, job_name: str) -> list[dg.DagsterRun]:
     """Dagster cannot tell that a machine or a worker died. Its run would block batches, and a place in the queue."""
     active = []
-    for run in instance.get_runs(dg.RunsFilter(statuses=_ACTIVE)):
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_ACTIVE)):
+        run = record.dagster_run
+        # One that died before its step began cannot be told from a slow one. A second run would only wait its turn.
+        lost = time.time() - (record.start_time or time.time()) > _TIME_TO_BEGIN and not job.store.has_begun(run.run_id)
         if job.store.died(run.run_id):
             with suppress(Exception):  # Under Celery the run's own process waits on. It may be gone too.
                 instance.run_launcher.terminate(run.run_id)
             instance.report_run_failed(run, "The process that ran this step died. Its batches will be run again.")
-        elif run.job_name == job_name or any(key.path[0] == job.pipeline.name for key in run.asset_selection or ()):
+        elif not lost and (
+            run.job_name == job_name or any(key.path[0] == job.pipeline.name for key in run.asset_selection or ())
+        ):
             active.append(run)
     return active
 

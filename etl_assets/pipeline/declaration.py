@@ -47,6 +47,18 @@ class Pipeline(Model):
         except ValidationError as error:
             raise PipelineError(in_words(error)) from None
 
+    @classmethod
+    def misplaced(cls, key: str) -> str | None:
+        sections: dict[str, type[Model]] = {"extract": Extract, "validate": Validate}
+        return next(
+            (
+                f'"{key}" belongs under {name}. Indent it.'
+                for name, model in sections.items()
+                if key in model.model_fields
+            ),
+            None,
+        )
+
     @field_validator("root")
     @classmethod
     def _absolute(cls, root: Path) -> Path:
@@ -72,7 +84,9 @@ class Pipeline(Model):
 
 def in_words(error: ValidationError) -> str:
     """pydantic's own text would quote the input, which may hold a password."""
-    return redact("\n".join(dict.fromkeys(map(_one_in_words, error.errors()))))
+    errors = error.errors()
+    real = [one for one in errors if one["type"] != "too_short"] or errors  # A wrong entry also leaves its list short.
+    return redact("\n".join(dict.fromkeys(map(_one_in_words, real))))
 
 
 def _one_in_words(error: Any) -> str:

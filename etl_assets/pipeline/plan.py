@@ -11,7 +11,7 @@ import polars as pl
 from etl_assets.columns.checks import Checks
 from etl_assets.columns.expression import columns_of, holds
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.names import LINE, unknown
+from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
 from etl_assets.sources.local import LocalSource
 from etl_assets.steps.base import Context, Step
@@ -85,7 +85,12 @@ class Plan:
         private = {name for name, source in self.inputs.items() if any(c.sensitive for c in source.columns.values())}
         in_steps = [name for step in steps for name in step.sensitive]
         from_inputs = [name for step in steps if private.intersection(step.inputs) for name in step.creates]
-        names = {name for name, column in self.validation.columns.items() if column.sensitive}
+        paths = {name: fold(column.header or name) + "." for name, column in self.validation.columns.items()}
+        secret = [paths[name] for name, column in self.validation.columns.items() if column.sensitive]
+        # Another column can read the same field, an object around it, or a part of it.
+        names = {
+            name for name, path in paths.items() if any(path.startswith(one) or one.startswith(path) for one in secret)
+        }
         made_of = self.shapes["enrich"].sources(in_steps) if in_steps else ()
         return frozenset(names.union(from_inputs, in_steps, made_of))
 
@@ -137,11 +142,11 @@ class Plan:
             if any(list(step.inputs) for step in source.preprocess):
                 raise PipelineError(f"inputs.{name}: the preprocess of an input cannot use an input.")
             with _at(f"inputs.{name}"):
-                Checks(source.columns, source)
+                Checks(source.columns, source.spelling)
             shape = Shape.of(
                 {key: column.dtype for key, column in source.columns.items()}, open_ended=not source.columns
             )
-            shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source), ())
+            shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source.spelling), ())
 
     def _check_files(self) -> None:
         inbox = LocalSource(self.extract.source, self.root) if self.extract.place == "local" else None

@@ -73,9 +73,16 @@ class Input(Origin, Spelling):
 
 
 class Gate(Model):
-    max_error_rate: Decimal = Field(default=Decimal("0.05"), ge=0, le=1)
+    max_error_rate: Decimal = Field(default=Decimal("0.05"), ge=0)
     max_errors: NonNegativeInt | None = None
     min_rows: NonNegativeInt = 1
+
+    @field_validator("max_error_rate")
+    @classmethod
+    def _a_share(cls, rate: Decimal) -> Decimal:
+        if rate > 1:
+            raise ValueError(f"a share from 0 to 1. For {rate}%, write {rate / 100}.")
+        return rate
 
 
 class Validate(Spelling):
@@ -83,10 +90,6 @@ class Validate(Spelling):
     rules: dict[str, Expression] = Field(default_factory=dict)
     gate: Gate = Field(default_factory=Gate)
     other_columns: Literal["ignore", "keep", "hold"] = "ignore"
-
-    @property
-    def spelling(self) -> Spelling:
-        return Spelling(nulls=self.nulls, decimal_mark=self.decimal_mark, timezone=self.timezone)
 
     @property
     def layout(self) -> Layout:

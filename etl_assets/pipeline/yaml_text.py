@@ -24,7 +24,7 @@ def parse(text: str) -> Any:
         place = f"line {mark.line + 1}: " if mark else ""
         raise PipelineError(
             f"{place}not valid YAML ({getattr(error, 'problem', 'unreadable')}). Check the indentation, "
-            'and put quotes around a value that starts with a symbol, or that holds ": " or, within {...}, a brace.'
+            'and put single quotes around a value that starts with a symbol, or holds ": ", a backslash or a brace.'
         ) from None
     except RecursionError:
         raise PipelineError("an alias refers to itself.") from None

@@ -35,6 +35,6 @@ class Source(ABC):
     def offer(self, name: str) -> Offer | None:
         """The offer of that name, if it exists and matches the source."""
 
-    def exists(self, name: str) -> bool:
-        """Whether a file of that name is in the source folder, such as a marker file, matching or not."""
-        return False
+    def written(self, name: str) -> float | None:
+        """When a file in the source folder, matching or not, was last written. None if there is no such file."""
+        return None

@@ -29,8 +29,8 @@ class LocalSource(Source):
             return next((offer for offer in self.offers() if offer.name == name), None)
         return self._offer(name) if self.pattern.matches(name) else None
 
-    def exists(self, name: str) -> bool:
-        return (self.folder / name).exists()
+    def written(self, name: str) -> float | None:
+        return (self.folder / name).stat().st_ctime if (self.folder / name).exists() else None
 
     def takes(self, path: Path) -> bool:
         """Whether a file at this path would be a delivery."""
@@ -54,19 +54,23 @@ class LocalSource(Source):
 
     def _offer(self, name: str) -> Offer | None:
         signature = _signature(f"{self.folder}/{name}")
-        return Offer(_printable(name), signature, partial(self._save, name)) if signature else None
+        return Offer(_printable(name), signature, partial(self._save, name, signature)) if signature else None
 
-    def _save(self, name: str, target: Path) -> str:
+    def _save(self, name: str, signature: str, target: Path) -> str:
         path = self.folder / name
         if not self.pattern.single and not path.resolve().is_relative_to(self.folder):
             raise Held("This is a link that leads out of the source folder. Put the file itself there.")
-        return _copy(path, target)
+        return _copy(path, signature, target)
 
 
 def file_offer(path: Path) -> Offer | None:
     """A file that is in no inbox."""
     signature = _signature(str(path))
-    return Offer(_printable(path.name), signature, partial(_copy, path), _printable(str(path))) if signature else None
+    return (
+        Offer(_printable(path.name), signature, partial(_copy, path, signature), _printable(str(path)))
+        if signature
+        else None
+    )
 
 
 def _signature(path: str) -> str | None:
@@ -83,9 +87,9 @@ def _printable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def _copy(path: Path, target: Path) -> str:
-    before = _signature(str(path))
+def _copy(path: Path, signature: str, target: Path) -> str:
+    """Only the version that was offered is taken: a later one may be half written."""
     shutil.copyfile(path, target)
-    if _signature(str(path)) != before:
-        raise Failed("The file changed while it was being read. Run it again once it is complete.")
+    if _signature(str(path)) != signature:
+        raise Failed("The file changed after the run began. Run it again once it is complete.")
     return _printable(path.name)

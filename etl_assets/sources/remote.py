@@ -44,8 +44,8 @@ class RemoteSource(Source):
             raise Failed(f'The source "{name}" is a folder. End it with / or with a glob such as /*.csv.')
         return self._offer(name, entry) if entry and not entry.is_folder else None
 
-    def exists(self, name: str) -> bool:
-        return self._entry(name) is not None
+    def written(self, name: str) -> float | None:
+        return entry.modified if (entry := self._entry(name)) else None
 
     def _walk(self, prefix: str, depth: int) -> Iterator[Offer]:
         for name, entry in self._host.entries(self.pattern.folder + prefix).items():
@@ -59,17 +59,16 @@ class RemoteSource(Source):
             return self._host.entry(self.pattern.folder + name)
 
     def _offer(self, name: str, entry: Entry) -> Offer:
-        return Offer(name, self._host.signature(entry), partial(self._save, name))
+        return Offer(name, self._host.signature(entry), partial(self._save, name, entry))
 
-    def _save(self, name: str, target: Path) -> str:
+    def _save(self, name: str, offered: Entry, target: Path) -> str:
         path = self.pattern.folder + name
         with self._translating():
             if not self.pattern.single and self._host.leads_out(path, self.pattern.folder):
                 raise Held("This is a link that leads out of the source folder. Put the file itself there.")
-            before = self._host.entry(path)
             self._host.download(path, target)
-            if self._host.entry(path) != before:
-                raise Failed("The file changed while it was being read. Run it again once it is complete.")
+            if self._host.entry(path) != offered:
+                raise Failed("The file changed after the run began. Run it again once it is complete.")
         return name.rpartition("/")[2]
 
     @contextmanager

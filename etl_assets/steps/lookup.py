@@ -12,7 +12,7 @@ from etl_assets.core.dtypes import JSON, as_text
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import from_values
 from etl_assets.core.model import OneOrMore, listed
-from etl_assets.core.names import LINE, unknown
+from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.steps.base import Context, Frames, Step
 
 _ROW = "_row"
@@ -108,12 +108,17 @@ class Lookup(Step):
 
     def _from_input(self, context: Context) -> tuple[list[pl.Series], pl.DataFrame]:
         table = context.input(self.input or "")
-        for name in (*(self.match or self.key), *self._taken.values()):
-            if name not in table.schema:
-                others = [column for column in table.columns if column != LINE]
+        loosely = {fold(name): name for name in table.columns}
+
+        def column(name: str) -> pl.Series:
+            if fold(name) not in loosely:
+                others = [each for each in table.columns if each != LINE]
                 raise PipelineError(f'in the input "{self.input}": {unknown("column", name, others)}')
-        answers = pl.DataFrame({new: table[old] for new, old in self._taken.items()})
-        return [table[name] for name in self.match or self.key], answers
+            return table[name if name in table.schema else loosely[fold(name)]]
+
+        return list(map(column, self.match or self.key)), pl.DataFrame(
+            {new: column(old) for new, old in self._taken.items()}
+        )
 
     def _repeated(self, repeats: pl.DataFrame, context: Context) -> str:
         row = repeats[_ROW][0]

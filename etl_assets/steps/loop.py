@@ -20,7 +20,8 @@ def apply_steps(steps: Iterable[Step], frames: Frames, context: Context) -> Iter
 def check_columns(step: Step, columns: list[str]) -> None:
     for name in step.reads:
         if name not in columns:
-            raise PipelineError(unknown("column", name, [known for known in columns if known.isprintable()]))
+            quotes = " Text goes in single quotes." if f'"{name}"' in repr(step) else ""
+            raise PipelineError(unknown("column", name, [known for known in columns if known.isprintable()]) + quotes)
     for name in step.creates:
         if name in RESERVED:
             raise PipelineError(f'the name "{name}" is reserved. Choose another.')

@@ -7,6 +7,10 @@ from typing import Any, Literal, Self
 import polars as pl
 from pydantic import model_validator
 
+from etl_assets.columns.attempts import patch
+from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.convert import convert
+from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_users, from_values, kind_of, to_values
 from etl_assets.core.model import OneOrMore
@@ -24,6 +28,8 @@ class Python(Step):
     function: Reference
     column: OneOrMore[str] = ()
     into: str | None = None
+    type: Column | None = None
+    """Of the results. Without it, each batch's results tell."""
     on_failure: Literal["reject", "keep"] = "reject"
     frame: FrameKind | None = None
     chunked: bool = False
@@ -40,7 +46,7 @@ class Python(Step):
 
     @model_validator(mode="after")
     def _options_fit(self) -> Self:
-        unfit = self.model_fields_set & ({"frame", "chunked"} if self.column else {"into", "on_failure"})
+        unfit = self.model_fields_set & ({"frame", "chunked"} if self.column else {"into", "type", "on_failure"})
         if unfit:
             raise ValueError(f'"{unfit.pop()}" is for a function of {"a frame" if self.column else "a column"}.')
         if LINE in self.changes or (self.into and len(self.column) > 1):
@@ -84,6 +90,12 @@ class Python(Step):
             reasons = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
             if errors:
                 reasons = reasons.scatter(list(errors), list(errors.values()))
+            if self.type:
+                typed = convert(pl.select(as_text(pl.lit(values), values.dtype)).to_series(), self.type, Spelling())
+                values, reasons = (
+                    typed.values.alias(target),
+                    patch(reasons, typed.failed, "the result is " + typed.reasons),
+                )
             if self.on_failure == "keep":
                 frame = frame.with_columns(values, reasons.alias(f"{target}_error"))
             else:

@@ -46,6 +46,8 @@ class Round(Step):
                 return declared
             case {"column": str(name), "places": places} if len(declared) == 2:
                 return {"places": {name: places}}
+            case str() | list():
+                raise ValueError("name each column with its places, as in round: {amount: 2}.")
         return {"places": declared}
 
     @property

@@ -78,6 +78,9 @@ class Batch:
     def results(self, delivery: Delivery) -> Path:
         return self.folder_of(delivery) / "stages"
 
+    def previews(self, delivery: Delivery) -> Path:
+        return self.folder_of(delivery) / "previews.json"
+
     def memo(self, delivery: Delivery) -> Path:
         """Remote answers, kept until the delivery is completely loaded."""
         return self.folder_of(delivery) / "memo"
@@ -91,7 +94,7 @@ class Batch:
     def sweep(self, delivery: Delivery) -> None:
         """Remove the stage results that the manifest does not name, and any report of there being no delivery."""
         shutil.rmtree(self.folder_of(None), ignore_errors=True)
-        named = {record.folder for record in delivery.stages.values() if not record.pruned}
+        named = {record.folder for record in delivery.records if not record.pruned}
         for folder in self.results(delivery).glob("*"):
             if folder.name not in named:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -107,6 +107,9 @@ class Store:
                 mark.unlink()
                 self._path("locks", f"run {run}").unlink(missing_ok=True)
 
+    def has_begun(self, run: str) -> bool:
+        return self._path("locks", run, ".running").exists()
+
     def died(self, run: str) -> bool:
         """True once, for a run that was killed within `alive`."""
         mark = self._path("locks", run, ".running")

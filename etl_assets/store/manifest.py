@@ -33,6 +33,9 @@ class StageRecord(Entry):
     incomplete: int = 0
     other_columns: list[str] = []
     absent_columns: list[str] = []
+    rows_above: int = 0
+    fetched: dict[str, str] = {}
+    """The hashes of the remote inputs that it used."""
 
 
 class ProblemKind(Entry):
@@ -71,15 +74,15 @@ class Outcome(Entry):
     counts: Counts = Counts()
     version: str = ""
     """Of the pipeline, with its functions and local inputs."""
-    fetched: dict[str, str] = {}
-    """The hashes of the remote inputs that were used."""
+    terms: str = ""
+    """The version, with the guards and limits."""
     causes: list[str] = []
     """The holds that a release would lift. None if the batch is not held, or is held for good."""
     outputs: list[Output] = []
     problems: list[ProblemKind] = []
     at: datetime | None = None
     tries: int = 0
-    """Runs in a row, of this version, that ended in this status."""
+    """Runs in a row, under these terms, that ended in this status."""
 
 
 class Delivery(Entry):
@@ -91,11 +94,18 @@ class Delivery(Entry):
     arrived: datetime
     outcome: Outcome
     stages: dict[str, StageRecord] = {}
+    """Those of the run that `outcome` tells of."""
+    partial: dict[str, StageRecord] = {}
+    """Those of later subsets that came to no outcome of their own."""
     releases: list[Release] = []
     runs: list[Run] = []
     was_published: bool = False
     undone: bool = False
     pruned: bool = False
+
+    @property
+    def records(self) -> list[StageRecord]:
+        return [*self.stages.values(), *self.partial.values()]
 
 
 class Sighting(Entry):
@@ -129,6 +139,13 @@ class Manifest(Entry):
     def live(self) -> Delivery | None:
         """The delivery that the destinations hold."""
         return self.delivery(self.published)
+
+    @property
+    def last_good(self) -> Delivery | None:
+        """The latest delivery that has been published and can be again."""
+        return next(
+            (one for one in reversed(self.deliveries) if one.was_published and not (one.undone or one.pruned)), None
+        )
 
     @property
     def out(self) -> list[Delivery]:

@@ -66,6 +66,12 @@ def read(text, column, **section):
             {"type": "timestamp", "format": "%d.%m.%Y %H:%M:%S.%f"},
             utc(2026, 2, 1, 10, 0, 1, 500000),
         ),
+        ("1.2.2026 10:00:01,123", {"type": "timestamp", "format": "%d.%m.%Y %T,%f"}, utc(2026, 2, 1, 10, 0, 1, 123000)),
+        *[
+            (text, "timestamp", utc(2026, 1, 31, 10))
+            for text in ("2026-01-31T10", "2026-01-31T1000", "2026-01-31T11+01")
+        ],
+        ("2026-W05-6", "date", dt.date(2026, 1, 31)),
         ("", {"type": "integer", "default": 7, "required": True}, 7),
     ],
 )
@@ -152,3 +158,14 @@ def test_any_white_space_is_trimmed_in_every_format(project, space, shape):
         project.deliver(text, name)
     project.declare().run()
     assert [row[1] for row in project.rows()] == [value.strip()] * 4
+
+
+def test_a_time_that_leaves_the_calendar_in_utc_is_rejected():
+    assert "9999" in read("9999-12-31 23:59:59", "timestamp", **NEW_YORK)
+    assert read("9999-12-31 23:59:59", "timestamp") == utc(9999, 12, 31, 23, 59, 59)
+
+
+@pytest.mark.parametrize("record", ['{"f":NaN,"v":NaN}', '{"f":NaN,"v":NaN,"more":{"a":1}}'])
+def test_json_nan_is_no_number_and_elsewhere_blank(project, record):
+    result = project.declare("f: float, v: text").load(f"{record}\n{record.replace('NaN', '1', 1)}", "a.jsonl")
+    assert (result.counts.rejected, project.rows()) == (1, [["1.0", ""]])

@@ -42,3 +42,21 @@ def test_a_failing_alert_is_logged_changes_nothing_and_is_tried_again(project, h
     project.run()
     project.run()
     assert len(hook.received) == 2
+
+
+def test_a_cell_taken_for_a_header_stays_out(project, hook):
+    assert (
+        "ann@"
+        in project.declare("name: text, email: text", more=f"alerts: {hook.url}").load("Ann,ann@email.se\n").message
+    )
+    assert "email.se" not in str(hook.received[0])
+
+
+def test_a_broken_input_alerts_once(project, hook):
+    project.write("names.csv", "id,name\n1,a\n1,b\n")
+    more = f"alerts: {hook.url}\ninputs: {{names: names.csv}}"
+    project.declare(enrich="{lookup: {key: id, input: names, take: Name}}", more=more).deliver(BAD)
+    assert [project.etl("run", "p.yaml").returncode for _ in range(2)] == [2, 2]
+    assert [("has stopped" in alert["title"], "repeated key" in alert["message"]) for alert in hook.received] == [
+        (True, True)
+    ]

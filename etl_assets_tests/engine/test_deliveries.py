@@ -234,3 +234,47 @@ def test_a_failure_after_publishing_names_what_was_written_and_the_next_run_comp
     assert (result.status, "Already written" in result.message, values(project)) == ("failed", True, {"b"})
     obstacle.rmdir()
     assert statuses(project.run()) == [("a.csv", "loaded")]
+
+
+def test_going_back_to_the_loaded_bytes_after_a_held_correction_is_unchanged(project):
+    project.declare()
+    results = [project.load(text) for text in (rows([1]), "junk", rows([1]))]
+    assert ([result.status for result in results], results[-1].message) == (["loaded", "held", "unchanged"], "")
+
+
+def test_a_named_file_arrives_after_its_unseen_forerunners(project):
+    project.declare(extract="batch: '^([a-z]+)'").deliver(rows([1], "old"), "jan.csv")
+    project.load(rows([1], "new"), "jan_v2.csv")
+    assert (statuses(project.run()), values(project)) == ([("jan", "unchanged")], {"new"})
+
+
+def test_undo_falls_back_past_a_delivery_that_was_never_run_and_is_bad(project):
+    project.declare(extract="batch: '^([a-z]+)'").load(rows([1], "first"), "jan.csv")
+    project.deliver("junk", "jan_v2.csv")
+    project.load(rows([1], "third"), "jan_v3.csv")
+    assert (etl_assets.undo(project.file, "jan").status, values(project)) == ("held", {"first"})
+
+
+def test_undo_names_an_output_that_the_pipeline_no_longer_writes(project):
+    project.declare().load(rows([1]))
+    assert "out/a.csv" in etl_assets.undo(project.declare(load=TABLE).file, "a.csv").message
+
+
+def test_held_twins_never_crowd_out_the_loaded_one(project):
+    for number in range(103):
+        project.deliver(rows([1]), f"{number}.csv")
+    assert [result.batch for result in project.declare().run() if result.ok] == ["0.csv"]
+
+
+def test_a_file_that_changes_after_the_run_began_is_not_taken(project):
+    project.write("meddle.py", f"def f(v):\n    open({str(project.folder / 'inbox/b.csv')!r}, 'a').write('3,ha')\n")
+    project.declare(transform="{python: {v: 'meddle:f'}}").deliver(rows([1]))
+    project.deliver(rows([2]), "b.csv")
+    assert statuses(project.run()) == [("a.csv", "loaded"), ("b.csv", "failed")]
+
+
+def test_a_held_arrival_is_tried_again_after_its_file_is_overwritten(project):
+    project.declare(gate="", extract="batch: _received")
+    assert [project.load(text).status for text in (rows([1, "x"]), rows([2]))] == ["held", "loaded"]
+    assert [result.status for result in project.declare(extract="batch: _received").run()] == ["loaded", "unchanged"]
+    assert project.run(dry_run=True)[0].ok

@@ -66,7 +66,7 @@ def test_a_sensitive_value_is_in_no_report_preview_or_log_under_any_name(project
     said += "".join(path.read_text() for path in project.folder.glob(".etl/**/ledger/*"))
     assert SECRET not in said
     assert rejects(result, "line", "value", "record") == [("2", "x", ""), ("3", "", ""), ("4", "", ""), ("5", "", "")]
-    assert json.loads(result.report.with_name("previews.json").read_text())["load"] == [
+    assert json.loads(result.report.with_name("previews.json").read_text())[result.stages["load"].folder] == [
         {"_line": "6", "id": "5", "code": "***", "copy": "***"}
     ]
     assert project.rows() == [["5", "12", "12"]]
@@ -88,3 +88,16 @@ def test_kept_json_fields_keep_their_types_and_digits(project):
 
 def test_a_total_row_gets_its_own_cure(project):
     assert "skip_footer" in project.declare().load("id,v\n1,a\nTotal,1\n").report.read_text()
+
+
+def test_a_column_that_reads_a_sensitive_field_is_sensitive_too(project):
+    project.declare("s: {header: p.s, sensitive: true}, p: json, n: {type: integer, header: p.s}")
+    result = project.load(json.dumps([{"p": {"s": SECRET}}, {"p": {"s": "12"}}]), "a.json")
+    assert (
+        result.counts.rejected,
+        [path.name for path in result.report.parent.glob("*.*") if SECRET in path.read_text()],
+    ) == (1, [])
+
+
+def test_a_sensitive_value_is_not_offered_as_the_nearest_header(project):
+    assert "ann@" not in project.declare("name: text, email: {sensitive: true}").load("Ann,ann@email.se\n").message

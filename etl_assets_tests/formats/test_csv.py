@@ -173,8 +173,24 @@ def test_limits(read, content, limits, key):
         read(content, limits=limits, chunk_bytes=500)
 
 
-def test_a_kept_column_without_a_name_can_start_late(project):
-    project.declare(validate="other_columns: keep")
-    result = project.load("id,v,\n" + f"1,{'a' * 1_000},\n" * 20_000 + "2,b,note\n")
-    assert result.status == "loaded"
-    assert project.rows()[-1] == ["2", "b", "note"]
+def test_a_value_past_the_last_name_is_a_field_too_many(read):
+    result = read("id,v,\n1,a,\n2,b,c\n")
+    assert (result.rows, result.rejects) == ([(2, "1", "a")], [(3, "fields")])
+
+
+def test_an_address_whose_two_lines_look_like_rows_is_a_value(read):
+    result = read('id,v\n1,"Flat 2\n10, High Street"\n', {"id": "integer", "v": "text"})
+    assert result.rows == [(2, "1", "Flat 2\n10, High Street")]
+
+
+def test_one_column_can_hold_its_own_name(read):
+    assert values(read("code\nCode\n", "code")) == [("Code",)]
+
+
+def test_full_rows_above_the_header_are_mentioned(project):
+    assert "2 full rows above" in project.declare().load("Title\nidd,v\n1,a\nid,v\n2,b\n").message
+
+
+def test_without_a_header_a_last_column_with_a_default_can_be_absent(project):
+    project.declare("id: integer, v: text, w: {default: x}", extract="header: false").load("1,a\n2,b\n")
+    assert project.rows() == [["1", "a", "x"], ["2", "b", "x"]]

@@ -5,7 +5,7 @@ import pytest
 
 from etl_assets import build_definitions
 from etl_assets_tests.orchestration.running import STAGES, checks, failure, materialize, materialized
-from etl_assets_tests.project import REPOSITORY, command
+from etl_assets_tests.project import REPOSITORY, command, read_csv
 
 GOOD, BAD = "id,v\n1,A\n2,B\n", "id,v\n1,A\nx,B\n"
 ROWS = "dagster/partition_row_count"
@@ -148,6 +148,19 @@ class TestSubsets:
         project.deliver("id,v\n1,new\n")
         assert "is missing" in failure(materialize(project, instance, "a.csv", ["load"]))
         assert project.rows() == [["1", "a"], ["2", "b"]]
+
+    def test_a_hold_outlasts_any_subset(self, project, instance):
+        project.declare().load(GOOD, "twin.csv")
+        project.deliver(GOOD)
+        assert "same bytes" in failure(materialize(project, instance, "a.csv", STAGES[:3]))
+        assert materialize(project, instance, "a.csv", ["extract"]).success
+        report = materialize(project, instance, "a.csv", ["error_report"])
+        assert (list(materialized(report)), project.json("status", "p.yaml")[0]["state"]) == (["error_report"], "held")
+
+    def test_what_was_loaded_keeps_its_rejects(self, project, instance):
+        result = project.declare().load(BAD)
+        assert materialize(project.declare("id: text, v: text"), instance, "a.csv", ["extract"]).success
+        assert (len(read_csv(result.rejects)), project.json("trace", "p.yaml", "_line=3")[0]["fate"]) == (1, "rejected")
 
     @pytest.mark.parametrize("stages", [["load"], ["transform"], STAGES[2:]])
     def test_nothing_passes_a_closed_gate(self, project, instance, stages):

@@ -84,6 +84,10 @@ def test_a_marker_file_is_waited_for_and_is_no_batch(project, daemon):
     assert daemon.tick() == []
     project.deliver("", "a.done")
     assert (daemon.tick(), daemon.tick(3600)) == (["a.csv"], [])
+    project.deliver(file(2))
+    assert daemon.tick() == []
+    project.deliver("again", "a.done")
+    assert (daemon.tick(), project.rows()) == (["a.csv"], [["2", "a"]])
 
 
 def test_a_failed_batch_is_retried_with_a_bounded_back_off(project, daemon):
@@ -132,3 +136,41 @@ def test_lateness_fails_a_check_and_alerts_once(project, daemon):
         assert passed() == [True]
         project.declare(more=f"expect_every: 0.001s\nalerts: {hook.url}")
         assert (passed(), passed(), [alert["title"] for alert in hook.received]) == ([False], [], ["p is late"])
+
+
+def test_turning_a_guard_off_retries_what_it_held(project, daemon):
+    project.deliver(file(1), "1.csv")
+    project.deliver(file(1), "2.csv")
+    daemon.tick()
+    project.declare(gate="", more="guards: {duplicate: false}")
+    assert (daemon.tick(), len(project.rows())) == (["2.csv"], 2)
+
+
+def test_showing_a_batch_changes_nothing_and_hides_what_is_sensitive_now(project, daemon):
+    project.load(file(1, "secret"), "1.csv")
+    project.declare("id: integer, v: {sensitive: true}", gate="").load(file("x"), "2.csv")
+    before = project.json("status", "p.yaml")
+    (project.folder / "out/1.csv").unlink()
+    assert (daemon.tick(), "secret" in str(materialized(daemon.last, "1.csv"))) == (["1.csv...2.csv"], False)
+    assert (daemon.tick(9999), project.json("status", "p.yaml"), project.rows()) == ([], before, [])
+
+
+def test_a_sweep_is_not_failed_by_a_batch_that_was_held_before(project, daemon, instance):
+    project.deliver(file("x"))
+    assert [materialize(project, instance, "_new").success for _ in range(2)] == [False, True]
+
+
+def test_a_failed_fetch_is_retried(project, daemon, instance):
+    source = f"http://127.0.0.1:{free_port()}/a.csv"
+    project.write("p.yaml", project.file.read_text().replace("'inbox/*',", f"'{source}', attempts: 1"))
+    assert not materialize(project, instance, "_new").success
+    assert [daemon.tick(wait) for wait in (0, 61, 61)] == [[], ["_new"], []]
+
+
+def test_a_schedule_sweeps_the_inbox(project, daemon, instance):
+    project.declare(more="sensor: {enabled: false, quiet: 0}\nschedule: 0 6 * * *").deliver(file(1))
+    definitions = build_definitions([project.file])
+    with dg.instance_for_test() as lasting:
+        context = dg.build_schedule_context(lasting, repository_def=definitions.get_repository_def())
+        (request,) = definitions.resolve_schedule_def("p_schedule").evaluate_tick(context).run_requests
+    assert (materialize(project, instance, request.partition_key).success, project.rows()) == (True, [["1", "a"]])

@@ -81,7 +81,7 @@ def test_the_glob_picks_files_and_leaves_temporary_ones(inbox):
     assert names(source(inbox, "/2026/f.csv")) == names(source(inbox, "/2026/")) == ["f.csv"]
     found = source(inbox)
     assert [found.offer(name) for name in ("c.txt", "none.csv", "h.csv", "../a.csv")] == [None] * 4
-    assert (found.exists("c.txt"), found.exists("d.txt")) == (True, False)
+    assert (found.written("c.txt") > 0, found.written("d.txt")) == (True, None)
     with pytest.raises(Failed, match="is a folder"):
         source(inbox, "/2026").offers()
 

@@ -59,6 +59,10 @@ def test_a_decimal_past_38_digits_rejects_its_row_only():
         ("day <= current_date and now() > '2026-01-01'", [True, True]),
         ("'now()' || _line", ["now()1", "now()2"]),
         ("7", [7, 7]),
+        ("day - date '2025-12-02'", [30, 30]),
+        ("day - date '2025-12-02' < 31 and day - date '2025-12-02' > interval '29 days'", [True, True]),
+        ("date(now()) >= day and date('2026-01-01') = day", [True, True]),
+        ("cast(replace('0.12n', 'n', '5' || n) as decimal(9, 2))", [D("0.13"), D("0.13")]),
     ],
 )
 def test_guards_rounding_and_dates(expression, values):
@@ -72,8 +76,28 @@ def test_what_depends_on_other_rows_is_refused(expression):
 
 
 @pytest.mark.parametrize(
-    ("expression", "words"), [("n m", "double quotes"), ("n +", "not a SQL"), ("bigg", '"big"'), ("s * 2", "cannot be")]
+    ("expression", "words"),
+    [
+        ("n m", "double quotes"),
+        ("n +", "not a SQL"),
+        ("bigg", '"big"'),
+        ("s * 2", "cannot be"),
+        ("day > 2026-01-03", "a number with a date"),
+        ('s = "x"', "single quotes"),
+    ],
 )
 def test_a_wrong_expression_is_refused(expression, words):
     with pytest.raises(PipelineError, match=words):
         derived(expression)
+
+
+def test_a_date_past_the_calendar_rejects_its_row():
+    values, messages = derived("day + interval '1 day'", [{"day": DAY}, {"day": dt.date.max}])
+    assert (values, "9999" in messages[0]) == ([dt.date(2026, 1, 2)], True)
+
+
+def test_days_are_those_of_the_pipelines_time_zone(project):
+    steps = "{derive: {day: cast(t as date), later: t >= d and t < '2026-01-01 01:00', same: t}}"
+    project.declare("t: timestamp, d: date", validate="timezone: Europe/Oslo", transform=steps)
+    project.load("t,d\n2026-01-01 00:30,2026-01-01\n")
+    assert project.rows()[0][2:] == ["2026-01-01", "true", "2025-12-31T23:30:00+00:00"]

@@ -72,3 +72,10 @@ def test_a_change_to_a_function_or_its_helpers_is_a_change_and_a_comment_is_not(
     assert project.run("a.csv")[0].status == "unchanged"
     project.write("marks.py", source.format("?", ""))
     assert (project.run("a.csv")[0].status, project.rows()) == ("loaded", [["1", "a?"]])
+
+
+def test_a_declared_type_holds_for_a_batch_without_values(project):
+    step = "{python: {function: len, column: v, into: n, type: integer}}"
+    project.declare(transform=step, load="{destination: 'sqlite:///w.db', table: t}").load("id,v\n1,\n")
+    project.load("id,v\n2,abc\n", "b.csv")
+    assert project.query("select n from t order by id") == [(None,), (3,)]

@@ -17,7 +17,7 @@ from etl_assets.destinations.files.base import File
 
 # As quick as snappy or lz4, and the file is much smaller.
 _CODEC: dict[str, Any] = {"compression": "zstd", "compression_level": 1}
-_STREAMED = _CODEC | {"row_group_size": 50_000}  # No larger than a chunk, so that none waits for the next.
+_ROW_GROUP = 50_000  # No larger than a chunk, so that none waits for the next.
 
 
 class ParquetFile(File):
@@ -41,7 +41,9 @@ def _stream(frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO) -
             yield frame
 
     with ThreadPoolExecutor(1) as pool:
-        sink = pool.submit(lambda: register_io_source(taken, schema=schema).sink_parquet(file, **_STREAMED))
+        sink = pool.submit(
+            lambda: register_io_source(taken, schema=schema).sink_parquet(file, row_group_size=_ROW_GROUP, **_CODEC)
+        )
 
         def offer(frame: pl.DataFrame | None) -> bool:
             while not sink.done():

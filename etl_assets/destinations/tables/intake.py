@@ -47,7 +47,7 @@ class Intake:
                 if not (conversion := self.database.conversion(quoted(name), dtype, kind)):
                     raise Failed(
                         f'its column "{name}" is {kind}, and the pipeline\'s is {type_name(dtype)}. '
-                        "Change the type of one of them"
+                        "Change one of them; a kept column or a function's result can be given a type in the pipeline"
                     )
                 found[name] = conversion
         return found
