@@ -28,7 +28,7 @@ SUITES = {
             against_peers.small,
             against_peers.scale,
         ),
-        *(breadth.formats, breadth.awkward, breadth.steps, breadth.destinations),
+        *(breadth.formats, breadth.workbook, breadth.awkward, breadth.steps, breadth.destinations),
         *(deliveries.corrections, deliveries.unchanged, deliveries.idle, nodes, http),
     )
 }

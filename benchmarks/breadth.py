@@ -80,11 +80,14 @@ def formats(settings: Settings) -> None:
     )
     variants.show("source formats")
 
-    variants = Variants(settings, settings.rows // 10)
-    ours = variants.add("workbook, `etl run`", "orders.xlsx", _typed(variants.frame).write_excel)
+
+def workbook(settings: Settings) -> None:
     code = "import python_calamine as c; c.load_workbook('inbox/orders.xlsx').get_sheet_by_index(0).to_python()"
-    variants.entries = [Entry("python-calamine alone", (sys.executable, "-c", code), ours.folder), ours]
-    variants.show("a workbook")
+    for rows in (settings.rows // 10, settings.rows // 2):
+        variants = Variants(settings, rows)
+        ours = variants.add("`etl run`", "orders.xlsx", _typed(variants.frame).write_excel)
+        variants.entries = [Entry("python-calamine alone", (sys.executable, "-c", code), ours.folder), ours]
+        variants.show("a workbook")
 
 
 def awkward(settings: Settings) -> None:
@@ -163,8 +166,7 @@ def steps(settings: Settings) -> None:
         "a function of a pandas frame": [{"python": "functions:in_pandas"}],
         "an item node": [{"node": "functions:Lower"}],
     }.items():
-        entry = variants.add(name, transform=transform, validate={"gate": {"max_error_rate": 0.5}})
-        entry.is_right = (lambda: True) if name == "`fill_down`" else entry.is_right
+        variants.add(name, transform=transform)
     lookup = {"lookup": {"key": "id", "input": "people", "match": "key", "take": "label"}}
     variants.add("a million-row lookup table", enrich=[lookup], inputs={"people": str(table)})
     nested = variants.frame.with_columns(items=pl.concat_list(pl.struct(sku="zip", n="quantity")))

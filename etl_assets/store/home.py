@@ -14,10 +14,9 @@ import msgspec
 from filelock import FileLock
 
 from etl_assets.core.errors import Failed, PipelineError
-from etl_assets.store.manifest import Manifest
+from etl_assets.store.manifest import BriefManifest, Manifest
 
 FORMAT = 1
-_decode = msgspec.json.Decoder(Manifest).decode
 
 
 def home_for(root: Path) -> Path:
@@ -130,7 +129,7 @@ class Store:
     def read(self, batch: str) -> Manifest:
         """An empty manifest for a batch that is not known."""
         try:
-            return _read(self._path("ledger", batch, ".json"))
+            return _read(self._path("ledger", batch, ".json"), Manifest)
         except (FileNotFoundError, NotADirectoryError):
             return Manifest(batch=batch)
 
@@ -142,8 +141,9 @@ class Store:
         _partial(self._path("ledger", batch, ".json")).unlink(missing_ok=True)
 
     def manifests(self) -> Iterator[Manifest]:
+        """Of every batch, without their stage records."""
         with suppress(FileNotFoundError), os.scandir(self.folder / "ledger") as entries:
-            yield from (_read(entry.path) for entry in entries if entry.name.endswith(".json"))
+            yield from (_read(entry.path, BriefManifest) for entry in entries if entry.name.endswith(".json"))
 
     def claim(self, kind: str, key: str, batch: str) -> None:
         """Index `batch` under a key whose lock the caller holds. Only the batch's manifest says if a claim stands."""
@@ -169,10 +169,10 @@ class Store:
             replace_file(self._path("notes", topic), text.encode())
 
 
-def _read(path: str | Path) -> Manifest:
+def _read(path: str | Path, kind: type[Manifest]) -> Manifest:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123  A sensor's tick reads every manifest.
         try:
-            return _decode(file.read())
+            return msgspec.json.decode(file.read(), type=kind)
         except msgspec.DecodeError as error:
             raise Failed(
                 f"The ledger entry {path} is damaged ({error}). Restore it, or delete it to start anew."

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from etl_assets.core.counts import Counts
 
@@ -161,3 +161,13 @@ class Manifest(Entry):
         """Running it again, with nothing changed, may get further."""
         status = self.current.outcome.status if self.current else None
         return self.owes_undo or self.publishing is not None or status in ("pending", "failed", "incomplete")
+
+
+class _BriefDelivery(Delivery):
+    stages: Raw = Raw(b"{}")  # type: ignore[assignment]
+
+
+class BriefManifest(Manifest):
+    """With the stage records left as bytes, which makes a whole ledger several times as quick to read."""
+
+    deliveries: list[_BriefDelivery] = []  # type: ignore[assignment]
