@@ -23,7 +23,7 @@ test: $(VENV)/.tools
 	$(BIN)/pytest --quiet --numprocesses 2
 
 test-slow test-faults test-journey: test-%: $(VENV)/.tools
-	$(BIN)/pytest --quiet -rP --show-capture=stdout -m $*
+	$(BIN)/pytest --quiet --capture=no -m $*
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

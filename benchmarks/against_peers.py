@@ -10,6 +10,7 @@ from benchmarks.measure import ETL_RUN, MATERIALIZE, Entry, Settings, compare
 from etl_assets_tests.postgres import PostgresServer, find_binaries
 
 PEERS = Path(__file__).with_name("peers")
+_IN_PYTHON = "import etl_assets; etl_assets.run('orders.yaml')"
 
 
 def workload(folder: Path, rows: int, bad: float = 0.02, **changes: object) -> orders.Total:
@@ -29,6 +30,7 @@ def parquet(settings: Settings) -> None:
     (blanked / "inbox/orders.csv").write_bytes((folder / "inbox/orders.csv").read_bytes().replace(b",abc,", b",,"))
     entries = [
         to_parquet("`etl run`", ETL_RUN, folder, total),
+        to_parquet("`etl_assets.run` in Python", (sys.executable, "-c", _IN_PYTHON), folder, total),
         to_parquet("hand-written Polars", (settings.peers, PEERS / "by_hand.py"), folder, total),
         to_parquet("Floe", (settings.peers, PEERS / "with_floe.py"), blanked, total),
         to_parquet("dlt, fed by Polars", (settings.peers, PEERS / "with_dlt.py"), folder, total),

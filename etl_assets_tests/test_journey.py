@@ -43,6 +43,6 @@ def test_from_the_wheel_to_a_row_in_postgres(project, postgres_url, tmp_path_fac
         wait_for("both partitions", lambda: ui.partitions("orders", "load")[0] == ["next.csv", "sample.csv"])
     assert rows() == 101
 
-    project.write("remote.yaml", draft.replace("source: inbox/", "source: s3://bucket/"))
+    project.write("remote.yaml", draft.replace("inbox/", "s3://bucket/"))
     refusal = etl("etl run remote.yaml")
     assert (refusal.returncode, 'pip install ".[s3]"' in refusal.stderr) == (2, True)
