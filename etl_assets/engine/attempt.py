@@ -43,6 +43,8 @@ def _last_group(request: Request) -> list[str]:
 
 def _run_through(flow: Flow, stage: str) -> list[Written] | None:
     check_name(flow.job, flow.delivery)
+    if not flow.batch.has_copy(flow.delivery):
+        raise Failed(f"The kept copy of {flow.delivery.file} is damaged. Run the file itself with --resend.")
     if "validate" in flow.kept:
         flow.pass_gate(list(flow.kept)[-1])
     if stage == "load":

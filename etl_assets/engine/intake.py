@@ -59,6 +59,9 @@ def _take(batch: Batch, offer: Offer, path: Path, file: str, digest: str, *, res
             unloaded.undone = True
     elif arrived:
         batch.add(path, file, digest)
+    elif current and current.hash == digest and not batch.has_copy(current):
+        batch.folder_of(current).mkdir(parents=True, exist_ok=True)
+        path.replace(batch.copy_of(current))
     manifest.revision += arrived
     manifest.files[offer.origin] = Sighting(hash=digest, signature=offer.signature)
     batch.save(durable=False)

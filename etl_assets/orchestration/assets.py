@@ -53,7 +53,10 @@ def pipeline_assets(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.Asset
 
 
 def _materialize(context: dg.AssetExecutionContext, job: Job, options: RunOptions) -> Iterator[Any]:
-    keys, viewer, bad = list(context.partition_keys), viewer_of(context.instance), []
+    keys = [context.partition_key] if context.has_partition_key else list(context.partition_keys)
+    viewer, bad = viewer_of(context.instance), []
+    if len(keys) == 1:  # A job that is executed in process makes its instance after the key was checked.
+        context.instance.add_dynamic_partitions(job.pipeline.name, keys)
     if not keys:
         raise PipelineError(
             "The range holds no partition. Its ends must be in the order in which they were registered."

@@ -57,6 +57,11 @@ class Batch:
     def copy_of(self, delivery: Delivery) -> Path:
         return self.folder_of(delivery) / "delivery"
 
+    def has_copy(self, delivery: Delivery) -> bool:
+        """A copy is not synced to disk, so a power cut can leave it short."""
+        copy = self.copy_of(delivery)
+        return copy.exists() and copy.stat().st_size == delivery.size
+
     def save(self, *, durable: bool = True) -> None:
         self.store.write(self.manifest, durable=durable)
 

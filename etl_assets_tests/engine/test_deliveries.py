@@ -278,3 +278,9 @@ def test_a_held_arrival_is_tried_again_after_its_file_is_overwritten(project):
     assert [project.load(text).status for text in (rows([1, "x"]), rows([2]))] == ["held", "loaded"]
     assert [result.status for result in project.declare(extract="batch: _received").run()] == ["loaded", "unchanged"]
     assert project.run(dry_run=True)[0].ok
+
+
+def test_a_kept_copy_that_is_cut_short_is_never_loaded(project):
+    project.declare().load(rows([1, 2])).report.with_name("delivery").write_text(rows([1]))
+    assert (project.run(force=True)[0].status, len(project.rows())) == ("failed", 2)
+    assert project.run("a.csv", resend=True)[0].counts.loaded == 2

@@ -205,3 +205,9 @@ def test_the_graph_has_descriptions_kinds_and_column_lineage(project):
     assert ([dep.column_name for dep in lineage["twice"]], specs["load"].kinds) == (["id"], {"csv"})
     assert all(specs[stage].description for stage in STAGES)
     assert definitions.resolve_schedule_def("p_schedule").execution_timezone == "Europe/Oslo"
+
+
+def test_the_job_runs_in_process_without_an_instance(project):
+    project.declare().deliver(GOOD)
+    job = build_definitions([project.file]).resolve_job_def("p_job")
+    assert (job.execute_in_process(partition_key="a.csv").success, len(project.rows())) == (True, 2)
