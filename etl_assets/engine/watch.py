@@ -55,22 +55,24 @@ def version_of(offer: Offer) -> str:
 def needs(job: Job, memory: Memory, viewer: str, now: float) -> list[Need]:
     """All that stand, in the natural order of their batches. Updates `memory` to hold nothing else."""
     manifests = {manifest.batch: manifest for manifest in job.store.manifests()}
-    offers = [] if job.pipeline.extract.place == "http" else job.source.offers()
     found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(job, manifest, viewer))}
-    if job.pipeline.extract.place == "http" and (failed := job.store.note(FETCH_FAILED)):
+    if job.pipeline.extract.place != "http":
+        ready = _quiet(job, _unseen(job, job.source.offers(), manifests.values()), memory, now)
+        found |= {need.batch: need for need in _from_files(job, ready, manifests)}
+    elif failed := job.store.note(FETCH_FAILED):
         found[None] = Need(None, FETCH_FAILED, True, list(map(version_of, job.source.offers())), (1, float(failed)))
-    arrived: dict[str | None, list[str]] = {}
-    for offer in _quiet(job, _unseen(job, offers, manifests.values()), memory, now):
-        arrived.setdefault(None if job.pipeline.extract.by_arrival else batch_name(job, offer), []).append(
-            version_of(offer)
-        )
-    found |= {
-        batch: Need(batch, " ".join(files), batch is None or batch in manifests, files)
-        for batch, files in arrived.items()
-    }
     standing = {need.key for need in found.values()}
     memory.tries = {key: tries for key, tries in memory.tries.items() if key in standing}
     return sorted(found.values(), key=lambda need: natural_key(need.batch or ""))
+
+
+def _from_files(job: Job, ready: Iterable[Offer], known: Container[str]) -> Iterator[Need]:
+    batches: dict[str | None, list[str]] = {}
+    for offer in ready:
+        batch = None if job.pipeline.extract.by_arrival else batch_name(job, offer)
+        batches.setdefault(batch, []).append(version_of(offer))
+    for batch, files in batches.items():
+        yield Need(batch, " ".join(files), alone=batch is None or batch in known, files=files)
 
 
 def _from_ledger(job: Job, manifest: Manifest, viewer: str) -> Need | None:

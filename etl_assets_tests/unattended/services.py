@@ -11,7 +11,7 @@ import httpx
 from etl_assets_tests.project import BIN
 from etl_assets_tests.webhook import free_port
 
-QUICK = "sensor: {interval: 1s, quiet: 3s, retry_after: 1s}"
+QUICK = "sensor: {interval: 1s, quiet: 6s, retry_after: 1s}"
 
 
 def wait_for(what, condition, seconds=180):
