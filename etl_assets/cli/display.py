@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from etl_assets.core.log_fields import fields_of
+
 if TYPE_CHECKING:
     from etl_assets.engine.job import Job
     from etl_assets.engine.result import BatchResult
@@ -91,10 +93,8 @@ def with_progress(job: "Job", total: int, results: Iterator["BatchResult"]) -> I
 
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        usual = vars(logging.makeLogRecord({}))
-        fields = {key: value for key, value in vars(record).items() if key not in usual}
         error = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
-        return json.dumps({"level": record.levelname, **fields, "message": record.getMessage(), **error})
+        return json.dumps({"level": record.levelname, **fields_of(record), "message": record.getMessage(), **error})
 
 
 def show_log(*, everything: bool, alerts: bool) -> None:

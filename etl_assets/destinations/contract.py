@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 
+from etl_assets.core.errors import Failed
 from etl_assets.core.model import Model
 
 if TYPE_CHECKING:
@@ -60,6 +61,12 @@ class Written:
     removed: int = 0
     """Rows of the batch's previous delivery that went."""
     outranked: int = 0
+
+    def reconciled(self, handed: int) -> "Written":
+        """Raises Failed unless the destination counted the rows that it was handed."""
+        if self.rows != handed:
+            raise Failed(f"{self.destination} counted {self.rows:,} rows, but was handed {handed:,}. Nothing changed.")
+        return self
 
 
 class Destination(Model, ABC):

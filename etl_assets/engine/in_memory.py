@@ -36,7 +36,7 @@ class Rows(NamedTuple):
 
 def validate(records: Any, declared: Pipeline | Path | Validate | Mapping[str, Any]) -> Rows:
     """By a pipeline, its file, or the keys of a `validate` section."""
-    pipeline = _pipeline(declared)
+    pipeline = pipeline_of(declared)
     validation = pipeline.validation if pipeline else _parse(Validate, declared)
     found: list[pl.DataFrame] = []
     context = Context(spelling=validation.spelling, report=found.append)
@@ -57,7 +57,7 @@ def enrich(records: Any, steps: Pipeline | Path | Any, inputs: Mapping[str, Any]
 
 
 def _apply(stage: str, records: Any, steps: Any, inputs: Mapping[str, Any]) -> Rows:
-    pipeline = _pipeline(steps)
+    pipeline = pipeline_of(steps)
     declared = Inputs(pipeline) if pipeline else None
 
     def read(name: str) -> pl.DataFrame:
@@ -72,7 +72,7 @@ def _apply(stage: str, records: Any, steps: Any, inputs: Mapping[str, Any]) -> R
     return _rows(records, pl.concat(apply_steps(parsed, [frame], context)) if len(records) else frame, found)
 
 
-def _pipeline(declared: Any) -> Pipeline | None:
+def pipeline_of(declared: Any) -> Pipeline | None:
     if isinstance(declared, str | Path):
         return load_pipeline(declared)
     return declared if isinstance(declared, Pipeline) else None
@@ -95,9 +95,11 @@ def _chunk(records: Any, layout: Layout, context: Context) -> Chunk:
         return formats.frame_chunk(_frame(records).drop(LINE, strict=False), 1, layout, Survey())
     texts = pl.Series([to_json(record) for record in records], dtype=pl.Binary)
     rows = formats.json_objects(texts, layout, Survey(), Limits()).with_row_index(LINE, 1).cast({LINE: pl.Int64})
-    others = rows.filter(~pl.col("_object"))
+    others = rows.filter(~pl.col(formats.OBJECT))
     context.set_aside(problems(others, "record", "not a dict."), others.height)
-    return Chunk(rows.filter("_object").drop("_object"), lambda lines: texts.gather(lines - 1).cast(pl.String))
+    return Chunk(
+        rows.filter(formats.OBJECT).drop(formats.OBJECT), lambda lines: texts.gather(lines - 1).cast(pl.String)
+    )
 
 
 def _rows(given: Any, valid: pl.DataFrame, found: list[pl.DataFrame]) -> Rows:

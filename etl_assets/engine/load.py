@@ -91,11 +91,7 @@ def _stage(flow: Flow, load: Load, parcel: Parcel, rows: Frames, context: Contex
         sections = {name: counted(preprocessed(load.sections[name].preprocess, sources[name])) for name in sources}
         cargo = Cargo(own, sections, _summary(flow))
     written = load.target.stage(parcel, cargo, flow.job.publisher)
-    if written.rows != handed:
-        raise Failed(
-            f"{written.destination} counted {written.rows:,} rows, but was handed {handed:,}. Nothing changed."
-        )
-    return written
+    return written.reconciled(handed)
 
 
 def _summary(flow: Flow) -> dict[str, object]:

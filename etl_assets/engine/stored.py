@@ -24,8 +24,9 @@ def standing(job: Job, batch: Batch, delivery: Delivery, stages: tuple[str, ...]
     """The stored results of these stages. Raises NotReady unless each is there and up to date."""
 
     def stands(stage: str, record: StageRecord | None) -> bool:
-        whole = record is not None and not (record.pruned and (record.stored or record.problems))
-        return whole and record is not None and record.version == job.versions[stage]
+        if record is None or (record.pruned and (record.stored or record.problems)):
+            return False
+        return record.version == job.versions[stage]
 
     for records in (delivery.partial, delivery.stages):
         if all(stands(stage, records.get(stage)) for stage in stages):

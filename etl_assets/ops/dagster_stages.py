@@ -13,11 +13,10 @@ from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError, Failed
 from etl_assets.core.frames import kind_of
 from etl_assets.engine.gate import verdict
-from etl_assets.engine.in_memory import Rows, enrich, transform, validate
+from etl_assets.engine.in_memory import Rows, enrich, pipeline_of, transform, validate
 from etl_assets.ops.declared import declaring
 from etl_assets.ops.loading import destinations_of, load
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.pipeline.loader import load_pipeline
 from etl_assets.pipeline.sections import Gate, Validate
 from etl_assets.steps.catalogue import Steps
 
@@ -25,7 +24,7 @@ from etl_assets.steps.catalogue import Steps
 def validate_op(declared: Pipeline | Path | Validate | Mapping[str, Any], *, name: str = "validate") -> dg.OpDefinition:
     """Gives `valid` and `invalid`, or fails if the gate is closed."""
     with declaring(name):
-        pipeline = _pipeline(declared)
+        pipeline = pipeline_of(declared)
         validation = pipeline.validation if pipeline else Validate.model_validate(declared)
     description = f"Columns: {', '.join(validation.columns)}."
     return _gated_op(name, description, validation.gate, [], lambda records, _: validate(records, validation))
@@ -67,17 +66,11 @@ def load_op(
     return body
 
 
-def _pipeline(declared: Any) -> Pipeline | None:
-    if isinstance(declared, str | Path):
-        return load_pipeline(declared)
-    return declared if isinstance(declared, Pipeline) else None
-
-
 def _steps_op(
     stage: str, apply: Callable[..., Rows], declared: Any, name: str, gate: Mapping[str, Any] | None
 ) -> dg.OpDefinition:
     with declaring(name):
-        pipeline = _pipeline(declared)
+        pipeline = pipeline_of(declared)
         steps = pipeline.plan.steps(stage) if pipeline else TypeAdapter(Steps).validate_python(declared)
         # An earlier filter may rightly have left no rows.
         own = (pipeline.validation.gate if pipeline else Gate()).model_dump() | {"min_rows": 0}

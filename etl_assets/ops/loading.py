@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from etl_assets.core.dtypes import as_text
-from etl_assets.core.errors import Failed, Held, PipelineError
+from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.frames import from_records, from_users, kind_of
 from etl_assets.core.model import listed
 from etl_assets.core.names import LINE, RESERVED
@@ -74,6 +74,4 @@ def _stage(target: Destination, rows: pl.DataFrame, parcel: Parcel, publisher: P
         written = target.stage(parcel, Cargo(in_chunks(rows)), publisher)
     except Held as error:
         raise Held(str(error).replace('use "etl release"', 'set "allow_shrinking"')) from None
-    if written.rows != rows.height:
-        raise Failed(f"{label} counted {written.rows:,} rows, but was handed {rows.height:,}. Nothing changed.")
-    return written
+    return written.reconciled(rows.height)

@@ -10,6 +10,7 @@ import dagster as dg
 from pydantic import Field
 
 from etl_assets.core.errors import EtlError, PipelineError
+from etl_assets.core.log_fields import fields_of
 from etl_assets.engine import operations, recording, watch
 from etl_assets.engine.batch_run import run_batch, run_batches
 from etl_assets.engine.job import Job, Request
@@ -62,10 +63,10 @@ def _materialize(context: dg.AssetExecutionContext, job: Job, options: RunOption
             "The range holds no partition. Its ends must be in the order in which they were registered."
         )
     if options.dry_run:
-        bad = [result for result in _results(context, job, keys, options) if not _log_dry_run(context, result)]
+        bad = [result for result in _results(context, job, keys, options, viewer) if not _log_dry_run(context, result)]
     else:
         with job.store.alive(context.run.run_id):
-            for result in _results(context, job, keys, options):
+            for result in _results(context, job, keys, options, viewer):
                 bad += [] if result.ok else [result]
                 yield from _events(context, job, result, keys, viewer)
         yield from _closing_events(context, job, keys)
@@ -74,11 +75,11 @@ def _materialize(context: dg.AssetExecutionContext, job: Job, options: RunOption
 
 
 def _results(
-    context: dg.AssetExecutionContext, job: Job, keys: list[str], options: RunOptions
+    context: dg.AssetExecutionContext, job: Job, keys: list[str], options: RunOptions, viewer: str
 ) -> Iterator[BatchResult]:
     stages = frozenset(key.path[-1] for key in context.selected_asset_keys)
     request = Request(stages, force=options.force, dry_run=options.dry_run, run_id=context.run.run_id)
-    selection, viewer, unattended = Selection(job), viewer_of(context.instance), replace(request, unattended=True)
+    selection, unattended = Selection(job), replace(request, unattended=True)
     if options.release and (len(keys) > 1 or options.dry_run or "load" not in stages):
         raise PipelineError("A release is for one batch, with load selected and without dry_run.")
     if keys == [NEW]:
@@ -144,9 +145,7 @@ def viewer_of(instance: dg.DagsterInstance) -> str:
 def _logged_to(context: dg.AssetExecutionContext) -> Iterator[None]:
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            usual = vars(logging.makeLogRecord({}))
-            fields = {key: value for key, value in vars(record).items() if key not in usual and key != "message"}
-            context.log.log(record.levelno, record.getMessage(), extra=fields)
+            context.log.log(record.levelno, record.getMessage(), extra=fields_of(record))
 
     log, handler = logging.getLogger("etl_assets"), Forward(logging.INFO)
     level = log.level

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+LEADS_OUT = "This is a link that leads out of the source folder. Put the file itself there."
+CHANGED = "The file changed after the run began. Run it again once it is complete."
+
 
 @dataclass(frozen=True)
 class Offer:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from etl_assets.core.errors import Failed, Held
-from etl_assets.sources.contract import Offer, Source
+from etl_assets.sources.contract import CHANGED, LEADS_OUT, Offer, Source
 from etl_assets.sources.pattern import Pattern
 
 
@@ -59,7 +59,7 @@ class LocalSource(Source):
     def _save(self, name: str, signature: str, target: Path) -> str:
         path = self.folder / name
         if not self.pattern.single and not path.resolve().is_relative_to(self.folder):
-            raise Held("This is a link that leads out of the source folder. Put the file itself there.")
+            raise Held(LEADS_OUT)
         return _copy(path, signature, target)
 
 
@@ -91,5 +91,5 @@ def _copy(path: Path, signature: str, target: Path) -> str:
     """Only the version that was offered is taken: a later one may be half written."""
     shutil.copyfile(path, target)
     if _signature(str(path)) != signature:
-        raise Failed("The file changed after the run began. Run it again once it is complete.")
+        raise Failed(CHANGED)
     return _printable(path.name)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from etl_assets.core.errors import Failed, Held, PipelineError, first_line
 from etl_assets.core.secrets import redact
-from etl_assets.sources.contract import Offer, Source
+from etl_assets.sources.contract import CHANGED, LEADS_OUT, Offer, Source
 from etl_assets.sources.pattern import Pattern
 from etl_assets.sources.remote_hosts import S3, Entry, Host, Sftp
 
@@ -65,10 +65,10 @@ class RemoteSource(Source):
         path = self.pattern.folder + name
         with self._translating():
             if not self.pattern.single and self._host.leads_out(path, self.pattern.folder):
-                raise Held("This is a link that leads out of the source folder. Put the file itself there.")
+                raise Held(LEADS_OUT)
             self._host.download(path, target)
             if self._host.entry(path) != offered:
-                raise Failed("The file changed after the run began. Run it again once it is complete.")
+                raise Failed(CHANGED)
         return name.rpartition("/")[2]
 
     @contextmanager

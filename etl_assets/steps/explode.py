@@ -17,8 +17,6 @@ from etl_assets.core.settle import settled
 from etl_assets.formats.contract import Layout, Survey
 from etl_assets.steps.base import Context, Frames, Step
 
-_OBJECT = "_object"
-
 
 class Explode(Step):
     """A row per element, whose `columns` take the list's place. A row with a null or an empty list is filtered."""
@@ -72,8 +70,8 @@ class Explode(Step):
     def _fields(self, frame: pl.DataFrame, checks: Checks, unique: Unique, context: Context) -> pl.DataFrame:
         layout = Layout(self.columns, decimal_mark=context.spelling.decimal_mark)
         fields = formats.json_objects(frame[self.column], layout, Survey(), Limits())
-        frame = context.reject(frame, ~fields[_OBJECT], self.name, "an element is not an object.", self.column)
-        text = fields.filter(_OBJECT)[list(self.columns)].hstack(frame[[LINE]] if LINE in frame.schema else [])
+        frame = context.reject(frame, ~fields[formats.OBJECT], self.name, "an element is not an object.", self.column)
+        text = fields.filter(formats.OBJECT)[list(self.columns)].hstack(frame[[LINE]] if LINE in frame.schema else [])
         typed, findings = checks.apply(text)
         findings += unique.apply(typed, findings)
         valid = passing(text.height, findings)
