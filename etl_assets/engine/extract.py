@@ -10,7 +10,7 @@ from etl_assets import formats
 from etl_assets.core.background import ahead
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.sources.origin import Origin
 from etl_assets.steps.base import Context
 
@@ -27,9 +27,9 @@ class KeptFile:
     layout: Layout
     scratch: Path | None = None
 
-    def chunks(self, survey: Survey | None = None) -> Iterator[Chunk]:
+    def chunks(self, info: FileInfo | None = None) -> Iterator[Chunk]:
         reading = self.origin.reading(self.name)
-        chunks = formats.read(self.path, self.name, reading, self.layout, survey or Survey(), self.scratch)
+        chunks = formats.read(self.path, self.name, reading, self.layout, info or FileInfo(), self.scratch)
         try:
             yield from ahead(chunks) if self.path.stat().st_size > _WORTH_A_THREAD else chunks
         except Held as error:

@@ -79,8 +79,8 @@ class Flow:
 
     def _extract(self) -> Iterator[Chunk]:
         run, context = self.begin("extract")
-        for chunk in run.leaving(extract(self.file.chunks(run.survey), context)):
-            self.job.progress(self.batch.name, run.survey.done)
+        for chunk in run.leaving(extract(self.file.chunks(run.info), context)):
+            self.job.progress(self.batch.name, run.info.done)
             yield chunk
 
     def _validate(self) -> Iterator[pl.DataFrame]:
@@ -100,7 +100,7 @@ class Flow:
             scratch=self.scratch,
             memo=None if self.dry_run else self.batch.memo(self.delivery),
             dry_run=self.dry_run,
-            discreet=bool(plan.sensitive),
+            hide_values=bool(plan.sensitive),
             report=(lambda _: None) if stage in self.kept else run.report,
             rejected_with=self._rejected_with,
             tally=run.tally,
@@ -137,7 +137,7 @@ class Flow:
 
     def _other_columns(self) -> Iterator[Held]:
         if self._pipeline.validation.other_columns == "hold":
-            names = self.kept["extract"].other_columns if "extract" in self.kept else self.runs["extract"].survey.others
+            names = self.kept["extract"].other_columns if "extract" in self.kept else self.runs["extract"].info.others
             if names:
                 message = f"other_columns is hold, and the file has undeclared columns: {', '.join(names)}."
                 yield Held(message, cause=OTHER_COLUMNS)

@@ -16,7 +16,7 @@ from etl_assets.core.names import LINE
 from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.engine import validate as validate_stage
 from etl_assets.engine.inputs import Inputs
-from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.pipeline.declaration import Pipeline, in_words
 from etl_assets.pipeline.loader import load_pipeline
 from etl_assets.pipeline.plan import check_validation
@@ -92,9 +92,9 @@ def _frame(records: Any) -> pl.DataFrame:
 def _chunk(records: Any, layout: Layout, context: Context) -> Chunk:
     """A frame is read like a Parquet file, and a list like a JSON list."""
     if kind_of(records):
-        return formats.frame_chunk(_frame(records).drop(LINE, strict=False), 1, layout, Survey())
+        return formats.frame_chunk(_frame(records).drop(LINE, strict=False), 1, layout, FileInfo())
     texts = pl.Series([to_json(record) for record in records], dtype=pl.Binary)
-    rows = formats.json_objects(texts, layout, Survey(), Limits()).with_row_index(LINE, 1).cast({LINE: pl.Int64})
+    rows = formats.json_objects(texts, layout, FileInfo(), Limits()).with_row_index(LINE, 1).cast({LINE: pl.Int64})
     others = rows.filter(~pl.col(formats.OBJECT))
     context.set_aside(problems(others, "record", "not a dict."), others.height)
     return Chunk(

@@ -10,7 +10,7 @@ import polars as pl
 from etl_assets.columns.checks import Checks
 from etl_assets.core.errors import Failed, Held, PipelineError
 from etl_assets.core.names import natural_key
-from etl_assets.core.settle import settled
+from etl_assets.core.one_schema import with_one_schema
 from etl_assets.engine.extract import KeptFile, extract
 from etl_assets.engine.validate import validate
 from etl_assets.pipeline.declaration import Pipeline
@@ -77,8 +77,8 @@ class Inputs:
             context = Context(spelling=declared.spelling, report=lambda found, file=file: _refuse(file, found))  # type: ignore[misc]
             frames += validate(extract(file.chunks(), context), declared.layout, checks, {}, context)
             read += context.tally.counts.read
-        context = Context(spelling=declared.spelling, discreet=bool(self._pipeline.plan.sensitive))
-        table = pl.concat(apply_steps(declared.preprocess, settled(frames, None), context), rechunk=True)
+        context = Context(spelling=declared.spelling, hide_values=bool(self._pipeline.plan.sensitive))
+        table = pl.concat(apply_steps(declared.preprocess, with_one_schema(frames, None), context), rechunk=True)
         self.statistics[name] = {"files": len(files), "read": read, "rows": table.height}
         return table
 

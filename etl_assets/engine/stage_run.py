@@ -13,7 +13,7 @@ from etl_assets.core.dtypes import type_name
 from etl_assets.core.names import LINE
 from etl_assets.core.secrets import MASK
 from etl_assets.core.spool import Spool
-from etl_assets.formats.contract import Chunk, Survey
+from etl_assets.formats.contract import Chunk, FileInfo
 from etl_assets.pipeline.plan import Plan
 from etl_assets.steps.base import Tally
 from etl_assets.store.manifest import StageRecord
@@ -32,7 +32,7 @@ class StageRun:
     stored: Spool | None = None
     """The rows that cannot be made again."""
     tally: Tally = field(default_factory=Tally)
-    survey: Survey = field(default_factory=Survey)
+    info: FileInfo = field(default_factory=FileInfo)
     head: pl.DataFrame = field(default_factory=pl.DataFrame)
     rows: int = 0
     seconds: float = 0.0
@@ -93,9 +93,9 @@ class StageRun:
             stored=self.stored is not None,
             notes={note: count for note, count in self.tally.notes.items() if count},
             incomplete=self.tally.incomplete,
-            other_columns=self.survey.others,
-            absent_columns=self.survey.absent,
-            rows_above=self.survey.rows_above,
+            other_columns=self.info.others,
+            absent_columns=self.info.absent,
+            rows_above=self.info.rows_above,
         )
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from etl_assets.columns.checks import Checks, Finding, passing, problems_of
 from etl_assets.columns.expression import holds
 from etl_assets.columns.unique import Unique
-from etl_assets.core.settle import settled
+from etl_assets.core.one_schema import with_one_schema
 from etl_assets.formats.contract import Chunk, Layout
 from etl_assets.steps.base import Context
 
@@ -18,7 +18,7 @@ def validate(
     unique = Unique(layout.columns)
     frames = (_valid_rows(chunk, checks, rules, unique, context) for chunk in chunks)
     if layout.keep_others:
-        return settled(frames, context.scratch, narrow=lambda name: name not in layout.columns)
+        return with_one_schema(frames, context.scratch, narrow=lambda name: name not in layout.columns)
     return frames
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 from pydantic import Field, NonNegativeInt, field_validator
 
-from etl_assets.columns.column import Column, Known
+from etl_assets.columns.column import Column, Known, Spelling
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
@@ -63,17 +63,32 @@ class Layout:
 
     columns: Mapping[str, Column]
     keep_others: bool = False
-    decimal_mark: str = "."
+    spelling: Spelling = field(default_factory=Spelling)
+
+    @property
+    def decimal_mark(self) -> str:
+        return self.spelling.decimal_mark
+
+
+@dataclass(frozen=True)
+class SkippedLine:
+    """A line that is neither blank nor a record. The report lists each."""
+
+    line: int
+    kind: str
+    """Such as title, header or footer."""
+    text: str
 
 
 @dataclass
-class Survey:
+class FileInfo:
     """What a reader learns about a file besides its records. Complete once the last chunk is read."""
 
     others: list[str] = field(default_factory=list)
     """The file's columns that no declared column matches, in the file's order."""
     absent: list[str] = field(default_factory=list)
     """Declared columns without a default that no JSON record has."""
+    skipped: list[SkippedLine] = field(default_factory=list)
     rows_above: int = 0
     """Rows above the header that were taken for a title, though they are as full as the header."""
     done: float = 0.0

@@ -14,18 +14,18 @@ from etl_assets.core.names import LINE
 from etl_assets.core.problems import problems
 from etl_assets.formats import stray_quotes
 from etl_assets.formats.content import Content
-from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.csv_start import find_start
 from etl_assets.formats.dialect import LINE_END, Dialect
+from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import in_declared_order, match
-from etl_assets.formats.table import Table
 from etl_assets.formats.text import after_last_line, joined, lines_of, numbered, utf8_blocks
 
 _HEAD = 2**18
 _DOUBLE_IT = 'Inside a quoted field, a quote is written twice ("").'
 
 
-def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
+def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     reading, blocks = content.reading, utf8_blocks(content)
     head = _head(blocks, reading.limits)
     cut = re.compile(LINE_END.encode()).search(head, _HEAD)
@@ -35,8 +35,8 @@ def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
         raise reading.limits.exceeded("columns", f"line {start.line or 1}: the number of columns")
     cells = start.cells[: start.width or None]  # Separators after the last name make no column.
     places = match(cells, layout) if reading.header else in_declared_order(len(cells), layout)
-    survey.rows_above = start.rows_above
-    parser = _Parser(Dialect(start.delimiter), Table(cells, places, layout, survey), len(cells), reading.limits)
+    info.rows_above = start.rows_above
+    parser = _Parser(Dialect(start.delimiter), Grid(cells, places, layout, info, reading), len(cells), reading.limits)
     body, step = len(text[: start.end].encode()), content.chunk_bytes * 2
     rest = chain((head[at : at + step] for at in range(body, len(head), step)), blocks)
     return parser.chunks(rest, 1 + len(re.findall(LINE_END, text[: start.end])))
@@ -70,7 +70,7 @@ class _Block:
 @dataclass(frozen=True)
 class _Parser:
     dialect: Dialect
-    table: Table
+    grid: Grid
     width: int
     limits: Limits
 
@@ -113,7 +113,7 @@ class _Parser:
         if len(too_long):
             raise self.limits.exceeded("record_size", f"line {too_long[0]}: the record")
         if block.spans_lines and len(
-            swallowed := stray_quotes.joined_rows(records, self.dialect, self.table, self.width)
+            swallowed := stray_quotes.joined_rows(records, self.dialect, self.grid, self.width)
         ):
             faults.append(stray_quotes.each_line(swallowed))
             records = records.join(swallowed, on=LINE, how="anti", maintain_order="left")
@@ -128,7 +128,7 @@ class _Parser:
         def texts(lines: pl.Series) -> pl.Series:
             return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_suffix("\r")
 
-        return self.table.chunk(cells, texts, faults, Known(nul_free, block.trimmed))
+        return self.grid.chunk(cells, texts, faults, Known(nul_free, block.trimmed))
 
     def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
         schema = {str(at): pl.String for at in range(self.width)}

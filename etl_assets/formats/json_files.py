@@ -14,7 +14,7 @@ from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import problems
 from etl_assets.formats.content import EMPTY, Content
-from etl_assets.formats.contract import Chunk, Layout, Survey, Unsettled
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.headers import header_of
 from etl_assets.formats.json_cursor import Cursor
 from etl_assets.formats.json_values import NOT_JSON, Objects, Picker
@@ -24,28 +24,28 @@ _NO_RECORDS = pl.DataFrame(schema={LINE: pl.Int64, "text": pl.String})
 _OTHER_TEXT = 'the file is not JSON, which starts with "[" or "{". If it is of another kind, set "format".'
 
 
-def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
+def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     start = _cursor(content).peek()
     if not start:
         raise Held(EMPTY)
     if content.format == "jsonl":
         _refuse_other_text(next(utf8_blocks(content)))
-        return _chunks(_lines(content), content, layout, survey)
+        return _chunks(_lines(content), content, layout, info)
     if start not in b"[{":
         raise Held(_OTHER_TEXT)
     if start == b"[" or content.reading.records:
-        return _chunks(_listed(content), content, layout, survey, whole=True)
+        return _chunks(_listed(content), content, layout, info, whole=True)
     outline = _Outline(content)
     if outline.more and outline.lines > 1:
         raise Held("the JSON has several values, each spread over lines. Have it sent as one list, or a record a line.")
     if outline.more:
-        return _chunks(_lines(content), content, layout, survey)
+        return _chunks(_lines(content), content, layout, info)
     if paths := outline.record_lists(layout):
         choices = " or ".join(f'"records: {path}"' for path in paths[:5])
         raise Unsettled(
             f"the JSON is an object around its list of records. Set {choices} under extract.", "records", paths
         )
-    return _chunks(_in_order([pl.Series([_cursor(content).value()])]), content, layout, survey, whole=True)
+    return _chunks(_in_order([pl.Series([_cursor(content).value()])]), content, layout, info, whole=True)
 
 
 def _refuse_other_text(start: bytes) -> None:
@@ -60,11 +60,11 @@ def _cursor(content: Content) -> Cursor:
 
 
 def _chunks(
-    batches: Iterable[pl.DataFrame], content: Content, layout: Layout, survey: Survey, whole: bool = False
+    batches: Iterable[pl.DataFrame], content: Content, layout: Layout, info: FileInfo, whole: bool = False
 ) -> Iterator[Chunk]:
     """In a file that is one `whole` value, bad syntax leaves it open where records end, so it holds the batch."""
     limits = content.reading.limits
-    picker, any_yet = Picker(layout, survey, limits), False
+    picker, any_yet = Picker(layout, info, limits), False
 
     def parsed(records: pl.DataFrame) -> tuple[pl.DataFrame, Objects]:
         if len(too_long := records[LINE].filter(records["text"].str.len_bytes() > limits.record_size)):

@@ -12,7 +12,7 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import fold
 from etl_assets.formats import json_syntax as syntax
-from etl_assets.formats.contract import Layout, Survey
+from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.headers import free_name, header_of
 from etl_assets.formats.text import joined, numbered
 from etl_assets.formats.typed import with_mark
@@ -23,9 +23,9 @@ _KEY = rf"^{syntax.STRING[1:]}\s*:\s*"
 _folded = lru_cache(maxsize=2**14)(fold)
 
 
-def json_objects(values: pl.Series, layout: Layout, survey: Survey, limits: Limits) -> pl.DataFrame:
+def json_objects(values: pl.Series, layout: Layout, info: FileInfo, limits: Limits) -> pl.DataFrame:
     """A row for each JSON text, and in `_object` whether it was an object with one value for each column."""
-    rows, faults = Picker(layout, survey, limits).pick(Objects.of(values.cast(pl.String), limits))
+    rows, faults = Picker(layout, info, limits).pick(Objects.of(values.cast(pl.String), limits))
     return pl.DataFrame([*rows, faults.is_null().alias(OBJECT)])
 
 
@@ -115,7 +115,7 @@ class Picker:
     """Picks the columns from one batch of objects after another, and notes what it meets."""
 
     layout: Layout
-    survey: Survey
+    info: FileInfo
     limits: Limits
     _seen: set[str] = field(default_factory=set)
     _others: dict[str, str] = field(default_factory=dict)
@@ -171,10 +171,10 @@ class Picker:
                 taken.add(self._others[key])
         if len(self._others) + len(used) > self.limits.columns:
             raise self.limits.exceeded("columns", "the number of keys")
-        known = set(self.survey.others)
-        self.survey.others.extend(name for name in self._others.values() if name not in known)
+        known = set(self.info.others)
+        self.info.others.extend(name for name in self._others.values() if name not in known)
         columns = self.layout.columns.items()
-        self.survey.absent[:] = [name for name, column in columns if name not in self._seen and not column.optional]
+        self.info.absent[:] = [name for name, column in columns if name not in self._seen and not column.optional]
 
     def _text(self, values: pl.Series, column: Column, objects: Objects) -> pl.Series:
         values = values if objects.flat else _compact(values)

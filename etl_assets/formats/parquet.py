@@ -6,14 +6,14 @@ import polars as pl
 
 from etl_assets.core.errors import Held
 from etl_assets.formats.content import Content
-from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.typed import frame_chunk
 
 _CELL_BYTES = 8
 _PACKING = 4
 
 
-def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
+def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     with content.on_disk() as path:
         try:
             plan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
@@ -23,7 +23,7 @@ def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
             row_bytes = max(_CELL_BYTES * width, _PACKING * path.stat().st_size // max(height, 1), 1)
             step = max(content.chunk_bytes // row_bytes, 1)
             for done in range(0, max(height, 1), step):
-                survey.done = done / max(height, 1)
-                yield frame_chunk(plan.slice(done, step).collect(), done + 1, layout, survey)
+                info.done = done / max(height, 1)
+                yield frame_chunk(plan.slice(done, step).collect(), done + 1, layout, info)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             raise Held('the file is cut off, damaged or not Parquet. Have it sent again, or set "format".') from None

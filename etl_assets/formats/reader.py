@@ -10,7 +10,7 @@ import polars as pl
 
 from etl_assets.core.names import LINE
 from etl_assets.formats.content import opened
-from etl_assets.formats.contract import Chunk, Layout, Reading, Survey
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Reading
 
 CHUNK_BYTES = 6 * 2**20
 _MODULES = {"csv": "delimited", "json": "json_files", "jsonl": "json_files", "xlsx": "workbook", "parquet": "parquet"}
@@ -21,17 +21,17 @@ def read(
     name: str,
     reading: Reading,
     layout: Layout,
-    survey: Survey,
+    info: FileInfo,
     scratch: Path | None = None,
     chunk_bytes: int = CHUNK_BYTES,
 ) -> Iterator[Chunk]:
     """The records of the file at `path`, which was sent as `name`. Raises `Held` if its content is at fault."""
     with opened(path, name, reading, scratch, chunk_bytes) as content:
         module = importlib.import_module(f"{__package__}.{_MODULES[content.format]}")
-        for chunk in _without_footer(module.read(content, layout, survey), reading.skip_footer):
-            survey.done = max(survey.done, content.done)
+        for chunk in _without_footer(module.read(content, layout, info), reading.skip_footer):
+            info.done = max(info.done, content.done)
             yield chunk
-    survey.done = 1.0
+    info.done = 1.0
 
 
 def _without_footer(chunks: Iterable[Chunk], footer: int) -> Iterator[Chunk]:

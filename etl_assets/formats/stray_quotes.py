@@ -6,13 +6,13 @@ from etl_assets.columns.column import MOMENTS, NUMBERS
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import problems
 from etl_assets.formats.dialect import LINE_END, Dialect
-from etl_assets.formats.table import Table
+from etl_assets.formats.grid import Grid
 
 _LOOKS = dict.fromkeys(NUMBERS, r"^\PL*$") | dict.fromkeys(MOMENTS, r'^[\s"]*$|\d\d')
 _NEARLY_ALL = 0.8
 
 
-def joined_rows(records: pl.DataFrame, dialect: Dialect, table: Table, width: int) -> pl.DataFrame:
+def joined_rows(records: pl.DataFrame, dialect: Dialect, grid: Grid, width: int) -> pl.DataFrame:
     """The records of which nearly each line is a row by itself, with numbers and dates where those belong."""
     text = pl.col("text")
     marks = text.str.count_matches(dialect.delimiter, literal=True)
@@ -20,12 +20,12 @@ def joined_rows(records: pl.DataFrame, dialect: Dialect, table: Table, width: in
     # Most multi-line values are prose. A row has its delimiters on one line, and nearly all lines must be rows.
     suspects = suspects.filter(marks >= (pl.col("span") - _blank_lines(text)) * _NEARLY_ALL * (width - 1))
     suspects = suspects.filter(dialect.is_sound(suspects["text"]))
-    types = {at: table.layout.columns[name].type for name, at in table.places.declared.items() if at is not None}
+    types = {at: grid.layout.columns[name].type for name, at in grid.places.declared.items() if at is not None}
     cells = text.str.split(dialect.delimiter)
     looks = [
         cells.list.get(at, null_on_oob=True).str.contains(_LOOKS[kind]) for at, kind in types.items() if kind in _LOOKS
     ]
-    is_row = pl.all_horizontal(cells.list.len().is_between(width, len(table.header)), *looks)
+    is_row = pl.all_horizontal(cells.list.len().is_between(width, len(grid.header)), *looks)
     lines = suspects.select(LINE, text.str.extract_all(r"[^\r\n]+")).explode("text")
     lines = lines.select(LINE, row=is_row, quotes=text.str.count_matches('"', literal=True))
     row = pl.col("row")

@@ -9,12 +9,12 @@ from etl_assets.core.dtypes import JSON, as_json, as_text
 from etl_assets.core.errors import Held
 from etl_assets.core.frames import to_json
 from etl_assets.core.names import LINE, fold
-from etl_assets.formats.contract import Chunk, Layout, Survey
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import header_of, lacking, match
 from etl_assets.formats.text import numbered
 
 
-def frame_chunk(frame: pl.DataFrame, first_line: int, layout: Layout, survey: Survey) -> Chunk:
+def frame_chunk(frame: pl.DataFrame, first_line: int, layout: Layout, info: FileInfo) -> Chunk:
     """A typed frame as a chunk whose lines count from `first_line`."""
     columns = [*frame, *_nested(frame, layout)]
     names = [column.name for column in columns]
@@ -22,7 +22,7 @@ def frame_chunk(frame: pl.DataFrame, first_line: int, layout: Layout, survey: Su
     if any(at is None and not layout.columns[name].optional for name, at in places.declared.items()):
         raise Held(f"the columns lack {lacking(names, layout)}")
     others = {name: at for name, at in places.others.items() if at < frame.width}
-    survey.others[:] = others
+    info.others[:] = others
     absent = pl.Series(dtype=pl.String).extend_constant(None, frame.height)
     declared = [
         (absent if at is None else _text(columns[at], layout.columns[name], layout)).alias(name)

@@ -4,7 +4,7 @@ import datetime as dt
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import polars as pl
@@ -15,9 +15,9 @@ from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.formats import headers
 from etl_assets.formats.content import Content
-from etl_assets.formats.contract import Chunk, Layout, Reading, Survey, Unsettled
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Reading, Unsettled
+from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import Row
-from etl_assets.formats.table import Table
 from etl_assets.formats.text import numbered
 from etl_assets.formats.typed import float_text
 from etl_assets.formats.workbook_parts import Cell, inspect
@@ -49,7 +49,7 @@ class _Sheet:
         return headers.find_header(self.top(), layout) if layout.columns else headers.likely_header(self.top())
 
 
-def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
+def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     reading = content.reading
     with content.on_disk() as path:
         try:
@@ -65,9 +65,10 @@ def read(content: Content, layout: Layout, survey: Survey) -> Iterator[Chunk]:
     places = (
         headers.match(header.cells, layout) if reading.header else headers.in_declared_order(len(header.cells), layout)
     )
-    table = Table(header.cells, places, layout, survey)
-    _refuse_uncalculated(uncalculated.get(sheet.cells.name, ()), sheet, header, table)
-    return _chunks(sheet, header.line, table, max(content.chunk_bytes // (_CELL_BYTES * len(header.cells)), 1))
+    top = list(takewhile(lambda row: row.line <= header.line, sheet.top()))
+    grid = Grid(header.cells, places, layout, info, reading, top)
+    _refuse_uncalculated(uncalculated.get(sheet.cells.name, ()), sheet, header, grid)
+    return _chunks(sheet, header.line, grid, max(content.chunk_bytes // (_CELL_BYTES * len(header.cells)), 1))
 
 
 def _choose(book: CalamineWorkbook, reading: Reading, layout: Layout) -> tuple[_Sheet, Row]:
@@ -103,8 +104,8 @@ def _choose(book: CalamineWorkbook, reading: Reading, layout: Layout) -> tuple[_
     raise headers.no_header(tops, headers.likely_header(tops), layout) if tops else Held("the sheet is empty.")
 
 
-def _refuse_uncalculated(cells: Iterable[Cell], sheet: _Sheet, header: Row, table: Table) -> None:
-    used = {*table.places.declared.values(), *(table.places.others.values() if table.layout.keep_others else ())}
+def _refuse_uncalculated(cells: Iterable[Cell], sheet: _Sheet, header: Row, grid: Grid) -> None:
+    used = {*grid.places.declared.values(), *(grid.places.others.values() if grid.layout.keep_others else ())}
     for row, column in cells:
         if row >= header.line and column - sheet.left in used:
             raise Held(
@@ -112,22 +113,22 @@ def _refuse_uncalculated(cells: Iterable[Cell], sheet: _Sheet, header: Row, tabl
             )
 
 
-def _chunks(sheet: _Sheet, after: int, table: Table, step: int) -> Iterator[Chunk]:
-    columns = table.layout.columns
-    numbers = {at for name, at in table.places.declared.items() if columns[name].type in NUMBERS}
+def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]:
+    columns = grid.layout.columns
+    numbers = {at for name, at in grid.places.declared.items() if columns[name].type in NUMBERS}
     rows = islice(_unmerged(sheet, after, numbers), after, None)
     height = sheet.cells.total_height + 1
     for first in range(after + 1, max(height, after + 1) + 1, step):
-        by_place = list(zip(*islice(rows, step), strict=True)) or [()] * len(table.header)
-        marks = (table.layout.decimal_mark if at in numbers else "." for at in range(len(by_place)))
+        by_place = list(zip(*islice(rows, step), strict=True)) or [()] * len(grid.header)
+        marks = (grid.layout.decimal_mark if at in numbers else "." for at in range(len(by_place)))
         texts = [
             _texts(cells, mark).alias(str(at)) for at, (cells, mark) in enumerate(zip(by_place, marks, strict=True))
         ]
-        table.survey.done = min(first / height, 1.0)
-        yield _chunk(pl.DataFrame(texts), first, table)
+        grid.info.done = min(first / height, 1.0)
+        yield _chunk(pl.DataFrame(texts), first, grid)
 
 
-def _chunk(cells: pl.DataFrame, first: int, table: Table) -> Chunk:
+def _chunk(cells: pl.DataFrame, first: int, grid: Grid) -> Chunk:
     def records(lines: pl.Series) -> pl.Series:
         cell = pl.all().fill_null("")
         quoted = pl.lit('"') + cell.str.replace_all('"', '""', literal=True) + '"'
@@ -136,7 +137,7 @@ def _chunk(cells: pl.DataFrame, first: int, table: Table) -> Chunk:
         )
         return fields.select(pl.concat_str(pl.all(), separator=",")).to_series()
 
-    return table.chunk(cells.with_columns(numbered(first, cells.height).alias(LINE)), records, [], Known())
+    return grid.chunk(cells.with_columns(numbered(first, cells.height).alias(LINE)), records, [], Known())
 
 
 def _unmerged(sheet: _Sheet, after: int, numbers: set[int | None]) -> Iterator[list[Any]]:

@@ -1,5 +1,6 @@
 """A whole pipeline. A YAML file and Python code build the same model."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,15 @@ from etl_assets.steps.catalogue import Steps
 from etl_assets.steps.references import beside
 
 STAGES: tuple[str, ...] = ("extract", "validate", "transform", "enrich", "load", "error_report")
+
+
+@dataclass
+class Layout:
+    """The part of `validate` that extract depends on."""
+
+    columns: Any
+    keep_others: bool
+    decimal_mark: str
 
 
 class Pipeline(Model):
@@ -71,8 +81,9 @@ class Pipeline(Model):
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """Of each stage's own part of the declaration, and of each input's."""
+        layout = self.validation.layout
         parts = {
-            "extract": (self.extract, self.validation.layout),
+            "extract": (self.extract, Layout(layout.columns, layout.keep_others, layout.decimal_mark)),
             "validate": self.validation,
             "transform": self.transform,
             "enrich": self.enrich,

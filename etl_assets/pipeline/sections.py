@@ -69,7 +69,7 @@ class Input(Origin, Spelling):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.columns, keep_others=not self.columns, decimal_mark=self.decimal_mark)
+        return Layout(self.columns, keep_others=not self.columns, spelling=self.spelling)
 
 
 class Gate(Model):
@@ -93,7 +93,7 @@ class Validate(Spelling):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.columns, keep_others=self.other_columns == "keep", decimal_mark=self.decimal_mark)
+        return Layout(self.columns, keep_others=self.other_columns == "keep", spelling=self.spelling)
 
 
 class Section(Model):

@@ -52,7 +52,7 @@ class Context:
     memo: Path | None = None
     """A folder, not yet made, that outlasts the run while the delivery is incomplete."""
     dry_run: bool = False
-    discreet: bool = False
+    hide_values: bool = False
     """Some column is sensitive, so no foreign text that might quote a value may be shown."""
     report: Callable[[pl.DataFrame], None] | None = None
     """Takes problems. There is none in a preprocess, which cannot reject."""
@@ -94,7 +94,7 @@ class Context:
     def describe(self, error: BaseException) -> str:
         """An exception from a user's code, in words that are safe for the rejects."""
         name = type(error).__name__
-        return name if self.discreet or not str(error) else redact(f"{name}: {error}")[:500]
+        return name if self.hide_values or not str(error) else redact(f"{name}: {error}")[:500]
 
 
 class Step(Model):

@@ -13,8 +13,8 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE
-from etl_assets.core.settle import settled
-from etl_assets.formats.contract import Layout, Survey
+from etl_assets.core.one_schema import with_one_schema
+from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.steps.base import Context, Frames, Step
 
 
@@ -45,7 +45,7 @@ class Explode(Step):
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         elements = (self._elements(frame, context) for frame in frames)
         if not self.columns:
-            yield from settled(elements, context.scratch, narrow=lambda name: name == self.column)
+            yield from with_one_schema(elements, context.scratch, narrow=lambda name: name == self.column)
             return
         try:
             checks = Checks(self.columns, context.spelling)
@@ -68,8 +68,8 @@ class Explode(Step):
         return result
 
     def _fields(self, frame: pl.DataFrame, checks: Checks, unique: Unique, context: Context) -> pl.DataFrame:
-        layout = Layout(self.columns, decimal_mark=context.spelling.decimal_mark)
-        fields = formats.json_objects(frame[self.column], layout, Survey(), Limits())
+        layout = Layout(self.columns, spelling=context.spelling)
+        fields = formats.json_objects(frame[self.column], layout, FileInfo(), Limits())
         frame = context.reject(frame, ~fields[formats.OBJECT], self.name, "an element is not an object.", self.column)
         text = fields.filter(formats.OBJECT)[list(self.columns)].hstack(frame[[LINE]] if LINE in frame.schema else [])
         typed, findings = checks.apply(text)

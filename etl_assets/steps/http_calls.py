@@ -15,7 +15,7 @@ from etl_assets.columns.checks import Checks, Finding
 from etl_assets.core.errors import Held
 from etl_assets.core.http import CallFailed, Policy, Service, connected
 from etl_assets.core.limits import Limits
-from etl_assets.formats.contract import Layout, Survey
+from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.json_values import OBJECT
 from etl_assets.steps.base import Context
 from etl_assets.steps.http_memo import Answer, Memo
@@ -111,7 +111,7 @@ class _Calls:
 
     def _read(self, bodies: list[bytes]) -> list[Answer]:
         try:
-            found = formats.json_objects(pl.Series(bodies), Layout(self._step.fields), Survey(), Limits())
+            found = formats.json_objects(pl.Series(bodies), Layout(self._step.fields), FileInfo(), Limits())
         except Held:
             if len(bodies) == 1:
                 return [Answer(problem="the answer has too many keys, or is nested too deeply")]

@@ -10,7 +10,7 @@ from etl_assets.core.dtypes import JSON, as_json
 from etl_assets.core.errors import Failed
 from etl_assets.core.frames import from_records, to_records
 from etl_assets.core.names import LINE, RESERVED
-from etl_assets.core.settle import settled
+from etl_assets.core.one_schema import with_one_schema
 from etl_assets.core.spool import Spool
 from etl_assets.nodes.kinds import Filter, Transformer, drops, keyed
 from etl_assets.nodes.lifecycle import NodeException, running
@@ -55,13 +55,13 @@ class Node(Step):
         try:
             node = self.node(**self.arguments)
         except Exception as error:
-            raise self._failure(error, "__init__", context) from (None if context.discreet else error)
+            raise self._failure(error, "__init__", context) from (None if context.hide_values else error)
         try:
             with running([node]):
                 results = Spool(context.scratch).fill(self._apply(node, frames, context))
         except NodeException as error:
-            raise self._failure(error.cause, error.phase, context) from (None if context.discreet else error)
-        yield from settled(results, context.scratch) if self.opaque else results
+            raise self._failure(error.cause, error.phase, context) from (None if context.hide_values else error)
+        yield from with_one_schema(results, context.scratch) if self.opaque else results
 
     def _failure(self, error: Exception, phase: str, context: Context) -> Failed:
         return Failed(f"{self.node.__name__}.{phase} raised {context.describe(error)}")

@@ -15,7 +15,7 @@ from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_users, from_values, kind_of, to_values
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import LINE
-from etl_assets.core.settle import settled
+from etl_assets.core.one_schema import with_one_schema
 from etl_assets.steps.base import Context, Frames, Step
 from etl_assets.steps.references import Reference
 from etl_assets.steps.whole_batch import in_chunks
@@ -79,7 +79,7 @@ class Python(Step):
             results = (self._on_values(frame, context) for frame in frames)
         else:
             results = (self._on_frame(frame, context) for frame in (frames if self.chunked else [pl.concat(frames)]))
-        for frame in settled(results, context.scratch) if self.column or self.chunked else results:
+        for frame in with_one_schema(results, context.scratch) if self.column or self.chunked else results:
             yield from in_chunks(frame)
 
     def _on_values(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
@@ -122,7 +122,7 @@ class Python(Step):
             place = traceback.extract_tb(error.__traceback__)[1:2]
             where = f" ({place[0].filename}, line {place[0].lineno})" if place else ""
             failure = Failed(f"The function {self._label} raised {context.describe(error)}{where}")
-            raise failure from (None if context.discreet else error)
+            raise failure from (None if context.hide_values else error)
         result = result.collect() if isinstance(result, pl.LazyFrame) else result
         if kind_of(result) is None:
             raise PipelineError(f"{self._label} returned {type(result).__name__}, and must return a frame.")

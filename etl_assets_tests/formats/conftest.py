@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from etl_assets import formats
-from etl_assets.columns.column import Column
-from etl_assets.formats.contract import Layout, Reading, Survey
+from etl_assets.columns.column import Column, Spelling
+from etl_assets.formats.contract import FileInfo, Layout, Reading
 
 
 @dataclass
@@ -13,7 +13,7 @@ class Outcome:
     frame: pl.DataFrame
     faults: pl.DataFrame
     records: list[str]
-    survey: Survey
+    info: FileInfo
 
     @property
     def rows(self):
@@ -27,7 +27,9 @@ class Outcome:
 
 def layout_of(columns, keep=False, mark="."):
     declared = dict.fromkeys(columns.split(), "text") if isinstance(columns, str) else columns
-    return Layout({name: Column.model_validate(column) for name, column in declared.items()}, keep, mark)
+    return Layout(
+        {name: Column.model_validate(column) for name, column in declared.items()}, keep, Spelling(decimal_mark=mark)
+    )
 
 
 @pytest.fixture
@@ -35,14 +37,14 @@ def read(tmp_path):
     def read(content, columns="id v", name="a.csv", *, keep=False, mark=".", chunk_bytes=2**20, **reading):
         path = tmp_path / "kept [copy]"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        survey = Survey()
+        info = FileInfo()
         layout = layout_of(columns, keep, mark)
-        chunks = list(formats.read(path, name, Reading(**reading), layout, survey, tmp_path, chunk_bytes))
+        chunks = list(formats.read(path, name, Reading(**reading), layout, info, tmp_path, chunk_bytes))
         return Outcome(
             pl.concat([chunk.rows for chunk in chunks], how="diagonal"),
             pl.concat([chunk.faults for chunk in chunks]),
             [record for chunk in chunks for record in chunk.records(chunk.rows["_line"])],
-            survey,
+            info,
         )
 
     return read

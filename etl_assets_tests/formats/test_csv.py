@@ -33,7 +33,7 @@ def values(result):
 @pytest.mark.parametrize("chunk_bytes", [3, 2**20])
 def test_spellings_of_one_table(read, content, chunk_bytes):
     result = read(content, chunk_bytes=chunk_bytes)
-    assert (values(result), result.rejects, result.survey.others) == (TWO, [], [])
+    assert (values(result), result.rejects, result.info.others) == (TWO, [], [])
 
 
 def test_ragged_rows_are_rejects_with_their_text(read):

@@ -5,7 +5,7 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats import json_elements, json_objects
-from etl_assets.formats.contract import Survey
+from etl_assets.formats.contract import FileInfo
 from etl_assets_tests.formats.conftest import layout_of
 
 
@@ -23,13 +23,13 @@ def test_bad_lines_are_rejects(read):
     result = read('{"id":1}\n{"id":.5}\n\n[1]\n{"id":2}{"id":3}\n{"id":"\\ud800"}\n{"id":4', name="a.jsonl")
     assert result.rows == [(1, "1", "")]
     assert [line for line, _ in result.rejects] == [2, 4, 5, 6, 7]
-    assert result.survey.absent == ["v"]
+    assert result.info.absent == ["v"]
 
 
 def test_keys_match_as_headers_do_and_may_come_late(read):
     result = read('{"ID":1}\n{"id ":2,"V":"b"}\n{"Id":3,"late":[1, 2]}\n', name="a.ndjson", keep=True, chunk_bytes=9)
     assert result.rows == [(1, "1", "", ""), (2, "2", "b", ""), (3, "3", "", b"[1,2]")]
-    assert (result.survey.others, result.survey.absent) == (["late"], [])
+    assert (result.info.others, result.info.absent) == (["late"], [])
 
 
 def test_two_values_for_a_column_reject_the_record(read):
@@ -41,7 +41,7 @@ def test_a_dotted_header_is_a_path_or_a_key(read):
     content = '[{"a":{"B":{"c":1}}}, {"a.b.c":2}, {"a":{"b.c":3}}, {"a":7}, {"a.b.c":4,"a":{"b.c":5}}, {"a":null}]'
     result = read(content, {"x": {"header": "a.b.c"}}, "a.json")
     assert result.rows == [(1, "1"), (2, "2"), (3, "3"), (4, ""), (5, "4"), (6, "")]
-    assert result.survey.others == []
+    assert result.info.others == []
 
 
 def test_nan_is_blank_and_infinity_is_text(read):
@@ -95,11 +95,14 @@ def test_deep_values_are_kept_whole(read):
 def test_elements_and_objects_of_a_column():
     lists = json_elements(pl.Series([b'[{"id": 1.50}, "a,b", [2], null]', b"[]", b"{}", None], dtype=JSON))
     assert lists.to_list() == [[b'{"id": 1.50}', b'"a,b"', b"[2]", b"null"], [], None, None]
-    objects = json_objects(pl.Series([b'{"ID": 1.50}', b"7", None, b"{"]), layout_of("id"), Survey(), Limits())
+    objects = json_objects(pl.Series([b'{"ID": 1.50}', b"7", None, b"{"]), layout_of("id"), FileInfo(), Limits())
     assert objects.rows() == [("1.50", True), (None, False), (None, False), (None, False)]
 
 
 def test_no_values_give_no_rows():
     nothing = pl.Series(dtype=JSON)
     assert json_elements(nothing).dtype == pl.List(JSON)
-    assert json_objects(nothing, layout_of("id"), Survey(), Limits()).schema == {"id": pl.String, "_object": pl.Boolean}
+    assert json_objects(nothing, layout_of("id"), FileInfo(), Limits()).schema == {
+        "id": pl.String,
+        "_object": pl.Boolean,
+    }

@@ -26,7 +26,7 @@ def workbook(change=None, **sheets):
 def test_an_offset_table_under_a_title(read, chunk_bytes):
     rows = [[], [], [None, "Orders"], [None, None, "V", "ID"], [None, None, None, 1], [], [None, None, "a,b", 2]]
     result = read(workbook(notes=[["Read me"]], blank=[], data=rows), name="a.XLSX", chunk_bytes=chunk_bytes)
-    assert (result.rows, result.survey.others) == ([(5, "1", ""), (7, "2", "a,b")], [])
+    assert (result.rows, result.info.others) == ([(5, "1", ""), (7, "2", "a,b")], [])
     assert result.records == [",,1", ',"a,b",2']
 
 
@@ -82,7 +82,7 @@ def test_several_sheets_need_a_choice(read):
 
 def test_without_a_header_or_without_rows(read):
     result = read(workbook(data=[[1, "a"], [2, "b"], [3, "c", "extra"]]), name="a.xlsx", header=False)
-    assert (result.rows[:2], result.survey.others) == ([(1, "1", "a"), (2, "2", "b")], ["column_3"])
+    assert (result.rows[:2], result.info.others) == ([(1, "1", "a"), (2, "2", "b")], ["column_3"])
     assert read(workbook(data=[["id", "v"]]), name="a.xlsx").rows == []
 
 

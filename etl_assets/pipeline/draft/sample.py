@@ -15,7 +15,7 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.content import opened
-from etl_assets.formats.contract import Chunk, Format, Layout, Reading, Survey, Unsettled
+from etl_assets.formats.contract import Chunk, FileInfo, Format, Layout, Reading, Unsettled
 from etl_assets.formats.reader import CHUNK_BYTES
 
 _COMMON_ENCODINGS = "utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp1253 cp1255 cp1256 cp932 cp949 gb18030 big5"
@@ -39,7 +39,7 @@ class Sample:
             return content.format
 
     def chunks(self, layout: Layout) -> Iterator[Chunk]:
-        return formats.read(self.path, self.path.name, Reading.model_validate(self.settings), layout, Survey())
+        return formats.read(self.path, self.path.name, Reading.model_validate(self.settings), layout, FileInfo())
 
     def explore(self) -> None:
         """Learn the headers. Each refusal that a key can settle is settled, once."""

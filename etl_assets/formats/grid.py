@@ -9,18 +9,21 @@ from etl_assets.columns.column import Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import problems
-from etl_assets.formats.contract import Chunk, Layout, Survey
-from etl_assets.formats.headers import Places
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Reading
+from etl_assets.formats.headers import Places, Row
 
 _FEW = 20
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     header: Sequence[str]
     places: Places
     layout: Layout
-    survey: Survey
+    info: FileInfo
+    reading: Reading
+    top: Sequence[Row] = ()
+    """The rows that are not blank, down to and including the header. None in a file without a header."""
 
     def chunk(
         self, cells: pl.DataFrame, records: Callable[[pl.Series], pl.Series], faults: list[pl.DataFrame], known: Known
@@ -38,9 +41,9 @@ class Table:
         return Chunk(rows, records, known=known)
 
     def _named(self, cells: pl.DataFrame) -> pl.DataFrame:
-        known = set(self.survey.others)
+        known = set(self.info.others)
         others = {name: at for name, at in self.places.others.items() if name in known or self._is_column(cells, at)}
-        self.survey.others[:] = others
+        self.info.others[:] = others
         places = self.places.declared | (others if self.layout.keep_others else {})
         absent = pl.Series(dtype=pl.String).extend_constant(None, cells.height)
         columns = ((absent if at is None else cells.to_series(at)).alias(name) for name, at in places.items())

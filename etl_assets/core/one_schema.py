@@ -9,7 +9,7 @@ from etl_assets.core.dtypes import JSON, as_json
 from etl_assets.core.spool import Spool
 
 
-def settled(
+def with_one_schema(
     frames: Iterable[pl.DataFrame], scratch: Path | None, narrow: Callable[[str], bool] = lambda _: False
 ) -> Iterator[pl.DataFrame]:
     """A JSON column that `narrow` picks becomes text, integer, float or boolean if all its values are of that kind."""
