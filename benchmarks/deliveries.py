@@ -61,8 +61,8 @@ def idle(settings: Settings) -> None:
     with dg.instance_for_test() as instance:
         # As if Dagster had run them, which would take a quarter of an hour.
         store, viewer = Store(settings.scratch / ".etl", "orders"), viewer_of(instance)
-        for manifest in list(store.manifests()):
-            manifest.shown = {viewer: manifest.revision}
+        for manifest in [store.read(summary.batch) for summary in store.summaries()]:
+            manifest.was_shown(viewer, manifest.revision)
             store.write(manifest, durable=False)
         seconds = []
         for _ in range(settings.rounds):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from etl_assets.columns.column import Column
     from etl_assets.core.errors import EtlError, PipelineError
-    from etl_assets.engine.api import release, run, undo
+    from etl_assets.engine.feed import Feed, release, run, undo
     from etl_assets.engine.result import BatchResult
     from etl_assets.orchestration.build import build_definitions
     from etl_assets.pipeline.declaration import Pipeline
@@ -18,6 +18,7 @@ __all__ = [
     "Column",
     "EtlError",
     "Extract",
+    "Feed",
     "Gate",
     "Input",
     "Pipeline",
@@ -38,7 +39,7 @@ _HOMES = (
     "pipeline.declaration",
     "pipeline.loader",
     "engine.result",
-    "engine.api",
+    "engine.feed",
     "orchestration.build",
 )
 

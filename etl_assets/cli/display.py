@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ import click
 from etl_assets.core.log_fields import fields_of
 
 if TYPE_CHECKING:
-    from etl_assets.engine.job import Job
+    from etl_assets.engine.feed import Progress
     from etl_assets.engine.result import BatchResult
 
 _COLOURS = {"loaded": "green", "held": "red", "failed": "red", "incomplete": "yellow", "stale": "yellow"}
@@ -72,20 +72,19 @@ def _cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else "" if value is None else printable(value)
 
 
-def with_progress(job: "Job", total: int, results: Iterator["BatchResult"]) -> Iterator["BatchResult"]:
+def with_progress(results: Callable[["Progress | None"], Iterator["BatchResult"]]) -> Iterator["BatchResult"]:
     """On a terminal, a bar over all batches. It is taken down while a result is printed."""
     if not sys.stderr.isatty():
-        yield from results
+        yield from results(None)
         return
+    from rich import progress
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task, done = bar.add_task(job.pipeline.name, total=total), 0
-    job.progress = lambda batch, share: bar.update(task, description=printable(batch), completed=done + share)
-    with bar:
-        for done, result in enumerate(results, 1):  # noqa: B007  The bar reads it.
+    name = progress.TextColumn("{task.description}", markup=False)
+    columns = name, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=1)
+        for result in results(lambda batch, share: bar.update(task, description=printable(batch), completed=share)):
             bar.stop()
             yield result
             bar.start()

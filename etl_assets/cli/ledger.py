@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from etl_assets.cli import display
-from etl_assets.cli.run import json_option, open_job, pipeline_argument
+from etl_assets.cli.run import json_option, open_feed, pipeline_argument
 
 
 @click.command()
@@ -20,10 +20,7 @@ def status(pipeline: Path, as_json: bool) -> None:
     Example:
       etl status orders.yaml
     """
-    from etl_assets.engine.status import status as states_of
-
-    with open_job(pipeline) as job:
-        states = states_of(job)
+    states = open_feed(pipeline).status()
     rows = [
         {"batch": state.batch, "state": state.state, **asdict(state.counts), "deliveries": state.deliveries}
         | {"arrived": state.arrived and state.arrived.isoformat(timespec="seconds"), "message": state.message}
@@ -46,21 +43,18 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
       etl trace orders.yaml id=1042
       etl trace orders.yaml _batch=jan.csv _line=14
     """
-    from etl_assets.engine.trace import trace as traces_of
-
     if not all("=" in pair for pair in where):
         raise click.UsageError("Write each condition as COLUMN=VALUE, such as id=1042.")
     found = None
-    with open_job(pipeline) as job:
-        for found in traces_of(job, dict(pair.split("=", 1) for pair in where)):
-            fields = asdict(found) | {"arrived": found.arrived.isoformat(timespec="seconds")}
-            if as_json:
-                click.echo(json.dumps(fields))
-                continue
-            click.echo(f"{display.printable(found.batch)}, line {found.line}: {display.coloured(found.fate)}")
-            details = [(name, fields[name]) for name in ("record", "file", "arrived", "hash", "copy") if fields[name]]
-            for name, value in [("problem", problem) for problem in found.problems] + details:
-                click.echo(f"  {name + ':':9}{display.printable(display.nearby(value) if name == 'copy' else value)}")
+    for found in open_feed(pipeline).trace(dict(pair.split("=", 1) for pair in where)):
+        fields = asdict(found) | {"arrived": found.arrived.isoformat(timespec="seconds")}
+        if as_json:
+            click.echo(json.dumps(fields))
+            continue
+        click.echo(f"{display.printable(found.batch)}, line {found.line}: {display.coloured(found.fate)}")
+        details = [(name, fields[name]) for name in ("record", "file", "arrived", "hash", "copy") if fields[name]]
+        for name, value in [("problem", problem) for problem in found.problems] + details:
+            click.echo(f"  {name + ':':9}{display.printable(display.nearby(value) if name == 'copy' else value)}")
     if found is None:
         click.echo("No record of a loaded or current delivery matches.", err=True)
         raise SystemExit(1)
@@ -78,14 +72,12 @@ def prune(pipeline: Path, older_than: str) -> None:
     Example:
       etl prune orders.yaml --older-than 90d
     """
-    from etl_assets.engine import operations
     from etl_assets.pipeline.operation import parse_duration
 
     try:
         age = parse_duration(older_than)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--older-than") from None
-    with open_job(pipeline) as job:
-        pruned = operations.prune(job, age)
+    pruned = open_feed(pipeline).prune(age)
     freed = f"{pruned.bytes / 2**20:,.1f} MiB"
     click.echo(f"Dropped {pruned.deliveries:,} superseded deliveries and {pruned.results:,} stage results: {freed}.")

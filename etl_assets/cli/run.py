@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,18 +11,17 @@ import click
 from etl_assets.cli import display
 
 if TYPE_CHECKING:
-    from etl_assets.engine.job import Job
+    from etl_assets.engine.feed import Feed
     from etl_assets.engine.result import BatchResult
 
 pipeline_argument = click.argument("pipeline", type=click.Path(path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each result.")
 
 
-def open_job(pipeline: Path) -> "Job":
-    from etl_assets.engine.job import Job
-    from etl_assets.pipeline.loader import load_pipeline
+def open_feed(pipeline: Path) -> "Feed":
+    from etl_assets.engine.feed import Feed
 
-    return Job(load_pipeline(pipeline))
+    return Feed(pipeline)
 
 
 @click.command()
@@ -45,15 +45,11 @@ def run(pipeline: Path, files: tuple[str, ...], as_json: bool, logged: bool, **o
       etl run orders.yaml
       etl run orders.yaml inbox/jan.csv --dry-run
     """
-    from etl_assets.engine.api import results
-    from etl_assets.engine.job import Request
+    from etl_assets.engine.session import Request
 
     display.show_log(everything=logged, alerts=as_json)
-    with open_job(pipeline) as job:
-        total, coming = results(job, files, Request(**options))  # type: ignore[arg-type]
-        if not total:
-            click.echo(f"No file matches the source of {job.pipeline.name}, so there is nothing to do.", err=True)
-        _show(display.with_progress(job, total, coming), pipeline, as_json)
+    feed, request = open_feed(pipeline), Request(**options)  # type: ignore[arg-type]
+    _show(display.with_progress(partial(feed.results, files, request)), pipeline, as_json)
 
 
 @click.command()
@@ -68,11 +64,8 @@ def undo(pipeline: Path, batch: str, everything: bool, as_json: bool) -> None:
     Example:
       etl undo orders.yaml jan.csv
     """
-    from etl_assets.engine import operations
-
     display.show_log(everything=False, alerts=as_json)
-    with open_job(pipeline) as job:
-        _show([operations.undo(job, batch, everything=everything)], pipeline, as_json)
+    _show([open_feed(pipeline).undo(batch, everything=everything)], pipeline, as_json)
 
 
 @click.command()
@@ -90,11 +83,8 @@ def release(pipeline: Path, batch: str, reason: str, by: str | None, as_json: bo
     Example:
       etl release orders.yaml mar.csv --reason "the sender confirmed the gaps"
     """
-    from etl_assets.engine import operations
-
     display.show_log(everything=False, alerts=as_json)
-    with open_job(pipeline) as job:
-        _show([operations.release(job, batch, reason, by)], pipeline, as_json)
+    _show([open_feed(pipeline).release(batch, reason, by=by)], pipeline, as_json)
 
 
 def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool) -> None:
@@ -102,6 +92,8 @@ def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool) -> No
     for result in results:
         seen.append((result.status, result.ok))
         click.echo(json.dumps(result.summary()) if as_json else display.summary(result, pipeline))
+    if not seen:
+        click.echo(f"No file matches the source of {pipeline}, so there is nothing to do.", err=True)
     if len(seen) > 1 and not as_json:
         click.echo(display.totals([status for status, _ in seen]))
     raise SystemExit(0 if all(ok for _, ok in seen) else 1)

@@ -1,10 +1,23 @@
 """The product's exceptions. A message says what to do next, and never holds a cell value or a secret."""
 
 import re
+from typing import Self
 
 
 class EtlError(Exception):
-    """The root of every error that this package raises on purpose."""
+    """The root of every error that this package raises on purpose.
+
+    `brief` is for a message that quotes a file or a user's error: the same without the quotation. Alerts send that.
+    """
+
+    def __init__(self, message: str, *, brief: str | None = None) -> None:
+        super().__init__(message)
+        self.brief = brief or message
+
+    def prefixed(self, place: str) -> Self:
+        """This error, with `place` before its message."""
+        self.args, self.brief = (f"{place}{self}",), f"{place}{self.brief}"
+        return self
 
 
 class PipelineError(EtlError):
@@ -12,14 +25,7 @@ class PipelineError(EtlError):
 
 
 class Held(EtlError):
-    """The content of a delivery is at fault, so trying the same bytes again will not help.
-
-    `cause` names a hold that an operator may release. Without one, the hold is final.
-    """
-
-    def __init__(self, message: str, *, cause: str | None = None) -> None:
-        super().__init__(message)
-        self.cause = cause
+    """The content of a delivery is at fault, so trying the same bytes again will not help."""
 
 
 class Failed(EtlError):

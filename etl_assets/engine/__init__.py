@@ -1,1 +1,1 @@
-"""The six stages, the gate, and the one path by which a batch is run."""
+"""Runs batches. Start with `run`, which says what a run does, and `attempt`, which takes a delivery through the stages."""

@@ -1,73 +1,237 @@
-"""Runs some or all stages on one delivery."""
+"""What an attempt does: it takes one delivery through the stages, past the gate, into the destinations.
 
-from etl_assets.core.errors import Failed, Held
+The stages are chained streams, so a chunk passes through all of them while it is in memory. Before anything with an
+effect outside the run (a user's code, a remote call, a database), the stream is taken to its end and the gate is asked.
+"""
+
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from etl_assets.core.counts import Counts
+from etl_assets.core.errors import Held
+from etl_assets.core.names import LINE
+from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Written
-from etl_assets.engine import load, outcome, recording
-from etl_assets.engine.flow import Flow, drain
-from etl_assets.engine.guards import guards
-from etl_assets.engine.job import ROW_STAGES, Job, Request
-from etl_assets.engine.result import BatchResult
-from etl_assets.engine.stored import standing
+from etl_assets.engine import gate, stored
+from etl_assets.engine.gate import Closed
+from etl_assets.engine.guards import Facts, output_files
+from etl_assets.engine.holdings import Holdings
+from etl_assets.engine.meter import Meter
+from etl_assets.engine.session import Session
+from etl_assets.engine.stages.enrich import enrich
+from etl_assets.engine.stages.extract import extract
+from etl_assets.engine.stages.load import Loading, summary_of
+from etl_assets.engine.stages.transform import transform
+from etl_assets.engine.stages.validate import validate
+from etl_assets.formats.contract import Chunk
+from etl_assets.pipeline.declaration import ROW_STAGES
+from etl_assets.steps.base import Context, Frames
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.manifest import Delivery, StageRecord
 
 
-def attempt(job: Job, batch: Batch, delivery: Delivery, request: Request) -> BatchResult:
-    wanted = _last_group(request)
-    job.try_inputs()
-    batch.scratch.mkdir(parents=True, exist_ok=True)
-    kept = standing(job, batch, delivery, ROW_STAGES[: ROW_STAGES.index(wanted[0])])
-    flow = Flow(job, batch, delivery, batch.scratch, kept, guards=guards)
-    written, error = None, None
-    try:
-        written = _run_through(flow, wanted[-1])
-    except Exception as raised:
-        error = flow.earliest(raised)
-    finally:
-        job.publisher.abort()
-    try:
-        return recording.record(flow, written, error, request)
-    except OSError as raised:
-        already = f" Already written: {', '.join(one.destination for one in written)}." if written else ""
-        raise Failed(outcome.in_words(raised, job.pipeline)[1] + already) from None
+@dataclass(frozen=True)
+class Attempt:
+    """How it ended. With neither `written` nor `error`, stages before load were asked for, and passed."""
+
+    reused: Mapping[str, StageRecord]
+    """The earlier stages, whose stored results it started from."""
+    finished: Mapping[str, Meter]
+    """The stages that ran to their end. Those that ran ahead of a closed gate do not count."""
+    written: list[Written] | None = None
+    error: Exception | None = None
 
 
-def _last_group(request: Request) -> list[str]:
-    """The last consecutive stages that were asked for. A gap needs a stored result, so all before it stand too."""
+def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collection[str], holdings: Holdings) -> Attempt:
+    wanted = _last_group(stages)
+    session.inputs.try_out()
+    reused = stored.reusable(session, batch, delivery, ROW_STAGES[: ROW_STAGES.index(wanted[0])])
+    with ExitStack() as locks:
+        locks.callback(session.publisher.discard)
+        going = _Underway(session, batch, delivery, holdings, reused, locks)
+        try:
+            written = going.through(wanted)
+        except Exception as raised:
+            error = going.earliest(raised)
+            return Attempt(reused, going.finished(error.stage if isinstance(error, Closed) else "load"), error=error)
+    return Attempt(reused, going.finished("load"), written)
+
+
+def _last_group(stages: Collection[str]) -> list[str]:
+    """The last consecutive stages that were asked for. A gap needs a stored result, so all before it are reused."""
     group: list[str] = []
     for before, stage in zip((None, *ROW_STAGES), ROW_STAGES, strict=False):
-        if stage in request.stages:
+        if stage in stages:
             group = [*group, stage] if before in group else [stage]
     return group
 
 
-def _run_through(flow: Flow, stage: str) -> list[Written] | None:
-    check_name(flow.job, flow.delivery)
-    if not flow.batch.has_copy(flow.delivery):
-        raise Failed(f"The kept copy of {flow.delivery.file} is damaged. Run the file itself with --resend.")
-    if "validate" in flow.kept:
-        flow.pass_gate(list(flow.kept)[-1])
-    if stage == "load":
-        return _publish(flow)
-    drain(flow.rows(stage))
-    if stage != "extract":
-        flow.pass_gate(stage)
-    return None
+@dataclass
+class _Underway:
+    session: Session
+    batch: Batch
+    delivery: Delivery
+    holdings: Holdings
+    reused: Mapping[str, StageRecord]
+    locks: ExitStack
 
+    def __post_init__(self) -> None:
+        self._pipeline, self._now = self.session.pipeline, datetime.now(UTC)
+        self._meters: dict[str, Meter] = {}
+        self._validating: Frames = ()
+        self._validation_judged = False
 
-def check_name(job: Job, delivery: Delivery) -> None:
-    if job.pipeline.extract.batch_of(delivery.file) is None:
-        cure = "Rename the file, or widen the pattern."
-        raise Held(f'The name {delivery.file} does not match "batch" under extract. {cure}')
+    def through(self, stages: list[str]) -> list[Written] | None:
+        self._check_delivery()
+        synced = self.locks.enter_context(ThreadPoolExecutor(1)).submit(self.batch.sync, self.delivery)
+        rows = self._first_rows(stages)
+        for name, stage in (("transform", transform), ("enrich", enrich)):
+            if name in stages:
+                external = self._pipeline.plan.is_external(name)
+                rows = self._gated(rows) if external else rows
+                meter, context = self._begin(name)
+                rows = meter.leaving(stage(meter.entering(rows), self._pipeline, context))
+                if external:  # These rows cannot be made again.
+                    rows = meter.stored = Spool(self.batch.scratch).fill(rows)
+        if "load" not in stages:
+            deque(rows, maxlen=0)
+            self._ask_gate()
+            return None
+        written = self._stage_destinations(rows)
+        synced.result()
+        self._publish()
+        return written
 
+    def _check_delivery(self) -> None:
+        if self._pipeline.extract.batch_of(self.delivery.file) is None:
+            cure = "Rename the file, or widen the pattern."
+            raise Held(f'The name {self.delivery.file} does not match "batch" under extract. {cure}')
+        stored.check_copy(self.batch, self.delivery)
 
-def _publish(flow: Flow) -> list[Written]:
-    batch, delivery = flow.batch, flow.delivery
-    with load.exclusive(flow.job, batch, delivery) as claims:
-        written = load.stage_destinations(flow)
-        for kind, key in claims:
-            batch.store.claim(kind, key, batch.name)
-        batch.manifest.publishing = delivery.number
-        batch.save()
-        flow.job.publisher.commit()
-    return written
+    def _first_rows(self, stages: list[str]) -> Frames:
+        """Those of extract or validate, or of the last stage that is reused."""
+        if "validate" in self.reused:
+            self._ask_gate()
+            return stored.replay(self.session, self.batch, self.delivery, list(self.reused)[-1], self.reused)
+        if "validate" not in stages:
+            return (chunk.rows for chunk in self._extract())
+        meter, context = self._begin("validate")
+        self._validating = meter.leaving(validate(meter.entering(self._extract()), self._pipeline, context))
+        return self._validating
+
+    def _extract(self) -> Iterator[Chunk]:
+        meter, context = self._begin("extract")
+        chunks = self.session.kept_file(self.batch, self.delivery, self.batch.scratch).chunks(meter.file)
+        for chunk in meter.leaving(extract(chunks, context)):
+            self.session.progress(self.batch.name, meter.file.done)
+            yield chunk
+
+    def _stage_destinations(self, rows: Frames) -> list[Written]:
+        """One plain file is staged in the run's own folder as the rows come. Anything else waits for the gate."""
+        session, plan = self.session, self._pipeline.plan
+        for path in output_files(session, self.batch.name):
+            self.locks.enter_context(session.store.lock("file", path, shared=True))
+        rows = self._gated(rows) if plan.is_external("load") else rows
+        meter, context = self._begin("load")
+        loading = Loading(self._pipeline.load, context)
+        rows = meter.leaving(loading.screened(meter.entering(rows)))
+        if any(step.drops for step in (*plan.transform, *plan.enrich)):
+            rows = meter.storing(rows, [LINE], self.batch.scratch)  # By these a trace tells loaded from filtered.
+
+        def stage(rows: Frames) -> list[Written]:
+            receipt = self.holdings.receipt_for(self.delivery, self._facts().content)
+            with meter.timing():
+                return loading.stage(rows, receipt, session.publisher, self._summary)
+
+        if loading.is_direct:
+            session.publisher.begin(session.destinations, self.batch.scratch)
+            written = stage(meter.entering(rows))
+            self._ask_gate()
+            self._ask_gate_with_destinations(None)
+        else:
+            spool = self._gated(rows)
+            session.publisher.begin(session.destinations, self.batch.scratch)
+            self._ask_gate_with_destinations(spool)
+            written = stage(spool)
+        gate.ask(replace(self._facts(), written=written), "staged")
+        return written
+
+    def _publish(self) -> None:
+        store, content = self.session.store, self._facts().content
+        store.claim("hash", content, self.batch.name)
+        for path in output_files(self.session, self.batch.name):
+            store.claim("file", path, self.batch.name)
+        self.batch.manifest.began_publishing(self.delivery, content)
+        self.batch.save()
+        self.session.publisher.commit()
+
+    def _gated(self, rows: Frames) -> Spool:
+        spool = Spool(self.batch.scratch).fill(rows)
+        self._ask_gate()
+        return spool
+
+    def _ask_gate(self) -> None:
+        """Raises Closed. Validation is judged by itself first: what later stages did counts only if it passed."""
+        if "validate" in self._counts() and not self._validation_judged:
+            self._validation_judged = True
+            facts = self._facts("validate")
+            self.locks.enter_context(self.session.store.lock("hash", facts.content))  # Twins take turns.
+            gate.ask(facts, "validated")
+        if self._validation_judged:
+            gate.ask(self._facts(), "counted")
+
+    def _ask_gate_with_destinations(self, rows: Spool | None) -> None:
+        self.holdings.ask()
+        gate.ask(replace(self._facts(), rows=rows), "locked")
+
+    def earliest(self, error: Exception) -> Exception:
+        """A later stage can fail while the file is still being read. A fault of the file, or a closed gate, comes first."""
+        with suppress(OSError):
+            try:
+                deque(self._validating, maxlen=0)
+                if not self._validation_judged:
+                    self._ask_gate()
+            except Held as earlier:
+                return earlier
+        return error
+
+    def _begin(self, stage: str) -> tuple[Meter, Context]:
+        meter = self._meters[stage] = Meter(stage, self._pipeline.plan, self._now, Spool(self.batch.scratch))
+        context = stored.context_for(self.session, self.batch, self.delivery, self._now, self._problems)
+        return meter, replace(
+            context,
+            scratch=self.batch.scratch,
+            report=context.report if stage in self.reused else meter.report,
+            tally=meter.tally,
+        )
+
+    def _problems(self) -> list[Spool]:
+        earlier = [self.batch.problems(self.delivery, record) for record in self.reused.values()]
+        return earlier + [meter.problems for meter in self._meters.values()]
+
+    def finished(self, through: str) -> dict[str, Meter]:
+        stages = [stage for stage in ROW_STAGES[: ROW_STAGES.index(through) + 1] if stage not in self.reused]
+        return {stage: meter for stage in stages if (meter := self._meters.get(stage)) and meter.finished}
+
+    def _counts(self, through: str = "load") -> dict[str, Counts]:
+        reused = {
+            stage: self.reused[stage].counts
+            for stage in ROW_STAGES[: ROW_STAGES.index(through) + 1]
+            if stage in self.reused
+        }
+        return reused | {stage: meter.tally.counts for stage, meter in self.finished(through).items()}
+
+    def _facts(self, through: str = "load") -> Facts:
+        extracted = self.reused.get("extract") or self._meters["extract"].record("")
+        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), extracted)
+
+    def _summary(self) -> dict[str, Any]:
+        unanswered = [meter.tally.incomplete for meter in self._meters.values()]
+        unanswered += [record.incomplete for record in self.reused.values()]
+        inputs = self.session.inputs.statistics
+        return summary_of(self.batch.name, self._facts().total, inputs, complete=not any(unanswered))

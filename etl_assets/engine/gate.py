@@ -1,50 +1,126 @@
-"""The one function that says what the gate makes of a batch's counts."""
+"""The gate: one list of checks on a whole batch, each from facts to a reason for holding it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from typing import Literal
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Held
+from etl_assets.engine import guards
+from etl_assets.engine.guards import Facts
 from etl_assets.pipeline.sections import Gate
-from etl_assets.store.manifest import Release
+
+Point = Literal["validated", "counted", "locked", "staged"]
+"""When the gate is asked: after validate; after any later stage; in the destinations' turn; and before their commit."""
 
 
-def verdict(gate: Gate, stages: Mapping[str, Counts], releases: Sequence[Release] = ()) -> list[Held]:
-    """Why the gate is closed to the stages so far. It is open if there is no reason.
+@dataclass(frozen=True)
+class Check:
+    cause: str
+    """Its name in the ledger and, for a guard, under `guards`."""
+    at: tuple[Point, ...]
+    reason: Callable[[Facts], str | None]
+    release: Literal["lifts", "forgives", "refused"] = "lifts"
+    """A release lifts the check, or forgives the rejects that had been reported, or is not possible."""
 
-    A release takes the rejects that had been reported out of the sums, and what is rejected later is judged afresh.
-    """
-    total = sum(stages.values(), Counts())
-    forgiven = sum(
-        min(counts.rejected, max((release.rejected.get(stage, 0) for release in releases), default=0))
-        for stage, counts in stages.items()
+
+class Closed(Held):
+    """All the reasons for which a batch stops after `stage`, so that one release can lift them together."""
+
+    def __init__(self, stage: str, reasons: Mapping[Check, str]) -> None:
+        super().__init__(" ".join(reasons.values()))
+        self.stage = stage
+        final = any(check.release == "refused" for check in reasons)
+        self.causes = [] if final else list(dict.fromkeys(check.cause for check in reasons))
+
+
+def ask(facts: Facts, point: Point) -> None:
+    """Raises Closed, unless every check of that point passes or is waived."""
+    waived = facts.pipeline.guards.off.union(*(release.causes for release in facts.delivery.releases))
+    due = [check for check in CHECKS if point in check.at and not (check.release == "lifts" and check.cause in waived)]
+    if reasons := {check: reason for check in due if (reason := check.reason(facts))}:
+        raise Closed(list(facts.counts)[-1], reasons)
+
+
+def error_rate(gate: Gate, counts: Counts) -> str | None:
+    rejected, read = counts.rejected, max(counts.read, 1)
+    if not rejected or rejected < gate.max_error_rate * read:
+        return None
+    return (
+        f"{rejected:,} of {read:,} records ({_percent(Decimal(rejected) / read)}) were rejected, "
+        f"and max_error_rate allows less than {_percent(gate.max_error_rate)}."
     )
-    rejected, read = total.rejected - forgiven, max(total.read - forgiven, 1)
-    reasons = []
-    if rejected and rejected >= gate.max_error_rate * read:
-        message = (
-            f"{rejected:,} of {read:,} records ({_percent(Decimal(rejected) / read)}) were rejected, "
-            f"and max_error_rate allows less than {_percent(gate.max_error_rate)}."
-        )
-        reasons.append(Held(message, cause="max_error_rate"))
-    if gate.max_errors is not None and rejected > gate.max_errors:
-        message = f"{rejected:,} records were rejected, and max_errors allows {gate.max_errors:,}."
-        reasons.append(Held(message, cause="max_errors"))
-    if total.valid < gate.min_rows and not any("min_rows" in release.causes for release in releases):
-        reasons.append(
-            Held(f"{total.valid:,} rows are valid, and min_rows asks for {gate.min_rows:,}.", cause="min_rows")
-        )
-    return reasons
+
+
+def error_count(gate: Gate, counts: Counts) -> str | None:
+    if gate.max_errors is None or counts.rejected <= gate.max_errors:
+        return None
+    return f"{counts.rejected:,} records were rejected, and max_errors allows {gate.max_errors:,}."
+
+
+def too_few_rows(gate: Gate, counts: Counts) -> str | None:
+    if counts.valid >= gate.min_rows:
+        return None
+    return f"{counts.valid:,} rows are valid, and min_rows asks for {gate.min_rows:,}."
+
+
+LIMITS: Sequence[Callable[[Gate, Counts], str | None]] = (error_rate, error_count, too_few_rows)
+"""The checks that need nothing but counts."""
+
+
+def _on_counts(limit: Callable[[Gate, Counts], str | None]) -> Callable[[Facts], str | None]:
+    return lambda facts: limit(facts.pipeline.validation.gate, _unforgiven(facts))
+
+
+def _unforgiven(facts: Facts) -> Counts:
+    """A release takes the rejects that had been reported out of the sums. What is rejected later is judged afresh."""
+    forgiven = sum(
+        min(counts.rejected, max((release.rejected.get(stage, 0) for release in facts.delivery.releases), default=0))
+        for stage, counts in facts.counts.items()
+    )
+    return facts.total + Counts(read=-forgiven, rejected=-forgiven)
+
+
+def _rejects_would_delete(facts: Facts) -> str | None:
+    """Where absence means deletion, a bad cell would remove its row. So no reject is allowed unless the gate says so."""
+    gate, counts, delivery = facts.pipeline.validation.gate, _unforgiven(facts), facts.delivery
+    if not counts.rejected or gate.model_fields_set & {"max_error_rate", "max_errors"} or error_rate(gate, counts):
+        return None
+    as_before = delivery.was_published and facts.total.remaining >= delivery.loaded
+    if as_before or not any(destination.absence_deletes for destination in facts.session.destinations):
+        return None
+    return (
+        f"{counts.rejected:,} of {counts.read:,} records were rejected, and each would be missing from a table that "
+        'shows only the newest delivery. To allow that, state "max_error_rate" or "max_errors" under validate.gate.'
+    )
+
+
+def _other_columns(facts: Facts) -> str | None:
+    names = facts.extracted.other_columns
+    if facts.pipeline.validation.other_columns != "hold" or not names:
+        return None
+    return f"other_columns is hold, and the file has undeclared columns: {', '.join(names)}."
 
 
 def _percent(share: Decimal) -> str:
     return f"{share * 100:.2f}".rstrip("0").rstrip(".") + "%"
 
 
-class Closed(Held):
-    """All the reasons for which a batch stops after `stage`, so that one release can lift them together."""
-
-    def __init__(self, stage: str, reasons: Sequence[Held]) -> None:
-        super().__init__(" ".join(map(str, reasons)))
-        self.stage = stage
-        self.causes = [reason.cause for reason in reasons if reason.cause]
+_ALWAYS: tuple[Point, ...] = ("validated", "counted")
+CHECKS = (
+    Check("max_error_rate", _ALWAYS, _on_counts(error_rate), "forgives"),
+    Check("max_error_rate", _ALWAYS, _rejects_would_delete, "forgives"),
+    Check("max_errors", _ALWAYS, _on_counts(error_count), "forgives"),
+    Check("min_rows", _ALWAYS, _on_counts(too_few_rows)),
+    Check("other_columns", ("validated",), _other_columns),
+    Check("batch_order", ("validated",), guards.name_out_of_order),
+    Check("duplicate", ("validated",), guards.twin_in_the_ledger),
+    Check("duplicate", ("locked",), guards.twin_in_a_table),
+    Check("duplicate", ("validated", "locked"), guards.grown_file),
+    Check("shrinking_correction", ("validated", "locked"), guards.shrinking_correction),
+    Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot),
+    Check("renamed_pipeline", ("locked",), guards.renamed_pipeline, "refused"),
+    Check("taken_file", ("locked",), guards.taken_file, "refused"),
+    Check("outdated", ("locked",), guards.outdated, "refused"),
+)

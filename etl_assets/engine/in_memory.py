@@ -14,7 +14,7 @@ from etl_assets.core.frames import for_users, from_records, from_users, kind_of,
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import NO_PROBLEMS, problems
-from etl_assets.engine import validate as validate_stage
+from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.engine.inputs import Inputs
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.pipeline.declaration import Pipeline, in_words
@@ -42,7 +42,7 @@ def validate(records: Any, declared: Pipeline | Path | Validate | Mapping[str, A
     context = Context(spelling=validation.spelling, report=found.append)
     chunk = _chunk(records, validation.layout, context)
     checks, _ = check_validation(validation)
-    frames = validate_stage.validate([chunk], validation.layout, checks, validation.rules, context)
+    frames = valid_rows([chunk], validation.layout, checks, validation.rules, context)
     return _rows(records, pl.concat(frames), found)
 
 
@@ -68,8 +68,9 @@ def _apply(stage: str, records: Any, steps: Any, inputs: Mapping[str, Any]) -> R
         input=read, report=found.append, spelling=pipeline.validation.spelling if pipeline else Spelling()
     )
     frame = _frame(records).drop(LINE, strict=False).with_row_index(LINE, 1).cast({LINE: pl.Int64})
+    has_columns = frame.width > 1 or frame.height > 0  # An empty list does not tell them.
     parsed = pipeline.plan.steps(stage) if pipeline else _parse(Steps, steps)
-    return _rows(records, pl.concat(apply_steps(parsed, [frame], context)) if len(records) else frame, found)
+    return _rows(records, pl.concat(apply_steps(parsed, [frame], context)) if has_columns else frame, found)
 
 
 def pipeline_of(declared: Any) -> Pipeline | None:

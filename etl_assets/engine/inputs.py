@@ -11,10 +11,10 @@ from etl_assets.columns.checks import Checks
 from etl_assets.core.errors import Failed, Held, PipelineError
 from etl_assets.core.names import natural_key
 from etl_assets.core.one_schema import with_one_schema
-from etl_assets.engine.extract import KeptFile, extract
-from etl_assets.engine.validate import validate
+from etl_assets.engine.stages.extract import KeptFile, extract
+from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.pipeline.version import fingerprint
+from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.steps.base import Context
 from etl_assets.steps.loop import apply_steps
 from etl_assets.store.batch import hash_of
@@ -25,6 +25,7 @@ class Inputs:
         self._pipeline = pipeline
         self._files: dict[str, list[KeptFile]] = {}
         self._tables: dict[str, pl.DataFrame] = {}
+        self._untried = bool(pipeline.inputs)
         self.statistics: dict[str, dict[str, int]] = {}
 
     @cached_property
@@ -34,6 +35,12 @@ class Inputs:
     def close(self) -> None:
         if self._files:
             self._folder.cleanup()
+
+    def try_out(self) -> None:
+        """Refuse a local input that does not fit its steps, before a batch is read."""
+        if self._untried:
+            self._pipeline.plan.follow(self.table)
+            self._untried = False
 
     def hash(self, name: str) -> str:
         return fingerprint([(file.name, hash_of(file.path)) for file in self._kept(name)])
@@ -51,7 +58,8 @@ class Inputs:
             try:
                 self._tables[name] = self._read(name)
             except Held as error:
-                raise (Failed if self._is_remote(name) else PipelineError)(f"inputs.{name}: {error}") from None
+                kind = Failed if self._is_remote(name) else PipelineError
+                raise kind(str(error), brief=error.brief).prefixed(f"inputs.{name}: ") from None
         return self._tables[name]
 
     def _kept(self, name: str) -> list[KeptFile]:
@@ -75,9 +83,11 @@ class Inputs:
         frames: list[pl.DataFrame] = []
         for file in files:
             context = Context(spelling=declared.spelling, report=lambda found, file=file: _refuse(file, found))  # type: ignore[misc]
-            frames += validate(extract(file.chunks(), context), declared.layout, checks, {}, context)
+            frames += valid_rows(extract(file.chunks(), context), declared.layout, checks, {}, context)
             read += context.tally.counts.read
-        context = Context(spelling=declared.spelling, hide_values=bool(self._pipeline.plan.sensitive))
+        context = Context(
+            spelling=declared.spelling, hide_values=bool(self._pipeline.plan.sensitive), in_preprocess=True
+        )
         table = pl.concat(apply_steps(declared.preprocess, with_one_schema(frames, None), context), rechunk=True)
         self.statistics[name] = {"files": len(files), "read": read, "rows": table.height}
         return table

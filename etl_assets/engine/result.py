@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from etl_assets.core.counts import Counts
-from etl_assets.engine.stage_run import Preview
+from etl_assets.engine.meter import Preview
 from etl_assets.store.manifest import Output, ProblemKind, StageRecord
 
 Status = Literal["loaded", "unchanged", "incomplete", "held", "failed", "pending", "undone"]
@@ -33,6 +33,12 @@ class BatchResult:
     file: str = ""
     hash: str = ""
     revision: int = 0
+    brief: str = field(default="", repr=False)
+    """The message without what it quotes, if it quotes a file or a user's error."""
+    drift: list[str] = field(default_factory=list, repr=False)
+    """How the file's columns differ from the declared ones."""
+    previews: dict[str, Preview] = field(default_factory=dict, repr=False)
+    """The first rows of each finished stage."""
     sample: Preview = field(default_factory=list, repr=False)
     """The first rows that a dry run would load."""
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import natural_key, nearest
-from etl_assets.engine.intake import batch_name, deliveries_among
-from etl_assets.engine.job import Job
+from etl_assets.destinations.contract import Destination, Receipt
+from etl_assets.engine.receive import batch_name, deliveries_among
+from etl_assets.engine.session import Request, Session
 from etl_assets.sources.contract import Offer
 from etl_assets.sources.local import LocalSource, file_offer
-from etl_assets.store.manifest import Manifest
+from etl_assets.store.manifest import Manifest, Summary
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,9 @@ class Target:
 
 
 class Selection:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._extract = job.pipeline.extract
+    def __init__(self, session: Session) -> None:
+        self._job = session
+        self._extract = session.pipeline.extract
 
     @cached_property
     def offered(self) -> list[Target]:
@@ -37,18 +38,37 @@ class Selection:
     def _by_name(self) -> dict[str | None, Target]:
         return {target.batch: target for target in self.offered}
 
-    def everything(self, *, stale: bool) -> list[Target]:
-        """The source's batches, and those in the ledger that may now get further, though their files are gone."""
-        offered = {target.batch for target in self.offered}
-        others = (manifest for manifest in self._job.store.manifests() if manifest.batch not in offered)
-        names = [manifest.batch for manifest in others if manifest.unfinished or self._is_outdated(manifest, stale)]
+    def names(self) -> list[str]:
+        """Of the batches in the ledger and in the source."""
+        known = {summary.batch for summary in self._summaries} | {target.batch for target in self.offered}
+        return sorted(filter(None, known), key=natural_key)
+
+    @cached_property
+    def _summaries(self) -> list[Summary]:
+        return list(self._session.store.summaries())
+
+    def everything(self, request: Request) -> list[Target]:
+        """The source's batches, and those in the ledger that need a run though their files are gone."""
+        gone = (summary for summary in self._summaries if summary.batch not in self._by_name)
+        names = [one.batch for one in gone if self._is_asked_for(one, request) or self.needs_a_run(one)]
         return [*map(Target, sorted(names, key=natural_key)), *self.offered]
 
-    def _is_outdated(self, manifest: Manifest, stale: bool) -> bool:
-        current = manifest.current
-        if current and current.outcome.status == "held":
-            return not self._job.is_held(current)
-        return stale and current is not None and current.outcome.version != self._job.version
+    def _is_asked_for(self, summary: Summary, request: Request) -> bool:
+        current = summary.current
+        return current is not None and (request.force or (request.stale and self._session.is_stale(current)))
+
+    def needs_a_run(self, summary: Summary | Manifest) -> bool:
+        """It is unfinished, or was held by an earlier pipeline, or a destination's receipts disagree with the ledger."""
+        session, current, live = self._session, summary.current, summary.live
+        if summary.unfinished or (current and current.outcome.status == "held" and not session.is_held(current)):
+            return True
+
+        def disagrees(destination: Destination, receipt: Receipt | None) -> bool:
+            if receipt and receipt.hash:
+                return summary.knows(receipt.hash) and not (live and live.hash == receipt.hash)
+            return live is not None and destination.keeps_list
+
+        return any(disagrees(destination, found.get(summary.batch)) for destination, found in session.receipts)
 
     def batch(self, name: str) -> Target | None:
         """By a batch's name, which never leads outside the source."""
@@ -93,10 +113,18 @@ class Selection:
             return self.batch(self._extract.batch_of(name) or name)
         return None
 
+    def received(self, word: str) -> str:
+        """The batch in the ledger that a user means by its name, or by the name or path of one of its files."""
+        base = Path(word).name
+        for name in (word, self._extract.batch_of(word), base, self._extract.batch_of(base)):
+            if name and self._session.store.read(name).deliveries and (name == word or not self.batch(word)):
+                return name
+        raise PipelineError(
+            f'{word} has not been run yet. Use "etl run".' if self.batch(word) else self.not_found(word)
+        )
+
     def not_found(self, word: str) -> str:
-        known = [manifest.batch for manifest in self._job.store.manifests()]
-        known += [target.batch for target in self.offered if target.batch]
-        found = nearest(Path(word).name, known, 0.7)
+        found = nearest(Path(word).name, self.names(), 0.7)
         cure = f'Did you mean "{found}"?' if found else 'See "etl status" for those that there are.'
         return f'"{word}" is not a file in the source of {self._job.pipeline.name}, nor one of its batches. {cure}'
 

@@ -1,32 +1,46 @@
-"""Stored stage results: whether they still stand, and their rows."""
+"""A delivery's stored stage results: whether they can be reused, and their rows and problems."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 
 import polars as pl
 
-from etl_assets.core.errors import Failed
+from etl_assets.core.dtypes import JSON, TIMESTAMP, type_name
+from etl_assets.core.errors import Failed, Held
 from etl_assets.core.names import BATCH, LINE
 from etl_assets.core.problems import PROBLEMS
-from etl_assets.engine.flow import Flow
-from etl_assets.engine.guards import guards
-from etl_assets.engine.job import ROW_STAGES, Job
-from etl_assets.engine.load import screened
-from etl_assets.engine.rejects import all_problems
+from etl_assets.core.spool import Spool
+from etl_assets.engine.meter import Preview
+from etl_assets.engine.session import Session
+from etl_assets.engine.stages.enrich import enrich
+from etl_assets.engine.stages.load import as_loaded
+from etl_assets.engine.stages.rejects import all_problems
+from etl_assets.engine.stages.transform import transform
+from etl_assets.engine.stages.validate import validate
+from etl_assets.pipeline.declaration import ROW_STAGES
+from etl_assets.steps.base import Context
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Delivery, StageRecord
+
+Records = Mapping[str, StageRecord]
+_TYPES = {
+    type_name(dtype): dtype
+    for dtype in (pl.Int64(), pl.Decimal(38, 2), pl.Float64(), pl.Boolean(), pl.Date(), TIMESTAMP, JSON)
+}
 
 
 class NotReady(Failed):
     """A stage was asked for without the stored result that it starts from."""
 
 
-def standing(job: Job, batch: Batch, delivery: Delivery, stages: tuple[str, ...]) -> dict[str, StageRecord]:
+def reusable(session: Session, batch: Batch, delivery: Delivery, stages: Sequence[str]) -> dict[str, StageRecord]:
     """The stored results of these stages. Raises NotReady unless each is there and up to date."""
 
     def stands(stage: str, record: StageRecord | None) -> bool:
         if record is None or (record.pruned and (record.stored or record.problems)):
             return False
-        return record.version == job.versions[stage]
+        return record.version == session.versions.stages[stage]
 
     for records in (delivery.partial, delivery.stages):
         if all(stands(stage, records.get(stage)) for stage in stages):
@@ -36,38 +50,122 @@ def standing(job: Job, batch: Batch, delivery: Delivery, stages: tuple[str, ...]
     pruned = stage in records and records[stage].pruned
     state = "out of date" if stage in records and not pruned else "missing"
     how = " with force" if pruned else ""
-    why = f" The batch is held: {delivery.outcome.message}" if job.is_held(delivery) else ""
+    why = f" The batch is held: {delivery.outcome.message}" if session.is_held(delivery) else ""
     raise NotReady(f"The result of {stage} for {batch.name} is {state}. Run {stage} and the stages after it{how}.{why}")
 
 
-def stage_rows(job: Job, batch: Batch, delivery: Delivery, stage: str) -> Iterator[pl.DataFrame]:
+def rows_differ(session: Session, delivery: Delivery) -> bool:
+    """Whether the pipeline has changed in a stage before load."""
+    return "enrich" not in delivery.stages or delivery.stages["enrich"].version != session.versions.stages["enrich"]
+
+
+def inputs_changed(session: Session, delivery: Delivery) -> bool:
+    """Fetches the remote inputs that the delivery was loaded with."""
+    fetched = (item for record in delivery.stages.values() for item in record.fetched.items())
+    return any(session.inputs.hash(name) != digest for name, digest in fetched)
+
+
+def check_copy(batch: Batch, delivery: Delivery) -> None:
+    if not batch.is_intact(delivery):
+        raise Failed(f"The kept copy of {delivery.file} is damaged or was altered. Run the file itself with --resend.")
+
+
+def context_for(
+    session: Session, batch: Batch, delivery: Delivery, now: datetime, problems: Callable[[], list[Spool]]
+) -> Context:
+    """For a stage whose rejects are known already. `problems` gives those of the stages so far."""
+    plan = session.pipeline.plan
+
+    def rejected_with(column: str) -> pl.Series:
+        lines = [pl.Series("line", dtype=pl.Int64), *(found["line"] for spool in problems() for found in spool)]
+        columns = plan.shapes["enrich"].sources([column]) | {column}
+        return session.kept_file(batch, delivery).with_a_value(pl.concat(lines), columns)
+
+    return Context(
+        batch=batch.name,
+        now=now,
+        spelling=session.pipeline.validation.spelling,
+        input=session.inputs.table,
+        memo=None if session.dry_run else batch.memo(delivery),
+        dry_run=session.dry_run,
+        hide_values=bool(plan.sensitive),
+        report=lambda _: None,
+        rejected_with=rejected_with,
+    )
+
+
+def replay(
+    session: Session, batch: Batch, delivery: Delivery, stage: str, records: Records = {}
+) -> Iterator[pl.DataFrame]:
+    """The rows that left a stage: as they were stored, or else made again from the kept copy."""
+    record = records.get(stage)
+    if record and record.stored and stage != "load":
+        return iter(batch.rows(delivery, record))
+    chunks = session.kept_file(batch, delivery).chunks
+    if stage == "extract":
+        return (chunk.rows for chunk in chunks())
+    now = record.now if record else datetime.now(UTC)
+    context = context_for(
+        session, batch, delivery, now, lambda: [batch.problems(delivery, one) for one in records.values()]
+    )
+    if stage == "validate":
+        return validate(chunks(), session.pipeline, context)
+    frames = replay(session, batch, delivery, ROW_STAGES[ROW_STAGES.index(stage) - 1], records)
+    if stage == "load":
+        return as_loaded(frames, session.pipeline.load, batch.problems(delivery, records[stage]))
+    return (transform if stage == "transform" else enrich)(frames, session.pipeline, context)
+
+
+def problems(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Iterator[pl.DataFrame]:
+    """Of these stages, each with its original record unless a column is sensitive."""
+    file = None if session.pipeline.plan.sensitive else session.kept_file(batch, delivery)
+    return all_problems([batch.problems(delivery, record) for record in records.values()], file)
+
+
+def previews(session: Session, batch: Batch, delivery: Delivery, records: Records) -> dict[str, Preview]:
+    """The first rows of each stage. None of an earlier pipeline, to which a column was perhaps not sensitive."""
+    if not records or not batch.previews(delivery).exists():
+        return {}
+    by_folder, versions = json.loads(batch.previews(delivery).read_bytes()), session.versions.stages
+    if any(records[stage].version != versions[stage] for stage in ("extract", "validate") if stage in records):
+        return {}
+    return {stage: by_folder.get(one.folder, []) for stage, one in records.items() if one.version == versions[stage]}
+
+
+def stage_rows(session: Session, batch: Batch, delivery: Delivery, stage: str) -> Iterator[pl.DataFrame]:
     """Raises NotReady if the result is missing or out of date, and Held if it is behind a closed gate."""
     if stage == "error_report":
-        records = standing(job, batch, delivery, tuple(delivery.stages))
-        file = None if job.pipeline.plan.sensitive else job.kept(batch, delivery)
-        return all_problems([batch.problems(delivery, record) for record in records.values()], file)
-    kept = standing(job, batch, delivery, ROW_STAGES[: ROW_STAGES.index(stage) + 1])
-    flow = Flow(job, batch, delivery, None, kept, guards=guards)
-    if stage != "extract":
-        flow.pass_gate(stage)
-    return screened(flow)[0] if stage == "load" else flow.rows(stage)
+        return problems(session, batch, delivery, reusable(session, batch, delivery, list(delivery.stages)))
+    records = reusable(session, batch, delivery, ROW_STAGES[: ROW_STAGES.index(stage) + 1])
+    if delivery.outcome.status == "held" and stage != "extract" and stage not in list(delivery.stages)[:-1]:
+        raise Held(delivery.outcome.message)
+    check_copy(batch, delivery)
+    return replay(session, batch, delivery, stage, records)
 
 
-def stage_frame(job: Job, batches: Sequence[str], stage: str) -> pl.DataFrame:
-    """The rows of these batches in one frame. A batch that is undone has none."""
+def stage_frame(session: Session, batches: Sequence[str], stage: str) -> pl.DataFrame:
+    """The rows of these batches in one frame, with `_batch`. A batch that is undone has none."""
     frames = []
     for name in batches:
-        with Batch.locked(job.store, name) as batch:
-            delivery = batch.manifest.live if stage == "load" else batch.manifest.current
-            if delivery:
-                frames += [
-                    rows.with_columns(pl.lit(name).alias(BATCH)) for rows in stage_rows(job, batch, delivery, stage)
-                ]
-            elif batch.manifest.current or not batch.manifest.deliveries:
-                raise NotReady(f"{name} has no result of {stage} yet. Run it, and see that it is not held.")
-    return pl.concat(frames, how="diagonal_relaxed") if frames else _no_rows(job, stage)
+        batch = Batch.to_read(session.store, name)
+        if delivery := batch.manifest.live if stage == "load" else batch.manifest.current:
+            rows = stage_rows(session, batch, delivery, stage)
+            frames += [frame.with_columns(pl.lit(name).alias(BATCH)) for frame in rows]
+        elif batch.manifest.current or not batch.manifest.deliveries:
+            raise NotReady(f"{name} has no result of {stage} yet. Run it, and see that it is not held.")
+    if frames:
+        return pl.concat(frames, how="diagonal_relaxed")
+    return pl.Schema(_columns(session, batches, stage) | {BATCH: pl.String()}).to_frame()
 
 
-def _no_rows(job: Job, stage: str) -> pl.DataFrame:
-    schema = PROBLEMS if stage == "error_report" else pl.Schema({LINE: pl.Int64(), **job.pipeline.plan.schema(stage)})
-    return schema.to_frame().with_columns(pl.lit("").alias(BATCH))
+def _columns(session: Session, batches: Sequence[str], stage: str) -> dict[str, pl.DataType]:
+    """As declared. Where only the data tells, as after a user's function, those that the ledger last saw."""
+    if stage == "error_report":
+        return dict(PROBLEMS)
+    plan = session.pipeline.plan
+    columns = {LINE: pl.Int64(), **plan.schema(stage)}
+    if plan.shape(stage).open_ended or pl.Null in columns.values():
+        deliveries = [one for name in batches for one in session.store.read(name).deliveries if stage in one.stages]
+        for name, kind in deliveries[-1].stages[stage].schema.items() if deliveries else ():
+            columns[name] = _TYPES.get(kind, pl.String()) if columns.get(name, pl.Null) == pl.Null else columns[name]
+    return columns

@@ -1,22 +1,25 @@
 """What an unattended pipeline should run next. It reads the ledger and the source's listing, and no file's content."""
 
 import time
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from msgspec import Struct
 
 from etl_assets.core.names import natural_key, stem
+from etl_assets.core.errors import EtlError
 from etl_assets.engine import alerts
-from etl_assets.engine.intake import FETCH_FAILED, batch_name, deliveries_among
-from etl_assets.engine.job import Job
+from etl_assets.engine.run import run_batches
+from etl_assets.engine.receive import FETCH_FAILED, batch_name, deliveries_among
+from etl_assets.engine.session import Request, Session
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.selection import Selection, Target
-from etl_assets.pipeline.version import fingerprint
+from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Manifest
+from etl_assets.store.home import Store
+from etl_assets.store.manifest import Manifest, Summary
 
 MOST_PER_TICK = 1_000
 
@@ -52,71 +55,73 @@ def version_of(offer: Offer) -> str:
     return fingerprint((offer.name, offer.signature))
 
 
-def needs(job: Job, memory: Memory, viewer: str, now: float) -> list[Need]:
+def _needs(session: Session, memory: Memory, viewer: str, now: float) -> list[Need]:
     """All that stand, in the natural order of their batches. Updates `memory` to hold nothing else."""
-    manifests = {manifest.batch: manifest for manifest in job.store.manifests()}
-    found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(job, manifest, viewer))}
-    if job.pipeline.extract.place != "http":
-        ready = _quiet(job, _unseen(job, job.source.offers(), manifests.values()), memory, now)
-        found |= {need.batch: need for need in _from_files(job, ready, manifests)}
-    elif failed := job.store.note(FETCH_FAILED):
-        found[None] = Need(None, FETCH_FAILED, True, list(map(version_of, job.source.offers())), (1, float(failed)))
+    manifests = {manifest.batch: manifest for manifest in session.store.summaries()}
+    found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(session, manifest, viewer))}
+    if session.pipeline.extract.place != "http":
+        ready = _quiet(session, _unseen(session, session.source.offers(), manifests.values()), memory, now)
+        found |= {need.batch: need for need in _from_files(session, ready, manifests)}
+    elif failed := session.store.note(FETCH_FAILED):
+        found[None] = Need(None, FETCH_FAILED, True, list(map(version_of, session.source.offers())), (1, float(failed)))
     standing = {need.key for need in found.values()}
     memory.tries = {key: tries for key, tries in memory.tries.items() if key in standing}
     return sorted(found.values(), key=lambda need: natural_key(need.batch or ""))
 
 
-def _from_files(job: Job, ready: Iterable[Offer], known: Container[str]) -> Iterator[Need]:
+def _from_files(session: Session, ready: Iterable[Offer], known: Container[str]) -> Iterator[Need]:
     batches: dict[str | None, list[str]] = {}
     for offer in ready:
-        batch = None if job.pipeline.extract.by_arrival else batch_name(job, offer)
+        batch = None if session.pipeline.extract.by_arrival else batch_name(session, offer)
         batches.setdefault(batch, []).append(version_of(offer))
     for batch, files in batches.items():
         yield Need(batch, " ".join(files), alone=batch is None or batch in known, files=files)
 
 
-def _from_ledger(job: Job, manifest: Manifest, viewer: str) -> Need | None:
+def _from_ledger(session: Session, manifest: Manifest | Summary, viewer: str) -> Need | None:
     current = manifest.current
     if manifest.unfinished:
-        need = Need(manifest.batch, f"unfinished {current and current.number} {job.version}", alone=True)
+        need = Need(manifest.batch, f"unfinished {current and current.number} {session.versions.load}", alone=True)
         if current and (last := current.outcome).at and last.status in ("failed", "incomplete"):
-            need.tried = (last.tries, last.at.timestamp()) if last.terms == job.terms else need.tried
+            need.tried = (last.tries, last.at.timestamp()) if last.gate_version == session.versions.gate else need.tried
         return need
-    if current and current.outcome.status == "held" and not job.is_held(current):
-        return Need(manifest.batch, f"held {job.terms}", alone=True)
+    if current and current.outcome.status == "held" and not session.is_held(current):
+        return Need(manifest.batch, f"held {session.versions.gate}", alone=True)
     if manifest.shown.get(viewer, 0) < manifest.revision:
         return Need(manifest.batch, f"not shown {manifest.revision}", alone=False)
     return None
 
 
-def _unseen(job: Job, offers: Iterable[Offer], manifests: Iterable[Manifest]) -> list[Offer]:
+def _unseen(session: Session, offers: Iterable[Offer], manifests: Iterable[Summary]) -> list[Offer]:
     """Without those that wait for their marker."""
     seen = {(name, sighting.signature) for manifest in manifests for name, sighting in manifest.files.items()}
-    unseen = deliveries_among(job, (offer for offer in offers if (offer.origin, offer.signature) not in seen))
-    if not job.pipeline.sensor.marker:
+    unseen = deliveries_among(session, (offer for offer in offers if (offer.origin, offer.signature) not in seen))
+    if not session.pipeline.sensor.marker:
         return unseen
     known = {name for name, _ in seen}
-    return [offer for offer in unseen if _is_marked(job, offer, offer.origin in known)]
+    return [offer for offer in unseen if _is_marked(session, offer, offer.origin in known)]
 
 
-def _is_marked(job: Job, offer: Offer, is_correction: bool) -> bool:
+def _is_marked(session: Session, offer: Offer, is_correction: bool) -> bool:
     """The marker of an earlier version does not vouch for a correction."""
-    markers = (job.source.written(f"{name}{job.pipeline.sensor.marker}") for name in (offer.name, stem(offer.name)))
-    since = job.source.written(offer.name) if is_correction else None
+    markers = (
+        session.source.written(f"{name}{session.pipeline.sensor.marker}") for name in (offer.name, stem(offer.name))
+    )
+    since = session.source.written(offer.name) if is_correction else None
     return any(written is not None and written >= (since or 0) for written in markers)
 
 
-def _quiet(job: Job, offers: list[Offer], memory: Memory, now: float) -> list[Offer]:
+def _quiet(session: Session, offers: list[Offer], memory: Memory, now: float) -> list[Offer]:
     """By our own clock and sightings, since a file's times are the sender's."""
     versions = {version_of(offer): offer for offer in offers[: 5 * MOST_PER_TICK]}
     memory.since = {version: memory.since.get(version, now) for version in versions}
-    quiet = job.pipeline.sensor.quiet.total_seconds()
+    quiet = session.pipeline.sensor.quiet.total_seconds()
     return [offer for version, offer in versions.items() if now - memory.since[version] >= quiet]
 
 
-def is_due(job: Job, need: Need, memory: Memory, now: float) -> bool:
+def _is_due(session: Session, need: Need, memory: Memory, now: float) -> bool:
     """A need that outlasts its run is tried again after a wait that doubles, a bounded number of times."""
-    sensor = job.pipeline.sensor
+    sensor = session.pipeline.sensor
     count, last = _tries(need, memory)
     return not count or (
         count <= sensor.retries and now - last >= sensor.retry_after.total_seconds() * 2 ** (count - 1)
@@ -133,44 +138,87 @@ def _tries(need: Need, memory: Memory) -> tuple[int, float]:
     return max(count, need.tried[0]), max(last, need.tried[1])
 
 
-def settled_files(job: Job, selection: Selection) -> set[str]:
+def _quiet_files(session: Session, selection: Selection) -> set[str]:
     """For a sweep, which has no earlier look to go by: the new file versions that last for the quiet period."""
     offers = [offer for target in selection.offered for offer in target.offers]
-    if job.pipeline.extract.place == "http":
+    if session.pipeline.extract.place == "http":
         return set(map(version_of, offers))
-    if waiting := set(map(version_of, _unseen(job, offers, job.store.manifests()))):
-        time.sleep(job.pipeline.sensor.quiet.total_seconds())
-        waiting &= set(map(version_of, job.source.offers()))
+    if waiting := set(map(version_of, _unseen(session, offers, session.store.summaries()))):
+        time.sleep(session.pipeline.sensor.quiet.total_seconds())
+        waiting &= set(map(version_of, session.source.offers()))
     return waiting
 
 
-def restricted(job: Job, targets: Iterable[Target], ready: Container[str], viewer: str) -> Iterator[Target]:
-    """Those that need a run, without the files that are not `ready`, since they may be half written."""
-    for target in targets:
-        offers = tuple(offer for offer in target.offers if version_of(offer) in ready)
-        if offers or (target.batch and _from_ledger(job, job.store.read(target.batch), viewer)):
-            yield replace(target, offers=offers)
+@dataclass(frozen=True)
+class Watcher:
+    """A feed as an orchestrator runs it. `viewer` names the place where that shows results."""
 
+    open_session: Callable[..., Session]
+    store: Store
+    viewer: str
 
-def mark_shown(job: Job, result: BatchResult, viewer: str) -> None:
-    with Batch.locked(job.store, result.batch) as batch:
-        if batch.manifest.shown.get(viewer, 0) < result.revision:
-            others = list(batch.manifest.shown.items())[-3:]
-            batch.manifest.shown = dict(others) | {viewer: result.revision}
-            batch.save(durable=False)
+    def due(self, memory: Memory, now: float) -> list[Need]:
+        """The needs that it is time to ask a run for. Updates `memory` to hold nothing that has passed."""
+        with self.open_session() as session, alerts.if_stopped(session, "sensor", EtlError):
+            return [need for need in _needs(session, memory, self.viewer, now) if _is_due(session, need, memory, now)]
 
+    def run(self, batches: Iterable[str], request: Request, ready: Container[str] | None) -> Iterator[BatchResult]:
+        """By names that never lead outside the source. With `ready`, nobody asked, and only those files are taken."""
+        with self.open_session(dry_run=request.dry_run) as session:
+            selection = Selection(session)
+            for name in batches:
+                if (target := selection.batch(name)) is None:
+                    yield BatchResult(session.pipeline.name, name, "failed", selection.not_found(name))
+                elif ready is None:
+                    yield from run_batches(session, [target], replace(request, stale=True))
+                else:
+                    yield from self._unattended(session, selection, [target], request, ready)
 
-def overdue(job: Job) -> tuple[bool, datetime]:
-    """Whether `expect_every` has passed since the last arrival, or since the first look, and that time. Alerts once."""
-    now = datetime.now(UTC)
-    last = max(
-        (manifest.deliveries[-1].arrived for manifest in job.store.manifests() if manifest.deliveries), default=None
-    )
-    if last is None:
-        if not job.store.note("first look"):
-            job.store.set_note("first look", now.isoformat())
-        last = datetime.fromisoformat(job.store.note("first look"))
-    late = job.pipeline.expect_every is not None and now - last > job.pipeline.expect_every
-    body = f"Nothing has arrived since {last:%Y-%m-%d %H:%M} UTC, and expect_every is {job.pipeline.expect_every}."
-    alerts.alert(job, "late", last.isoformat() if late else "", f"{job.pipeline.name} is late", body)
-    return late, last
+    def sweep(self, request: Request, ready: Container[str] | None) -> Iterator[BatchResult]:
+        """Take whatever is new, or needs a run."""
+        with self.open_session(dry_run=request.dry_run) as session:
+            selection = Selection(session)
+            ready = _quiet_files(session, selection) if ready is None else ready
+            yield from self._unattended(session, selection, selection.everything(Request()), request, ready)
+
+    def _unattended(
+        self, session: Session, selection: Selection, targets: list[Target], request: Request, ready: Container[str]
+    ) -> Iterator[BatchResult]:
+        """Files that are not `ready` are left out, since they may be half written."""
+
+        def is_needed(target: Target) -> bool:
+            if target.offers or target.batch is None:
+                return bool(target.offers)
+            manifest = session.store.read(target.batch)
+            return bool(_from_ledger(session, manifest, self.viewer)) or selection.needs_a_run(manifest)
+
+        trimmed = (
+            replace(one, offers=tuple(each for each in one.offers if version_of(each) in ready)) for one in targets
+        )
+        return run_batches(session, filter(is_needed, trimmed), replace(request, unattended=True))
+
+    def has_shown(self, result: BatchResult) -> bool:
+        return self.store.read(result.batch).shown.get(self.viewer, 0) >= result.revision
+
+    def mark_shown(self, result: BatchResult) -> None:
+        with Batch.locked(self.store, result.batch) as batch:
+            if batch.manifest.shown.get(self.viewer, 0) < result.revision:
+                batch.manifest.was_shown(self.viewer, result.revision)
+                batch.save(durable=False)
+
+    def overdue(self) -> tuple[bool, datetime]:
+        """Whether `expect_every` has passed since the last arrival, or the first look, and that time. Alerts once."""
+        now, store = datetime.now(UTC), self.store
+        last = max(
+            (summary.deliveries[-1].arrived for summary in store.summaries() if summary.deliveries), default=None
+        )
+        if last is None:
+            if not store.note("first look"):
+                store.set_note("first look", now.isoformat())
+            last = datetime.fromisoformat(store.note("first look"))
+        with self.open_session() as session:
+            name, every = session.pipeline.name, session.pipeline.expect_every
+            late = every is not None and now - last > every
+            body = f"Nothing has arrived since {last:%Y-%m-%d %H:%M} UTC, and expect_every is {every}."
+            alerts.alert(session, "late", last.isoformat() if late else "", f"{name} is late", body)
+        return late, last

@@ -91,6 +91,8 @@ class FileInfo:
     skipped: list[SkippedLine] = field(default_factory=list)
     rows_above: int = 0
     """Rows above the header that were taken for a title, though they are as full as the header."""
+    content: str = ""
+    """The hash of the unpacked bytes, if the file is packed."""
     done: float = 0.0
     """The share of the file read so far."""
 

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError, Failed
 from etl_assets.core.frames import kind_of
-from etl_assets.engine.gate import verdict
+from etl_assets.engine.gate import LIMITS
 from etl_assets.engine.in_memory import Rows, enrich, pipeline_of, transform, validate
 from etl_assets.ops.declared import declaring
 from etl_assets.ops.loading import destinations_of, load
@@ -90,8 +90,9 @@ def _gated_op(
         with _as_failure():
             valid, invalid = apply(records, given)
         problems = _problems(invalid)
-        if reasons := verdict(gate, {name: Counts(read=len(records), rejected=len(invalid))}):
-            raise dg.Failure(" ".join(map(str, reasons)), metadata=problems, allow_retries=False)
+        counts = Counts(read=len(records), rejected=len(invalid))
+        if reasons := [reason for limit in LIMITS if (reason := limit(gate, counts))]:
+            raise dg.Failure(" ".join(reasons), metadata=problems, allow_retries=False)
         yield dg.Output(valid, "valid", metadata={"rows": len(valid)})
         yield dg.Output(invalid, "invalid", metadata={"rows": len(invalid), **problems})
 

@@ -94,7 +94,7 @@ def _applied(step: Step, frame: Any, kind: FrameKind) -> Any:
     """A function of a frame is called on the frame itself, so pandas keeps its index and types."""
     if isinstance(step, Python) and not step.column:
         return step.call(converted(frame, step.frame or annotated_kind(step.function) or kind), Context())
-    return through_step(step, frame, Context())
+    return through_step(step, frame, Context(in_preprocess=True))
 
 
 def _selected(frame: Any, columns: tuple[str, ...]) -> Any:

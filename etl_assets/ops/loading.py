@@ -14,9 +14,13 @@ from etl_assets.core.frames import from_records, from_users, kind_of
 from etl_assets.core.model import listed
 from etl_assets.core.names import LINE, RESERVED
 from etl_assets.destinations import parse_destination
-from etl_assets.destinations.contract import DUPLICATE, SHRINKING_SNAPSHOT, Cargo, Destination, Parcel, Written
+from etl_assets.destinations.contract import Destination, Receipt, Written
 from etl_assets.destinations.publisher import Publisher
+from etl_assets.engine.guards import shrinking
+from etl_assets.engine.stages.load import Loading
 from etl_assets.ops.declared import declaring
+from etl_assets.pipeline.sections import Load
+from etl_assets.steps.base import Context
 from etl_assets.steps.whole_batch import in_chunks
 
 
@@ -34,12 +38,19 @@ def _as_entry(declared: Any) -> dict[str, Any]:
 def load(records: Any, destinations: Any, *, pipeline: str, batch: str, allow_shrinking: bool = False) -> list[Written]:
     """Make `records` the rows of this pipeline's batch in each destination, in place of any that it had before."""
     targets, rows = destinations_of(destinations), _rows(records)
-    waived = frozenset([DUPLICATE, *([SHRINKING_SNAPSHOT] if allow_shrinking else [])])
-    with tempfile.TemporaryDirectory(prefix="etl-load-") as scratch, Publisher() as publisher:
-        parcel = Parcel(pipeline, batch, _hash(rows), datetime.now(UTC), Path.cwd(), Path(scratch), waived=waived)
-        for target in targets:
-            target.enlist(parcel.root, publisher)
-        written = [_stage(target, rows, parcel, publisher) for target in targets]
+    digest, is_empty = _hash(rows), rows.shape == (0, 1)  # An empty list does not tell its columns.
+    receipt = Receipt(pipeline, batch, "" if is_empty else digest, datetime.now(UTC), content=digest)
+    with tempfile.TemporaryDirectory(prefix="etl-load-") as scratch, Publisher(Path.cwd()) as publisher:
+        for target in () if is_empty else targets:
+            _check(target, rows, target.label(publisher.root, batch))
+        publisher.begin(targets, Path(scratch))
+        if is_empty:
+            written = [target.withdraw(receipt, publisher) for target in targets]
+        else:
+            loading = Loading([Load.model_construct(target=target) for target in targets], Context())
+            written = loading.stage(list(in_chunks(rows)), receipt, publisher)
+        if not allow_shrinking and (reason := shrinking(written)):
+            raise Held(f'{reason} If the rows are complete, set "allow_shrinking".')
         publisher.commit()
     return written
 
@@ -59,10 +70,7 @@ def _hash(rows: pl.DataFrame) -> str:
     return digest.hexdigest()
 
 
-def _stage(target: Destination, rows: pl.DataFrame, parcel: Parcel, publisher: Publisher) -> Written:
-    if rows.shape == (0, 1):  # An empty list does not tell its columns.
-        return target.withdraw(parcel, publisher)
-    label = target.label(parcel.root, parcel.batch)
+def _check(target: Destination, rows: pl.DataFrame, label: str) -> None:
     try:
         target.check(rows.schema, from_url=False)
     except ValueError as error:
@@ -70,8 +78,3 @@ def _stage(target: Destination, rows: pl.DataFrame, parcel: Parcel, publisher: P
     for name in target.never_null:
         if nulls := rows[name].null_count():
             raise Held(f'{label} needs a value in "{name}", which {nulls:,} rows lack. Validate it as required.')
-    try:
-        written = target.stage(parcel, Cargo(in_chunks(rows)), publisher)
-    except Held as error:
-        raise Held(str(error).replace('use "etl release"', 'set "allow_shrinking"')) from None
-    return written.reconciled(rows.height)

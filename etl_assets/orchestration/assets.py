@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -11,15 +10,14 @@ from pydantic import Field
 
 from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.log_fields import fields_of
-from etl_assets.engine import operations, recording, watch
-from etl_assets.engine.batch_run import run_batch, run_batches
-from etl_assets.engine.job import Job, Request
+from etl_assets.engine.feed import Feed
 from etl_assets.engine.result import BatchResult
-from etl_assets.engine.selection import Selection
+from etl_assets.engine.session import Request
+from etl_assets.engine.watch import Watcher
 from etl_assets.orchestration import events, specs
 from etl_assets.orchestration.event_log import kept_open
 from etl_assets.orchestration.lateness import on_time_check
-from etl_assets.orchestration.partitions import NEW, batch_partitions, key_for, register, target_for
+from etl_assets.orchestration.partitions import NEW, batch_partitions, batches_for, key_for, register
 from etl_assets.orchestration.reader import StageReader
 from etl_assets.pipeline.declaration import STAGES, Pipeline
 
@@ -32,8 +30,8 @@ class RunOptions(dg.Config):
     only: list[str] | None = Field(default=None, description="Set by the sensor: the file versions that are complete.")
 
 
-def pipeline_assets(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.AssetsDefinition:
-    partitions = batch_partitions(pipeline.name, open_job)
+def pipeline_assets(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.AssetsDefinition:
+    partitions = batch_partitions(pipeline.name, open_feed)
 
     @dg.multi_asset(
         name=pipeline.name,
@@ -44,89 +42,81 @@ def pipeline_assets(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.Asset
     )
     def stages(context: dg.AssetExecutionContext, config: RunOptions) -> Iterator[Any]:
         try:
-            with open_job() as job, _logged_to(context), kept_open(context.instance, context.run.run_id):
-                yield from _materialize(context, job, config)
+            with _logged_to(context), kept_open(context.instance, context.run.run_id):
+                yield from _materialize(context, open_feed(), config)
         except EtlError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
 
-    (assets,) = dg.with_resources([stages], {specs.reader_key(pipeline.name): StageReader(open_job)})
+    (assets,) = dg.with_resources([stages], {specs.reader_key(pipeline.name): StageReader(open_feed)})
     return assets
 
 
-def _materialize(context: dg.AssetExecutionContext, job: Job, options: RunOptions) -> Iterator[Any]:
+def _materialize(context: dg.AssetExecutionContext, feed: Feed, options: RunOptions) -> Iterator[Any]:
     keys = [context.partition_key] if context.has_partition_key else list(context.partition_keys)
-    viewer, bad = viewer_of(context.instance), []
+    watcher, bad = feed.watched_by(viewer_of(context.instance)), []
     if len(keys) == 1:  # A job that is executed in process makes its instance after the key was checked.
-        context.instance.add_dynamic_partitions(job.pipeline.name, keys)
+        context.instance.add_dynamic_partitions(feed.pipeline.name, keys)
     if not keys:
         raise PipelineError(
             "The range holds no partition. Its ends must be in the order in which they were registered."
         )
     if options.dry_run:
-        bad = [result for result in _results(context, job, keys, options, viewer) if not _log_dry_run(context, result)]
+        bad = [
+            result for result in _results(context, feed, keys, options, watcher) if not _log_dry_run(context, result)
+        ]
     else:
-        with job.store.alive(context.run.run_id):
-            for result in _results(context, job, keys, options, viewer):
+        with watcher.store.alive(context.run.run_id):
+            for result in _results(context, feed, keys, options, watcher):
                 bad += [] if result.ok else [result]
-                yield from _events(context, job, result, keys, viewer)
-        yield from _closing_events(context, job, keys)
+                yield from _events(context, feed, result, keys, watcher)
+        yield from _closing_events(context, feed, keys)
     if bad:
         raise EtlError("\n".join(f"{result.batch} is {result.status}. {result.message}" for result in bad[:20]))
 
 
 def _results(
-    context: dg.AssetExecutionContext, job: Job, keys: list[str], options: RunOptions, viewer: str
+    context: dg.AssetExecutionContext, feed: Feed, keys: list[str], options: RunOptions, watcher: Watcher
 ) -> Iterator[BatchResult]:
     stages = frozenset(key.path[-1] for key in context.selected_asset_keys)
     request = Request(stages, force=options.force, dry_run=options.dry_run, run_id=context.run.run_id)
-    selection, unattended = Selection(job), replace(request, unattended=True)
+    ready = None if options.only is None else set(options.only)
     if options.release and (len(keys) > 1 or options.dry_run or "load" not in stages):
         raise PipelineError("A release is for one batch, with load selected and without dry_run.")
     if keys == [NEW]:
-        ready = watch.settled_files(job, selection) if options.only is None else set(options.only)
-        yield from run_batches(job, watch.restricted(job, selection.everything(stale=False), ready, viewer), unattended)
-        return
-    for key in [key for key in keys if key != NEW]:
-        try:
-            target = target_for(job, selection, key)
-        except PipelineError as error:
-            yield BatchResult(job.pipeline.name, key, "failed", str(error))
-            continue
-        if options.release:
-            yield operations.release(job, str(target.batch), options.release, options.released_by, request.run_id)
-        elif options.only is None:
-            yield run_batch(job, target, replace(request, stale=True))
-        else:
-            yield from run_batches(job, watch.restricted(job, [target], set(options.only), viewer), unattended)
+        return watcher.sweep(request, ready)
+    batches = batches_for(feed, [key for key in keys if key != NEW])
+    if options.release:
+        return iter([feed.release(batches[0], options.release, by=options.released_by, run_id=request.run_id)])
+    return watcher.run(batches, request, ready)
 
 
 def _events(
-    context: dg.AssetExecutionContext, job: Job, result: BatchResult, keys: list[str], viewer: str
+    context: dg.AssetExecutionContext, feed: Feed, result: BatchResult, keys: list[str], watcher: Watcher
 ) -> Iterator[Any]:
     key = key_for(result.batch)
     if keys == [NEW]:
-        if not result.revision or job.store.read(result.batch).shown.get(viewer) == result.revision:
+        if not result.revision or watcher.has_shown(result):
             return
         register(context.instance, result.pipeline, [result.batch])
-    made = events.materializations(result, recording.previews(job, result))
+    made = events.materializations(result)
     assets = [event for event in made if event.asset_key in context.selected_asset_keys]
     selected = {check.name for check in context.selected_asset_check_keys}
-    checks = [event for event in events.checks(job.pipeline, result) if event.check_name in selected]
+    checks = [event for event in events.checks(feed.pipeline, result) if event.check_name in selected]
     shown: list[events.Event] = [*assets, *checks]
     for event in shown:
         yield event if keys == [key] else events.for_partition(event, key)
     if result.revision and len(context.selected_asset_keys) == len(STAGES):
-        watch.mark_shown(job, result, viewer)
+        watcher.mark_shown(result)
 
 
-def _closing_events(context: dg.AssetExecutionContext, job: Job, keys: list[str]) -> Iterator[Any]:
+def _closing_events(context: dg.AssetExecutionContext, feed: Feed, keys: list[str]) -> Iterator[Any]:
     if NEW in keys:  # Left missing, it would keep assets that wait for all partitions from ever running.
         for asset in context.selected_asset_keys:
             yield dg.AssetMaterialization(
                 asset, metadata={events.ROWS: 0}, partition=NEW, tags={"dagster/data_version": "none"}
             )
     if any(check.name == specs.ON_TIME for check in context.selected_asset_check_keys):
-        yield on_time_check(job)
+        yield on_time_check(feed)
 
 
 def _log_dry_run(context: dg.AssetExecutionContext, result: BatchResult) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.engine.job import Job
+from etl_assets.engine.feed import Feed
 from etl_assets.orchestration.assets import pipeline_assets
 from etl_assets.orchestration.lateness import lateness_sensor
 from etl_assets.orchestration.partitions import batch_partitions
@@ -29,12 +29,12 @@ def build_definitions(
     built: dict[str, dg.Definitions] = {}
     for declared in pipelines:
         if isinstance(declared, Pipeline):
-            built[_unused(declared.name, built)] = _definitions(declared, lambda pipeline=declared: Job(pipeline))  # type: ignore[misc]
+            built[_unused(declared.name, built)] = _definitions(declared, lambda pipeline=declared: Feed(pipeline))  # type: ignore[misc]
             continue
         file = Path(declared).resolve()
         try:
             pipeline = load_pipeline(file)
-            built[_unused(pipeline.name, built)] = _definitions(pipeline, lambda file=file: Job(load_pipeline(file)))  # type: ignore[misc]
+            built[_unused(pipeline.name, built)] = _definitions(pipeline, lambda file=file: Feed(file))  # type: ignore[misc]
         except (PipelineError, dg.DagsterInvalidDefinitionError) as error:
             name = name_for(file) + ("" if name_for(file) not in built else f"_{len(built)}")
             built[name] = _broken(name, str(error) if str(error).startswith(str(file)) else f"{file}: {error}")
@@ -47,14 +47,14 @@ def _unused(name: str, built: dict[str, dg.Definitions]) -> str:
     return name
 
 
-def _definitions(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.Definitions:
-    assets = pipeline_assets(pipeline, open_job)
+def _definitions(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.Definitions:
+    assets = pipeline_assets(pipeline, open_feed)
     job = dg.define_asset_job(f"{pipeline.name}_job", [assets], description=f"All stages of {pipeline.name}.")
-    late = [lateness_sensor(pipeline, open_job)] if pipeline.expect_every else []
+    late = [lateness_sensor(pipeline, open_feed)] if pipeline.expect_every else []
     return dg.Definitions(
         assets=[assets],
         jobs=[job],
-        sensors=[inbox_sensor(pipeline, open_job, job), *late],
+        sensors=[inbox_sensor(pipeline, open_feed, job), *late],
         schedules=[sweep_schedule(pipeline.name, pipeline.schedule, job)] if pipeline.schedule else [],
     )
 
@@ -63,7 +63,7 @@ def _broken(name: str, message: str) -> dg.Definitions:
     logging.getLogger("etl_assets").error("%s", message)
     cure = f"{message}\nMend the file, then reload the definitions."
 
-    def refuse() -> Job:
+    def refuse() -> Feed:
         raise PipelineError(message)
 
     @dg.asset(

@@ -1,26 +1,22 @@
 """A batch's result as materializations and check results. Users' text goes in text and table metadata only."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 import dagster as dg
 
 from etl_assets.core.counts import Counts
-from etl_assets.engine.job import ROW_STAGES
-from etl_assets.engine.outcome import drift
 from etl_assets.engine.result import BatchResult
 from etl_assets.orchestration import specs
-from etl_assets.pipeline.declaration import STAGES, Pipeline
+from etl_assets.pipeline.declaration import ROW_STAGES, STAGES, Pipeline
 
 ROWS = "dagster/partition_row_count"
 Metadata = dict[str, Any]
 Event = dg.MaterializeResult[Any] | dg.AssetCheckResult
 
 
-def materializations(
-    result: BatchResult, previews: Mapping[str, list[Metadata]]
-) -> Iterator[dg.MaterializeResult[Any]]:
+def materializations(result: BatchResult) -> Iterator[dg.MaterializeResult[Any]]:
     """Of the stages that finished. A batch with no delivery left has zero rows in all of them."""
     if result.ok and not result.hash:
         for stage in STAGES:
@@ -43,7 +39,7 @@ def materializations(
             **record.notes,
             "seconds": record.seconds,
             "dagster/column_schema": specs.table_schema(record.schema),
-            **_table("preview", previews.get(stage, [])),
+            **_table("preview", result.previews.get(stage, [])),
             **_particulars(result, stage),
         }
         yield _materialized(result, stage, f"{record.version}-{record.now:%y%m%d%H%M%S%f}", metadata)
@@ -101,7 +97,7 @@ def checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckRes
         return dg.AssetCheckResult(passed=passed, asset_key=key, check_name=name, metadata=metadata, severity=severity)
 
     if "extract" in result.stages:
-        found = " ".join(drift(pipeline, result.stages["extract"]))
+        found = " ".join(result.drift)
         yield check(specs.COLUMN_DRIFT, "extract", not found, {"drift": found or "none"})
     if "validate" in result.stages or result.status not in ("failed", "pending"):
         report = {"report": result.report} if result.report else {}

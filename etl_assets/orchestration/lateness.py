@@ -4,19 +4,18 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from etl_assets.engine import watch
-from etl_assets.engine.job import Job
+from etl_assets.engine.feed import Feed
 from etl_assets.orchestration import specs
 from etl_assets.pipeline.declaration import Pipeline
 
 
-def on_time_check(job: Job) -> dg.AssetCheckEvaluation:
-    late, last = watch.overdue(job)
+def on_time_check(feed: Feed) -> dg.AssetCheckEvaluation:
+    late, last = feed.watched_by("").overdue()
     metadata = {"nothing new since": dg.MetadataValue.timestamp(last)}
-    return dg.AssetCheckEvaluation(specs.asset_key(job.pipeline.name, "extract"), specs.ON_TIME, not late, metadata)
+    return dg.AssetCheckEvaluation(specs.asset_key(feed.pipeline.name, "extract"), specs.ON_TIME, not late, metadata)
 
 
-def lateness_sensor(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.SensorDefinition:
+def lateness_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.SensorDefinition:
     """No run happens when nothing arrives, so a sensor reports the check, each time that its result changes."""
 
     @dg.sensor(
@@ -26,8 +25,7 @@ def lateness_sensor(pipeline: Pipeline, open_job: Callable[[], Job]) -> dg.Senso
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def on_time(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        with open_job() as job:
-            check = on_time_check(job)
+        check = on_time_check(open_feed())
         state = "on time" if check.passed else "late"
         return dg.SensorResult(asset_events=[] if state == context.cursor else [check], cursor=state)
 

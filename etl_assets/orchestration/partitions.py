@@ -1,16 +1,15 @@
 """A partition per batch, which exists as soon as somebody asks for it."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
 import dagster as dg
 
 from etl_assets.core.errors import EtlError, PipelineError
-from etl_assets.core.names import natural_key
-from etl_assets.engine.job import Job
-from etl_assets.engine.selection import Selection, Target
+from etl_assets.core.names import nearest
+from etl_assets.engine.feed import Feed
 from etl_assets.orchestration.event_log import kept_open
 
 NEW = "_new"
@@ -26,26 +25,17 @@ def key_for(batch: str) -> str:
     return f"{plain}~{hashlib.sha256(batch.encode()).hexdigest()[:12]}"
 
 
-def batches_of(job: Job, selection: Selection) -> list[str]:
-    names = {manifest.batch for manifest in job.store.manifests()} | {target.batch for target in selection.offered}
-    return sorted(filter(None, names), key=natural_key)
-
-
-def target_for(job: Job, selection: Selection, key: str) -> Target:
-    name = next((batch for batch in batches_of(job, selection) if key_for(batch) == key), key) if "~" in key else key
-    if target := selection.batch(name):
-        return target
-    extract = job.pipeline.extract
-    raise PipelineError(
-        selection.not_found(key) + (f' To take what is new, run "{NEW}".' if extract.by_arrival else "")
-    )
+def batches_for(feed: Feed, keys: Sequence[str]) -> list[str]:
+    """The batch of each key. Only a key that ends in a hash has to be looked up."""
+    by_key = {key_for(batch): batch for batch in feed.batches()} if any("~" in key for key in keys) else {}
+    return [by_key.get(key, key) for key in keys]
 
 
 def register(instance: dg.DagsterInstance, pipeline: str, batches: Iterable[str]) -> None:
     instance.add_dynamic_partitions(pipeline, [key_for(batch) for batch in batches])
 
 
-def batch_partitions(name: str, open_job: Callable[[], Job]) -> dg.DynamicPartitionsDefinition:
+def batch_partitions(name: str, open_feed: Callable[[], Feed]) -> dg.DynamicPartitionsDefinition:
     """`dagster asset materialize` checks its keys before any of our code runs, so that check registers the inbox.
 
     The check is replaced on the object. Dagster would refuse a subclass beside a user's plain partitions of this name.
@@ -57,7 +47,7 @@ def batch_partitions(name: str, open_job: Callable[[], Job]) -> dg.DynamicPartit
         instance, command = context.dynamic_partitions_store, click.get_current_context(silent=True)
         if isinstance(instance, dg.DagsterInstance) and not instance.has_dynamic_partition(name, partition_key):
             try:
-                _register_inbox(instance, open_job, partition_key)
+                _register_inbox(instance, open_feed, partition_key)
             except EtlError as error:
                 raise (click.ClickException(str(error)) if command else error) from None
             if command and command.info_name == "materialize":  # It is about to log six events for each partition.
@@ -69,11 +59,16 @@ def batch_partitions(name: str, open_job: Callable[[], Job]) -> dg.DynamicPartit
     return partitions
 
 
-def _register_inbox(instance: dg.DagsterInstance, open_job: Callable[[], Job], key: str) -> None:
-    with open_job() as job:
-        if key == NEW:
-            instance.add_dynamic_partitions(job.pipeline.name, [NEW])
-            return
-        selection = Selection(job)
-        target_for(job, selection, key)
-        register(instance, job.pipeline.name, batches_of(job, selection))
+def _register_inbox(instance: dg.DagsterInstance, open_feed: Callable[[], Feed], key: str) -> None:
+    feed = open_feed()
+    if key == NEW:
+        instance.add_dynamic_partitions(feed.pipeline.name, [NEW])
+        return
+    batches = feed.batches()
+    if key not in map(key_for, batches):
+        found = nearest(key, batches, 0.7)
+        cure = f'Did you mean "{found}"?' if found else f'To take whatever is new, run "{NEW}".'
+        raise PipelineError(
+            f'"{key}" is not a file in the source of {feed.pipeline.name}, nor one of its batches. {cure}'
+        )
+    register(instance, feed.pipeline.name, batches)

@@ -8,17 +8,15 @@ import polars as pl
 
 from etl_assets.core.errors import EtlError
 from etl_assets.core.frames import for_users
-from etl_assets.engine.job import Job
-from etl_assets.engine.selection import Selection
-from etl_assets.engine.stored import stage_frame
-from etl_assets.orchestration.partitions import NEW, target_for
+from etl_assets.engine.feed import Feed
+from etl_assets.orchestration.partitions import NEW, batches_for
 
 
 class StageReader(dg.IOManager):
     """One frame for all partitions asked for, with `_batch`: Polars if the input is annotated so, and pandas if not."""
 
-    def __init__(self, open_job: Callable[[], Job]) -> None:
-        self._open_job = open_job
+    def __init__(self, open_feed: Callable[[], Feed]) -> None:
+        self._open_feed = open_feed
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         """The engine has stored the stage already."""
@@ -26,10 +24,8 @@ class StageReader(dg.IOManager):
     def load_input(self, context: dg.InputContext) -> Any:
         keys = [key for key in context.asset_partition_keys if key != NEW]
         try:
-            with self._open_job() as job:
-                selection = Selection(job)
-                batches = [str(target_for(job, selection, key).batch) for key in keys]
-                frame = stage_frame(job, batches, context.asset_key.path[-1])
+            feed = self._open_feed()
+            frame = feed.rows(batches_for(feed, keys), context.asset_key.path[-1])
         except EtlError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
         wanted = context.dagster_type.typing_type

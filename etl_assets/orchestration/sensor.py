@@ -9,9 +9,9 @@ from typing import Any
 import dagster as dg
 import msgspec
 
-from etl_assets.engine import alerts, watch
-from etl_assets.engine.job import Job
-from etl_assets.engine.watch import Memory, Need
+from etl_assets.engine import watch
+from etl_assets.engine.feed import Feed
+from etl_assets.engine.watch import Memory, Need, Watcher
 from etl_assets.orchestration.assets import viewer_of
 from etl_assets.orchestration.partitions import NEW, key_for
 from etl_assets.pipeline.declaration import Pipeline
@@ -22,7 +22,7 @@ _TIME_TO_BEGIN = 600
 _MOST_RUNS, _LONGEST_RANGE = 25, 200
 
 
-def inbox_sensor(pipeline: Pipeline, open_job: Callable[[], Job], target: Any) -> dg.SensorDefinition:
+def inbox_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed], target: Any) -> dg.SensorDefinition:
     @dg.sensor(
         name=f"{pipeline.name}_sensor",
         job=target,
@@ -31,19 +31,17 @@ def inbox_sensor(pipeline: Pipeline, open_job: Callable[[], Job], target: Any) -
         default_status=dg.DefaultSensorStatus.RUNNING if pipeline.sensor.enabled else dg.DefaultSensorStatus.STOPPED,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        with open_job() as job:
-            return _tick(context.instance, job, target.name, msgspec.json.decode(context.cursor or "{}", type=Memory))
+        memory = msgspec.json.decode(context.cursor or "{}", type=Memory)
+        return _tick(context.instance, open_feed(), target.name, memory)
 
     return sensor
 
 
-def _tick(instance: dg.DagsterInstance, job: Job, job_name: str, memory: Memory) -> dg.SensorResult:
-    name, now = job.pipeline.name, time.time()
+def _tick(instance: dg.DagsterInstance, feed: Feed, job_name: str, memory: Memory) -> dg.SensorResult:
+    name, now, watcher = feed.pipeline.name, time.time(), feed.watched_by(viewer_of(instance))
     # Runs are listed before the ledger is read: one that ends in between must not look as if it had done nothing.
-    runs = _active_runs(instance, job, job_name)
-    with alerts.watching(job):
-        needs = watch.needs(job, memory, viewer_of(instance), now)
-    due = [need for need in needs if watch.is_due(job, need, memory, now)]
+    runs = _active_runs(instance, watcher, name, job_name)
+    due = watcher.due(memory, now)
     if not due:
         return dg.SensorResult(skip_reason=f"{len(memory.since):,} files are waiting.", cursor=_text(memory))
     registered = list(instance.get_dynamic_partitions(name))
@@ -69,19 +67,21 @@ def _key(need: Need) -> str:
     return NEW if need.batch is None else key_for(need.batch)
 
 
-def _active_runs(instance: dg.DagsterInstance, job: Job, job_name: str) -> list[dg.DagsterRun]:
+def _active_runs(instance: dg.DagsterInstance, watcher: Watcher, pipeline: str, job_name: str) -> list[dg.DagsterRun]:
     """Dagster cannot tell that a machine or a worker died. Its run would block batches, and a place in the queue."""
     active = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_ACTIVE)):
         run = record.dagster_run
         # One that died before its step began cannot be told from a slow one. A second run would only wait its turn.
-        lost = time.time() - (record.start_time or time.time()) > _TIME_TO_BEGIN and not job.store.has_begun(run.run_id)
-        if job.store.died(run.run_id):
+        lost = time.time() - (record.start_time or time.time()) > _TIME_TO_BEGIN and not watcher.store.has_begun(
+            run.run_id
+        )
+        if watcher.store.died(run.run_id):
             with suppress(Exception):  # Under Celery the run's own process waits on. It may be gone too.
                 instance.run_launcher.terminate(run.run_id)
             instance.report_run_failed(run, "The process that ran this step died. Its batches will be run again.")
         elif not lost and (
-            run.job_name == job_name or any(key.path[0] == job.pipeline.name for key in run.asset_selection or ())
+            run.job_name == job_name or any(key.path[0] == pipeline for key in run.asset_selection or ())
         ):
             active.append(run)
     return active

@@ -1,6 +1,5 @@
 """A whole pipeline. A YAML file and Python code build the same model."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,20 +12,12 @@ from etl_assets.core.secrets import redact
 from etl_assets.pipeline.operation import Duration, Guards, Schedule, Sensor
 from etl_assets.pipeline.plan import Plan
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
-from etl_assets.pipeline.version import fingerprint
+from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.steps.catalogue import Steps
 from etl_assets.steps.references import beside
 
 STAGES: tuple[str, ...] = ("extract", "validate", "transform", "enrich", "load", "error_report")
-
-
-@dataclass
-class Layout:
-    """The part of `validate` that extract depends on."""
-
-    columns: Any
-    keep_others: bool
-    decimal_mark: str
+ROW_STAGES = STAGES[:-1]
 
 
 class Pipeline(Model):
@@ -78,19 +69,22 @@ class Pipeline(Model):
     def plan(self) -> Plan:
         return Plan(self.validation, self.extract, self.transform, self.enrich, self.load, self.inputs, self.root)
 
-    @cached_property
-    def fingerprints(self) -> dict[str, str]:
-        """Of each stage's own part of the declaration, and of each input's."""
+    @property
+    def parts(self) -> dict[str, object]:
+        """Each stage's own part of the declaration, and each input's."""
         layout = self.validation.layout
-        parts = {
-            "extract": (self.extract, Layout(layout.columns, layout.keep_others, layout.decimal_mark)),
+        stages: dict[str, object] = {
+            "extract": (self.extract, layout.columns, layout.keep_others, layout.spelling),
             "validate": self.validation,
             "transform": self.transform,
             "enrich": self.enrich,
             "load": self.load,
         }
-        inputs = {f"input {name}": declared for name, declared in self.inputs.items()}
-        return {name: fingerprint(part) for name, part in (parts | inputs).items()}
+        return stages | {f"input {name}": declared for name, declared in self.inputs.items()}
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return {name: fingerprint(part) for name, part in self.parts.items()}
 
 
 def in_words(error: ValidationError) -> str:

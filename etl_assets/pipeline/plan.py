@@ -70,6 +70,10 @@ class Plan:
         named = [name for step in self.steps(stage) for name in step.inputs]
         return list(dict.fromkeys(named + [section.input for section in sections if section.input]))
 
+    @property
+    def used_inputs(self) -> list[str]:
+        return list(dict.fromkeys(name for stage in ("transform", "enrich", "load") for name in self.inputs_of(stage)))
+
     def is_external(self, stage: str) -> bool:
         """Whether the stage runs a user's code or makes a remote call."""
         inputs = map(self.is_external_input, self.inputs_of(stage))
@@ -81,7 +85,7 @@ class Plan:
     @cached_property
     def sensitive(self) -> frozenset[str]:
         """The names that are declared sensitive, in any section."""
-        steps = (*self.transform, *self.enrich)
+        steps = (*self.transform, *self.enrich, *self.steps("load"))
         private = {name for name, source in self.inputs.items() if any(c.sensitive for c in source.columns.values())}
         in_steps = [name for step in steps for name in step.sensitive]
         from_inputs = [name for step in steps if private.intersection(step.inputs) for name in step.creates]

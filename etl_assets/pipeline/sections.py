@@ -125,8 +125,3 @@ class Load(Model):
     def takes_all(self) -> bool:
         """It gets each loaded row once."""
         return not (self.preprocess or self.sections)
-
-    @property
-    def direct(self) -> bool:
-        """Staging it has no effect outside the run's own folder, so it need not wait for the gate."""
-        return self.takes_all and not self.target.remote

@@ -1,5 +1,6 @@
 """The declaration of a place to read from, shared by `extract` and by inputs."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, Literal
@@ -7,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from etl_assets.core.names import unknown
+from etl_assets.core.secrets import mask_urls
 from etl_assets.formats.contract import Reading
 from etl_assets.sources.contract import Source
 from etl_assets.sources.http_options import Fetching
@@ -41,6 +43,14 @@ class Origin(Reading, Fetching):
     @property
     def place(self) -> Place:
         return _PLACES.get(_scheme(self.source) or "", "local")
+
+    def address(self, root: Path) -> str:
+        """The same text wherever this source is named from, and without a password."""
+        return (
+            os.path.normpath(root / os.path.expanduser(self.source))
+            if self.place == "local"
+            else mask_urls(self.source)
+        )  # noqa: PTH111
 
     def open(self, root: Path) -> Source:
         if self.place == "http":

@@ -55,7 +55,9 @@ class Context:
     hide_values: bool = False
     """Some column is sensitive, so no foreign text that might quote a value may be shown."""
     report: Callable[[pl.DataFrame], None] | None = None
-    """Takes problems. There is none in a preprocess, which cannot reject."""
+    """Takes problems. Without it, as in the preprocess of an input or an edge, nothing can be rejected."""
+    in_preprocess: bool = False
+    """The rows are shaped for one reader, and need not keep their lines."""
     rejected_with: Callable[[str], pl.Series] = lambda _: pl.Series(dtype=pl.Int64)
     """The lines, in order, of the records rejected so far that had a value in this column, or may have."""
     tally: Tally = field(default_factory=Tally)
@@ -95,6 +97,10 @@ class Context:
         """An exception from a user's code, in words that are safe for the rejects."""
         name = type(error).__name__
         return name if self.hide_values or not str(error) else redact(f"{name}: {error}")[:500]
+
+    def failure(self, code: str, error: BaseException, where: str = "") -> Failed:
+        """The failure of a batch for an exception from the user's `code`."""
+        return Failed(f"{code} raised {self.describe(error)}{where}", brief=f"{code} raised {type(error).__name__}.")
 
 
 class Step(Model):

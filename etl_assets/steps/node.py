@@ -64,7 +64,7 @@ class Node(Step):
         yield from with_one_schema(results, context.scratch) if self.opaque else results
 
     def _failure(self, error: Exception, phase: str, context: Context) -> Failed:
-        return Failed(f"{self.node.__name__}.{phase} raised {context.describe(error)}")
+        return context.failure(f"{self.node.__name__}.{phase}", error)
 
     def _apply(self, node: Transformer | Filter, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         if isinstance(node, Filter):

@@ -107,7 +107,7 @@ class Python(Step):
         kind = self.frame or annotated_kind(self.function) or "pandas"
         result = from_users(self.call(for_users(frame, kind), context))
         result = _json_again(result, frame) if kind == "polars" else result
-        if context.report is None:
+        if context.in_preprocess:
             context.count(added=max(0, result.height - frame.height))
         else:
             result = self._with_lines(result, frame)
@@ -121,8 +121,9 @@ class Python(Step):
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[1:2]
             where = f" ({place[0].filename}, line {place[0].lineno})" if place else ""
-            failure = Failed(f"The function {self._label} raised {context.describe(error)}{where}")
-            raise failure from (None if context.hide_values else error)
+            raise context.failure(f"The function {self._label}", error, where) from (
+                None if context.hide_values else error
+            )
         result = result.collect() if isinstance(result, pl.LazyFrame) else result
         if kind_of(result) is None:
             raise PipelineError(f"{self._label} returned {type(result).__name__}, and must return a frame.")

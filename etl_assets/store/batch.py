@@ -1,16 +1,16 @@
 """The files of one batch."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from etl_assets.core.spool import Spool
 from etl_assets.store.home import Store
-from etl_assets.store.manifest import Delivery, Manifest, Outcome, StageRecord
+from etl_assets.store.manifest import Delivery, Manifest, StageRecord
 
 
 def hash_of(path: Path) -> str:
@@ -24,6 +24,7 @@ class Batch:
 
     store: Store
     manifest: Manifest
+    _intact: set[int] = field(default_factory=set)
 
     @classmethod
     @contextmanager
@@ -32,10 +33,16 @@ class Batch:
             batch = cls(store, store.read(name))
             shutil.rmtree(batch.scratch, ignore_errors=True)
             store.discard_partial(name)
+            batch.scratch.mkdir(parents=True)
             try:
                 yield batch
             finally:
                 shutil.rmtree(batch.scratch, ignore_errors=True)
+
+    @classmethod
+    def to_read(cls, store: Store, name: str) -> "Batch":
+        """As the ledger has it now. It takes no lock, so it neither waits for a run nor keeps one waiting."""
+        return cls(store, store.read(name))
 
     @property
     def name(self) -> str:
@@ -47,7 +54,7 @@ class Batch:
 
     @property
     def scratch(self) -> Path:
-        """Made by whoever needs it, and removed with the lock."""
+        """A folder for whoever holds the lock."""
         return self.folder / "scratch"
 
     def folder_of(self, delivery: Delivery | None) -> Path:
@@ -57,28 +64,30 @@ class Batch:
     def copy_of(self, delivery: Delivery) -> Path:
         return self.folder_of(delivery) / "delivery"
 
-    def has_copy(self, delivery: Delivery) -> bool:
-        """A copy is not synced to disk, so a power cut can leave it short."""
+    def is_intact(self, delivery: Delivery) -> bool:
+        """Whether the kept copy still has the bytes that arrived. One that came in under this lock is not read again."""
         copy = self.copy_of(delivery)
-        return copy.exists() and copy.stat().st_size == delivery.size
+        if delivery.number not in self._intact and copy.exists() and hash_of(copy) == delivery.hash:
+            self._intact.add(delivery.number)
+        return delivery.number in self._intact
+
+    def keep(self, incoming: Path, delivery: Delivery) -> None:
+        """Take over the bytes at `incoming`, whose hash is the delivery's, as its kept copy."""
+        self.folder_of(delivery).mkdir(parents=True, exist_ok=True)
+        incoming.replace(self.copy_of(delivery))
+        self._intact.add(delivery.number)
+
+    def sync(self, delivery: Delivery) -> None:
+        """Make the kept copy outlast a power cut."""
+        for path in (self.copy_of(delivery), self.folder_of(delivery)):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
     def save(self, *, durable: bool = True) -> None:
         self.store.write(self.manifest, durable=durable)
-
-    def add(self, incoming: Path, file: str, digest: str) -> Delivery:
-        """Take over the bytes at `incoming` as the newest delivery. The caller saves the manifest."""
-        delivery = Delivery(
-            number=len(self.manifest.deliveries) + 1,
-            file=file,
-            hash=digest,
-            size=incoming.stat().st_size,
-            arrived=datetime.now(UTC),
-            outcome=Outcome(),
-        )
-        self.folder_of(delivery).mkdir(parents=True, exist_ok=True)
-        incoming.replace(self.copy_of(delivery))
-        self.manifest.deliveries.append(delivery)
-        return delivery
 
     def results(self, delivery: Delivery) -> Path:
         return self.folder_of(delivery) / "stages"

@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import msgspec
 from filelock import FileLock
 
 from etl_assets.core.errors import Failed, PipelineError
-from etl_assets.store.manifest import BriefManifest, Manifest
+from etl_assets.store.manifest import Manifest, Summary
 
 FORMAT = 1
+M = TypeVar("M", Manifest, Summary)
 
 
 def home_for(root: Path) -> Path:
@@ -84,15 +85,19 @@ class Store:
     def _path(self, kind: str, key: str, suffix: str = "") -> Path:
         return self.folder.joinpath(kind, slug(key) + suffix)
 
+    def _to_read(self, kind: str, key: str, suffix: str = "") -> Path:
+        return self._path(kind, key, suffix)
+
     @contextmanager
-    def lock(self, kind: str, key: str) -> Iterator[None]:
-        """Waits its turn. The system frees the lock of a process that dies."""
+    def lock(self, kind: str, key: str, *, shared: bool = False) -> Iterator[None]:
+        """Wait for a turn, among all pipelines if `shared`. The system frees the lock of a process that dies."""
         if not self._created:
             create_home(self.home)
             for name in ("ledger", "locks", "claims", "notes"):
                 (self.folder / name).mkdir(parents=True, exist_ok=True)
             self._created = True
-        with FileLock(self._path("locks", f"{kind} {key}")):
+        path = self._path("locks", f"{kind} {key}")
+        with FileLock(self.folder.with_name(".locks") / path.name if shared else path):
             yield
 
     @contextmanager
@@ -129,7 +134,7 @@ class Store:
     def read(self, batch: str) -> Manifest:
         """An empty manifest for a batch that is not known."""
         try:
-            return _read(self._path("ledger", batch, ".json"), Manifest)
+            return _read(self._to_read("ledger", batch, ".json"), Manifest)
         except (FileNotFoundError, NotADirectoryError):
             return Manifest(batch=batch)
 
@@ -140,10 +145,15 @@ class Store:
         """What a run left that was killed while it wrote the manifest."""
         _partial(self._path("ledger", batch, ".json")).unlink(missing_ok=True)
 
-    def manifests(self) -> Iterator[Manifest]:
-        """Of every batch, without their stage records."""
+    def summaries(self) -> Iterator[Summary]:
+        """Of every batch."""
         with suppress(FileNotFoundError), os.scandir(self.folder / "ledger") as entries:
-            yield from (_read(entry.path, BriefManifest) for entry in entries if entry.name.endswith(".json"))
+            yield from (_read(entry.path, Summary) for entry in entries if entry.name.endswith(".json"))
+
+    def neighbours(self) -> list["Store"]:
+        """The other pipelines in the same state folder."""
+        folders = (path for path in self.home.glob("pipelines/[!.]*") if path.name != self.folder.name)
+        return [Store(self.home, path.name) for path in folders]
 
     def claim(self, kind: str, key: str, batch: str) -> None:
         """Index `batch` under a key whose lock the caller holds. Only the batch's manifest says if a claim stands."""
@@ -153,14 +163,14 @@ class Store:
     def claimants(self, kind: str, key: str) -> list[str]:
         """The last hundred, oldest first."""
         try:
-            return list(json.loads(self._path("claims", f"{kind} {key}").read_bytes()))
+            return list(json.loads(self._to_read("claims", f"{kind} {key}").read_bytes()))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return []
 
     def note(self, topic: str) -> str:
         """A small text that can be lost without harm, such as the last alert that was sent."""
         try:
-            return self._path("notes", topic).read_text(encoding="utf-8")
+            return self._to_read("notes", topic).read_text(encoding="utf-8")
         except FileNotFoundError:
             return ""
 
@@ -169,7 +179,7 @@ class Store:
             replace_file(self._path("notes", topic), text.encode())
 
 
-def _read(path: str | Path, kind: type[Manifest]) -> Manifest:
+def _read(path: str | Path, kind: type[M]) -> M:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123  A sensor's tick reads every manifest.
         try:
             return msgspec.json.decode(file.read(), type=kind)

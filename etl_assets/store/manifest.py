@@ -1,13 +1,18 @@
-"""What the ledger knows of one batch. These fields are the stored format: add some, with defaults; rename none."""
+"""What the ledger knows of one batch, and the transitions by which that changes. Nothing else sets a field.
 
-from datetime import datetime
-from typing import Literal
+The fields are the stored format: add some, with defaults; rename none.
+"""
 
-from msgspec import Raw, Struct
+from datetime import UTC, datetime
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct, field
 
 from etl_assets.core.counts import Counts
+from etl_assets.formats.contract import SkippedLine
 
 Status = Literal["pending", "loaded", "incomplete", "held", "failed"]
+_RUNS_KEPT, _VIEWERS_KEPT = 20, 4
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):
@@ -33,7 +38,9 @@ class StageRecord(Entry):
     incomplete: int = 0
     other_columns: list[str] = []
     absent_columns: list[str] = []
-    rows_above: int = 0
+    skipped: list[SkippedLine] = []
+    content: str = ""
+    """The hash of the unpacked bytes, if the delivery is packed."""
     fetched: dict[str, str] = {}
     """The hashes of the remote inputs that it used."""
 
@@ -71,21 +78,23 @@ class Run(Entry):
 class Outcome(Entry):
     status: Status = "pending"
     message: str = ""
+    brief: str = ""
+    """The message without what it quotes, if it quotes a file or a user's error."""
     counts: Counts = Counts()
     version: str = ""
     """Of the pipeline, with its functions and local inputs."""
-    terms: str = ""
-    """The version, with the guards and limits."""
+    gate_version: str = field(default="", name="terms")
+    """The version, with the guards and limits, which change no row but can change whether a batch is held."""
     causes: list[str] = []
     """The holds that a release would lift. None if the batch is not held, or is held for good."""
     outputs: list[Output] = []
     problems: list[ProblemKind] = []
     at: datetime | None = None
     tries: int = 0
-    """Runs in a row, under these terms, that ended in this status."""
+    """Runs in a row, under this gate version, that ended in this status."""
 
 
-class Delivery(Entry):
+class DeliverySummary(Entry):
     number: int
     file: str
     """Its name as sent."""
@@ -93,15 +102,34 @@ class Delivery(Entry):
     size: int
     arrived: datetime
     outcome: Outcome
+    origin: str = ""
+    """The name under which the source offered it."""
+    resent: bool = False
+    releases: list[Release] = []
+    was_published: bool = False
+    published_rows: int | None = None
+    """It outlasts a later outcome that leaves those rows where they are."""
+    published_content: str = ""
+    undone: bool = False
+    pruned: bool = False
+
+    @property
+    def loaded(self) -> int:
+        """How many rows it had when it was last published."""
+        return self.outcome.counts.loaded if self.published_rows is None else self.published_rows
+
+    @property
+    def content(self) -> str:
+        """The hash of the unpacked bytes, as far as a publication has shown it."""
+        return self.published_content or self.hash
+
+
+class Delivery(DeliverySummary):
     stages: dict[str, StageRecord] = {}
     """Those of the run that `outcome` tells of."""
     partial: dict[str, StageRecord] = {}
     """Those of later subsets that came to no outcome of their own."""
-    releases: list[Release] = []
     runs: list[Run] = []
-    was_published: bool = False
-    undone: bool = False
-    pruned: bool = False
 
     @property
     def records(self) -> list[StageRecord]:
@@ -115,42 +143,47 @@ class Sighting(Entry):
     signature: str | None = None
 
 
-class Manifest(Entry):
+D = TypeVar("D", bound=DeliverySummary)
+
+
+class _State(Entry, Generic[D]):
     batch: str
-    deliveries: list[Delivery] = []
+    deliveries: list[D] = []
     files: dict[str, Sighting] = {}
     published: int | None = None
-    """The number of the delivery that the destinations hold."""
+    """The number of the delivery that was last published."""
     publishing: int | None = None
     """Set while destinations are being changed, so that a crash in between is seen and completed."""
+    unloaded: datetime | None = None
+    """When all deliveries were last undone at once, those of other state folders too."""
     revision: int = 0
     """Counts the changes that Dagster should show."""
     shown: dict[str, int] = {}
     """The revision that each Dagster instance has shown."""
 
     @property
-    def current(self) -> Delivery | None:
+    def standing(self) -> list[D]:
+        """The deliveries that are not undone, oldest first."""
+        return [delivery for delivery in self.deliveries if not delivery.undone]
+
+    @property
+    def current(self) -> D | None:
         return next((delivery for delivery in reversed(self.deliveries) if not delivery.undone), None)
 
-    def delivery(self, number: int | None) -> Delivery | None:
-        return self.deliveries[number - 1] if number else None
+    @property
+    def live(self) -> D | None:
+        """The delivery that was last published."""
+        return self.deliveries[self.published - 1] if self.published else None
 
     @property
-    def live(self) -> Delivery | None:
-        """The delivery that the destinations hold."""
-        return self.delivery(self.published)
-
-    @property
-    def last_good(self) -> Delivery | None:
+    def last_good(self) -> D | None:
         """The latest delivery that has been published and can be again."""
-        return next(
-            (one for one in reversed(self.deliveries) if one.was_published and not (one.undone or one.pruned)), None
-        )
+        return next((one for one in reversed(self.standing) if one.was_published and not one.pruned), None)
 
     @property
-    def out(self) -> list[Delivery]:
+    def out(self) -> list[D]:
         """The deliveries whose rows may be in a destination."""
-        return [found for found in map(self.delivery, (self.published, self.publishing)) if found]
+        return [self.deliveries[number - 1] for number in (self.published, self.publishing) if number]
 
     @property
     def owes_undo(self) -> bool:
@@ -162,12 +195,89 @@ class Manifest(Entry):
         status = self.current.outcome.status if self.current else None
         return self.owes_undo or self.publishing is not None or status in ("pending", "failed", "incomplete")
 
+    def knows(self, digest: str) -> bool:
+        """Whether one of the deliveries has these bytes."""
+        return any(delivery.hash == digest for delivery in self.deliveries)
 
-class _BriefDelivery(Delivery):
-    stages: Raw = Raw(b"{}")  # type: ignore[assignment]
+
+class Summary(_State[DeliverySummary]):
+    """A manifest without its stage records, which makes a whole ledger several times as quick to read."""
 
 
-class BriefManifest(Manifest):
-    """With the stage records left as bytes, which makes a whole ledger several times as quick to read."""
+class Manifest(_State[Delivery]):
+    def received(self, origin: str, sighting: Sighting, file: str, size: int, *, resend: bool) -> None:
+        """A file was read. It is a new delivery if it holds other bytes than when it was last seen."""
+        seen, current, live = self.files.get(origin), self.current, self.live
+        self.files[origin] = sighting
+        if (seen and seen.hash == sighting.hash and not resend) or (current and current.hash == sighting.hash):
+            return
+        if live and live.hash == sighting.hash and not live.undone:  # The sender has gone back to what is loaded.
+            self.undone(self.deliveries[live.number :])
+            return
+        self.revision += 1
+        self.deliveries.append(
+            Delivery(
+                number=len(self.deliveries) + 1,
+                file=file,
+                hash=sighting.hash,
+                size=size,
+                arrived=datetime.now(UTC),
+                outcome=Outcome(),
+                origin=origin,
+                resent=resend,
+            )
+        )
 
-    deliveries: list[_BriefDelivery] = []  # type: ignore[assignment]
+    def began_publishing(self, delivery: Delivery, content: str) -> None:
+        self.publishing = delivery.number
+        delivery.published_content = "" if content == delivery.hash else content
+
+    def concluded(self, delivery: Delivery, outcome: Outcome, stages: dict[str, StageRecord]) -> None:
+        """An attempt ended: the delivery is published, held or failed, or has passed the stages before load."""
+        last = delivery.outcome
+        repeated = (last.status, last.gate_version) == (outcome.status, outcome.gate_version)
+        outcome.tries = last.tries + 1 if repeated else 1
+        if outcome.status in ("loaded", "incomplete"):
+            self.published, self.publishing = delivery.number, None
+            delivery.was_published, delivery.published_rows = True, outcome.counts.loaded
+        elif delivery.was_published:
+            delivery.published_rows = delivery.loaded
+        delivery.outcome, delivery.stages, delivery.partial = outcome, stages, {}
+        self.revision += 1
+
+    def rechecked(self, delivery: Delivery, stages: dict[str, StageRecord]) -> None:
+        """Stages before load passed again, which overturns neither a load nor a hold."""
+        delivery.partial = stages
+
+    def ran(self, delivery: Delivery, run: Run) -> None:
+        delivery.runs = [*delivery.runs, run][-_RUNS_KEPT:]
+
+    def released(self, delivery: Delivery, by: str, reason: str) -> None:
+        rejected = {stage: record.counts.rejected for stage, record in delivery.stages.items()}
+        causes, now = delivery.outcome.causes, datetime.now(UTC)
+        delivery.releases.append(Release(by=by, reason=reason, at=now, causes=causes, rejected=rejected))
+        delivery.outcome.status = "pending"
+        self.revision += 1
+
+    def undone(self, deliveries: list[Delivery], *, everything: bool = False) -> None:
+        for delivery in deliveries:
+            delivery.undone = True
+        self.unloaded = datetime.now(UTC) if everything else self.unloaded
+        self.revision += 1
+
+    def withdrawn(self) -> None:
+        """The rows of undone deliveries have left the destinations."""
+        if self.live and self.live.undone:
+            self.published = None
+        self.publishing = None
+        self.revision += 1
+
+    def pruned(self, delivery: Delivery, *, whole: bool) -> None:
+        """Its stage results are dropped or, if `whole`, its kept copy and report too."""
+        for record in delivery.records:
+            record.pruned = True
+        if whole:
+            delivery.pruned, delivery.stages, delivery.partial = True, {}, {}
+
+    def was_shown(self, viewer: str, revision: int) -> None:
+        self.shown = dict(list(self.shown.items())[1 - _VIEWERS_KEPT :]) | {viewer: revision}

@@ -6,9 +6,7 @@ from datetime import timedelta
 import pytest
 
 import etl_assets
-from etl_assets import PipelineError, load_pipeline
-from etl_assets.engine.job import Job
-from etl_assets.engine.operations import prune
+from etl_assets import Feed, PipelineError
 from etl_assets_tests.project import BIN
 
 TABLE = '{destination: "sqlite:///w.db", table: t}'
@@ -189,9 +187,8 @@ class TestUndo:
 def test_prune_keeps_what_is_current(project):
     project.declare(transform="{python: {v: str.upper}}")
     results = [project.load(rows([1, "x"], v)) for v in "ab"]
-    with Job(load_pipeline(project.file)) as job:
-        assert prune(job, timedelta(days=1)).bytes == 0
-        assert prune(job, timedelta(0)).deliveries == 1
+    assert Feed(project.file).prune(timedelta(days=1)).bytes == 0
+    assert Feed(project.file).prune(timedelta(0)).deliveries == 1
     assert [result.rejects.exists() for result in results] == [False, True]
     assert list(project.folder.glob(".etl/**/*.arrow")) == []
     with pytest.raises(PipelineError, match="pruned"):

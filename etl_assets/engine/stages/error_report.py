@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from etl_assets.engine import rejects
-from etl_assets.engine.rejects import Group, Groups
+from etl_assets.engine.stages import rejects
+from etl_assets.engine.stages.rejects import Group, Groups
 from etl_assets.engine.result import BatchResult
 from etl_assets.store.home import replace_file, replacing
 
@@ -58,7 +58,14 @@ def write_rejects(folder: Path, frames: Iterable[pl.DataFrame]) -> list[Group]:
 
 def write_pages(folder: Path, result: BatchResult, groups: list[Group]) -> None:
     notes = {note: count for record in result.stages.values() for note, count in record.notes.items()}
-    facts = {"result": result, "verdict": _VERDICTS[result.status], "groups": groups, "notes": notes}
+    skipped = [line for record in result.stages.values() for line in record.skipped]
+    facts = {
+        "result": result,
+        "verdict": _VERDICTS[result.status],
+        "groups": groups,
+        "notes": notes,
+        "skipped": skipped,
+    }
     for name in (HTML, MARKDOWN):
         replace_file(folder / name, _templates().get_template(name).render(facts).encode(errors="backslashreplace"))
 

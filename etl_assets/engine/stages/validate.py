@@ -9,22 +9,25 @@ from etl_assets.columns.expression import holds
 from etl_assets.columns.unique import Unique
 from etl_assets.core.one_schema import with_one_schema
 from etl_assets.formats.contract import Chunk, Layout
+from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.base import Context
 
 
-def validate(
+def validate(chunks: Iterable[Chunk], pipeline: Pipeline, context: Context) -> Iterator[pl.DataFrame]:
+    return valid_rows(chunks, pipeline.validation.layout, pipeline.plan.checks, pipeline.validation.rules, context)
+
+
+def valid_rows(
     chunks: Iterable[Chunk], layout: Layout, checks: Checks, rules: Mapping[str, str], context: Context
 ) -> Iterator[pl.DataFrame]:
     unique = Unique(layout.columns)
-    frames = (_valid_rows(chunk, checks, rules, unique, context) for chunk in chunks)
+    frames = (_of_chunk(chunk, checks, rules, unique, context) for chunk in chunks)
     if layout.keep_others:
         return with_one_schema(frames, context.scratch, narrow=lambda name: name not in layout.columns)
     return frames
 
 
-def _valid_rows(
-    chunk: Chunk, checks: Checks, rules: Mapping[str, str], unique: Unique, context: Context
-) -> pl.DataFrame:
+def _of_chunk(chunk: Chunk, checks: Checks, rules: Mapping[str, str], unique: Unique, context: Context) -> pl.DataFrame:
     rows, findings = checks.apply(chunk.rows, chunk.known)
     for name, rule in rules.items():
         findings += _broken(name, rule, rows, context)

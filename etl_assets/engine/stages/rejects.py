@@ -8,7 +8,7 @@ import polars as pl
 
 from etl_assets.core.problems import NO_PROBLEMS, PROBLEMS
 from etl_assets.core.spool import Spool
-from etl_assets.engine.extract import KeptFile
+from etl_assets.engine.stages.extract import KeptFile
 
 _IN_LINE_ORDER = 100_000
 _EXAMPLES = 3

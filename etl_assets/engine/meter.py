@@ -1,8 +1,9 @@
 """Watches one stage while its rows pass, and turns what it saw into the stage's record."""
 
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
@@ -15,16 +16,17 @@ from etl_assets.core.secrets import MASK
 from etl_assets.core.spool import Spool
 from etl_assets.formats.contract import Chunk, FileInfo
 from etl_assets.pipeline.plan import Plan
-from etl_assets.steps.base import Tally
+from etl_assets.steps.base import Frames, Tally
 from etl_assets.store.manifest import StageRecord
 
 Item = TypeVar("Item", pl.DataFrame, Chunk)
 Preview = list[dict[str, str | None]]
 _PREVIEW_ROWS, _PREVIEW_COLUMNS, _PREVIEW_CHARACTERS = 5, 50, 100
+_SKIPPED_CHARACTERS = 300
 
 
 @dataclass
-class StageRun:
+class Meter:
     stage: str
     plan: Plan
     now: datetime
@@ -32,7 +34,7 @@ class StageRun:
     stored: Spool | None = None
     """The rows that cannot be made again."""
     tally: Tally = field(default_factory=Tally)
-    info: FileInfo = field(default_factory=FileInfo)
+    file: FileInfo = field(default_factory=FileInfo)
     head: pl.DataFrame = field(default_factory=pl.DataFrame)
     rows: int = 0
     seconds: float = 0.0
@@ -59,6 +61,18 @@ class StageRun:
             yield item
         self.finished = True
 
+    def storing(self, frames: Frames, columns: list[str], scratch: Path) -> Iterator[pl.DataFrame]:
+        self.stored = Spool(scratch)
+        for frame in frames:
+            self.stored.append(frame[columns])
+            yield frame
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - started
+
     def _timed(self, items: Iterable[Item], sign: int) -> Iterator[Item]:
         started = time.perf_counter()
         for item in items:
@@ -75,7 +89,7 @@ class StageRun:
             for row in self.head.cast({pl.selectors.date() | pl.selectors.datetime(): pl.String}).iter_rows()
         ]
 
-    def record(self, version: str, folder: Path | None) -> StageRecord:
+    def record(self, version: str, folder: Path | None = None, fetched: Mapping[str, str] = {}) -> StageRecord:
         """Moves the problems and stored rows into `folder`, if there is one."""
         if folder and self.problems.height:
             self.problems.keep(folder / "problems")
@@ -93,9 +107,14 @@ class StageRun:
             stored=self.stored is not None,
             notes={note: count for note, count in self.tally.notes.items() if count},
             incomplete=self.tally.incomplete,
-            other_columns=self.info.others,
-            absent_columns=self.info.absent,
-            rows_above=self.info.rows_above,
+            other_columns=self.file.others,
+            absent_columns=self.file.absent,
+            skipped=[
+                replace(one, text="" if self.plan.sensitive else one.text[:_SKIPPED_CHARACTERS])
+                for one in self.file.skipped
+            ],
+            content=self.file.content,
+            fetched=dict(fetched),
         )
 
 

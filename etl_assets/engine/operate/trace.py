@@ -11,11 +11,9 @@ from etl_assets.columns.convert import column_for, convert
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.names import BATCH, LINE, natural_key, unknown
-from etl_assets.engine import error_report
-from etl_assets.engine.flow import Flow
-from etl_assets.engine.job import Job
-from etl_assets.engine.load import parcel_of
-from etl_assets.engine.stored import stage_rows
+from etl_assets.engine.session import Session
+from etl_assets.engine.stages import error_report
+from etl_assets.engine.stored import replay, stage_rows
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Delivery
 
@@ -37,9 +35,9 @@ class Trace:
     problems: list[str]
 
 
-def trace(job: Job, where: Mapping[str, str]) -> Iterator[Trace]:
+def trace(session: Session, where: Mapping[str, str]) -> Iterator[Trace]:
     """The records that match every entry, as they were read, validated or loaded, in loaded and current deliveries."""
-    shapes = job.pipeline.plan.shapes
+    shapes = session.pipeline.plan.shapes
     known = [*shapes["enrich"].origins, BATCH, LINE]
     for name in where:
         if name not in known and not shapes["enrich"].open_ended:
@@ -47,55 +45,53 @@ def trace(job: Job, where: Mapping[str, str]) -> Iterator[Trace]:
     values = {name: value for name, value in where.items() if name != BATCH}
     if not values or not values.get(LINE, "0").isdecimal():
         raise PipelineError(f"Give a column and its value, as in id=7, or {BATCH}=jan.csv {LINE}=14.")
-    manifests = [job.store.read(where[BATCH])] if BATCH in where else job.store.manifests()
+    manifests = [session.store.read(where[BATCH])] if BATCH in where else session.store.summaries()
     for name in sorted((manifest.batch for manifest in manifests if manifest.deliveries), key=natural_key):
-        with Batch.locked(job.store, name) as batch:
-            for delivery in batch.manifest.deliveries:
-                if delivery is batch.manifest.live or delivery is batch.manifest.current:
-                    with suppress(EtlError):  # An unreadable delivery has no records.
-                        yield from _traces(job, batch, delivery, values)
+        batch = Batch.to_read(session.store, name)
+        for delivery in batch.manifest.deliveries:
+            if delivery is batch.manifest.live or delivery is batch.manifest.current:
+                with suppress(EtlError):  # An unreadable delivery has no records.
+                    yield from _traces(session, batch, delivery, values)
 
 
-def _traces(job: Job, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> Iterator[Trace]:
-    lines = pl.Series([int(values[LINE])]) if values.keys() == {LINE} else _search(job, batch, delivery, values)
-    records = job.kept(batch, delivery).records(lines).sort("line")
+def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> Iterator[Trace]:
+    lines = pl.Series([int(values[LINE])]) if values.keys() == {LINE} else _search(session, batch, delivery, values)
+    records = session.kept_file(batch, delivery).records(lines).sort("line")
     if records.is_empty():
         return
     lines = records["line"]
     problems = _problems(batch, delivery, lines)
-    loaded, outranked = _loaded(job, batch, delivery, lines), _outranked(job, batch, delivery, lines)
+    loaded, outranked = _loaded(session, batch, delivery, lines), _outranked(session, batch, delivery, lines)
     for line, record in records.iter_rows():
         fate = _fate(batch, delivery, line in problems, None if loaded is None else line in loaded)
         fate += "".join(f", outranked in {label}" for label, found in outranked.items() if line in found)
-        shown = None if job.pipeline.plan.sensitive else record
+        shown = None if session.pipeline.plan.sensitive else record
         copy = str(batch.copy_of(delivery))
         yield Trace(
             batch.name, line, delivery.file, delivery.hash, delivery.arrived, copy, shown, fate, problems.get(line, [])
         )
 
 
-def _search(job: Job, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> pl.Series:
-    found = [
-        _matching(job, Flow(job, batch, delivery, None, {}).rows(stage), values) for stage in ("extract", "validate")
-    ]
+def _search(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> pl.Series:
+    found = [_matching(session, replay(session, batch, delivery, stage), values) for stage in ("extract", "validate")]
     with suppress(EtlError):  # A held or stale batch has no result that stands.
-        found.append(_matching(job, stage_rows(job, batch, delivery, "enrich"), values))
+        found.append(_matching(session, stage_rows(session, batch, delivery, "enrich"), values))
     return pl.concat(found)
 
 
-def _matching(job: Job, frames: Iterable[pl.DataFrame], values: Mapping[str, str]) -> pl.Series:
+def _matching(session: Session, frames: Iterable[pl.DataFrame], values: Mapping[str, str]) -> pl.Series:
     found = [_NO_LINES]
     for frame in frames:
         if not values.keys() <= frame.schema.keys():
             break
-        found.append(frame.filter(_equals(job, frame[name], value) for name, value in values.items())[LINE])
+        found.append(frame.filter(_equals(session, frame[name], value) for name, value in values.items())[LINE])
     return pl.concat(found)
 
 
-def _equals(job: Job, values: pl.Series, wanted: str) -> pl.Expr:
+def _equals(session: Session, values: pl.Series, wanted: str) -> pl.Expr:
     same = as_text(pl.lit(values), values.dtype).str.strip_chars().fill_null("") == wanted.strip()
     with suppress(PipelineError):
-        typed = convert(pl.Series([wanted]), column_for(values.dtype), job.pipeline.validation.spelling).values
+        typed = convert(pl.Series([wanted]), column_for(values.dtype), session.pipeline.validation.spelling).values
         return same | pl.lit(values == typed).fill_null(False)
     return same
 
@@ -112,7 +108,7 @@ def _problems(batch: Batch, delivery: Delivery, lines: pl.Series) -> dict[int, l
     return found
 
 
-def _loaded(job: Job, batch: Batch, delivery: Delivery, lines: pl.Series) -> set[int] | None:
+def _loaded(session: Session, batch: Batch, delivery: Delivery, lines: pl.Series) -> set[int] | None:
     """Those of `lines` that were handed to load, if the pipeline could filter and they are still stored."""
     record = delivery.stages.get("load")
     if record is None or not record.stored or record.pruned:
@@ -124,13 +120,13 @@ def _loaded(job: Job, batch: Batch, delivery: Delivery, lines: pl.Series) -> set
     }
 
 
-def _outranked(job: Job, batch: Batch, delivery: Delivery, lines: pl.Series) -> dict[str, set[int]]:
+def _outranked(session: Session, batch: Batch, delivery: Delivery, lines: pl.Series) -> dict[str, set[int]]:
     if delivery is not batch.manifest.live:
         return {}
-    parcel, targets = parcel_of(job, batch, delivery), [load.target for load in job.pipeline.load]
+    pipeline, wanted = session.pipeline, lines.to_list()
     return {
-        target.label(parcel.root, batch.name): target.outranked(parcel, lines.to_list(), job.publisher)
-        for target in targets
+        target.label(pipeline.root, batch.name): target.outranked(pipeline.name, batch.name, wanted, session.publisher)
+        for target in session.destinations
     }
 
 

@@ -33,7 +33,7 @@ class KeptFile:
         try:
             yield from ahead(chunks) if self.path.stat().st_size > _WORTH_A_THREAD else chunks
         except Held as error:
-            raise Held(f"{self.name}{', ' if str(error).startswith('line ') else ': '}{error}") from None
+            raise error.prefixed(self.name + (", " if str(error).startswith("line ") else ": ")) from None
 
     def records(self, lines: pl.Series) -> pl.DataFrame:
         """The `line` and original `record` of those lines that start one."""

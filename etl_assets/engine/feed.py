@@ -1,0 +1,116 @@
+"""The one handle on a pipeline and its state, for Python, the command line and Dagster."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import polars as pl
+
+from etl_assets.core.errors import PipelineError
+from etl_assets.engine import stored
+from etl_assets.engine.operate.prune import Pruned, prune
+from etl_assets.engine.operate.release import release_batch
+from etl_assets.engine.operate.status import BatchStatus, status
+from etl_assets.engine.operate.trace import Trace, trace
+from etl_assets.engine.operate.undo import undo_batch
+from etl_assets.engine.result import BatchResult
+from etl_assets.engine.run import run_batches
+from etl_assets.engine.selection import Selection
+from etl_assets.engine.session import Request, Session
+from etl_assets.engine.watch import Watcher
+from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.pipeline.loader import load_pipeline
+from etl_assets.store.home import Store, home_for
+
+Declared = Pipeline | str | os.PathLike[str]
+Progress = Callable[[str, float], None]
+"""Is told the batch that is being read, and the share of the whole run that is done."""
+
+
+class Feed:
+    """A pipeline, or the path of its file, with its state folder. It keeps nothing open between calls.
+
+    A bad batch is a result, not an exception. Reading takes no lock, so it never waits for a run or delays one.
+    """
+
+    def __init__(self, pipeline: Declared) -> None:
+        self.pipeline = pipeline if isinstance(pipeline, Pipeline) else load_pipeline(pipeline)
+        self._store = Store(home_for(self.pipeline.root), self.pipeline.name)
+
+    def _session(self, *, dry_run: bool = False) -> Session:
+        return Session(self.pipeline, self._store, dry_run=dry_run)
+
+    def run(
+        self, *files: str | Path, dry_run: bool = False, stale: bool = False, force: bool = False, resend: bool = False
+    ) -> list[BatchResult]:
+        """Run the named files or batches, or else every batch that may need it."""
+        return list(self.results(files, Request(dry_run=dry_run, stale=stale, force=force, resend=resend)))
+
+    def results(
+        self, files: Sequence[str | Path], request: Request, progress: Progress | None = None
+    ) -> Iterator[BatchResult]:
+        """As `run`, with each result as soon as it is there. To name a batch is to ask for it, stale or not."""
+        if request.resend and not files:
+            raise PipelineError("Name the files to resend. Resending all would bring back every undone delivery.")
+        with self._session(dry_run=request.dry_run) as session:
+            targets = Selection(session).named(files) if files else Selection(session).everything(request)
+            done = 0
+            if progress:
+                session.progress = lambda batch, share: progress(batch, (done + share) / len(targets))
+            for result in run_batches(session, targets, replace(request, stale=request.stale or bool(files))):
+                done += 1
+                yield result
+
+    def batches(self) -> list[str]:
+        """The names of those in the ledger and in the source, in their natural order."""
+        with self._session() as session:
+            return Selection(session).names()
+
+    def status(self) -> list[BatchStatus]:
+        with self._session() as session:
+            return status(session)
+
+    def trace(self, where: Mapping[str, str]) -> Iterator[Trace]:
+        """The records that have these values, or this `_batch` and `_line`, and what became of them."""
+        with self._session() as session:
+            yield from trace(session, where)
+
+    def rows(self, batches: Iterable[str], stage: str = "load") -> pl.DataFrame:
+        """The rows that left a stage, for these batches, with `_line` and `_batch`."""
+        with self._session() as session:
+            return stored.stage_frame(session, list(batches), stage)
+
+    def undo(self, batch: str, *, everything: bool = False, run_id: str = "") -> BatchResult:
+        """Go back to the batch's previous loaded delivery, or to none."""
+        with self._session() as session:
+            return undo_batch(session, batch, everything=everything, run_id=run_id)
+
+    def release(self, batch: str, reason: str, *, by: str | None = None, run_id: str = "") -> BatchResult:
+        """Publish a held delivery's valid rows."""
+        with self._session() as session:
+            return release_batch(session, batch, reason, by, run_id)
+
+    def prune(self, older_than: timedelta) -> Pruned:
+        """Drop old stage results and superseded deliveries."""
+        return prune(self._store, older_than)
+
+    def watched_by(self, viewer: str) -> Watcher:
+        """The feed as an orchestrator runs it. `viewer` names the place where that shows results."""
+        return Watcher(self._session, self._store, viewer)
+
+
+def run(pipeline: Declared, *files: str | Path, **options: bool) -> list[BatchResult]:
+    """Short for `Feed(pipeline).run(...)`."""
+    return Feed(pipeline).run(*files, **options)
+
+
+def undo(pipeline: Declared, batch: str, *, everything: bool = False) -> BatchResult:
+    """Short for `Feed(pipeline).undo(...)`."""
+    return Feed(pipeline).undo(batch, everything=everything)
+
+
+def release(pipeline: Declared, batch: str, reason: str, *, by: str | None = None) -> BatchResult:
+    """Short for `Feed(pipeline).release(...)`."""
+    return Feed(pipeline).release(batch, reason, by=by)

@@ -1,0 +1,1 @@
+"""What an operator does beside running batches: status, trace, undo, release and prune."""

@@ -1,0 +1,20 @@
+"""Carries out what an operator has decided about a batch."""
+
+from collections.abc import Callable
+
+from etl_assets.engine.result import BatchResult
+from etl_assets.engine.run import run_batches
+from etl_assets.engine.selection import Selection, Target
+from etl_assets.engine.session import Request, Session
+from etl_assets.store.batch import Batch
+from etl_assets.store.manifest import Manifest
+
+
+def carry_out(session: Session, word: str, decide: Callable[[Manifest], None], run_id: str) -> BatchResult:
+    """The decision is saved first, so that after a crash the next run of the batch carries it out."""
+    name = Selection(session).received(word)
+    with Batch.locked(session.store, name) as batch:
+        decide(batch.manifest)
+        batch.save()
+    (result,) = run_batches(session, [Target(name)], Request(run_id=run_id))
+    return result

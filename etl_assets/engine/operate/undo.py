@@ -1,0 +1,26 @@
+"""Undo: withdraw a batch's current delivery, and go back to the one that was loaded before it."""
+
+from etl_assets.core.errors import PipelineError
+from etl_assets.engine.operate.decision import carry_out
+from etl_assets.engine.result import BatchResult
+from etl_assets.engine.session import Session
+from etl_assets.store.manifest import Manifest
+
+
+def undo_batch(session: Session, batch: str, *, everything: bool, run_id: str) -> BatchResult:
+    return carry_out(session, batch, _undo_all if everything else _undo_last, run_id)
+
+
+def _undo_all(manifest: Manifest) -> None:
+    manifest.undone(manifest.standing, everything=True)
+
+
+def _undo_last(manifest: Manifest) -> None:
+    if manifest.owes_undo:
+        return  # An undo was interrupted. Repeating the command completes it, and goes no further back.
+    if not (standing := manifest.standing):
+        raise PipelineError(f"Every delivery of {manifest.batch} is undone already.")
+    back_to = next((one for one in reversed(standing[:-1]) if one.was_published), None)
+    if back_to and back_to.pruned:
+        raise PipelineError("The previous delivery was pruned. Send it again, or unload the batch with --all.")
+    manifest.undone([one for one in standing if not back_to or one.number > back_to.number])

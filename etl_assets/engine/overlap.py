@@ -1,0 +1,66 @@
+"""How many of an earlier delivery's records a new one still has."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import polars as pl
+
+from etl_assets.core.errors import EtlError
+from etl_assets.core.names import LINE
+from etl_assets.steps.base import Frames
+
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class Overlap:
+    old: Callable[[], Frames]
+    new: Callable[[], Frames]
+    before: int
+    after: int
+    schema: pl.Schema
+    key: Sequence[str]
+    """The columns by which a table tells records apart."""
+    unique: Sequence[str]
+
+    def kept(self) -> int:
+        """By the key if there is one. If not, by the likeliest reading that finds at least half of them again."""
+        try:
+            if self.key and set(self.key) <= set(self.schema):
+                return self._found(self.key)[0]
+            kept = self._found(self.schema)[0]
+            return kept if kept * 2 >= self.before else next(self._restated(), kept)
+        except EtlError:  # A changed pipeline may not read the earlier delivery any more. Counts must do then.
+            return min(self.before, self.after)
+
+    def _restated(self) -> Iterator[int]:
+        """A correction may change every amount. Its records are then known by a unique column, or by all but numbers."""
+        for name in [name for name in self.unique if name in self.schema]:
+            if (kept := self._found([name])[0]) * 2 >= self.before:
+                yield kept
+        words = [name for name, dtype in self.schema.items() if not dtype.is_numeric()]
+        whole = [name for name, dtype in self.schema.items() if dtype.is_integer() and name != LINE]
+        for columns in dict.fromkeys(((*words, *whole), (*words, *whole[:1]), tuple(words))):
+            kept, distinct = self._found(columns) if columns else (0, 0)
+            if kept >= self.before * _NEARLY_ALL and distinct * 2 >= self.before:
+                yield kept
+
+    def has_grown(self) -> bool:
+        """Whether the new delivery is longer and has the earlier one's records. Their first chunk stands for them."""
+        try:
+            if not 0 < self.before < self.after:
+                return False
+            old = _hashes(islice(self.old(), 1), self.schema)
+            return len(old) > 0 and old.is_in(_hashes(self.new(), self.schema).implode()).all()
+        except EtlError:
+            return False
+
+    def _found(self, columns: Iterable[str]) -> tuple[int, int]:
+        """How many earlier rows are there again by these columns, and how many different ones there were."""
+        old, new = _hashes(self.old(), columns), _hashes(self.new(), columns)
+        return min(int(old.is_in(new.implode()).sum()), len(new)), old.n_unique()
+
+
+def _hashes(frames: Frames, columns: Iterable[str]) -> pl.Series:
+    return pl.concat(frame[[name for name in columns if name != LINE] or [LINE]].hash_rows() for frame in frames)

@@ -1,0 +1,251 @@
+"""Writes down what came of an attempt (the stages' results, the report and the manifest), and makes the result."""
+
+import json
+import logging
+import shutil
+import traceback
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Literal
+
+from etl_assets.core.counts import Counts
+from etl_assets.core.errors import EtlError, Failed, Held, PipelineError, first_line
+from etl_assets.core.secrets import redact
+from etl_assets.engine import stored
+from etl_assets.engine.attempt import Attempt
+from etl_assets.engine.gate import Closed
+from etl_assets.engine.result import BatchResult
+from etl_assets.engine.session import Session
+from etl_assets.engine.stages import error_report
+from etl_assets.engine.stages.rejects import Group
+from etl_assets.store.batch import Batch
+from etl_assets.store.home import replace_file
+from etl_assets.store.manifest import Delivery, Outcome, Output, ProblemKind, Run, StageRecord
+
+_PROBLEMS_KEPT, _NAMES_SHOWN = 10, 20
+
+
+def attempted(session: Session, batch: Batch, delivery: Delivery, attempt: Attempt, run_id: str) -> BatchResult:
+    try:
+        stages = {**attempt.reused, **_keep_results(session, batch, delivery, attempt)}
+        result = _enter(session, batch, delivery, attempt, stages)
+        batch.manifest.ran(
+            delivery, Run(at=datetime.now(UTC), status=result.status, version=session.versions.load, id=run_id)
+        )
+        _keep_previews(
+            batch, delivery, {stages[stage].folder: meter.preview() for stage, meter in attempt.finished.items()}
+        )
+        batch.save()
+    except OSError as error:
+        written = ", ".join(one.destination for one in attempt.written or ())
+        raise Failed(f"{_as_ours(session, error)}{written and f' Already written: {written}.'}") from None
+    batch.sweep(delivery)
+    if result.status == "loaded":
+        shutil.rmtree(batch.memo(delivery), ignore_errors=True)
+    return replace(result, previews=stored.previews(session, batch, delivery, result.stages))
+
+
+def _keep_results(session: Session, batch: Batch, delivery: Delivery, attempt: Attempt) -> dict[str, StageRecord]:
+    return {
+        stage: meter.record(
+            session.versions.stages[stage],
+            batch.results(delivery) / f"{stage}-{uuid.uuid4().hex[:8]}",
+            session.inputs.fetched(session.pipeline.plan.inputs_of(stage)),
+        )
+        for stage, meter in attempt.finished.items()
+    }
+
+
+def _keep_previews(batch: Batch, delivery: Delivery, fresh: dict[str, list[dict[str, str | None]]]) -> None:
+    path, named = batch.previews(delivery), {record.folder for record in delivery.records}
+    earlier = json.loads(path.read_bytes()) if named - fresh.keys() and path.exists() else {}
+    replace_file(path, json.dumps({name: rows for name, rows in (earlier | fresh).items() if name in named}).encode())
+
+
+def _enter(
+    session: Session, batch: Batch, delivery: Delivery, attempt: Attempt, stages: dict[str, StageRecord]
+) -> BatchResult:
+    """Enter the attempt in the manifest. A subset that passed overturns neither a load nor a hold that still stands."""
+    if attempt.written is None and attempt.error is None:
+        earlier, only_extract = delivery.partial or delivery.stages, list(stages) == ["extract"]
+        if only_extract and "extract" in earlier and earlier["extract"].version == stages["extract"].version:
+            stages = earlier | stages  # The same bytes were read in the same way, so what followed still stands.
+        if (held := session.is_held(delivery)) or delivery.outcome.status in ("loaded", "incomplete"):
+            batch.manifest.rechecked(delivery, stages)
+            result = replace(result_of(session, batch, delivery), stages=stages)
+            return result if held and not only_extract else replace(result, status="pending", message="")
+    groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
+    batch.manifest.concluded(delivery, _outcome(session, batch, attempt, stages, groups), stages)
+    result = result_of(session, batch, delivery)
+    error_report.write_pages(batch.folder_of(delivery), result, groups)
+    return result
+
+
+def _outcome(
+    session: Session, batch: Batch, attempt: Attempt, stages: dict[str, StageRecord], groups: Sequence[Group]
+) -> Outcome:
+    total = sum((record.counts for record in stages.values()), Counts())
+    outcome = Outcome(
+        counts=replace(total, held=total.remaining),
+        version=session.versions.load,
+        gate_version=session.versions.gate,
+        problems=[
+            ProblemKind(stage=group.stage, column=group.column, rule=group.rule, count=group.count)
+            for group in groups[:_PROBLEMS_KEPT]
+        ],
+        at=datetime.now(UTC),
+    )
+    if attempt.error:
+        error, live = _as_ours(session, attempt.error), batch.manifest.live
+        outcome.status = _status_for(error)
+        outcome.causes = error.causes if isinstance(error, Closed) else []
+        stays = (
+            " The rows that were loaded before stay." if live and not live.undone and isinstance(error, Held) else ""
+        )
+        more = stays + (_main_problem(groups[0]) if groups and set(outcome.causes) & _COUNT_CAUSES else "")
+        outcome.message = redact(f"{error}{more}")
+        outcome.brief = "" if error.brief == str(error) else redact(f"{error.brief}{more}")
+    elif attempt.written is not None:
+        unanswered = sum(record.incomplete for record in stages.values())
+        outcome.status = "incomplete" if unanswered else "loaded"
+        outcome.counts = replace(total, loaded=stages["load"].rows)
+        outcome.outputs = [
+            Output(destination=one.destination, rows=one.rows, removed=one.removed, outranked=one.outranked)
+            for one in attempt.written
+        ]
+        outcome.message = " ".join([*_remarks(unanswered, outcome.outputs), *_drift(session, stages)])
+    return outcome
+
+
+_COUNT_CAUSES = {"max_error_rate", "max_errors", "min_rows"}
+
+
+def _main_problem(group: Group) -> str:
+    """Only a step's own words could quote a value."""
+    words = group.examples[0]["message"] if group.stage in ("extract", "validate") else f"{group.rule}."
+    return f" Most often: {group.column or 'whole record'}, {words}"
+
+
+def _remarks(unanswered: int, outputs: Sequence[Output]) -> Iterator[str]:
+    if unanswered:
+        yield f"Remote enrichment failed for {unanswered:,} rows. The next run asks again for those only."
+    for one in outputs:
+        if one.removed:
+            yield f"Replaced {one.removed:,} earlier rows of this batch with {one.rows:,} in {one.destination}."
+        if one.outranked:
+            yield f"{one.outranked:,} rows are outranked by newer ones in {one.destination}."
+
+
+def _drift(session: Session, stages: dict[str, StageRecord]) -> Iterator[str]:
+    """How the file's columns differ from the declared ones."""
+    extracted = stages.get("extract")
+    if extracted and extracted.other_columns and session.pipeline.validation.other_columns != "keep":
+        yield f"Undeclared columns were ignored: {_some(extracted.other_columns)}."
+    if extracted and extracted.absent_columns:
+        yield f"Column drift: no record has {_some(extracted.absent_columns)}."
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(name[:100] for name in names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _as_ours(session: Session, error: Exception) -> EtlError:
+    """Any error in words for a user. One that nobody expected is logged with its traceback."""
+    if isinstance(error, EtlError):
+        return error
+    if isinstance(error, OSError):
+        place = f" ({error.filename})" if error.filename and not error.filename2 else ""
+        return Failed(f"{error.strerror or first_line(error)}{place}. Mend that, and run the batch again.")
+    brief = f"Unexpected {type(error).__name__}."
+    message = brief if session.pipeline.plan.sensitive else f"{brief[:-1]}: {first_line(error)}"
+    stack = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("etl_assets").error("%s", redact(f"{message}\n{stack}"), extra={"unexpected": brief})
+    return Failed(message, brief=brief)
+
+
+def _status_for(error: EtlError) -> Literal["held", "failed"]:
+    """A step that does not fit this file's columns holds it: only another file or another pipeline will help."""
+    return "held" if isinstance(error, Held | PipelineError) else "failed"
+
+
+def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult:
+    last, folder = delivery.outcome, batch.folder_of(delivery)
+    return BatchResult(
+        session.pipeline.name,
+        batch.name,
+        last.status,
+        last.message,
+        last.counts,
+        folder / error_report.HTML,
+        folder / error_report.REJECTS,
+        last.outputs,
+        last.problems,
+        last.causes,
+        delivery.stages,
+        delivery.file,
+        delivery.hash,
+        batch.manifest.revision,
+        brief=last.brief,
+        drift=list(_drift(session, delivery.stages)),
+        previews=stored.previews(session, batch, delivery, delivery.stages),
+    )
+
+
+def unchanged(session: Session, batch: Batch, delivery: Delivery, *, stale: bool) -> BatchResult:
+    changed = "The pipeline has changed since. Run this batch by name, or use --stale." if stale else ""
+    message = " ".join(filter(None, [changed, _ignored(batch)]))
+    return replace(result_of(session, batch, delivery), status="unchanged", message=message)
+
+
+def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchResult:
+    """Write the error report from the stored results."""
+    stages = stored.reusable(
+        session, batch, delivery, list(delivery.stages) or ([] if delivery.outcome.at else ["extract"])
+    )
+    groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
+    result = result_of(session, batch, delivery)
+    error_report.write_pages(batch.folder_of(delivery), result, groups)
+    return result
+
+
+def without_delivery(
+    session: Session, batch: Batch, status: Literal["undone", "unchanged"], left_over: Sequence[str] = ()
+) -> BatchResult:
+    left = f"The pipeline no longer writes {', '.join(left_over)}, so remove the rows there yourself. "
+    message = ((left if left_over else "") + _ignored(batch)).strip()
+    result = BatchResult(session.pipeline.name, batch.name, "undone", message, revision=batch.manifest.revision)
+    return replace(_with_bare_report(batch, result), status=status)
+
+
+def _ignored(batch: Batch) -> str:
+    manifest = batch.manifest
+    last, seen = manifest.deliveries[-1], {sighting.hash for sighting in manifest.files.values()}
+    if not last.undone or last.hash not in seen:
+        return ""
+    return f"A delivery of {last.file} was undone. To load it after all, run that file with --resend."
+
+
+def outside_any_stage(session: Session, name: str, raised: Exception) -> BatchResult:
+    """A fetch failed, say, or the state folder is full. The ledger stays as it was."""
+    error = _as_ours(session, raised)
+    result = BatchResult(session.pipeline.name, name, _status_for(error), redact(str(error)), brief=redact(error.brief))
+    with suppress(Exception), Batch.locked(session.store, name) as batch:
+        return _with_bare_report(batch, result)
+    return result
+
+
+def _with_bare_report(batch: Batch, result: BatchResult) -> BatchResult:
+    folder = batch.folder_of(None)
+    error_report.write_pages(folder, result, error_report.write_rejects(folder, []))
+    return replace(result, report=folder / error_report.HTML, rejects=folder / error_report.REJECTS)
+
+
+def as_dry_run(result: BatchResult) -> BatchResult:
+    """Its report was written to a folder that ends with the run."""
+    sample = next(reversed(result.previews.values()), [])
+    message = f"Dry run: nothing was written. {result.message}".strip()
+    return replace(result, message=message, report=None, rejects=None, sample=sample)

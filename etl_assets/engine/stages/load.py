@@ -1,0 +1,138 @@
+"""The load stage: the rows that every destination can take are shaped for each, staged, and counted."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import polars as pl
+
+from etl_assets.core.counts import Counts
+from etl_assets.core.errors import Failed, Held
+from etl_assets.core.names import LINE
+from etl_assets.core.problems import NO_PROBLEMS
+from etl_assets.core.spool import Spool
+from etl_assets.destinations.contract import Payload, Receipt, Written
+from etl_assets.destinations.publisher import Publisher
+from etl_assets.pipeline.sections import Load, Section
+from etl_assets.steps.base import Context, Frames, Step, Tally
+from etl_assets.steps.loop import apply_steps
+
+_KEY = "key"
+
+
+class Loading:
+    """One batch's way into the entries of `load`: first `screened`, to its end or into `stage`."""
+
+    def __init__(self, loads: Sequence[Load], context: Context) -> None:
+        self._loads, self._context = loads, context
+        self._shaped: dict[int, Payload] = {}
+
+    @property
+    def is_direct(self) -> bool:
+        """The rows are needed once, and staging them has no effect outside the run's own folder."""
+        return len(self._loads) == 1 and self._loads[0].takes_all and not self._loads[0].target.remote
+
+    def screened(self, frames: Frames) -> Iterator[pl.DataFrame]:
+        """The rows less those that lack a table's key, and less the records that fail in any preprocess."""
+        frames = _with_keys(frames, _keys(self._loads), self._context)
+        if not all(load.takes_all for load in self._loads):
+            frames = Spool(self._context.scratch).fill(frames)
+            while (found := self._preprocess(frames)).height:
+                frames = self._without(found, frames)
+        yield from frames
+
+    def _preprocess(self, rows: Spool) -> pl.DataFrame:
+        """Shape the rows for each destination, and return the problems that this met."""
+        found, tally = [NO_PROBLEMS], Tally()
+        context = replace(self._context, report=found.append, in_preprocess=True, tally=tally)
+
+        def section_rows(section: Section, own: Frames) -> Spool:
+            if section.input is None:
+                return _through(section.preprocess, own, context)
+            return _through(section.preprocess, [context.input(section.input)], replace(context, report=_hold))
+
+        for at, load in enumerate(self._loads):
+            if not load.takes_all:
+                shaped = _with_keys(apply_steps(load.preprocess, rows, context), _keys([load]), context, "preprocess")
+                own = Spool(context.scratch).fill(shaped)
+                sections = load.sections and {name: section_rows(each, own) for name, each in load.sections.items()}
+                self._shaped[at] = Payload(own, sections)
+        self._context.tally.notes, self._context.tally.incomplete = tally.notes, tally.incomplete
+        return pl.concat(found).unique(maintain_order=True)
+
+    def _without(self, found: pl.DataFrame, rows: Spool) -> Spool:
+        """A preprocess runs again on what is left, so that no total counts a rejected record."""
+        lines, context = found["line"].implode(), self._context
+        left = Spool(context.scratch).fill(frame.filter(~frame[LINE].is_in(lines)) for frame in rows)
+        if found["line"].has_nulls() or left.height == rows.height:
+            _hold(found.sort("line"))
+        # Which column of a preprocess holds a sensitive value is not followed.
+        shown = found.with_columns(value=pl.lit(None, pl.String)) if context.hide_values else found
+        context.set_aside(shown, rows.height - left.height)
+        return left
+
+    def stage(
+        self, rows: Frames, receipt: Receipt, publisher: Publisher, summary: Callable[[], dict[str, Any]] = dict
+    ) -> list[Written]:
+        """Raises Failed unless each destination counted the rows that it was handed. The caller commits."""
+        payloads = (self._shaped.get(at, Payload(rows)) for at in range(len(self._loads)))
+        return [
+            _stage(
+                load, replace(payload, summary=summary()) if load.sections is not None else payload, receipt, publisher
+            )
+            for load, payload in zip(self._loads, payloads, strict=True)
+        ]
+
+
+def summary_of(batch: str, total: Counts, inputs: object, *, complete: bool) -> dict[str, Any]:
+    """What a JSON document says before its sections."""
+    return {"ok": complete, "batch": batch, "counts": asdict(replace(total, loaded=total.remaining)), "inputs": inputs}
+
+
+def as_loaded(frames: Frames, loads: Sequence[Load], problems: Spool) -> Iterator[pl.DataFrame]:
+    """What `screened` gave, from the problems that it found then, and without running a preprocess again."""
+    lines = pl.concat([NO_PROBLEMS, *problems]).filter(pl.col("rule") != _KEY)["line"].implode()
+    keyed = _with_keys(frames, _keys(loads), Context(report=lambda _: None))
+    return (frame.filter(~frame[LINE].is_in(lines)) for frame in keyed)
+
+
+def _keys(loads: Sequence[Load]) -> list[str]:
+    return list(dict.fromkeys(name for load in loads for name in load.target.never_null))
+
+
+def _with_keys(frames: Frames, names: Sequence[str], context: Context, rule: str = _KEY) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        for name in [name for name in names if name in frame.schema]:
+            frame = context.reject(frame, frame[name].is_null(), rule, "the table needs a value here.", name)
+        yield frame
+
+
+def _through(steps: Sequence[Step], frames: Frames, context: Context) -> Spool:
+    return Spool(context.scratch).fill(apply_steps(steps, frames, context))
+
+
+def _hold(found: pl.DataFrame) -> None:
+    first = found.row(0, named=True)
+    where = f"A preprocess failed on a row that is no one record of the file ({first['column'] or 'row'}"
+    raise Held(f"{where}, {first['message'].rstrip('.')}).", brief=f"{where}, {first['rule']}).")
+
+
+def _stage(load: Load, payload: Payload, receipt: Receipt, publisher: Publisher) -> Written:
+    handed = 0
+
+    def counted(frames: Frames) -> Iterator[pl.DataFrame]:
+        nonlocal handed
+        for frame in frames:
+            handed += frame.height
+            yield frame
+
+    if payload.sections is None:
+        payload = replace(payload, rows=counted(payload.rows))
+    else:
+        payload = replace(payload, sections={name: counted(frames) for name, frames in payload.sections.items()})
+    written = load.target.stage(receipt, payload, publisher)
+    if written.rows != handed:
+        raise Failed(
+            f"{written.destination} counted {written.rows:,} rows, but was handed {handed:,}. Nothing changed."
+        )
+    return written

@@ -1,0 +1,94 @@
+"""Fingerprints a declaration: a change to it or to its functions counts, and a comment or a password does not."""
+
+import functools
+import hashlib
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
+from typing import Any
+
+from pydantic import BaseModel, SecretStr
+
+from etl_assets.core.secrets import SECRET_NAME, mask_urls
+from etl_assets.pipeline.user_code import Reach, source_file
+from etl_assets.steps.base import Step
+
+NO_CHANGE = ("token", "options", "limits", "timeout", "attempts", "retries", "concurrency", "rate")
+"""Keys that decide whether and how fast an answer comes, and not what it is."""
+_ADDRESSES = ("source", "destination", "url")
+
+
+def fingerprint(part: object) -> str:
+    return Fingerprint().of(part)
+
+
+class Fingerprint:
+    """Spells out an object as words, and hashes those. No class of this package is known by its Python name."""
+
+    reach = Reach
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+
+    def of(self, part: object) -> str:
+        return hashlib.sha256("\0".join(self.words(part)).encode(errors="backslashreplace")).hexdigest()[:16]
+
+    def words(self, part: Any) -> Iterator[str]:
+        if isinstance(part, BaseModel):
+            yield from self.words(self.spelled(part))
+        elif isinstance(part, str | SecretStr):
+            yield self.text(str(part))
+        elif isinstance(part, Mapping | list | tuple):
+            yield f"({len(part)}"
+            for item in part.items() if isinstance(part, Mapping) else part:
+                yield from self.words(item)
+        elif isinstance(part, set | frozenset):
+            yield from sorted(type(self)().of(item) for item in part)
+        elif id(part) not in self._seen or not hasattr(part, "__dict__"):
+            self._seen.add(id(part))
+            yield from self._object_words(part)
+
+    def spelled(self, model: BaseModel) -> object:
+        """Only keys that were set count, so a release that adds a key makes no batch stale."""
+        keys = sorted(model.model_fields_set.difference(NO_CHANGE))
+        given = {key: value for key in keys if (value := _without_secrets(key, getattr(model, key))) is not _NOTHING}
+        own_code = type(model) if source_file(type(model)) else None
+        return model.name if isinstance(model, Step) else "", own_code, given
+
+    def text(self, text: str) -> str:
+        return text
+
+    def _object_words(self, part: Any) -> Iterator[str]:
+        if isinstance(part, functools.partial):
+            yield from self.words((part.func, part.args, part.keywords))
+        elif inspect.ismethod(part):
+            yield from self.words((part.__func__, part.__self__))
+        elif inspect.isroutine(part) or inspect.isclass(part) or inspect.ismodule(part):
+            yield getattr(part, "__qualname__", getattr(part, "__name__", ""))
+            for cell in getattr(part, "__closure__", None) or ():
+                yield from self.words(cell.cell_contents)
+            yield from self.reach(self.words).of(part)
+        elif hasattr(part, "__wrapped__"):
+            yield from self.words(part.__wrapped__)
+        elif hasattr(part, "__dict__") and (is_dataclass(part) or source_file(type(part))):
+            yield from self.words((type(part), {key: value for key, value in vars(part).items() if key[0] != "_"}))
+        else:
+            yield re.sub(r" at 0x[0-9a-f]+", "", repr(part))
+
+
+_NOTHING = object()
+
+
+def _without_secrets(key: str, value: Any) -> Any:
+    """A new password is no change. A new Accept-Language or API version is."""
+    if key in _ADDRESSES and isinstance(value, str):
+        return mask_urls(value)
+    if key == "headers" and isinstance(value, Mapping):
+        plain = (name for name in value if not SECRET_NAME.search(name) and name.lower() != "cookie")
+        return {name.lower(): _revealed(value[name]) for name in sorted(plain)} or _NOTHING
+    return value
+
+
+def _revealed(value: Any) -> Any:
+    return value.get_secret_value() if isinstance(value, SecretStr) else value
