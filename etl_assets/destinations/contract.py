@@ -9,39 +9,51 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 
-from etl_assets.core.errors import Failed
 from etl_assets.core.model import Model
 
 if TYPE_CHECKING:
     from etl_assets.destinations.publisher import Publisher
 
-DUPLICATE = "duplicate"
-SHRINKING_CORRECTION = "shrinking_correction"
-SHRINKING_SNAPSHOT = "shrinking_snapshot"
-GUARDED_FROM = 20
-"""The number of rows from which the two shrinking guards apply."""
-
 
 @dataclass(frozen=True)
-class Parcel:
-    """The delivery that is being published or withdrawn."""
+class Receipt:
+    """Says which delivery a batch's rows came from. A destination stores it with them, in the same step.
+
+    These fields are a stored format. Those with a default are empty in a receipt of format 1.
+    """
 
     pipeline: str
     batch: str
     hash: str
+    """Of the delivery's bytes. Empty once the batch has been withdrawn."""
     arrived: datetime
-    root: Path
-    """The folder that relative paths start from."""
-    scratch: Path
-    """A private folder, emptied before and after each run of the batch."""
-    known: frozenset[str] = frozenset()
-    """The hashes of all deliveries of this batch that the ledger knows. Any other came from another state folder."""
-    waived: frozenset[str] = frozenset()
-    """Guards that are turned off, or that an operator released."""
+    content: str = ""
+    """The hash of the delivery's unpacked bytes. In format 1 it reads as `hash`."""
+    origin: str = ""
+    """The name under which the source offered it."""
+    source: str = ""
+    """Stands for the source and sheet that the pipeline reads."""
+    version: str = ""
+    """Of the pipeline that made the rows."""
+    undone: tuple[str, ...] = ()
+    """The hashes of later deliveries that were undone."""
+    undone_at: datetime | None = None
 
 
 @dataclass(frozen=True)
-class Cargo:
+class Holding:
+    """What a destination has in the place of one batch."""
+
+    receipt: Receipt | None
+    """None for a file that carries none. A file's may be that of another batch or pipeline, which wrote there."""
+    rows: int = 0
+    """As a table counted them when they were written, outranked ones included."""
+    remaining: int = 0
+    """How many of those nobody has deleted since."""
+
+
+@dataclass(frozen=True)
+class Payload:
     """What a destination writes. Each stream has at least one frame and one schema, and is read once."""
 
     rows: Iterable[pl.DataFrame]
@@ -61,21 +73,22 @@ class Written:
     removed: int = 0
     """Rows of the batch's previous delivery that went."""
     outranked: int = 0
-
-    def reconciled(self, handed: int) -> "Written":
-        """Raises Failed unless the destination counted the rows that it was handed."""
-        if self.rows != handed:
-            raise Failed(f"{self.destination} counted {self.rows:,} rows, but was handed {handed:,}. Nothing changed.")
-        return self
+    displaced: int = 0
+    """The rows that the table showed before, if these take the place of them all, as a new snapshot does."""
 
 
 class Destination(Model, ABC):
-    """One entry of `load`. The catalogue picks the class from `destination`."""
+    """One entry of `load`. It stores rows and answers questions, and leaves it to the gate to hold a batch.
+
+    A question changes nothing, creates nothing and waits for no other run.
+    """
 
     destination: str
 
     remote: ClassVar[bool]
-    """Staging reaches beyond `Parcel.scratch`, so it has to wait for the gate."""
+    """Staging reaches beyond the publisher's scratch folder, so it has to wait for the gate."""
+    keeps_list: ClassVar[bool] = False
+    """`receipts` is complete, so a batch that it lacks is not there. A file can be moved away by whoever reads it."""
 
     @property
     @abstractmethod
@@ -102,31 +115,45 @@ class Destination(Model, ABC):
 
     @property
     def takes_repeats(self) -> bool:
-        """Whether the same bytes under another batch's name are no mistake."""
+        """Whether each batch lists everything, so that the same bytes under another batch's name are no mistake."""
+        return False
+
+    @property
+    def absence_deletes(self) -> bool:
+        """Whether a row that a batch lacks is removed, as a rejected one then would be."""
+        return False
+
+    @property
+    def ranks_by_name(self) -> bool:
+        """Whether the order of batch names decides which rows are the newest."""
         return False
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         """Raise ValueError if rows of this schema, or from this kind of source, cannot go here."""
 
-    def enlist(self, root: Path, publisher: "Publisher") -> None:
-        """Before any staging, make a database known to the publisher, which locks all that it knows in one order."""
-
     @abstractmethod
-    def holds(self, parcel: Parcel, publisher: "Publisher") -> bool:
-        """Whether the delivery, or a later one from another state folder, is there and has not been deleted."""
+    def holding(self, pipeline: str, batch: str, publisher: "Publisher") -> Holding | None:
+        """What is there of this batch, or None if nothing is. A withdrawn batch leaves its receipt in a table."""
 
-    def foreign_rows(self, parcel: Parcel, schema: pl.Schema, publisher: "Publisher") -> Iterator[pl.DataFrame] | None:
-        """The batch's rows, in those columns of `schema` that it has, if they are of a delivery not in `known`."""
+    def receipts(self, publisher: "Publisher", **wanted: str) -> list[Receipt]:
+        """The receipts with the wanted `pipeline`, `content` or `source`, oldest arrival first. No rows are counted.
+
+        Those of a pipeline whose rows the user has all deleted are left out.
+        """
+        return []
+
+    def rows_of(self, receipt: Receipt, schema: pl.Schema, publisher: "Publisher") -> Iterator[pl.DataFrame] | None:
+        """A batch's rows, in those columns of `schema` that are there. None if they cannot be read back."""
         return None
 
-    def outranked(self, parcel: Parcel, lines: list[int], publisher: "Publisher") -> set[int]:
+    def outranked(self, pipeline: str, batch: str, lines: list[int], publisher: "Publisher") -> set[int]:
         """Those of the batch's `lines` whose rows are kept but not shown, because newer ones outrank them."""
         return set()
 
     @abstractmethod
-    def stage(self, parcel: Parcel, cargo: Cargo, publisher: "Publisher") -> Written:
-        """Get the batch's new rows ready. Nobody sees them before the publisher commits."""
+    def stage(self, receipt: Receipt, payload: Payload, publisher: "Publisher") -> Written:
+        """Get the batch's new rows ready, with their receipt. Nobody sees them before the publisher commits."""
 
     @abstractmethod
-    def withdraw(self, parcel: Parcel, publisher: "Publisher") -> Written:
-        """Get the removal of the batch's rows ready."""
+    def withdraw(self, receipt: Receipt, publisher: "Publisher") -> Written:
+        """Get the removal of the batch's rows ready. A table that exists keeps the receipt, whose `hash` is empty."""
