@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import polars as pl
 
 from etl_assets.core.model import Model
 
 if TYPE_CHECKING:
-    from etl_assets.destinations.publisher import Publisher
+    from etl_assets.destinations.publisher import Connection, Publisher
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,21 @@ class Receipt:
     undone: tuple[str, ...] = ()
     """The hashes of later deliveries that were undone."""
     undone_at: datetime | None = None
+
+    def as_texts(self) -> dict[str, str]:
+        """The stored form: a text for each field."""
+        moments = {"arrived": self.arrived, "undone_at": self.undone_at}
+        texts = {name: at.astimezone(UTC).isoformat("T", "microseconds") if at else "" for name, at in moments.items()}
+        return vars(self) | texts | {"undone": " ".join(self.undone)}
+
+    @classmethod
+    def from_texts(cls, texts: Mapping[str, str]) -> Self:
+        return cls(
+            **{name: texts[name] for name in ("pipeline", "batch", "hash", "content", "origin", "source", "version")},
+            arrived=datetime.fromisoformat(texts["arrived"]),
+            undone=tuple(texts["undone"].split()),
+            undone_at=datetime.fromisoformat(texts["undone_at"]) if texts["undone_at"] else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -130,6 +145,10 @@ class Destination(Model, ABC):
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         """Raise ValueError if rows of this schema, or from this kind of source, cannot go here."""
+
+    def connection(self, publisher: "Publisher") -> "Connection | None":
+        """The run's connection to the database in which runs take turns to write, if there is one."""
+        return None
 
     @abstractmethod
     def holding(self, pipeline: str, batch: str, publisher: "Publisher") -> Holding | None:

@@ -1,7 +1,10 @@
 """Turns a destination's own errors into `Failed`, and leaves those of the rows that feed it alone."""
 
+import errno
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
 
@@ -19,6 +22,14 @@ def shielded(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield from frames
     except Exception as error:
         raise _Upstream(error) from None
+
+
+def check_folder(file: Path) -> None:
+    """Raise the OSError that making this file and its folders would meet, without making anything."""
+    folder = next(folder for folder in file.absolute().parents if folder.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        code = errno.EACCES if folder.is_dir() else errno.ENOTDIR
+        raise OSError(code, os.strerror(code))
 
 
 @contextmanager

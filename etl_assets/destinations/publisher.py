@@ -1,89 +1,123 @@
-"""Makes what a batch staged visible: tables first, then files."""
+"""Holds the changes that a batch staged, and makes them visible together."""
 
-from collections.abc import Callable
-from typing import Protocol, Self, TypeVar, cast
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar, cast
 
 from etl_assets.core.errors import Failed
 from etl_assets.destinations.failures import failing
-from etl_assets.destinations.files.swap import Swap
+
+if TYPE_CHECKING:
+    from etl_assets.destinations.contract import Destination
 
 
-class Transactional(Protocol):
-    """A connection that lasts for many batches, with at most one open transaction."""
+class Change(Protocol):
+    """Something that is staged, and shows in one step: a transaction, or the renaming of a file."""
 
-    label: str
-    staged: dict[str, str]
-    """The label of each table that the open transaction changes."""
+    @property
+    def label(self) -> str: ...
 
-    def server(self) -> str: ...
+    @property
+    def changed(self) -> list[str]:
+        """The labels of the destinations that the commit changes."""
 
-    def begin(self) -> None: ...
+    def prepare(self, *, dry_run: bool) -> None:
+        """Meet every failure that can be met before the commit. A dry run leaves no trace in doing so."""
 
     def commit(self) -> None: ...
 
-    def rollback(self) -> None: ...
+    def discard(self) -> None:
+        """Undo whatever was staged or prepared. It never fails."""
+
+
+class Connection(Protocol):
+    """A link to a database that lasts for a whole run."""
+
+    label: str
+
+    def server(self) -> str:
+        """The same text for every URL that leads to this database."""
+
+    def begin(self) -> Change:
+        """Keep other runs out until the returned change is committed or discarded."""
 
     def close(self) -> None: ...
 
 
-T = TypeVar("T", bound=Transactional)
+C = TypeVar("C", bound=Connection)
 
 
 class Publisher:
-    """Lives for a whole run. For each batch: stage or withdraw, `commit`, and in any case `abort`."""
+    """Lives for a whole run. For each batch: `begin`, stage or withdraw, `commit`, and in any case `discard`."""
 
-    def __init__(self) -> None:
-        self._databases: dict[str, Transactional] = {}
-        self._swaps: list[Swap] = []
+    def __init__(self, root: Path, *, dry_run: bool = False) -> None:
+        self.root = root
+        self.dry_run = dry_run
+        self._scratch: Path | None = None
+        self._connections: dict[str, Connection] = {}
+        self._changes: list[Change] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.abort()
-        while self._databases:
-            self._databases.popitem()[1].close()
+        self.close()
 
-    def database(self, address: str, make: Callable[[], T]) -> T:
+    def close(self) -> None:
+        self.discard()
+        while self._connections:
+            self._connections.popitem()[1].close()
+
+    @property
+    def scratch(self) -> Path:
+        """The batch's private folder."""
+        if self._scratch is None:
+            raise RuntimeError("Nothing can be staged before Publisher.begin.")
+        return self._scratch
+
+    def connection(self, address: str, make: Callable[[], C]) -> C:
         """The run's one connection to that address."""
-        if address not in self._databases:
-            self._databases[address] = make()
-        return cast(T, self._databases[address])
+        if address not in self._connections:
+            self._connections[address] = make()
+        return cast(C, self._connections[address])
 
-    def begin(self) -> None:
-        """Take a turn in every database met so far. All runs do so in one order, so none waits for its waiter."""
-        servers: dict[str, Transactional] = {}
-        for database in self._databases.values():
-            with failing(database.label, Failed):
-                server = database.server() if len(self._databases) > 1 else ""
-                if servers.setdefault(server, database) is not database:
+    def begin(self, destinations: Iterable["Destination"], scratch: Path) -> None:
+        """Take the turn in each of their databases. All runs do so in one order, so none waits for its waiter."""
+        self.discard()
+        self._scratch = scratch
+        connections = dict.fromkeys(filter(None, (destination.connection(self) for destination in destinations)))
+        servers: dict[str, Connection] = {}
+        for connection in connections:
+            with failing(connection.label, Failed):
+                server = connection.server() if len(connections) > 1 else ""
+                if servers.setdefault(server, connection) is not connection:
                     raise Failed("two different URLs lead to it. Give its tables the same URL")
-        for _, database in sorted(servers.items()):
-            with failing(database.label, Failed):
-                database.begin()
+        for _, connection in sorted(servers.items()):
+            with failing(connection.label, Failed):
+                self.add(connection.begin())
 
-    def add(self, swap: Swap) -> None:
-        self._swaps.append(swap)
+    def add(self, change: Change) -> None:
+        self._changes.append(change)
 
     def commit(self) -> None:
+        """Prepare every change, and then commit them in order: databases first. A dry run discards them instead."""
+        for change in self._changes:
+            with failing(change.label, Failed):
+                change.prepare(dry_run=self.dry_run)
         written: list[str] = []
-        try:
-            for swap in self._swaps:
-                swap.prepare()
-            for database in self._databases.values():
-                labels = list(database.staged.values())
-                with failing(database.label, Failed):
-                    database.commit()
-                written += labels
-            while self._swaps:
-                self._swaps[0].commit()
-                written.append(self._swaps.pop(0).label)
-        except Failed as error:
-            raise Failed(f"{error} Already written: {', '.join(written)}." if written else str(error)) from None
+        while self._changes and not self.dry_run:
+            change, labels = self._changes[0], self._changes[0].changed
+            try:
+                with failing(change.label, Failed):
+                    change.commit()
+            except Failed as error:
+                raise Failed(f"{error} Already written: {', '.join(written)}." if written else str(error)) from None
+            self._changes.remove(change)
+            written += labels
+        self.discard()
 
-    def abort(self) -> None:
-        """Discard whatever is staged and not committed."""
-        while self._swaps:
-            self._swaps.pop().discard()
-        for database in self._databases.values():
-            database.rollback()
+    def discard(self) -> None:
+        """Drop whatever is staged and not committed, and give up the turns."""
+        while self._changes:
+            self._changes.pop().discard()
+        self._scratch = None

@@ -1,12 +1,13 @@
 """Drives destinations as the engine does."""
 
 import datetime as dt
+from contextlib import contextmanager
 from decimal import Decimal
 
 import polars as pl
 
 from etl_assets.destinations import parse_destination
-from etl_assets.destinations.contract import Parcel
+from etl_assets.destinations.contract import Receipt
 from etl_assets.destinations.publisher import Publisher
 
 EVERY_TYPE = pl.DataFrame(
@@ -24,19 +25,30 @@ EVERY_TYPE = pl.DataFrame(
 )
 
 
-def parcel_for(folder, batch="jan.csv", **fields):
-    (folder / "scratch").mkdir(exist_ok=True)
-    usual = {"pipeline": "orders", "hash": batch, "arrived": dt.datetime.now(dt.UTC)}
-    return Parcel(batch=batch, root=folder, scratch=folder / "scratch", **usual | fields)
+def receipt_for(batch="jan.csv", **fields):
+    return Receipt(batch=batch, **{"pipeline": "orders", "hash": batch, "arrived": dt.datetime.now(dt.UTC)} | fields)
 
 
-def publish(folder, declarations, cargo, **fields):
-    """Stage the cargo everywhere and commit. Without a cargo, withdraw the batch."""
-    parcel = parcel_for(folder, **fields)
-    with Publisher() as publisher:
+def begin(publisher, *destinations):
+    (publisher.root / "scratch").mkdir(exist_ok=True)
+    publisher.begin(destinations, publisher.root / "scratch")
+
+
+@contextmanager
+def begun(folder, *destinations, dry_run=False):
+    with Publisher(folder, dry_run=dry_run) as publisher:
+        begin(publisher, *destinations)
+        yield publisher
+
+
+def publish(folder, declarations, payload, *, dry_run=False, **fields):
+    """Stage the payload everywhere and commit. Without a payload, withdraw the batch."""
+    destinations = [parse_destination(declared) for declared in declarations]
+    receipt = receipt_for(**fields if payload else fields | {"hash": ""})
+    with begun(folder, *destinations, dry_run=dry_run) as publisher:
         written = [
-            destination.stage(parcel, cargo, publisher) if cargo else destination.withdraw(parcel, publisher)
-            for destination in map(parse_destination, declarations)
+            destination.stage(receipt, payload, publisher) if payload else destination.withdraw(receipt, publisher)
+            for destination in destinations
         ]
         publisher.commit()
     return written

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from etl_assets.core.errors import Failed
-from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.contract import Payload
 from etl_assets_tests.destinations.sending import EVERY_TYPE, publish
 from etl_assets_tests.destinations.warehouse import BATCH, SNAPSHOT, UPSERT
 
@@ -45,7 +45,7 @@ def test_a_schema_is_made_and_keeps_the_bookkeeping(postgres):
 
 
 def test_rows_without_lines_load(warehouse):
-    publish(warehouse.folder, [warehouse.declared(UPSERT)], Cargo([pl.DataFrame({"id": [1], "none": [None]})]))
+    publish(warehouse.folder, [warehouse.declared(UPSERT)], Payload([pl.DataFrame({"id": [1], "none": [None]})]))
     assert warehouse.rows("*") == [(1, "orders", "jan.csv", None)]
 
 

@@ -10,10 +10,9 @@ import pytest
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.destinations import parse_destination
-from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.files import workbook
-from etl_assets.destinations.publisher import Publisher
-from etl_assets_tests.destinations.sending import EVERY_TYPE, parcel_for, publish
+from etl_assets_tests.destinations.sending import EVERY_TYPE, begin, begun, publish, receipt_for
 
 SUFFIXES = ["parquet", "csv", "json", "jsonl", "xlsx"]
 PIECES = [EVERY_TYPE.clear(), EVERY_TYPE.head(1), EVERY_TYPE.clear(), EVERY_TYPE.tail(-1)]
@@ -29,8 +28,8 @@ AS_JSON = {
 }
 
 
-def write(folder, suffix, frames, **cargo):
-    [written] = publish(folder, [{"destination": f"out/{{stem}}.{suffix}"}], Cargo(iter(frames), **cargo))
+def write(folder, suffix, frames, **payload):
+    [written] = publish(folder, [{"destination": f"out/{{stem}}.{suffix}"}], Payload(iter(frames), **payload))
     return folder / f"out/jan.{suffix}", written.rows
 
 
@@ -128,14 +127,15 @@ def test_an_error_of_the_rows_comes_out_unchanged_and_leaves_nothing(tmp_path, s
 
 
 def test_nothing_shows_before_the_commit(tmp_path):
-    destination, parcel = parse_destination({"destination": "out/{batch}.csv"}), parcel_for(tmp_path)
-    with Publisher() as publisher:
-        destination.stage(parcel, Cargo(PIECES), publisher)
+    destination, receipt = parse_destination({"destination": "out/{batch}.csv"}), receipt_for()
+    with begun(tmp_path, destination) as publisher:
+        destination.stage(receipt, Payload(PIECES), publisher)
         assert not (tmp_path / "out").exists()
-        assert not destination.holds(parcel, publisher)
+        assert not destination.holding("orders", "jan.csv", publisher)
         publisher.commit()
-        assert destination.holds(parcel, publisher)
-        destination.withdraw(parcel, publisher)
+        assert destination.holding("orders", "jan.csv", publisher)
+        begin(publisher, destination)
+        destination.withdraw(receipt, publisher)
         assert files_in(tmp_path / "out") == ["jan.csv.csv"]
         publisher.commit()
     assert files_in(tmp_path / "out") == []
@@ -144,7 +144,7 @@ def test_nothing_shows_before_the_commit(tmp_path):
 def test_one_bad_target_stops_them_all(tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(Failed, match=r"taken/a\.csv"):
-        publish(tmp_path, [{"destination": "new/deep/a.csv"}, {"destination": "taken/a.csv"}], Cargo(PIECES))
+        publish(tmp_path, [{"destination": "new/deep/a.csv"}, {"destination": "taken/a.csv"}], Payload(PIECES))
     assert not (tmp_path / "new").exists()
 
 

@@ -9,9 +9,8 @@ import pytest
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.destinations import parse_destination
-from etl_assets.destinations.contract import DUPLICATE, SHRINKING_SNAPSHOT
 from etl_assets.destinations.publisher import Publisher
-from etl_assets_tests.destinations.sending import EVERY_TYPE, parcel_for
+from etl_assets_tests.destinations.sending import EVERY_TYPE, receipt_for
 from etl_assets_tests.destinations.warehouse import BATCH, SNAPSHOT, UPSERT
 
 every_mode = pytest.mark.parametrize("keys", [BATCH, UPSERT, SNAPSHOT], ids=["batch", "upsert", "snapshot"])
@@ -68,62 +67,28 @@ def test_a_snapshot_shows_the_newest_batch(warehouse):
     assert warehouse.load("1", [(1, "a")], SNAPSHOT).outranked == 1
     warehouse.load("10", [], SNAPSHOT)
     assert warehouse.rows() == []
-    assert warehouse.holds("1", SNAPSHOT)
+    assert warehouse.holds("1")
     warehouse.withdraw("10", SNAPSHOT)
     assert warehouse.rows() == [(2, "b")]
 
 
-def test_a_snapshot_that_more_than_halves_the_table_is_held(warehouse):
+def test_a_snapshot_counts_the_rows_that_it_takes_the_place_of(warehouse):
     rows = [(n, "a") for n in range(20)]
-    warehouse.load("1", rows, SNAPSHOT)
-    with pytest.raises(Held, match="from 20 rows to 9") as raised:
-        warehouse.load("2", rows[:9], SNAPSHOT)
-    assert (raised.value.cause, warehouse.rows()) == (SHRINKING_SNAPSHOT, rows)
-    warehouse.load("2", rows[:9], SNAPSHOT, waived={SHRINKING_SNAPSHOT})
-    assert warehouse.rows() == rows[:9]
+    assert warehouse.load("2", rows, SNAPSHOT).displaced == 0
+    assert warehouse.load("3", rows[:9], SNAPSHOT).displaced == 20
+    assert warehouse.load("3", rows[:5], SNAPSHOT, hash="v2").displaced == 9
+    assert warehouse.load("1", rows[:1], SNAPSHOT).displaced == 0
 
 
-def test_an_undo_may_shrink_a_snapshot(warehouse):
-    warehouse.load("1", [(n, "b") for n in range(20)], SNAPSHOT, hash="v2")
-    warehouse.load("1", [(1, "a")], SNAPSHOT, arrived=LONG_AGO, known={"v2"})
-    assert warehouse.rows() == [(1, "a")]
-
-
-def test_the_table_itself_knows_a_repeat(warehouse):
-    warehouse.load("a", [(1, "a")])
-    with pytest.raises(Held, match="same bytes, as a") as raised:
-        warehouse.load("b", [(1, "a")], hash="a")
-    assert raised.value.cause == DUPLICATE
-    with pytest.raises(Held, match='pipeline "orders"') as raised:
-        warehouse.load("a", [(1, "a")], pipeline="renamed", waived={DUPLICATE})
-    assert raised.value.cause is None
-    warehouse.load("b", [(1, "a")], hash="a", waived={DUPLICATE})
-    warehouse.load("a", [(1, "a")])
-    assert warehouse.rows("_batch") == [("a",), ("b",)]
-
-
-def test_an_earlier_arrival_replaces_only_what_its_ledger_knows(warehouse):
-    warehouse.load("a", [(1, "new")], hash="v2")
-    assert warehouse.holds("a", hash="v1", arrived=LONG_AGO)
-    assert not warehouse.holds("a", hash="v3")
-    with pytest.raises(Held, match="later delivery"):
-        warehouse.load("a", [(1, "old")], hash="v1", arrived=LONG_AGO)
-    with pytest.raises(Held, match="later delivery"):
-        warehouse.withdraw("a", hash="v1", arrived=LONG_AGO)
-    warehouse.load("a", [(1, "old")], hash="v1", arrived=LONG_AGO, known={"v2"})
-    assert warehouse.rows() == [(1, "old")]
-
-
-def test_rows_of_another_state_folder_can_be_read_back(warehouse):
+def test_a_batch_s_rows_can_be_read_back(warehouse):
     warehouse.load("2", EVERY_TYPE, SNAPSHOT)
     warehouse.load("1", EVERY_TYPE, SNAPSHOT)
     destination, expected = parse_destination(warehouse.declared(SNAPSHOT)), EVERY_TYPE.drop("json")
     schema = pl.Schema(expected.schema | {"absent": pl.String()})
-    with Publisher() as publisher:
+    with Publisher(warehouse.folder) as publisher:
         for batch in "12":
-            frames = destination.foreign_rows(parcel_for(warehouse.folder, batch, hash="v2"), schema, publisher)
+            frames = destination.rows_of(receipt_for(batch), schema, publisher)
             assert pl.concat(frames).equals(expected)
-        assert destination.foreign_rows(parcel_for(warehouse.folder, "1"), schema, publisher) is None
 
 
 @every_mode
@@ -143,9 +108,9 @@ def test_reruns_restore_what_the_user_deleted(warehouse, keys, damage):
         warehouse.load(batch, rows, keys)
     before = warehouse.rows()
     warehouse.sql(damage)
-    assert not warehouse.holds("b", keys)
+    assert not warehouse.holds("b")
     for batch, rows in batches.items():
-        if not warehouse.holds(batch, keys):
+        if not warehouse.holds(batch):
             warehouse.load(batch, rows, keys)
     assert warehouse.rows() == before
     warehouse.withdraw("b", keys)
@@ -165,7 +130,7 @@ def test_other_settings_are_refused_while_other_batches_have_rows(warehouse):
 
 def test_a_newer_format_is_refused(warehouse):
     warehouse.load("a", [(1, "a")])
-    warehouse.sql("update _etl_t_deliveries set format = 2")
+    warehouse.sql("update _etl_t_deliveries set format = 3")
     with pytest.raises(Failed, match="newer etl_assets"):
         warehouse.load("b", [(1, "b")])
     with pytest.raises(Failed, match="newer etl_assets"):
@@ -175,7 +140,7 @@ def test_a_newer_format_is_refused(warehouse):
 def test_a_table_in_format_1_opens(sqlite):
     with closing(sqlite3.connect(sqlite.folder / "warehouse.db")) as database:
         database.executescript(Path(__file__).with_name("table_format_1.sql").read_text())
-    assert sqlite.holds("day9.csv", UPSERT)
+    assert sqlite.holds("day9.csv")
     sqlite.load("day8.csv", [(1, "oldest")], UPSERT)
     assert sqlite.rows() == [(1, "new"), (2, "old")]
     sqlite.withdraw("day10.csv", UPSERT)

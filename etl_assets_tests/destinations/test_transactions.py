@@ -6,13 +6,13 @@ import pytest
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.destinations import parse_destination
-from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables import sqlite as sqlite_dialect
-from etl_assets_tests.destinations.sending import parcel_for, publish
-from etl_assets_tests.destinations.warehouse import UPSERT, cargo
+from etl_assets_tests.destinations.sending import begin, begun, publish, receipt_for
+from etl_assets_tests.destinations.warehouse import UPSERT, payload
 
-ROW = cargo([(1, "a")])
+ROW = payload([(1, "a")])
 
 
 def test_tables_of_one_database_change_together(warehouse):
@@ -21,7 +21,7 @@ def test_tables_of_one_database_change_together(warehouse):
         publish(
             warehouse.folder,
             [{"destination": "a.csv"}, warehouse.declared(), warehouse.declared(UPSERT | {"table": "u"})],
-            cargo([(2, "b"), (2, "c")]),
+            payload([(2, "b"), (2, "c")]),
         )
     assert warehouse.rows() == [(1, "a")]
     assert not (warehouse.folder / "a.csv").exists()
@@ -38,7 +38,7 @@ def test_a_bad_folder_is_found_before_a_table_commits(sqlite):
 def test_a_late_failure_names_what_was_written(sqlite, postgres):
     postgres.sql("create table t (v text unique deferrable initially deferred)")
     with pytest.raises(Failed, match=r"unique violation.*Already written: \S*warehouse.db \(table t\)"):
-        publish(sqlite.folder, [sqlite.declared(), postgres.declared()], cargo([(1, "a"), (2, "a")]))
+        publish(sqlite.folder, [sqlite.declared(), postgres.declared()], payload([(1, "a"), (2, "a")]))
 
 
 @pytest.mark.parametrize("error", [Held("late"), Failed("of the source"), OSError("of the source")])
@@ -48,11 +48,12 @@ def test_an_error_of_the_rows_comes_out_unchanged_and_the_next_batch_loads(wareh
         raise error
 
     destination = parse_destination(warehouse.declared())
-    with Publisher() as publisher:
+    with begun(warehouse.folder, destination) as publisher:
         with pytest.raises(type(error)) as raised:
-            destination.stage(parcel_for(warehouse.folder, "a"), Cargo(rows()), publisher)
-        publisher.abort()
-        destination.stage(parcel_for(warehouse.folder, "b"), ROW, publisher)
+            destination.stage(receipt_for("a"), Payload(rows()), publisher)
+        publisher.discard()
+        begin(publisher, destination)
+        destination.stage(receipt_for("b"), ROW, publisher)
         publisher.commit()
     assert raised.value is error
     assert warehouse.rows("_batch") == [("b",)]
@@ -62,14 +63,15 @@ def test_a_dropped_connection_is_made_anew(postgres):
     drop = """select pg_terminate_backend(pid, 5000) from pg_stat_activity
         where datname = current_database() and pid <> pg_backend_pid()"""
     destination = parse_destination(postgres.declared())
-    with Publisher() as publisher:
-        destination.stage(parcel_for(postgres.folder, "a"), ROW, publisher)
+    with begun(postgres.folder, destination) as publisher:
+        destination.stage(receipt_for("a"), ROW, publisher)
         postgres.sql(drop)
         with pytest.raises(Failed):
             publisher.commit()
-        publisher.abort()
+        publisher.discard()
         for batch in "bc":
-            destination.stage(parcel_for(postgres.folder, batch), ROW, publisher)
+            begin(publisher, destination)
+            destination.stage(receipt_for(batch), ROW, publisher)
             publisher.commit()
             postgres.sql(drop)
     assert postgres.rows("_batch") == [("b",), ("c",)]
@@ -107,11 +109,12 @@ def test_parallel_batches_in_opposite_orders_lose_nothing(sqlite, postgres):
     destinations = [parse_destination(house.declared(keys)) for house, keys in tables]
 
     def run(n):
-        parcel, ordered = parcel_for(sqlite.folder, str(n)), destinations[:: 1 if n % 2 else -1]
-        with Publisher() as publisher:
-            assert not any(destination.holds(parcel, publisher) for destination in ordered)
+        receipt, ordered = receipt_for(str(n)), destinations[:: 1 if n % 2 else -1]
+        with Publisher(sqlite.folder) as publisher:
+            assert not any(destination.holding("orders", str(n), publisher) for destination in ordered)
+            begin(publisher, *ordered)
             for destination in ordered:
-                destination.stage(parcel, cargo([(-1, str(n)), (n, "own")]), publisher)
+                destination.stage(receipt, payload([(-1, str(n)), (n, "own")]), publisher)
             publisher.commit()
 
     with ThreadPoolExecutor(6) as pool:

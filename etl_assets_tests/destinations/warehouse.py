@@ -7,9 +7,9 @@ import polars as pl
 import psycopg
 
 from etl_assets.destinations import parse_destination
-from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.publisher import Publisher
-from etl_assets_tests.destinations.sending import parcel_for, publish
+from etl_assets_tests.destinations.sending import publish
 
 BATCH = {}
 UPSERT = {"mode": "upsert", "key": "id", "newest_by": "_batch"}
@@ -37,21 +37,29 @@ class Warehouse:
         return {"destination": self.url, "table": "t"} | keys
 
     def load(self, batch, rows, keys=BATCH, **fields):
-        [written] = publish(self.folder, [self.declared(keys)], cargo(rows), batch=batch, **fields)
+        [written] = publish(self.folder, [self.declared(keys)], payload(rows), batch=batch, **fields)
         return written
 
     def withdraw(self, batch, keys=BATCH, **fields):
         return publish(self.folder, [self.declared(keys)], None, batch=batch, **fields)[0]
 
-    def holds(self, batch, keys=BATCH, **fields):
-        with Publisher() as publisher:
-            return parse_destination(self.declared(keys)).holds(parcel_for(self.folder, batch, **fields), publisher)
+    def holding(self, batch, pipeline="orders"):
+        with Publisher(self.folder) as publisher:
+            return parse_destination(self.declared()).holding(pipeline, batch, publisher)
+
+    def holds(self, batch):
+        found = self.holding(batch)
+        return bool(found and found.receipt.hash and found.rows == found.remaining)
+
+    def receipts(self, **wanted):
+        with Publisher(self.folder) as publisher:
+            return parse_destination(self.declared()).receipts(publisher, **wanted)
 
 
-def cargo(rows):
+def payload(rows):
     """From a frame, or from pairs of id and v. The first row is on line 2."""
     if not isinstance(rows, pl.DataFrame):
         rows = pl.DataFrame(rows, {"id": pl.Int64, "v": pl.String}, orient="row")
     if "_line" not in rows.columns:
         rows = rows.with_columns(_line=pl.int_range(2, pl.len() + 2))
-    return Cargo([rows.head(1), rows.slice(1)])
+    return Payload([rows.head(1), rows.slice(1)])

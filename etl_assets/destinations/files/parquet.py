@@ -12,7 +12,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from etl_assets.core.dtypes import JSON
-from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.files.base import File
 
 # As quick as snappy or lz4, and the file is much smaller.
@@ -21,8 +21,8 @@ _ROW_GROUP = 50_000  # No larger than a chunk, so that none waits for the next.
 
 
 class ParquetFile(File):
-    def write(self, cargo: Cargo, path: Path) -> int:
-        frames = (frame.cast({JSON: pl.String, pl.Null: pl.String}) for frame in cargo.rows)
+    def write(self, payload: Payload, path: Path) -> int:
+        frames = (frame.cast({JSON: pl.String, pl.Null: pl.String}) for frame in payload.rows)
         first = list(islice(frames, 2))
         with path.open("wb") as file:
             if len(first) == 1:

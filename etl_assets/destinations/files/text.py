@@ -9,15 +9,15 @@ import polars as pl
 
 from etl_assets.core.dtypes import JSON, as_json, as_text
 from etl_assets.core.frames import to_json
-from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.files.base import File
 
 
 class CsvFile(File):
-    def write(self, cargo: Cargo, path: Path) -> int:
+    def write(self, payload: Payload, path: Path) -> int:
         rows = 0
         with path.open("wb") as file:
-            for at, frame in enumerate(cargo.rows):
+            for at, frame in enumerate(payload.rows):
                 # A null in the only column would be an empty line, which readers skip.
                 null = '""' if frame.width == 1 else ""
                 _as_texts(frame).write_csv(file, include_header=at == 0, null_value=null)
@@ -26,20 +26,20 @@ class CsvFile(File):
 
 
 class JsonLinesFile(File):
-    def write(self, cargo: Cargo, path: Path) -> int:
+    def write(self, payload: Payload, path: Path) -> int:
         with path.open("wb") as file:
-            return sum(_write_objects(frame, file, end="\n") for frame in cargo.rows)
+            return sum(_write_objects(frame, file, end="\n") for frame in payload.rows)
 
 
 class JsonFile(File):
     """A list of rows or, with sections, an object that holds the summary and a list for each."""
 
-    def write(self, cargo: Cargo, path: Path) -> int:
+    def write(self, payload: Payload, path: Path) -> int:
         with path.open("wb") as file:
-            if cargo.sections is None:
-                rows = _write_list(cargo.rows, file)
+            if payload.sections is None:
+                rows = _write_list(payload.rows, file)
             else:
-                rows = _write_document(cargo.summary, cargo.sections, file)
+                rows = _write_document(payload.summary, payload.sections, file)
             file.write(b"\n")
         return rows
 

@@ -9,7 +9,7 @@ import polars as pl
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Held
 from etl_assets.core.spool import Spool
-from etl_assets.destinations.contract import Cargo
+from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.files.base import File
 
 MAX_ROWS = 1_048_575
@@ -21,13 +21,13 @@ _SOUND_DAYS = (dt.date(1900, 3, 1), dt.date(9999, 12, 31))  # Excel counts a 29 
 
 
 class WorkbookFile(File):
-    def write(self, cargo: Cargo, path: Path) -> int:
+    def write(self, payload: Payload, path: Path) -> int:
         from xlsxwriter import Workbook
         from xlsxwriter.exceptions import FileCreateError
 
         # Cells are slow to write, so everything that can refuse the batch comes first.
         spool = Spool(path.parent)
-        for frame in cargo.rows:
+        for frame in payload.rows:
             spool.append(frame)
             _check_limits(frame, spool.height)
         try:

@@ -13,10 +13,10 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import BATCH, RESERVED, unknown
-from etl_assets.destinations.contract import Cargo, Destination, Parcel, Written
+from etl_assets.destinations.contract import Destination, Holding, Payload, Receipt, Written
 from etl_assets.destinations.failures import failing, shielded
 from etl_assets.destinations.publisher import Publisher
-from etl_assets.destinations.tables import changes, guards
+from etl_assets.destinations.tables import changes
 from etl_assets.destinations.tables.book import Book, Rule
 from etl_assets.destinations.tables.database import Database
 from etl_assets.destinations.tables.modes import Rows, Tally
@@ -28,6 +28,7 @@ class Table(Destination):
 
     model_config = ConfigDict(hide_input_in_errors=True)
     remote: ClassVar[bool] = True
+    keeps_list: ClassVar[bool] = True
 
     destination: str = Field(repr=False)
     table: str = Field(pattern=r"^[^\x00]+$")
@@ -40,7 +41,7 @@ class Table(Destination):
         """The database's name for people, without a password."""
 
     @abstractmethod
-    def database(self, root: Path, publisher: Publisher) -> Database:
+    def connection(self, publisher: Publisher) -> Database:
         """The run's connection to it."""
 
     @abstractmethod
@@ -79,6 +80,14 @@ class Table(Destination):
     def takes_repeats(self) -> bool:
         return self.mode == "snapshot"
 
+    @property
+    def absence_deletes(self) -> bool:
+        return self.mode == "snapshot"
+
+    @property
+    def ranks_by_name(self) -> bool:
+        return self.newest_by == BATCH
+
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         if from_url and not self.mode:
             raise ValueError(
@@ -96,32 +105,25 @@ class Table(Destination):
                 raise ValueError(f'a table cannot have a column named "{name}". Change it with a "rename" step.')
         self.check_names(names)
 
-    def enlist(self, root: Path, publisher: Publisher) -> None:
-        self.database(root, publisher)
+    def holding(self, pipeline: str, batch: str, publisher: Publisher) -> Holding | None:
+        with failing(self.label(publisher.root, batch), Failed):
+            return Book(self.connection(publisher), self.table).holding(pipeline, batch)
 
-    def holds(self, parcel: Parcel, publisher: Publisher) -> bool:
-        with failing(self.label(parcel.root, parcel.batch), Failed):
-            book = Book(self.database(parcel.root, publisher), self.table)
-            if not (current := book.current(parcel)):
-                return False
-            if current.hash == parcel.hash:
-                return book.remaining(current) == current.rows
-            return guards.supersedes(book, current, parcel)
+    def receipts(self, publisher: Publisher, **wanted: str) -> list[Receipt]:
+        with failing(self.label(publisher.root, ""), Failed):
+            return Book(self.connection(publisher), self.table).receipts(wanted)
 
-    def foreign_rows(self, parcel: Parcel, schema: pl.Schema, publisher: Publisher) -> Iterator[pl.DataFrame] | None:
-        with failing(self.label(parcel.root, parcel.batch), Failed):
-            book = Book(self.database(parcel.root, publisher), self.table)
-            current = book.current(parcel)
-            if current and guards.is_foreign(current, parcel) and book.remaining(current):
-                return rows_of_batch(book, parcel, schema)
-            return None
+    def rows_of(self, receipt: Receipt, schema: pl.Schema, publisher: Publisher) -> Iterator[pl.DataFrame] | None:
+        with failing(self.label(publisher.root, receipt.batch), Failed):
+            book = Book(self.connection(publisher), self.table)
+            return rows_of_batch(book, receipt, schema) if book.table in book.stores else None
 
-    def outranked(self, parcel: Parcel, lines: list[int], publisher: Publisher) -> set[int]:
-        with failing(self.label(parcel.root, parcel.batch), Failed):
-            return Book(self.database(parcel.root, publisher), self.table).outranked_lines(parcel, lines)
+    def outranked(self, pipeline: str, batch: str, lines: list[int], publisher: Publisher) -> set[int]:
+        with failing(self.label(publisher.root, batch), Failed):
+            return Book(self.connection(publisher), self.table).outranked_lines(pipeline, batch, lines)
 
-    def stage(self, parcel: Parcel, cargo: Cargo, publisher: Publisher) -> Written:
-        frames = iter(cargo.rows)
+    def stage(self, receipt: Receipt, payload: Payload, publisher: Publisher) -> Written:
+        frames = iter(payload.rows)
         first = next(frames)
         try:
             self.check(first.schema, from_url=False)
@@ -131,19 +133,19 @@ class Table(Destination):
         scales = {name: dtype.scale for name, dtype in ranking.items() if isinstance(dtype, pl.Decimal)}
         rule = Rule(self.mode or "batch", list(self.key), self.newest_by, scales)
         rows = Rows(first.schema, chain([first], shielded(frames)))
-        return self._change(parcel, publisher, lambda book: changes.publish(book, parcel, rule, rows))
+        return self._change(receipt, publisher, lambda book: changes.publish(book, receipt, rule, rows))
 
-    def withdraw(self, parcel: Parcel, publisher: Publisher) -> Written:
-        return self._change(parcel, publisher, lambda book: changes.retract(book, parcel))
+    def withdraw(self, receipt: Receipt, publisher: Publisher) -> Written:
+        return self._change(receipt, publisher, lambda book: changes.retract(book, receipt))
 
-    def _change(self, parcel: Parcel, publisher: Publisher, change: Callable[[Book], Tally]) -> Written:
-        label = self.label(parcel.root, parcel.batch)
-        database = self.database(parcel.root, publisher)
-        publisher.begin()
+    def _change(self, receipt: Receipt, publisher: Publisher, change: Callable[[Book], Tally]) -> Written:
+        label = self.label(publisher.root, receipt.batch)
+        database = self.connection(publisher)
+        assert publisher.scratch
         with failing(label, Failed, UnicodeError):
             book = Book(database, self.table)
             if database.folded(book.table) in database.staged:
                 raise Failed("the pipeline lists this table twice, and one would replace the other's rows. Remove one")
             tally = change(book)
         database.staged[database.folded(book.table)] = label
-        return Written(label, tally.rows, tally.removed, tally.outranked)
+        return Written(label, tally.rows, tally.removed, tally.outranked, tally.displaced)

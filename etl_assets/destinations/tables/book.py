@@ -3,15 +3,15 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 
 from etl_assets.core.errors import Failed
 from etl_assets.core.names import natural_key
-from etl_assets.destinations.contract import Parcel
+from etl_assets.destinations.contract import Holding, Receipt
 from etl_assets.destinations.tables.database import Database, quoted
 
-FORMAT = 1
-_FIELDS = "pipeline, batch, hash, arrived, row_count, rule"
+FORMAT = 2
+_FIRST = ("pipeline", "batch", "hash", "arrived")
+_ADDED = {"content": "hash"} | dict.fromkeys(("origin", "source", "version", "undone", "undone_at"), "''")
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Delivery:
-    pipeline: str
-    batch: str
-    hash: str
-    arrived: datetime
+    receipt: Receipt
     rows: int
     rule: Rule
 
@@ -72,52 +69,62 @@ class Book:
             self.database.run(f"""create table {self.deliveries} (pipeline text, batch text, hash text, arrived text,
                 row_count bigint, rule text, sort_key text, format integer, primary key (pipeline, batch))""")
             self._existing.add(self.deliveries)
-        elif self._emptied(pipeline):
+        if "content" not in self.database.columns(self.schema, self._deliveries_name):
+            for name in _ADDED:
+                self.database.run(f"alter table {self.deliveries} add column {name} text")
+            values = ", ".join(f"{name} = {value}" for name, value in _ADDED.items())
+            self.database.run(f"update {self.deliveries} set {values}, format = {FORMAT}")
+        if self._emptied(pipeline):
             self.database.run(f"delete from {self.deliveries} where pipeline = {self.database.literal(pipeline)}")
             if self.outranked in self._existing:
                 self.database.run(f"delete from {self.outranked} where {self.of_pipeline(pipeline)}")
 
-    def _select(self, pipeline: str | None, rest: str) -> list[Delivery]:
+    def _select(self, wanted: dict[str, str], rest: str = "") -> list[Delivery]:
         if not {self.table, self.deliveries} <= self._existing:
             return []
-        scope = "true" if pipeline is None else f"pipeline = {self.database.literal(pipeline)}"
-        rows = self.database.rows(f"select format, {_FIELDS} from {self.deliveries} where {scope} {rest}")
+        present = self.database.columns(self.schema, self._deliveries_name)
+        fields = {name: name if name in present else _ADDED[name] for name in (*_FIRST, *_ADDED)}
+        scope = " and ".join(["true", *(f"{fields[k]} = {self.database.literal(v)}" for k, v in wanted.items())])
+        values = ", ".join(fields.values())
+        rows = self.database.rows(
+            f"select format, row_count, rule, {values} from {self.deliveries} where {scope} {rest}"
+        )
         _check_format(max((row[0] for row in rows), default=FORMAT))
         return [
-            Delivery(owner, batch, digest, datetime.fromisoformat(arrived), count, Rule(**json.loads(rule)))
-            for _, owner, batch, digest, arrived, count, rule in rows
+            Delivery(Receipt.from_texts(dict(zip(fields, texts, strict=True))), count, Rule(**json.loads(rule)))
+            for _, count, rule, *texts in rows
         ]
 
-    def current(self, parcel: Parcel) -> Delivery | None:
-        return next(iter(self._select(parcel.pipeline, f"and batch = {self.database.literal(parcel.batch)}")), None)
+    def holding(self, pipeline: str, batch: str) -> Holding | None:
+        found = self._select({"pipeline": pipeline, "batch": batch})
+        if not found or self._emptied(pipeline):
+            return None
+        return Holding(found[0].receipt, found[0].rows, sum(self.count(s, pipeline, batch) for s in self.stores))
 
-    def another(self, parcel: Parcel) -> Delivery | None:
+    def receipts(self, wanted: dict[str, str]) -> list[Receipt]:
+        found = [delivery.receipt for delivery in self._select(wanted, "order by arrived")]
+        emptied = set(filter(self._emptied, {receipt.pipeline for receipt in found}))
+        return [receipt for receipt in found if receipt.pipeline not in emptied]
+
+    def current(self, receipt: Receipt) -> Delivery | None:
+        return next(iter(self._select({"pipeline": receipt.pipeline, "batch": receipt.batch}, "and hash <> ''")), None)
+
+    def another(self, receipt: Receipt) -> Delivery | None:
         """Any delivery of another of the pipeline's batches."""
-        other = f"and batch <> {self.database.literal(parcel.batch)} limit 1"
-        return next(iter(self._select(parcel.pipeline, other)), None)
+        return self.newest(receipt.pipeline, f"batch <> {self.database.literal(receipt.batch)}")
 
     def newest(self, pipeline: str, condition: str = "true") -> Delivery | None:
-        order = self.database.ordered("sort_key", "text")
-        return next(iter(self._select(pipeline, f"and {condition} order by {order} desc limit 1")), None)
-
-    def with_hash(self, digest: str) -> list[Delivery]:
-        return self._select(None, f"and hash = {self.database.literal(digest)} order by arrived")
+        rest = f"and hash <> '' and {condition} order by {self.database.ordered('sort_key', 'text')} desc limit 1"
+        return next(iter(self._select({"pipeline": pipeline}, rest)), None)
 
     def count(self, store: str, pipeline: str, batch: str) -> int:
         return int(self.database.value(f"select count(*) from {store} where {self.of_batch(pipeline, batch)}"))
 
-    def outranked_lines(self, parcel: Parcel, lines: list[int]) -> set[int]:
+    def outranked_lines(self, pipeline: str, batch: str, lines: list[int]) -> set[int]:
         if self.outranked not in self._existing:
             return set()
-        wanted = f"{self.of_batch(parcel.pipeline, parcel.batch)} and _line in ({', '.join(map(str, lines))})"
+        wanted = f"{self.of_batch(pipeline, batch)} and _line in ({', '.join(map(str, lines))})"
         return {line for (line,) in self.database.rows(f"select _line from {self.outranked} where {wanted}")}
-
-    def remaining(self, delivery: Delivery) -> int:
-        """How many of the delivery's rows, outranked ones included, the user has not deleted."""
-        if not self._has_provenance():
-            return 0
-        shown, *outranked = (self.count(store, delivery.pipeline, delivery.batch) for store in self.stores)
-        return shown + sum(outranked) if shown or not self._emptied(delivery.pipeline) else 0
 
     def _has_provenance(self) -> bool:
         """False once the user has made the table anew without our columns."""
@@ -136,15 +143,17 @@ class Book:
         return not self.database.rows(f"""select 1 from {self.table}
             where _batch is not null and {self.of_pipeline(pipeline)} order by _batch desc limit 1""")
 
-    def record(self, parcel: Parcel, rule: Rule, rows: int) -> None:
-        self.erase(parcel)
-        arrived = parcel.arrived.astimezone(UTC).isoformat(timespec="microseconds")
-        values = (parcel.pipeline, parcel.batch, parcel.hash, arrived, str(rows), json.dumps(asdict(rule)))
-        spelled = ", ".join(map(self.database.literal, (*values, natural_key(parcel.batch))))
-        self.database.run(f"insert into {self.deliveries} ({_FIELDS}, sort_key, format) values ({spelled}, {FORMAT})")
+    def record(self, receipt: Receipt, rule: Rule, rows: int) -> None:
+        self.erase(receipt)
+        values = receipt.as_texts() | {"rule": json.dumps(asdict(rule)), "sort_key": natural_key(receipt.batch)}
+        spelled = ", ".join(map(self.database.literal, values.values()))
+        self.database.run(
+            f"insert into {self.deliveries} ({', '.join(values)}, row_count, format) "
+            f"values ({spelled}, {rows}, {FORMAT})"
+        )
 
-    def erase(self, parcel: Parcel) -> None:
-        pipeline, batch = map(self.database.literal, (parcel.pipeline, parcel.batch))
+    def erase(self, receipt: Receipt) -> None:
+        pipeline, batch = map(self.database.literal, (receipt.pipeline, receipt.batch))
         self.database.run(f"delete from {self.deliveries} where pipeline = {pipeline} and batch = {batch}")
 
 

@@ -1,4 +1,4 @@
-"""Stages a delivery in a table, or its removal: guards, layout, the mode's work and the bookkeeping."""
+"""Stages a delivery in a table, or its removal: layout, the mode's work and the bookkeeping."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,10 +6,11 @@ from dataclasses import replace
 import polars as pl
 
 from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, widened
+from etl_assets.core.errors import Failed
 from etl_assets.core.names import BATCH, LINE, PIPELINE, RESERVED
-from etl_assets.destinations.contract import Parcel
-from etl_assets.destinations.tables import guards, layout, modes
-from etl_assets.destinations.tables.book import Book, Rule
+from etl_assets.destinations.contract import Receipt
+from etl_assets.destinations.tables import layout, modes
+from etl_assets.destinations.tables.book import Book, Delivery, Rule
 from etl_assets.destinations.tables.intake import Intake
 from etl_assets.destinations.tables.modes import Change, Rows, Tally
 from etl_assets.destinations.tables.upsert import upsert
@@ -18,39 +19,50 @@ _MODES: dict[str, Callable[[Change], Tally]] = {"batch": modes.batch, "upsert": 
 _STORED = (pl.String, pl.Int64, pl.Decimal, pl.Float64, pl.Boolean, pl.Date, TIMESTAMP, JSON)
 
 
-def publish(book: Book, parcel: Parcel, rule: Rule, rows: Rows) -> Tally:
-    book.open_for_writing(parcel.pipeline)
+def publish(book: Book, receipt: Receipt, rule: Rule, rows: Rows) -> Tally:
+    book.open_for_writing(receipt.pipeline)
     present = book.database.columns(book.schema, book.name)
     spellings = layout.spellings([*rows.schema], present)
-    rule, rows = _respelled(rule, spellings), _storable(rows, parcel, spellings)
-    previous, other = book.current(parcel), book.another(parcel)
-    guards.refuse_outdated(book, previous, parcel)
-    guards.refuse_other_rule(other, rule)
-    guards.refuse_repeat(book, previous, parcel, rule)
+    rule, rows = _respelled(rule, spellings), _storable(rows, receipt, spellings)
+    previous, other = book.current(receipt), book.another(receipt)
+    _refuse_other_rule(other, rule)
     kinds = layout.extend_table(book, rows.schema, present)
     moving = [] if rule.mode == "batch" else layout.extend_outranked(book, rows.schema.names(), kinds)
-    change = Change(book, Intake(book.database, kinds), parcel, rule, previous, moving, rows)
+    change = Change(book, Intake(book.database, kinds), receipt, rule, previous, moving, rows)
     cleared = sum(map(change.delete_from, book.stores)) if previous and previous.rule != rule else 0
     if present and not other:
         layout.add_indexes(book, rule)
     tally = _apply(change)
     if not present:
         layout.add_indexes(book, rule)  # Last, since building an index is quicker than keeping it up.
-    book.record(parcel, rule, tally.rows)
+    book.record(receipt, rule, tally.rows)
     return replace(tally, removed=tally.removed + cleared)
 
 
-def retract(book: Book, parcel: Parcel) -> Tally:
-    if book.current(parcel):
-        book.open_for_writing(parcel.pipeline)
-    if not (previous := book.current(parcel)):
+def retract(book: Book, receipt: Receipt) -> Tally:
+    if book.table not in book.stores:
         return Tally(0, 0)
-    guards.refuse_outdated(book, previous, parcel)
+    book.open_for_writing(receipt.pipeline)
+    if not (previous := book.current(receipt)):
+        book.record(receipt, Rule("batch", [], None, {}), 0)
+        return Tally(0, 0)
     rule, kinds = previous.rule, book.database.columns(book.schema, book.name)
     moving = [] if rule.mode == "batch" else layout.extend_outranked(book, [*RESERVED, *rule.key], kinds)
-    tally = _apply(Change(book, Intake(book.database, kinds), parcel, rule, previous, moving, None))
-    book.erase(parcel)
+    tally = _apply(Change(book, Intake(book.database, kinds), receipt, rule, previous, moving, None))
+    book.record(receipt, rule, 0)
     return tally
+
+
+def _refuse_other_rule(other: Delivery | None, rule: Rule) -> None:
+    if other and other.rule != rule:
+        was = other.rule
+        keys = f"mode: {was.mode}" + (f", key: [{', '.join(was.key)}]" if was.key else "")
+        keys += f", newest_by: {was.newest_by}" if was.newest_by else ""
+        keys += "".join(f", {name} with scale {scale}" for name, scale in was.decimals.items())
+        raise Failed(
+            f"its rows were loaded with other settings ({keys}). Go back to those, or name a new table, "
+            'or delete this pipeline\'s rows from it and load every batch again with "etl run --stale"'
+        )
 
 
 def _apply(change: Change) -> Tally:
@@ -68,7 +80,7 @@ def _respelled(rule: Rule, spellings: dict[str, str]) -> Rule:
     )
 
 
-def _storable(rows: Rows, parcel: Parcel, spellings: dict[str, str]) -> Rows:
+def _storable(rows: Rows, receipt: Receipt, spellings: dict[str, str]) -> Rows:
     """The rows in types that tables have, with their provenance last."""
     columns = [
         _stored(pl.nth(at), dtype).alias(spellings.get(name, name))
@@ -77,7 +89,7 @@ def _storable(rows: Rows, parcel: Parcel, spellings: dict[str, str]) -> Rows:
         if name not in RESERVED and dtype != pl.Null
     ]
     line = pl.col(LINE) if LINE in rows.schema else pl.lit(None)
-    provenance = {PIPELINE: pl.lit(parcel.pipeline), BATCH: pl.lit(parcel.batch), LINE: line.cast(pl.Int64)}
+    provenance = {PIPELINE: pl.lit(receipt.pipeline), BATCH: pl.lit(receipt.batch), LINE: line.cast(pl.Int64)}
 
     def shaped(frame: pl.DataFrame) -> pl.DataFrame:
         return frame.select(*columns, **provenance)

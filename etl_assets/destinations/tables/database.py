@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import polars as pl
 
@@ -45,11 +45,22 @@ class Database(ABC):
         self.staged: dict[str, str] = {}
         self.in_transaction = False
 
-    def begin(self) -> None:
-        if not self.in_transaction:
-            self._start()
-            self.in_transaction = True
+    @property
+    def changed(self) -> list[str]:
+        return list(self.staged.values())
+
+    def begin(self) -> Self:
+        self._start()
+        self.in_transaction = True
+        try:
             self._wait_for_turn()
+        except BaseException:
+            self.discard()
+            raise
+        return self
+
+    def prepare(self, *, dry_run: bool) -> None:
+        return
 
     def commit(self) -> None:
         if self.in_transaction:
@@ -57,7 +68,7 @@ class Database(ABC):
         self.in_transaction = False
         self.staged.clear()
 
-    def rollback(self) -> None:
+    def discard(self) -> None:
         if self.in_transaction:
             try:
                 self.run("rollback")

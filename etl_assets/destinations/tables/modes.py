@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from etl_assets.core.names import natural_key
-from etl_assets.destinations.contract import Parcel
-from etl_assets.destinations.tables import guards
+from etl_assets.destinations.contract import Receipt
 from etl_assets.destinations.tables.book import Book, Delivery, Rule
 from etl_assets.destinations.tables.intake import Intake
 
@@ -24,7 +23,7 @@ class Change:
 
     book: Book
     intake: Intake
-    parcel: Parcel
+    receipt: Receipt
     rule: Rule
     previous: Delivery | None
     moving: list[str]
@@ -33,7 +32,7 @@ class Change:
 
     @property
     def of_batch(self) -> str:
-        return self.book.of_batch(self.parcel.pipeline, self.parcel.batch)
+        return self.book.of_batch(self.receipt.pipeline, self.receipt.batch)
 
     def delete_from(self, store: str) -> int:
         return self.book.database.run(f"delete from {store} where {self.of_batch}")
@@ -47,6 +46,7 @@ class Tally:
     rows: int
     removed: int
     outranked: int = 0
+    displaced: int = 0
 
 
 def batch(change: Change) -> Tally:
@@ -55,16 +55,17 @@ def batch(change: Change) -> Tally:
 
 
 def snapshot(change: Change) -> Tally:
-    book, parcel = change.book, change.parcel
-    rival = book.newest(parcel.pipeline, f"batch <> {book.database.literal(parcel.batch)}")
+    book, receipt = change.book, change.receipt
+    rival = book.newest(receipt.pipeline, f"batch <> {book.database.literal(receipt.batch)}")
     shown = change.delete_from(book.table)
     removed = shown + change.delete_from(book.outranked)
-    if change.rows and not (rival and natural_key(rival.batch) > natural_key(parcel.batch)):
-        shown += change.intake.move(book.table, book.outranked, change.moving, book.of_pipeline(parcel.pipeline))
+    if change.rows and not (rival and natural_key(rival.receipt.batch) > natural_key(receipt.batch)):
+        shown += change.intake.move(book.table, book.outranked, change.moving, book.of_pipeline(receipt.pipeline))
         rows = change.add_to(book.table)
-        guards.refuse_shrinking(book, change.previous, parcel, before=shown, after=rows)
-        return Tally(rows, removed)
+        return Tally(rows, removed, displaced=shown)
     if rival:
-        change.intake.move(book.outranked, book.table, change.moving, book.of_batch(rival.pipeline, rival.batch))
+        change.intake.move(
+            book.outranked, book.table, change.moving, book.of_batch(receipt.pipeline, rival.receipt.batch)
+        )
     rows = change.add_to(book.outranked)
     return Tally(rows, removed, outranked=rows)

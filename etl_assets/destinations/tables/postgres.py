@@ -92,6 +92,10 @@ class Postgres(Database):
     def _wait_for_turn(self) -> None:
         self.run(_TURN)
 
+    def prepare(self, *, dry_run: bool) -> None:
+        if dry_run:
+            self.run("set constraints all immediate")
+
     def server(self) -> str:
         return str(self.value("select extract(epoch from pg_postmaster_start_time()) || '/' || current_database()"))
 

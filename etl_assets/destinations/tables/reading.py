@@ -7,13 +7,13 @@ import polars as pl
 
 from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
-from etl_assets.destinations.contract import Parcel
+from etl_assets.destinations.contract import Receipt
 from etl_assets.destinations.tables import layout
 from etl_assets.destinations.tables.book import Book
 from etl_assets.destinations.tables.database import quoted
 
 
-def rows_of_batch(book: Book, parcel: Parcel, schema: pl.Schema) -> Iterator[pl.DataFrame]:
+def rows_of_batch(book: Book, receipt: Receipt, schema: pl.Schema) -> Iterator[pl.DataFrame]:
     """Outranked rows too. They are fetched at once, so the connection is free whatever the caller does."""
     stores = {book.table: book.name, book.outranked: book.outranked_name}
     columns = {store: book.database.columns(book.schema, stores[store]) for store in book.stores}
@@ -21,10 +21,10 @@ def rows_of_batch(book: Book, parcel: Parcel, schema: pl.Schema) -> Iterator[pl.
     shared = {name: dtype for name, dtype in schema.items() if spellings.get(name, name) in columns[book.table]}
     wanted = pl.Schema(shared or {LINE: pl.Int64()})
     names = [spellings.get(name, name) for name in wanted]
-    spool = Spool(parcel.scratch)
+    spool = Spool()
     for store, present in columns.items():
         texts = ", ".join(f"cast({quoted(name)} as text)" if name in present else "null" for name in names)
-        query = f"select {texts} from {store} where {book.of_batch(parcel.pipeline, parcel.batch)}"
+        query = f"select {texts} from {store} where {book.of_batch(receipt.pipeline, receipt.batch)}"
         for rows in book.database.stream(query):
             values = zip(*rows, strict=True)
             spool.append(pl.DataFrame([_parsed(*field, next(values)) for field in wanted.items()]))

@@ -52,15 +52,18 @@ class Sqlite(Database):
     insert = "insert or abort"
     update = "update or abort"
 
-    def __init__(self, label: str, path: Path) -> None:
+    def __init__(self, label: str, path: Path, *, dry_run: bool) -> None:
         super().__init__(label)
-        self._path = path
+        self._path, self._dry_run = path, dry_run
         self._connection: sqlite3.Connection | None = None
 
     def _connected(self) -> sqlite3.Connection:
         if self._connection is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
+            # An empty name gives a private database that ends with the connection.
+            file = "" if self._dry_run and not self._path.exists() else self._path
+            if file:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(file, timeout=0, isolation_level=None, check_same_thread=False)
             self._connection.create_collation("etl_decimal", lambda a, b: int(Decimal(a).compare(Decimal(b))))
             self._connection.create_function("etl_fits_float", 1, _fits_float)
         return self._connection

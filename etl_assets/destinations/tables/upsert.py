@@ -32,8 +32,8 @@ class _Contest:
     def __init__(self, change: Change) -> None:
         self.change, self.book, self.database = change, change.book, change.book.database
         self.key, self.columns = listing(change.rule.key), listing(change.moving)
-        self.ours = self.book.of_pipeline(change.parcel.pipeline)
-        self.batch = self.database.literal(change.parcel.batch)
+        self.ours = self.book.of_pipeline(change.receipt.pipeline)
+        self.batch = self.database.literal(change.receipt.batch)
         intake, marks = change.intake, {_DIGEST: self.database.own_type(pl.Int64()), _SEATED: "integer"}
         self.contenders = intake.temporary(_CONTENDERS, {name: intake.kinds[name] for name in change.moving} | marks)
         self.seats = intake.temporary(_SEATS, {name: intake.kinds[name] for name in change.rule.key})
@@ -93,14 +93,14 @@ class _Contest:
         """Move all but the winners to the outranked rows, and return how many of those are this batch's."""
         losers = self._placed(self.contenders, "true", "> 1")
         self.change.intake.move(self.contenders, self.book.outranked, self.change.moving, losers)
-        return self.book.count(self.book.outranked, self.change.parcel.pipeline, self.change.parcel.batch)
+        return self.book.count(self.book.outranked, self.change.receipt.pipeline, self.change.receipt.batch)
 
     def _placed(self, store: str, condition: str, place: str) -> str:
         """A condition for the rows of `store` whose place among those of their key is `place`."""
-        database, rule, parcel = self.database, self.change.rule, self.change.parcel
+        database, rule, receipt = self.database, self.change.rule, self.change.receipt
         listed = f"""(select sort_key from {self.book.deliveries} as _etl_list
-            where pipeline = {database.literal(parcel.pipeline)} and batch = _batch)"""
-        later = f"case _batch when {self.batch} then {database.literal(natural_key(parcel.batch))} else {listed} end"
+            where pipeline = {database.literal(receipt.pipeline)} and batch = _batch)"""
+        later = f"case _batch when {self.batch} then {database.literal(natural_key(receipt.batch))} else {listed} end"
         order = [database.ordered(f"({later})", "text")]
         if rule.newest_by and rule.newest_by != BATCH:
             kind = self.change.intake.kinds[rule.newest_by]
@@ -121,12 +121,12 @@ class _Contest:
         database.run(f"""delete from {table} where {self.ours} and ({self.key}) in
             (select {self.key} from {self.seats} as seat where not {self._has_key_of(self.contenders, "seat")})""")
         self.change.intake.naming_the_line(self.contenders, self._write)
-        return self.book.count(table, self.change.parcel.pipeline, self.change.parcel.batch)
+        return self.book.count(table, self.change.receipt.pipeline, self.change.receipt.batch)
 
     def _write(self, lines: str) -> int:
         database, table, contenders = self.database, self.book.table, self.contenders
         names = (quoted(name) for name in self.change.moving if name not in self.change.rule.key)
-        ours = self.book.of_pipeline(self.change.parcel.pipeline, "shown._pipeline")
+        ours = self.book.of_pipeline(self.change.receipt.pipeline, "shown._pipeline")
         updated = database.run(f"""{database.update} {table} as shown
             set {", ".join(f"{name} = {contenders}.{name}" for name in names)} from {contenders}
             where {self._same_key("shown", contenders)} and {ours} and {_SEATED} is null and {lines}""")

@@ -57,13 +57,13 @@ class PostgresTable(Table):
     def place(self, root: Path) -> str:
         return f"postgresql://{self._parts['place']}"
 
-    def database(self, root: Path, publisher: Publisher) -> Database:
+    def connection(self, publisher: Publisher) -> Database:
         from etl_assets.destinations.tables.postgres import Postgres
 
         parts = self._parts
         user, password = (quote(unquote(parts[name]), safe="") for name in ("user", "password"))
         url = f"postgresql://{user}:{password}@{parts['place']}?{parts['query']}"
-        return publisher.database(url, lambda: Postgres(self.place(root), url))
+        return publisher.connection(url, lambda: Postgres(self.place(publisher.root), url))
 
     def check_names(self, names: list[str]) -> None:
         for name in names:
@@ -93,11 +93,11 @@ class SqliteTable(Table):
     def place(self, root: Path) -> str:
         return str(self._path(root))
 
-    def database(self, root: Path, publisher: Publisher) -> Database:
+    def connection(self, publisher: Publisher) -> Database:
         from etl_assets.destinations.tables.sqlite import Sqlite
 
-        path = self._path(root)
-        return publisher.database(str(path), lambda: Sqlite(str(path), path))
+        path = self._path(publisher.root)
+        return publisher.connection(str(path), lambda: Sqlite(str(path), path, dry_run=publisher.dry_run))
 
     def check_names(self, names: list[str]) -> None:
         uses = Counter(name.encode().lower() for name in [*names, "_rowid_"])
