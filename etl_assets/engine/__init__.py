@@ -1,1 +1,1 @@
-"""Runs batches. Start with `run`, which says what a run does, and `attempt`, which takes a delivery through the stages."""
+"""Runs batches. Start with `run`, and go on to `attempt`, which takes one delivery through the stages."""

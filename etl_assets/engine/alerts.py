@@ -7,8 +7,8 @@ from dataclasses import asdict
 
 from etl_assets.core.errors import EtlError
 from etl_assets.core.secrets import redact
-from etl_assets.engine.session import Session
 from etl_assets.engine.result import BatchResult
+from etl_assets.engine.session import Session
 
 log = logging.getLogger("etl_assets")
 

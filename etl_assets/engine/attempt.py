@@ -143,8 +143,8 @@ class _Underway:
         if any(step.drops for step in (*plan.transform, *plan.enrich)):
             rows = meter.storing(rows, [LINE], self.batch.scratch)  # By these a trace tells loaded from filtered.
 
-        def stage(rows: Frames) -> list[Written]:
-            receipt = self.holdings.receipt_for(self.delivery, self._facts().content)
+        def stage(rows: Frames, content: str = "") -> list[Written]:
+            receipt = self.holdings.receipt_for(self.delivery, content)
             with meter.timing():
                 return loading.stage(rows, receipt, session.publisher, self._summary)
 
@@ -157,7 +157,7 @@ class _Underway:
             spool = self._gated(rows)
             session.publisher.begin(session.destinations, self.batch.scratch)
             self._ask_gate_with_destinations(spool)
-            written = stage(spool)
+            written = stage(spool, self._facts().content)
         gate.ask(replace(self._facts(), written=written), "staged")
         return written
 
@@ -190,7 +190,7 @@ class _Underway:
         gate.ask(replace(self._facts(), rows=rows), "locked")
 
     def earliest(self, error: Exception) -> Exception:
-        """A later stage can fail while the file is still being read. A fault of the file, or a closed gate, comes first."""
+        """A later stage can fail while the file is being read. A fault of the file, or a closed gate, comes first."""
         with suppress(OSError):
             try:
                 deque(self._validating, maxlen=0)

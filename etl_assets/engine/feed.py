@@ -37,7 +37,11 @@ class Feed:
 
     def __init__(self, pipeline: Declared) -> None:
         self.pipeline = pipeline if isinstance(pipeline, Pipeline) else load_pipeline(pipeline)
-        self._store = Store(home_for(self.pipeline.root), self.pipeline.name)
+        self._home = home_for(self.pipeline.root)
+
+    @property
+    def _store(self) -> Store:
+        return Store(self._home, self.pipeline.name)
 
     def _session(self, *, dry_run: bool = False) -> Session:
         return Session(self.pipeline, self._store, dry_run=dry_run)

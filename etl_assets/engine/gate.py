@@ -83,7 +83,7 @@ def _unforgiven(facts: Facts) -> Counts:
 
 
 def _rejects_would_delete(facts: Facts) -> str | None:
-    """Where absence means deletion, a bad cell would remove its row. So no reject is allowed unless the gate says so."""
+    """Where absence means deletion, a bad cell would remove its row. So none is allowed unless the gate says so."""
     gate, counts, delivery = facts.pipeline.validation.gate, _unforgiven(facts), facts.delivery
     if not counts.rejected or gate.model_fields_set & {"max_error_rate", "max_errors"} or error_rate(gate, counts):
         return None

@@ -1,8 +1,9 @@
-"""The gate's checks for deliveries that are usually mistakes: they would double rows, erase them or rank them wrongly."""
+"""The gate's checks for deliveries that are usually mistakes, and would double, erase or misrank rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -83,11 +84,11 @@ def twin_in_the_ledger(facts: Facts) -> str | None:
 
 
 def twin_in_a_table(facts: Facts) -> str | None:
-    """One that another state folder loaded. Of a delivery that the ledger knows, it also knows whether it stands."""
+    """One that another state folder loaded. A restored backup may show one that the ledger has left behind."""
     for label, twin in (
         () if facts.may_repeat else _in_tables(facts, pipeline=facts.pipeline.name, content=facts.content)
     ):
-        if twin.batch != facts.batch.name and not facts.session.store.read(twin.batch).knows(twin.hash):
+        if twin.batch != facts.batch.name and not facts.session.store.read(twin.batch).has_left(twin.hash):
             return f"{label} already has the same bytes, as the batch {twin.batch}."
     return None
 
@@ -98,7 +99,7 @@ def renamed_pipeline(facts: Facts) -> str | None:
     if facts.holdings.have(facts.delivery):
         return None
     unsourced = _in_tables(facts, besides=name, content=facts.delivery.hash, source="", batch=facts.batch.name)
-    for label, other in (*_in_tables(facts, besides=name, source=facts.session.source_id), *unsourced):
+    for label, other in chain(_in_tables(facts, besides=name, source=facts.session.source_id), unsourced):
         return (
             f'{label} has rows of the pipeline "{other.pipeline}", which reads the same source, so they would be '
             f'loaded twice. If that is this pipeline under its former name, set "name: {other.pipeline}" in it.'
@@ -106,15 +107,16 @@ def renamed_pipeline(facts: Facts) -> str | None:
     return None
 
 
-def _in_tables(facts: Facts, **wanted: str) -> Iterator[tuple[str, Receipt]]:
+def _in_tables(facts: Facts, besides: str = "", **wanted: str) -> Iterator[tuple[str, Receipt]]:
     """The wanted receipts of deliveries whose rows are still there, each with its table's label."""
     publisher = facts.session.publisher
     for place in facts.holdings.places:
         for receipt in place.destination.receipts(publisher, **wanted) if place.destination.keeps_list else ():
-            holding = place.destination.holding(receipt.pipeline, receipt.batch, publisher)
+            holding = receipt.pipeline != besides and place.destination.holding(
+                receipt.pipeline, receipt.batch, publisher
+            )
             if holding and holding.remaining:
                 yield place.label, receipt
-                break
 
 
 def output_files(session: Session, batch: str) -> list[str]:
@@ -139,7 +141,8 @@ def taken_file(facts: Facts) -> str | None:
                 f'If that is this pipeline under its former name, set "name: {pipeline}" in it.'
             )
         if batch != facts.batch.name:
-            return f"{path} is the output of the batch {batch}. Use {{batch}} in the destination's path, or rename this file."
+            cure = "Use {batch} in the destination's path, or rename this file."
+            return f"{path} is the output of the batch {batch}. {cure}"
     return None
 
 
@@ -197,7 +200,7 @@ def _overlaps(facts: Facts, earlier: Batch) -> Iterator[Overlap]:
             for each in ((earlier, live), (facts.batch, facts.delivery))
         )
         before = sum((record.counts for stage, record in live.stages.items() if stage in facts.counts), Counts()).valid
-        key = [name for name in declared if name in sources(key)]
+        key = tuple(name for name in declared if name in sources(key))
         yield Overlap(old, new, before or live.loaded, facts.total.valid, plan.schema("validate"), key, unique)
     if facts.rows is None:
         return

@@ -74,7 +74,7 @@ class Holdings:
         return [(place, receipt) for place, receipt in self.foreign() if receipt.arrived > delivery.arrived]
 
     def lacking(self, delivery: Delivery) -> list[Place]:
-        """Where neither all of the delivery is, nor a later one. A file without a receipt is taken at the ledger's word."""
+        """Where neither all of the delivery is, nor a later one. A file without a receipt passes for it."""
         later = [place for place, _ in self.later_than(delivery)]
 
         def has_it(holding: Holding | None, receipt: Receipt | None) -> bool:
@@ -85,7 +85,7 @@ class Holdings:
         return [place for place in self.places if not has_it(place.holding, place.receipt) and place not in later]
 
     def forerunners(self) -> list[Delivery]:
-        """The deliveries that the current one overtook before they had their turn. Each gets it, and meets the guards."""
+        """The deliveries that the current one overtook. Each gets its turn, as if it had arrived alone."""
         standing = self._manifest.standing
         passed = max((one.number for one in standing if one.was_published or self.have(one)), default=0)
         return [one for one in standing[:-1] if one.number > passed and one.outcome.status in ("pending", "failed")]

@@ -14,8 +14,8 @@ from etl_assets.core.frames import for_users, from_records, from_users, kind_of,
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import NO_PROBLEMS, problems
-from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.engine.inputs import Inputs
+from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.pipeline.declaration import Pipeline, in_words
 from etl_assets.pipeline.loader import load_pipeline

@@ -35,7 +35,7 @@ class Overlap:
             return min(self.before, self.after)
 
     def _restated(self) -> Iterator[int]:
-        """A correction may change every amount. Its records are then known by a unique column, or by all but numbers."""
+        """A correction may change every amount. A unique column then tells its records, or all but the numbers."""
         for name in [name for name in self.unique if name in self.schema]:
             if (kept := self._found([name])[0]) * 2 >= self.before:
                 yield kept

@@ -44,7 +44,7 @@ def into(session: Session, batch: Batch, offer: Offer, *, resend: bool) -> None:
 
 
 def as_a_batch(session: Session, offer: Offer, *, resend: bool) -> str:
-    """Receive an arrival as a new batch, named by the time, unless it has the bytes of the one before. Gives its name."""
+    """Receive an arrival, and name its batch: a new one by the time, unless it has the bytes of the one before."""
     store = session.store
     with store.lock("origin", offer.origin):
         earlier = map(store.read, reversed(store.claimants("origin", offer.origin)))

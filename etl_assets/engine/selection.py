@@ -26,13 +26,13 @@ class Target:
 
 class Selection:
     def __init__(self, session: Session) -> None:
-        self._job = session
+        self._session = session
         self._extract = session.pipeline.extract
 
     @cached_property
     def offered(self) -> list[Target]:
         """Every batch of the source."""
-        return self._grouped(deliveries_among(self._job, self._job.source.offers()))
+        return self._grouped(deliveries_among(self._session, self._session.source.offers()))
 
     @cached_property
     def _by_name(self) -> dict[str | None, Target]:
@@ -58,14 +58,14 @@ class Selection:
         return current is not None and (request.force or (request.stale and self._session.is_stale(current)))
 
     def needs_a_run(self, summary: Summary | Manifest) -> bool:
-        """It is unfinished, or was held by an earlier pipeline, or a destination's receipts disagree with the ledger."""
+        """It is unfinished, was held by an earlier pipeline, or a destination's receipts disagree with the ledger."""
         session, current, live = self._session, summary.current, summary.live
         if summary.unfinished or (current and current.outcome.status == "held" and not session.is_held(current)):
             return True
 
         def disagrees(destination: Destination, receipt: Receipt | None) -> bool:
             if receipt and receipt.hash:
-                return summary.knows(receipt.hash) and not (live and live.hash == receipt.hash)
+                return summary.has_left(receipt.hash)
             return live is not None and destination.keeps_list
 
         return any(disagrees(destination, found.get(summary.batch)) for destination, found in session.receipts)
@@ -73,11 +73,11 @@ class Selection:
     def batch(self, name: str) -> Target | None:
         """By a batch's name, which never leads outside the source."""
         if self._extract.batch is None and not self._extract.by_arrival:
-            offers = deliveries_among(self._job, filter(None, [self._job.source.offer(name)]))
+            offers = deliveries_among(self._session, filter(None, [self._session.source.offer(name)]))
             target = Target(name, tuple(offers)) if offers else None
         else:
             target = None if self._extract.by_arrival else self._by_name.get(name)
-        return target or (Target(name) if self._job.store.read(name).deliveries else None)
+        return target or (Target(name) if self._session.store.read(name).deliveries else None)
 
     def named(self, words: Iterable[str | Path]) -> list[Target]:
         """By what a user typed: paths, names below the source folder, or batches."""
@@ -89,25 +89,25 @@ class Selection:
                 targets.append(target)
             else:
                 raise PipelineError(self.not_found(word))
-        return [*targets, *map(self._with_forerunners, self._grouped(deliveries_among(self._job, offers)))]
+        return [*targets, *map(self._with_forerunners, self._grouped(deliveries_among(self._session, offers)))]
 
     def _with_forerunners(self, target: Target) -> Target:
         """A file of the batch that sorts earlier arrived earlier. Seen only later, it would pass for a correction."""
         if self._extract.batch is None or target.batch not in self._by_name or target.batch is None:
             return target
-        first, seen = natural_key(target.offers[0].name), self._job.store.read(target.batch).files
+        first, seen = natural_key(target.offers[0].name), self._session.store.read(target.batch).files
         others = (offer for offer in self._by_name[target.batch].offers if offer.origin not in seen)
         return Target(target.batch, (*(offer for offer in others if natural_key(offer.name) < first), *target.offers))
 
     def _file(self, word: str) -> Offer | None:
-        source, path = self._job.source, Path(word).absolute()
+        source, path = self._session.source, Path(word).absolute()
         if isinstance(source, LocalSource):
             return source.offer(word) or source.offer_of(path)
         return file_offer(path) or (None if self._extract.place == "http" else source.offer(word))
 
     def _gone(self, word: str) -> Target | None:
         """The path of a file that was received and has since been removed."""
-        source, path = self._job.source, Path(word).resolve()
+        source, path = self._session.source, Path(word).resolve()
         if isinstance(source, LocalSource) and path.is_relative_to(source.folder):
             name = path.relative_to(source.folder).as_posix()
             return self.batch(self._extract.batch_of(name) or name)
@@ -126,12 +126,12 @@ class Selection:
     def not_found(self, word: str) -> str:
         found = nearest(Path(word).name, self.names(), 0.7)
         cure = f'Did you mean "{found}"?' if found else 'See "etl status" for those that there are.'
-        return f'"{word}" is not a file in the source of {self._job.pipeline.name}, nor one of its batches. {cure}'
+        return f'"{word}" is not a file in the source of {self._session.pipeline.name}, nor one of its batches. {cure}'
 
     def _grouped(self, offers: list[Offer]) -> list[Target]:
         if self._extract.by_arrival:
             return [Target(None, (offer,)) for offer in offers]
         batches: dict[str, list[Offer]] = defaultdict(list)
         for offer in offers:
-            batches[batch_name(self._job, offer)].append(offer)
+            batches[batch_name(self._session, offer)].append(offer)
         return [Target(name, tuple(files)) for name, files in batches.items()]

@@ -19,7 +19,7 @@ from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.sources.contract import Source
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import Store
-from etl_assets.store.manifest import DeliverySummary
+from etl_assets.store.manifest import Delivery, DeliverySummary
 from etl_assets.store.rehearsal import Rehearsal
 
 
@@ -95,6 +95,6 @@ class Session:
     def is_stale(self, delivery: DeliverySummary) -> bool:
         return delivery.outcome.version != self.versions.load
 
-    def kept_file(self, batch: Batch, delivery: DeliverySummary, scratch: Path | None = None) -> KeptFile:
+    def kept_file(self, batch: Batch, delivery: Delivery, scratch: Path | None = None) -> KeptFile:
         layout = self.pipeline.validation.layout
         return KeptFile(batch.copy_of(delivery), delivery.file, self.pipeline.extract, layout, scratch)

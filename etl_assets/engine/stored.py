@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from types import MappingProxyType
 
 import polars as pl
 
@@ -95,7 +96,7 @@ def context_for(
 
 
 def replay(
-    session: Session, batch: Batch, delivery: Delivery, stage: str, records: Records = {}
+    session: Session, batch: Batch, delivery: Delivery, stage: str, records: Records = MappingProxyType({})
 ) -> Iterator[pl.DataFrame]:
     """The rows that left a stage: as they were stored, or else made again from the kept copy."""
     record = records.get(stage)

@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from etl_assets.core.names import natural_key, stem
 from etl_assets.core.errors import EtlError
+from etl_assets.core.names import natural_key, stem
 from etl_assets.engine import alerts
-from etl_assets.engine.run import run_batches
 from etl_assets.engine.receive import FETCH_FAILED, batch_name, deliveries_among
-from etl_assets.engine.session import Request, Session
 from etl_assets.engine.result import BatchResult
+from etl_assets.engine.run import run_batches
 from etl_assets.engine.selection import Selection, Target
+from etl_assets.engine.session import Request, Session
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch

@@ -124,4 +124,4 @@ class Load(Model):
     @property
     def takes_all(self) -> bool:
         """It gets each loaded row once."""
-        return not (self.preprocess or self.sections)
+        return not self.preprocess and self.sections is None

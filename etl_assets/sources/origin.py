@@ -1,6 +1,5 @@
 """The declaration of a place to read from, shared by `extract` and by inputs."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any, Literal
@@ -46,11 +45,10 @@ class Origin(Reading, Fetching):
 
     def address(self, root: Path) -> str:
         """The same text wherever this source is named from, and without a password."""
-        return (
-            os.path.normpath(root / os.path.expanduser(self.source))
-            if self.place == "local"
-            else mask_urls(self.source)
-        )  # noqa: PTH111
+        if self.place != "local":
+            return mask_urls(self.source)
+        source = LocalSource(self.source, root)
+        return str(source.folder / source.pattern.glob)
 
     def open(self, root: Path) -> Source:
         if self.place == "http":

@@ -11,7 +11,7 @@ from etl_assets.columns.attempts import patch
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.core.dtypes import as_text
-from etl_assets.core.errors import Failed, PipelineError
+from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_users, from_values, kind_of, to_values
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import LINE

@@ -65,7 +65,7 @@ class Batch:
         return self.folder_of(delivery) / "delivery"
 
     def is_intact(self, delivery: Delivery) -> bool:
-        """Whether the kept copy still has the bytes that arrived. One that came in under this lock is not read again."""
+        """Whether the kept copy still has the bytes that arrived. One just received is not read again."""
         copy = self.copy_of(delivery)
         if delivery.number not in self._intact and copy.exists() and hash_of(copy) == delivery.hash:
             self._intact.add(delivery.number)

@@ -199,6 +199,13 @@ class _State(Entry, Generic[D]):
         """Whether one of the deliveries has these bytes."""
         return any(delivery.hash == digest for delivery in self.deliveries)
 
+    def has_left(self, digest: str) -> bool:
+        """Whether these bytes were undone, or another delivery was published in their place."""
+        theirs = [delivery for delivery in self.deliveries if delivery.hash == digest]
+        if self.live:
+            return bool(theirs) and self.live.hash != digest
+        return any(delivery.undone for delivery in theirs)
+
 
 class Summary(_State[DeliverySummary]):
     """A manifest without its stage records, which makes a whole ledger several times as quick to read."""

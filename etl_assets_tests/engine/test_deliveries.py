@@ -54,10 +54,10 @@ def test_a_deleted_output_is_written_again(project):
     assert (statuses(project.run()), project.rows()) == ([("a.csv", "loaded")], [["1", "a"]])
 
 
-def test_a_correction_says_how_many_rows_it_removed(project):
+def test_a_correction_says_how_many_rows_it_replaced(project):
     project.declare(load=TABLE).load(rows([1, 2, 3]))
     result = project.load(rows([1]))
-    assert (result.outputs[0].removed, "Removed 3" in result.message) == (3, True)
+    assert (result.outputs[0].removed, "Replaced 3 earlier rows of this batch with 1" in result.message) == (3, True)
 
 
 def test_a_newer_file_never_flips_back_to_the_older(project):
@@ -245,11 +245,11 @@ def test_a_named_file_arrives_after_its_unseen_forerunners(project):
     assert (statuses(project.run()), values(project)) == ([("jan", "unchanged")], {"new"})
 
 
-def test_undo_falls_back_past_a_delivery_that_was_never_run_and_is_bad(project):
+def test_undo_falls_back_past_a_bad_delivery_that_came_with_the_next(project):
     project.declare(extract="batch: '^([a-z]+)'").load(rows([1], "first"), "jan.csv")
     project.deliver("junk", "jan_v2.csv")
     project.load(rows([1], "third"), "jan_v3.csv")
-    assert (etl_assets.undo(project.file, "jan").status, values(project)) == ("held", {"first"})
+    assert (etl_assets.undo(project.file, "jan").status, values(project)) == ("loaded", {"first"})
 
 
 def test_undo_names_an_output_that_the_pipeline_no_longer_writes(project):

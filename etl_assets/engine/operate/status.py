@@ -6,8 +6,8 @@ from datetime import datetime
 from etl_assets.core.counts import Counts
 from etl_assets.core.names import natural_key
 from etl_assets.engine.receive import looks_seen
-from etl_assets.engine.session import Session
 from etl_assets.engine.selection import Selection
+from etl_assets.engine.session import Session
 from etl_assets.store.manifest import Summary
 
 

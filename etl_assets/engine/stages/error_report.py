@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from etl_assets.engine.result import BatchResult
 from etl_assets.engine.stages import rejects
 from etl_assets.engine.stages.rejects import Group, Groups
-from etl_assets.engine.result import BatchResult
 from etl_assets.store.home import replace_file, replacing
 
 if TYPE_CHECKING:

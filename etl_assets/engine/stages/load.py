@@ -55,8 +55,8 @@ class Loading:
             if not load.takes_all:
                 shaped = _with_keys(apply_steps(load.preprocess, rows, context), _keys([load]), context, "preprocess")
                 own = Spool(context.scratch).fill(shaped)
-                sections = load.sections and {name: section_rows(each, own) for name, each in load.sections.items()}
-                self._shaped[at] = Payload(own, sections)
+                sections = {name: section_rows(each, own) for name, each in (load.sections or {}).items()}
+                self._shaped[at] = Payload(own, sections if load.sections is not None else None)
         self._context.tally.notes, self._context.tally.incomplete = tally.notes, tally.incomplete
         return pl.concat(found).unique(maintain_order=True)
 
