@@ -4,21 +4,21 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import quote
 
 import polars as pl
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from etl_assets.columns.checks import Checks
-from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.column import Spelling
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.model import listed
 from etl_assets.core.secrets import SECRET_NAME, mask_urls
 from etl_assets.core.spool import Spool
-from etl_assets.sources.http_options import Access, Seconds
 from etl_assets.steps.base import Context, Frames, Step
 from etl_assets.steps.http_memo import Answer, Memo
+from etl_assets.steps.http_options import Calling
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _FIXED_HOST = re.compile(r"https?://[^/?#{}\s]+([/?][^#]*)?", re.IGNORECASE)
@@ -26,21 +26,11 @@ _CLIMBS = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)")
 """Escaping does not stop these: a server may unescape a slash before it resolves the dots."""
 
 
-class Http(Step, Access):
+class Http(Step, Calling):
     """A row whose call fails goes on with null fields, `enriched` false and an `error`, or is rejected."""
 
-    url: str = Field(repr=False)
-    fields: dict[str, Column] = Field(min_length=1)
     prefix: str = ""
     on_failure: Literal["keep", "reject"] = "keep"
-    allow_missing: bool = False
-    concurrency: PositiveInt = 4
-    timeout: Seconds = 3
-    attempts: PositiveInt = 2
-    retry_delay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.05
-    rate: PositiveFloat | None = None
-    give_up_after: PositiveInt | None = None
-    response_size: ByteSize = ByteSize(16 * 2**20)
 
     @field_validator("url")
     @classmethod
