@@ -39,5 +39,8 @@ class Source(ABC):
         """The offer of that name, if it exists and matches the source."""
 
     def written(self, name: str) -> float | None:
-        """When a file in the source folder, matching or not, was last written. None if there is no such file."""
+        """When a file in the source folder, matching or not, was last written. None if there is no such file.
+
+        A source may answer from the listing of its last `offers`, so call that first.
+        """
         return None

@@ -7,6 +7,12 @@ _AS_REGEX = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _TEMPORARY = re.compile(
     r"(^|/)([.~]|(thumbs\.db|desktop\.ini)$)|(~|\.(tmp|temp|part|partial|filepart|crdownload|swp))$", re.IGNORECASE
 )
+_BOOKKEEPING = re.compile(
+    r"(^|/)_(success|failure|done|(common_)?metadata|(started|committed)_(vacuum)?\d+)$"
+    r"|(^|/)_(temporary|spark_metadata|delta_log)/|(_\$folder\$|\._copying_|\.csv\.metadata)$",
+    re.IGNORECASE,
+)
+"""What Spark, Hadoop, Athena and their like write beside the data. Any other name with a leading _ may be data."""
 
 
 class Pattern:
@@ -28,8 +34,9 @@ class Pattern:
         return _WILDCARD.sub("a", self.glob.replace("**/", ""))
 
     def matches(self, name: str) -> bool:
-        """Whether this path below the folder is a delivery. A hidden or temporary name is not, nor is `..`."""
-        if "" in name.split("/") or "\0" in name or (_TEMPORARY.search(name) and name != self.glob):
+        """Whether this path below the folder is a delivery. A hidden, temporary or marker name is not, nor is `..`."""
+        passed_over = (_TEMPORARY.search(name) or _BOOKKEEPING.search(name)) and name != self.glob
+        if "" in name.split("/") or "\0" in name or passed_over:
             return False
         return self._regex.fullmatch(name) is not None
 

@@ -10,9 +10,11 @@ from pydantic import ValidationError
 
 from etl_assets.core.errors import Failed, Held, PipelineError, first_line
 from etl_assets.core.secrets import redact
-from etl_assets.sources.contract import CHANGED, LEADS_OUT, Offer, Source
+from etl_assets.sources.contract import LEADS_OUT, Offer, Source
 from etl_assets.sources.pattern import Pattern
-from etl_assets.sources.remote_hosts import S3, Entry, Host, Sftp
+from etl_assets.sources.remote_host import Entry, Host
+from etl_assets.sources.s3 import S3
+from etl_assets.sources.sftp import Sftp
 
 _URL = re.compile(r"(s3|sftp)://([^/*?]+)(/.*)?", re.IGNORECASE | re.DOTALL)
 """Not urlsplit, to which a glob's ? starts a query."""
@@ -31,8 +33,11 @@ class RemoteSource(Source):
             place = ".".join(["options", *map(str, first["loc"])])
             raise PipelineError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
         self.pattern = Pattern(found[3] or "/")
+        self._listed: dict[str, dict[str, Entry]] = {}
+        """The folders that the last `offers` went through, each with all that it held."""
 
     def offers(self) -> list[Offer]:
+        self._listed = {}
         if self.pattern.single:
             return [offer] if (offer := self.offer(self.pattern.glob)) else []
         with self._translating():
@@ -45,10 +50,15 @@ class RemoteSource(Source):
         return self._offer(name, entry) if entry and not entry.is_folder else None
 
     def written(self, name: str) -> float | None:
-        return entry.modified if (entry := self._entry(name)) else None
+        folder, slash, file = name.rpartition("/")
+        listed = self._listed.get(folder + slash)
+        entry = self._entry(name) if listed is None else listed.get(file)
+        return (entry.modified or 0) if entry else None
 
     def _walk(self, prefix: str, depth: int) -> Iterator[Offer]:
-        for name, entry in self._host.entries(self.pattern.folder + prefix).items():
+        entries = list(self._host.entries(self.pattern.folder + prefix))
+        self._listed[prefix] = dict(sorted(entries, key=lambda named: not named[1].is_folder))  # The file wins a name.
+        for name, entry in entries:
             if not entry.is_folder and self.pattern.matches(prefix + name):
                 yield self._offer(prefix + name, entry)
             elif entry.is_folder and depth > 1 and name and not name.startswith("."):
@@ -63,19 +73,17 @@ class RemoteSource(Source):
 
     def _save(self, name: str, offered: Entry, target: Path) -> str:
         path = self.pattern.folder + name
-        with self._translating():
+        with self._translating(name):
             if not self.pattern.single and self._host.leads_out(path, self.pattern.folder):
                 raise Held(LEADS_OUT)
-            self._host.download(path, target)
-            if self._host.entry(path) != offered:
-                raise Failed(CHANGED)
+            self._host.download(path, offered, target)
         return name.rpartition("/")[2]
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translating(self, name: str = "") -> Iterator[None]:
         errors = self._host.errors()
         try:
             yield
         except errors as error:
             reason = self._host.explain(error) or first_line(error) or type(error).__name__
-            raise Failed(redact(f"Cannot read {self._host.label}{self.pattern.folder}: {reason}")) from None
+            raise Failed(redact(f"Cannot read {self._host.label}{self.pattern.folder}{name}: {reason}")) from None

@@ -25,8 +25,8 @@ class Bucket:
         self.client.create_bucket(Bucket=self.name)
         self.url = f"s3://{self.name}/inbox"
 
-    def put(self, name, text):
-        self.client.put_object(Bucket=self.name, Key=f"inbox/{name}", Body=text.encode())
+    def put(self, name, text, **more):
+        self.client.put_object(Bucket=self.name, Key=f"inbox/{name}", Body=text.encode(), **more)
 
 
 class SftpFolder:
@@ -62,11 +62,14 @@ def sshd(keys):
         Path("/run/sshd").mkdir(exist_ok=True)
     for name in ("host", "user", "other"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / name], check=True)
+    for kind in ("ecdsa", "rsa"):
+        subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", "", "-f", keys / f"host-{kind}"], check=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (keys / "known_hosts").write_text(f"[127.0.0.1]:{port} {(keys / 'host.pub').read_text()}")
     (keys / "config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {keys}/host\nAuthorizedKeysFile {keys}/user.pub\nPidFile none\n"
+        f"HostKey {keys}/host-ecdsa\nHostKey {keys}/host-rsa\n"
         "StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
         f"Subsystem sftp internal-sftp -d {keys}\n"
     )
