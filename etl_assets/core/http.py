@@ -3,12 +3,11 @@
 import asyncio
 import base64
 import datetime as dt
-import logging
 import time
+import zlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent import futures
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import IO, Any, TypeVar
@@ -16,20 +15,16 @@ from typing import IO, Any, TypeVar
 import aiohttp
 import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
-from httpx_aiohttp import HttpxAiohttpClient
 
 from etl_assets.core.errors import Failed
+from etl_assets.core.http_body import CODINGS, Unpacker, counts_bytes, is_part
+from etl_assets.core.http_client import Client, UnusableProxy
 
 T = TypeVar("T")
 
 LONGEST_WAIT = 120
 """Seconds. A service that asks for a longer pause is not asked again in this run."""
 _REDIRECTS = 10
-_ENCODINGS = ("gzip", "deflate")
-
-# httpx logs each URL in full, with any key or cell value in it.
-_ours: ContextVar[bool] = ContextVar("ours", default=False)
-logging.getLogger("httpx").addFilter(lambda record: not _ours.get())
 
 
 class CallFailed(Failed):
@@ -56,6 +51,8 @@ class Policy:
     silence: float | None = None
     """For a connection, or for the next bytes."""
     rate: float | None = None
+    pages: bool = False
+    """The caller sees to further pages, so it may have a 206 that holds whole records."""
 
 
 class Service:
@@ -67,12 +64,7 @@ class Service:
         self._headers.update(headers)
         self._policy, self._portal = policy, portal
         self._not_before = 0.0
-        # httpx's own transport slows down with every further connection.
-        self._client = HttpxAiohttpClient(
-            headers={"Accept-Encoding": ", ".join(_ENCODINGS)},
-            timeout=policy.silence,
-            limits=httpx.Limits(max_connections=None),
-        )
+        self._client = Client(policy.silence)
 
     def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         running = self._portal.start_task_soon(work, *arguments)
@@ -86,7 +78,6 @@ class Service:
 
     async def get(self, url: str, body: IO[bytes]) -> httpx.Response:
         """Write a successful answer's body to `body`, or raise CallFailed."""
-        _ours.set(True)
         delay = self._policy.delay
         # A retry library would take a sixth of each request's CPU time.
         for _ in range(self._policy.attempts - 1):
@@ -109,7 +100,9 @@ class Service:
         except (TimeoutError, httpx.TimeoutException):
             seconds = self._policy.deadline or self._policy.silence
             raise CallFailed(f"timed out after {seconds:g} s", transient=True) from None
-        except (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, UnicodeError) as error:
+        except UnusableProxy:
+            raise CallFailed("the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not a valid URL") from None
+        except (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, UnicodeError, zlib.error) as error:
             raise _translated(error) from None
 
     async def _turn(self) -> None:
@@ -120,25 +113,18 @@ class Service:
             self._not_before = time.monotonic() + 1 / self._policy.rate
 
     async def _follow(self, url: httpx.URL, body: IO[bytes]) -> httpx.Response:
-        """httpx itself would carry any header but Authorization along to another host."""
         for _ in range(_REDIRECTS):
-            response = await self._client.send(self._request(url), stream=True)
+            bare = url.copy_with(userinfo=b"") if url.userinfo else url
+            response = await self._client.get(bare, self._headers if self._is_home(url) else None)
             try:
-                if response.next_request is None:
+                if not response.has_redirect_location:
                     self._check(response)
                     await self._read(response, body)
                     return response
             finally:
                 await response.aclose()
-            url = parsed(str(response.next_request.url))
+            url = parsed(response.headers["Location"], bare)
         raise CallFailed(f"more than {_REDIRECTS} redirects")
-
-    def _request(self, url: httpx.URL) -> httpx.Request:
-        bare = url.copy_with(userinfo=b"") if url.userinfo else url
-        request = self._client.build_request("GET", bare, headers=self._headers if self._is_home(url) else None)
-        # On their way to aiohttp, httpx's own headers would lose their letter case, which some servers mind.
-        request.headers = {name.decode(): value.decode() for name, value in request.headers.raw}  # type: ignore[assignment]
-        return request
 
     def _is_home(self, url: httpx.URL) -> bool:
         home = self._home
@@ -147,10 +133,12 @@ class Service:
 
     def _check(self, response: httpx.Response) -> None:
         status = response.status_code
+        if is_part(response) and (counts_bytes(response) or not self._policy.pages):
+            raise CallFailed("HTTP 206, so the answer is only a part of what was asked for", transient=True, status=206)
         if response.is_success:
             return
         message = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
-        transient = status == 429 or status >= 500
+        transient = status in (408, 429) or status >= 500
         wait = _retry_after(response.headers.get("Retry-After", "")) if transient else 0
         if wait > LONGEST_WAIT:
             raise CallFailed(f"{message}, with a request to wait {wait:,.0f} s", status=status, wait=wait)
@@ -158,13 +146,17 @@ class Service:
         raise CallFailed(message, transient=transient, status=status)
 
     async def _read(self, response: httpx.Response, body: IO[bytes]) -> None:
-        # One of these grows a piece at most a thousandfold before it is measured. Others have no such bound.
-        if response.headers.get("Content-Encoding", "").lower() not in ("", "identity", *_ENCODINGS):
+        coding = response.headers.get("Content-Encoding", "").lower().removeprefix("x-")
+        if coding not in ("", "identity", *CODINGS):
             raise CallFailed("the answer has a Content-Encoding that was not asked for")
-        async for piece in response.aiter_bytes():
+        unpacker = Unpacker() if coding in CODINGS else None
+        async for received in response.aiter_raw():
+            piece = unpacker.unpack(received) if unpacker else received
             if body.tell() + len(piece) > self._policy.size:
                 raise TooLarge(f"the answer is larger than {self._policy.size:,} bytes")
             body.write(piece)
+        if unpacker and not unpacker.complete:
+            raise CallFailed(f"the answer's {coding} data is cut off", transient=True)
 
 
 @contextmanager
@@ -175,15 +167,16 @@ def connected(url: str, headers: Mapping[str, str], policy: Policy) -> Iterator[
         try:
             yield service
         finally:
-            portal.call(service._client.aclose)
+            portal.call(service._client.close)
 
 
-def parsed(text: str) -> httpx.URL:
+def parsed(text: str, base: httpx.URL | None = None) -> httpx.URL:
+    """An http or https URL. With a `base`, the text may be relative to it."""
     try:
-        url = httpx.URL(text)
+        url = base.join(text) if base else httpx.URL(text)
         if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
             return url
-    except (httpx.InvalidURL, UnicodeError):
+    except (httpx.InvalidURL, ValueError):
         pass
     raise CallFailed("the address is not a valid http or https URL")
 

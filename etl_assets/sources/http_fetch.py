@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from email.message import Message
 from pathlib import Path
 from typing import IO
@@ -12,6 +13,7 @@ import httpx
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.http import CallFailed, Policy, Service, TooLarge, connected, parsed
+from etl_assets.core.http_body import encoding_of
 from etl_assets.formats.content import Content, opened
 from etl_assets.formats.contract import Reading
 from etl_assets.formats.reader import CHUNK_BYTES
@@ -41,7 +43,7 @@ class Fetch:
     def into(self, target: Path) -> str:
         """Write the records of all pages to `target`, and return the suffix of its format."""
         fetching, limits = self._fetching, self._reading.limits
-        policy = Policy(fetching.attempts, _RETRY_DELAY, limits.response_size, silence=fetching.timeout)
+        policy = Policy(fetching.attempts, _RETRY_DELAY, limits.response_size, silence=fetching.timeout, pages=True)
         try:
             with (
                 connected(self._url, fetching.sent_headers, policy) as service,
@@ -79,9 +81,16 @@ class Fetch:
         self._name = self._name or _file_name(parsed(self._url), response)
         try:
             with opened(path, self._name, self._reading, path.parent, CHUNK_BYTES) as content:
-                yield content
+                yield self._with_charset(content, response)
         except Held as error:
             raise (error if self._number == 1 else Failed(str(error))) from None
+
+    def _with_charset(self, content: Content, response: httpx.Response) -> Content:
+        """A declared `encoding` goes before the answer's own."""
+        if "encoding" in self._reading.model_fields_set:
+            return content
+        encoding = encoding_of(response, content.blocks())
+        return replace(content, reading=content.reading.model_copy(update={"encoding": encoding}))
 
     def _cure(self, status: int | None) -> str:
         if status in (401, 403):
@@ -92,7 +101,7 @@ class Fetch:
 
 
 def _file_name(declared: httpx.URL, response: httpx.Response) -> str:
-    """A name with the format's suffix. Gzip is known by its content, and httpx may have unpacked it already."""
+    """A name with the format's suffix. Gzip is known by its content, and may have been unpacked on its way."""
     offered = Message()
     offered["Content-Disposition"] = response.headers.get("Content-Disposition", "")
     for name in (declared.path, response.url.path, offered.get_filename("")):

@@ -13,8 +13,8 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _KEYS_OF = {
     "none": (),
     "link": (),
-    "next": ("path", "more"),
-    "cursor": ("path", "parameter", "more"),
+    "next": ("path", "header", "more"),
+    "cursor": ("path", "header", "parameter", "more"),
     "page": ("parameter", "start", "more"),
     "offset": ("parameter", "start", "more"),
 }
@@ -64,11 +64,15 @@ class Paging(Model):
     by: Literal["none", "link", "next", "cursor", "page", "offset"]
     path: str | None = None
     """Where the answer holds the next URL or the cursor."""
+    header: HeaderName | None = None
+    """The answer's header that holds it, in place of `path`."""
     parameter: str | None = None
     """The query parameter that takes the cursor, page number or offset. By default it is named like `by`."""
     start: NonNegativeInt | None = None
     more: str | None = None
     """Where the answer says whether another page follows."""
+    check_end: bool = True
+    """Whether the fetch fails if it ends on an error, on a sign of more, or short of a stated total."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -76,10 +80,11 @@ class Paging(Model):
 
     @model_validator(mode="after")
     def _keys_fit(self) -> Self:
-        for key in sorted(self.model_fields_set - {"by", *_KEYS_OF[self.by]}):
+        for key in sorted(self.model_fields_set - {"by", "check_end", *_KEYS_OF[self.by]}):
             raise ValueError(f'"{key}" has no use in paging by {self.by}.')
-        if "path" in _KEYS_OF[self.by] and not self.path:
-            raise ValueError(f'paging by {self.by} needs "path", such as {{by: {self.by}, path: meta.{self.by}}}.')
+        if "path" in _KEYS_OF[self.by] and bool(self.path) == bool(self.header):
+            example = f"{{by: {self.by}, path: meta.{self.by}}}"
+            raise ValueError(f'paging by {self.by} needs "path" or else "header", such as {example}.')
         if self.by == "page" and self.start is None:
             raise ValueError("say whether the first page is 0 or 1, as in {by: page, start: 1}.")
         return self

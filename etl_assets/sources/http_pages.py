@@ -4,17 +4,17 @@ import codecs
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 import msgspec
 from msgspec import Raw
 
 from etl_assets.core.errors import Failed, Held
-from etl_assets.core.names import fold
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Reading
 from etl_assets.formats.text import utf8_blocks
+from etl_assets.sources.http_envelope import at_path, members, parsed_json, start_of
 
 _QUOTED = rb'(?<![^,;\t|\r\n]) *+"(?:[^"]++|"")*+"'
 _CSV_RECORD = re.compile(rb"(?:%b|[^\r\n])++" % _QUOTED)
@@ -26,32 +26,13 @@ class Page:
     count: int = 0
     """Of its records."""
     digest: bytes = b""
+    start: bytes = b""
+    """Its first record."""
     json: Raw | None = None
-
-
-def start_of(value: Raw, size: int = 1) -> bytes:
-    return bytes(memoryview(value)[:size])
-
-
-def members(value: Raw) -> dict[str, Raw]:
-    """An object's values by key, or a list's by position from either end. Nothing for any other value."""
-    start = start_of(value)
-    if start == b"[":
-        items = msgspec.json.decode(value, type=list[Raw])
-        return {str(at): items[at] for at in range(-len(items), len(items))}
-    return msgspec.json.decode(value, type=dict[str, Raw]) if start == b"{" else {}
-
-
-def at_path(value: Raw, path: str) -> Raw | None:
-    """Keys compare like a file's, and may have dots of their own, as in @odata.nextLink."""
-    for key, member in members(value).items():
-        if fold(key) == fold(path):
-            return member
-        if fold(path).startswith(f"{fold(key)}.") and (
-            found := at_path(member, path.split(".", key.count(".") + 1)[-1])
-        ):
-            return found
-    return None
+    records: Raw | None = None
+    """The list in `json`, or the null in its place."""
+    counted: bool = True
+    """False for a file whose records only its reader can count."""
 
 
 class Joiner:
@@ -66,8 +47,7 @@ class Joiner:
             return self._add_json(_whole(content), alone)
         self._suffix = content.format
         if alone:
-            self._out.writelines(utf8_blocks(content) if content.format == "jsonl" else content.blocks())
-            return Page()
+            return self._add_file(content)
         if content.format == "jsonl":
             return self._add_lines(_LINE.findall(_whole(content)))
         if content.format == "csv" and not self._reading.skip_footer:
@@ -82,14 +62,27 @@ class Joiner:
         self._out.write(b"[]")
         return "json"
 
+    def _add_file(self, content: Content) -> Page:
+        """The only page, as it came. Text is counted by its lines, which are never fewer than its records."""
+        if content.format not in ("csv", "jsonl"):
+            self._out.writelines(content.blocks())
+            return Page(counted=False)
+        as_declared = content.format == "csv" and content.reading.encoding == self._reading.encoding
+        lines, block = 0, b""
+        for block in content.blocks() if as_declared else utf8_blocks(content):
+            self._out.write(block)
+            lines += block.count(b"\n") or block.count(b"\r")
+        has_header = content.format == "csv" and self._reading.header
+        return Page(lines + (not block.rstrip(b"\0").endswith((b"\n", b"\r"))) - has_header)
+
     def _add_json(self, text: bytearray, alone: bool) -> Page:
         path = self._reading.records
         if alone and not path and not re.match(rb"\s*\[", text):
             # One record, JSON Lines or an envelope: the file's reader can tell, since it knows the columns.
             self._suffix = "json"
             self._out.write(text)
-            return Page()
-        if (whole := _parsed(text)) is None:
+            return Page(counted=False)
+        if (whole := parsed_json(text)) is None:
             raise Failed('the answer is not valid JSON. If it is another kind of file, set "format"')
         records = at_path(whole, path) if path else whole
         if records is None or start_of(records) not in b"[n":
@@ -98,15 +91,15 @@ class Joiner:
             raise Held(f"the answer has no list of records{f' at {path}' if path else ''}. {cure} under extract.")
         elements = msgspec.json.decode(records, type=list[Raw] | None) or []
         page = self._add_lines(bytes(element).translate(None, b"\r\n") for element in elements)
-        return Page(page.count, page.digest, whole)
+        return replace(page, json=whole, records=records)
 
     def _add_lines(self, lines: Iterable[bytes]) -> Page:
-        count, digest = 0, hashlib.sha256()
+        count, digest, start = 0, hashlib.sha256(), b""
         for line in lines:
-            count += 1
+            count, start = count + 1, start or bytes(line)
             digest.update(line)
             self._out.write(line + b"\n")
-        return Page(count, digest.digest())
+        return Page(count, digest.digest(), start)
 
     def _add_csv(self, records: list[bytes]) -> Page:
         written = records
@@ -116,7 +109,7 @@ class Joiner:
                 raise Failed("its header is not that of the first page")
             written, self._header = (records if self._header else written), header
         self._out.write(self._encoder.encode(b"".join(record + b"\n" for record in written).decode()))
-        return Page(len(records), hashlib.sha256(b"\n".join(records)).digest())
+        return Page(len(records), hashlib.sha256(b"\n".join(records)).digest(), b"".join(records[:1]))
 
 
 def _whole(content: Content) -> bytearray:
@@ -126,10 +119,3 @@ def _whole(content: Content) -> bytearray:
         if len(text) > content.reading.limits.response_size:
             raise content.reading.limits.exceeded("response_size", "The unpacked answer")
     return text
-
-
-def _parsed(text: bytearray) -> Raw | None:
-    try:
-        return msgspec.json.decode(text, type=Raw)
-    except (msgspec.DecodeError, RecursionError):
-        return None

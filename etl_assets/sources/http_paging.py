@@ -1,23 +1,17 @@
 """Finds the URL of each next page. A page's length never ends the fetch, unless it is empty."""
 
-import re
-from collections.abc import Iterator
-
 import httpx
 import msgspec
-from msgspec import Raw
 
 from etl_assets.core.errors import Failed, Held
+from etl_assets.sources.http_envelope import at_path, is_blank
+from etl_assets.sources.http_errors import error_key, is_stray_line, new_message
+from etl_assets.sources.http_links import joined, next_link
 from etl_assets.sources.http_options import Paging
-from etl_assets.sources.http_pages import Page, at_path, members, start_of
+from etl_assets.sources.http_pages import Page
+from etl_assets.sources.http_signs import Signs
 
-_NOTHING = (b"null", b"false", b'""', b"0", b"{}", b"[]", b'"false"')
-_LEADS_ON = re.compile(
-    r"(odata)?next(page|cursor|url|uri|link|token|offset|records)*|has(more|next)(page|pages)?|continuationtoken"
-)
-_COUNTS_PAGES = re.compile(r"totalpages|pagecount|lastpage")
-_COUNTS_RECORDS = re.compile(r"total(count|records|results|items|elements|entries)")
-_OF_A_PAGE = {"page", "offset", "limit", "skip", "perpage", "pagesize", "startat"}
+_IF_MISTAKEN = 'If all records have come even so, set "check_end: false" under paging'
 
 
 class Pager:
@@ -31,23 +25,33 @@ class Pager:
         self.first = declared.copy_set_param(self._parameter, self._position) if self.counts else declared
         self._urls = {self.first}
         self._digests: set[bytes] = set()
+        self._filled: list[tuple[httpx.Response, Page]] = []
+        """The first and the latest page that had records."""
+        self._records = 0
+        self._promised = False
+        """The page before said that this one exists."""
 
     def ends_with(self, response: httpx.Response) -> bool:
         """Whether the headers alone show that no page follows."""
-        return self._paging.by == "none" or (self._paging.by == "link" and not _next_link(response))
+        return self._paging.by == "none" or (self._paging.by == "link" and not next_link(response))
 
     def after(self, response: httpx.Response, page: Page) -> httpx.URL | None:
         if page.count and page.digest in self._digests:
             raise Failed(f'it repeats an earlier page. Check that the service knows "{self._parameter}" for paging')
         self._digests.add(page.digest)
+        if self._paging.check_end:
+            self._refuse_error(page)
+        self._records += page.count
+        self._filled[1:] = [(response, page)] if page.count else self._filled[1:]
         more = self._more(page)
         if more is False:
             return None
         url = self._next(response, page, more)
         if url is None and more:
             raise Failed(f'"{self._paging.more}" says that more follows, but nothing leads there. Check "paging"')
-        if url is None and len(self._urls) == 1:
-            self._refuse_first_page_of_many(page)
+        if url is None and self._paging.check_end and self._paging.by != "none":
+            self._refuse_early_end(response, page)
+        self._promised = bool(more) or not self.counts
         if url in self._urls:
             raise Failed("it leads back to a page that was already fetched, so the fetch would never end")
         self._urls.update([url] if url else [])
@@ -58,23 +62,26 @@ class Pager:
             return None
         if (found := at_path(page.json, path)) is None and len(self._urls) == 1:
             raise Held(f'The answer has nothing at "{path}". Check "more" under paging.')
-        return None if found is None else bytes(found) not in _NOTHING
+        return None if found is None else not is_blank(found)
 
     def _next(self, response: httpx.Response, page: Page, more: bool | None) -> httpx.URL | None:
         match self._paging.by:
             case "link":
-                return _joined(response.url, _next_link(response))
+                return joined(response.url, next_link(response))
             case "next":
-                return _joined(response.url, self._pointer(page))
-            case "cursor" if cursor := self._pointer(page):
+                return joined(response.url, self._pointer(response, page))
+            case "cursor" if cursor := self._pointer(response, page):
                 return self.first.copy_set_param(self._parameter, cursor)
             case "page" | "offset" if page.count or more:
                 self._position += 1 if self._paging.by == "page" else page.count
                 return self.first.copy_set_param(self._parameter, self._position)
         return None
 
-    def _pointer(self, page: Page) -> str | None:
+    def _pointer(self, response: httpx.Response, page: Page) -> str | None:
         """The next URL or the cursor. A number keeps its digits."""
+        if self._paging.header:
+            value: str = response.headers.get(self._paging.header, "")
+            return None if value == "null" else value
         path = self._paging.path or ""
         if page.count and not page.json:
             raise Held(f'Paging by {self._paging.by} needs JSON answers. Use "link", "page" or "offset".')
@@ -85,43 +92,43 @@ class Pager:
             return msgspec.json.decode(text, type=str)
         return None if text in (b"null", b"false") else text.decode()
 
-    def _refuse_first_page_of_many(self, page: Page) -> None:
-        """With `paging` forgotten or its path mistyped, one page would pass for the whole."""
-        path = self._paging.path
-        if not page.json or not (self._unset or (path and not at_path(page.json, path))):
+    def _refuse_error(self, page: Page) -> None:
+        """Numbered pages may end with an empty list and a message. Where records were due, a message is an error."""
+        first = self._filled[0][1] if self._filled else Page()
+        if is_stray_line(page, first):
+            raise Failed(f"it is one line unlike the records, and so seems to be an error. {_IF_MISTAKEN}")
+        if page.count:
             return
-        for sign in _signs(page.json, page.count):
-            cure = 'Set "paging" under extract' if self._unset else f'It has nothing at "{path}": check "paging"'
-            raise Held(f'The answer seems to be one page of several, since it has "{sign}". {cure}, or set it to none.')
+        due = self._promised or (first.count and page.records and bytes(page.records) == b"null")
+        if key := error_key(page) or (due and new_message(page, first)):
+            raise Failed(f'it has "{key}" in place of records, and so seems to be an error. {_IF_MISTAKEN}')
 
+    def _refuse_early_end(self, response: httpx.Response, page: Page) -> None:
+        """With `paging` forgotten or unfit, or with a blank page in place of a real one, a part would pass for all."""
+        signs, only_page = Signs(response, page), len(self._urls) == 1
+        path = self._paging.path
+        pointed = path and page.json and at_path(page.json, path)
+        sign = signs.more() or (only_page and not self.counts and not pointed and signs.pointer())
+        if not (sign := sign or self._unmet_total(signs, page)):
+            return
+        if not only_page:
+            raise Failed(f'the pages end here, though "{sign}" says that there are more records. {_IF_MISTAKEN}')
+        cure = 'Set "paging" under extract' if self._unset else 'Check "paging"'
+        cure = f'It has nothing at "{path}": check "paging"' if path and not pointed else cure
+        raise Held(
+            f'The answer seems to be one page of several, since it has "{sign}". {cure}. '
+            'To take this page alone, set "paging: none".'
+        )
 
-def _next_link(response: httpx.Response) -> str | None:
-    for link in response.links.values():
-        if "next" in link.get("rel", "").lower().split():
-            return link["url"]
-    return None
-
-
-def _joined(base: httpx.URL, link: str | None) -> httpx.URL | None:
-    try:
-        return base.join(link) if link else None
-    except (httpx.InvalidURL, ValueError):
-        raise Failed("its link to the next page is not a URL") from None
-
-
-def _signs(envelope: Raw, count: int, depth: int = 3) -> Iterator[str]:
-    """The paths in an envelope that speak of further pages."""
-    if start_of(envelope) != b"{" or not depth:
-        return
-    found = {re.sub(r"[^a-z]", "", key.lower()): (key, value) for key, value in members(envelope).items()}
-    for word, (key, value) in found.items():
-        start = start_of(value, 20)
-        number = int(start) if start.isdigit() else 0
-        total = _COUNTS_RECORDS.fullmatch(word) or (word in ("total", "count") and _OF_A_PAGE & found.keys())
-        if (
-            (_LEADS_ON.fullmatch(word) and start not in _NOTHING)
-            or (_COUNTS_PAGES.fullmatch(word) and number > 1)
-            or (total and number > count)
-        ):
-            yield key
-        yield from (f"{key}.{below}" for below in _signs(value, count, depth - 1))
+    def _unmet_total(self, signs: Signs, page: Page) -> str | None:
+        """Records come and go during a fetch, so both the first and the last page must state more than came."""
+        if not page.counted or (self._paging.start or 0) > (1 if self._paging.by == "page" else 0):
+            return None
+        pages = max(1, len(self._urls) - (self.counts and not page.count))
+        stated = [signs if filled is page else Signs(response, filled) for response, filled in self._filled] or [signs]
+        unmet = [
+            {name for name, total in each.totals().items() if total > self._records}
+            | {name for name, total in each.pages().items() if total > pages}
+            for each in stated
+        ]
+        return min(set.intersection(*unmet), default=None)

@@ -1,7 +1,6 @@
 """Makes an `http` step's requests, and stops when the service is dead."""
 
 import asyncio
-import codecs
 import io
 import time
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from etl_assets import formats
 from etl_assets.columns.checks import Checks, Finding
 from etl_assets.core.errors import Held
 from etl_assets.core.http import CallFailed, Policy, Service, connected
+from etl_assets.core.http_body import encoding_of
 from etl_assets.core.limits import Limits
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.json_values import OBJECT
@@ -71,18 +71,19 @@ class _Calls:
             self.made += 1
             body = io.BytesIO()
             try:
-                await self._service.get(url, body)
+                response = await self._service.get(url, body)
             except CallFailed as failure:
                 self._failed(url, failure)
             else:
-                self._answered(url, body.getvalue().removeprefix(codecs.BOM_UTF8))
+                self._answered(url, body.getvalue(), encoding_of(response, [body.getvalue()]))
             if self._size > _KEEP_AFTER_BYTES or time.monotonic() - self._kept_at > _KEEP_AFTER_SECONDS:
                 self._keep()
 
-    def _answered(self, url: str, body: bytes) -> None:
+    def _answered(self, url: str, body: bytes, encoding: str) -> None:
         self._streak = 0
         try:
-            _OBJECT.decode(body.decode())
+            body = body.decode(encoding).removeprefix("\ufeff").encode()
+            _OBJECT.decode(body)
         except (ValueError, RecursionError):
             self._answers[url] = Answer(problem="the answer is not a JSON object")
         else:

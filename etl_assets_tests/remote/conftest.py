@@ -22,3 +22,16 @@ def serve():
     yield start
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def fetch(project, monkeypatch):
+    monkeypatch.setattr("etl_assets.sources.http_fetch._RETRY_DELAY", 0.01)
+
+    def run(url, extract="", columns="id: integer, v: text", **sections):
+        project.declare(columns, extract=extract, **sections)
+        project.file.write_text(project.file.read_text().replace("inbox/*", url))
+        (result,) = project.run()
+        return result
+
+    return run

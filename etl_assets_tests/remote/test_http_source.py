@@ -23,22 +23,6 @@ ROWS = [[str(record["id"]), record["v"]] for record in RECORDS]
 CSV = {"Content-Type": "text/csv"}
 
 
-@pytest.fixture(autouse=True)
-def _short_retry_delay(monkeypatch):
-    monkeypatch.setattr("etl_assets.sources.http_fetch._RETRY_DELAY", 0.01)
-
-
-@pytest.fixture
-def fetch(project):
-    def run(url, extract="", columns="id: integer, v: text", **sections):
-        project.declare(columns, extract=extract, **sections)
-        project.file.write_text(project.file.read_text().replace("inbox/*", url))
-        (result,) = project.run()
-        return result
-
-    return run
-
-
 def number(request, name="p"):
     return int(request.query.get(name, 0))
 
@@ -251,8 +235,8 @@ def test_one_page_loads_when_it_is_all_or_all_that_is_wanted(project, serve, fet
     assert project.rows() == ROWS
 
 
-@pytest.mark.parametrize(("status", "requests"), [(500, 3), (503, 3), (429, 3), (400, 1), (403, 1), (404, 1)])
-def test_only_429_and_5xx_are_tried_three_times(serve, fetch, status, requests):
+@pytest.mark.parametrize(("status", "requests"), [(500, 3), (503, 3), (429, 3), (408, 3), (400, 1), (403, 1), (404, 1)])
+def test_only_408_429_and_5xx_are_tried_three_times(serve, fetch, status, requests):
     web = serve(lambda r: Reply(status=status))
     assert (fetch(web.url).status, len(web.requests)) == ("failed", requests)
 

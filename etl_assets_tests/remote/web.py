@@ -34,6 +34,7 @@ class Reply:
     body: object = b""
     status: int = 200
     headers: dict = field(default_factory=dict)
+    """A list sends a header several times, and None leaves it out."""
     drip: float = 0
     """Seconds between the bytes of the body."""
 
@@ -49,7 +50,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         headers = {"Content-Type": "application/json", "Content-Length": len(body)} | reply.headers
         for name, value in headers.items():
-            self.send_header(name, str(value))
+            for each in [] if value is None else value if isinstance(value, list) else [value]:
+                self.send_header(name, str(each))
         self.end_headers()
         for piece in [body[at : at + 1] for at in range(len(body))] if reply.drip else [body]:
             self.wfile.write(piece)

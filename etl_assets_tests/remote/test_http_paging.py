@@ -1,0 +1,192 @@
+"""A fetch loads all of a service's records or none, and an answer that is whole is not held."""
+
+import pytest
+
+from etl_assets_tests.remote.web import Reply
+
+FIRST, SECOND = [{"id": 1, "n": 20}, {"id": 2, "n": 30}], [{"id": 3, "n": 5}]
+CSV = {"Content-Type": "text/csv"}
+LINK = {"Link": "</2>; rel=next"}
+
+
+@pytest.fixture
+def pages(serve, fetch):
+    """Fetches from a service that gives these answers in turn."""
+
+    def run(extract, *answers):
+        rest = iter(answers)
+        return fetch(serve(lambda r: next(rest)).url, extract, "id: integer", gate="min_rows: 0")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        '</2;a=1,2>; rel="next"',
+        '</2;a=1,2>; at="YQ=="; REL = "Next"',
+        '</2;a=1,2>;title="a, <b>; \\"rel=prev";crossorigin;rel="last next";',
+        '</no>; title="; rel=next, "; rel=prev; rel=next, , </2;a=1,2>; rel=next',
+        '</no>; rel=next; anchor="/other", </2;a=1,2>; rel=next; anchor=""',
+        "</2;a=1,2>; rel='next'",
+        ["</no>; rel=first", "</2;a=1,2>; rel=next"],
+    ],
+)
+def test_link_headers_are_read_by_the_standard(serve, fetch, link):
+    web = serve(lambda r: SECOND if r.last else Reply(FIRST, headers={"Link": link}))
+    assert fetch(web.url, columns="id: integer").counts.loaded == 3
+    assert web.requests[1].target == "/2;a=1,2"
+
+
+@pytest.mark.parametrize("link", ['</2; rel="next"', "</2> rel=next", '</2>; title="a; rel=next'])
+def test_a_malformed_link_to_a_next_page_fails(pages, link):
+    assert "Link header" in pages("", Reply(FIRST, headers={"Link": link})).message
+
+
+def test_a_cursor_may_come_in_a_header(serve, fetch):
+    web = serve(lambda r: SECOND if r.query == {"cursor": "c"} else Reply(FIRST, headers={"x-next-cursor": "c"}))
+    assert fetch(web.url, "paging: {by: cursor, header: X-Next-Cursor}", "id: integer").counts.loaded == 3
+
+
+def test_pages_of_records_may_come_as_206(pages):
+    first, second = Reply(FIRST, 206, {"Content-Range": "0-1/3"}), Reply(SECOND, 206, {"Content-Range": "2-2/3"})
+    assert pages("paging: offset", first, second, []).counts.loaded == 3
+
+
+MODES = ["link", "{by: next, path: next}", "{by: cursor, path: next}", "{by: page, start: 1}", "offset"]
+
+
+@pytest.mark.parametrize("paging", [*MODES, "{by: offset, more: next}"])
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"d": None, "error": "rate limited"},
+        {"d": None, "message": "rate limited"},
+        {"d": [], "errors": [{"code": 17}], "next": None},
+        {"d": [], "success": False},
+        {"d": [], "status": 429},
+    ],
+)
+def test_an_error_in_place_of_a_page_fails_the_fetch(project, pages, paging, error):
+    result = pages(f"records: d, paging: {paging}", Reply({"d": FIRST, "next": "/2"}, headers=LINK), error)
+    assert (result.status, project.rows()) == ("failed", [])
+    assert "seems to be an error" in result.message
+
+
+@pytest.mark.parametrize(
+    ("extract", "answers"),
+    [
+        ("records: d", [{"d": None, "error": "rate limited"}]),
+        ("records: d", [Reply({"d": FIRST}, headers=LINK), {"d": [], "message": "rate limited"}]),
+        ("", [Reply(FIRST, headers=LINK), [{"error": "rate limited"}]]),
+        ("format: jsonl", [Reply('{"id": 1}', headers=LINK), {"message": "rate limited"}]),
+        ("format: jsonl", [Reply('{"id": 1}', headers=LINK), "Too many requests"]),
+        ("format: csv, header: false", [Reply("1,a", headers=LINK), "Too many requests"]),
+    ],
+)
+def test_an_error_is_told_in_every_format(pages, extract, answers):
+    assert "seems to be an error" in pages(extract, *answers).message
+
+
+@pytest.mark.parametrize(
+    ("paging", "last"),
+    [
+        ("link", {"d": None}),
+        ("link", {"d": [], "error": None, "errors": [], "message": "OK", "previous": "/1"}),
+        ("offset", {"d": [], "message": "No more results", "error": {"code": 0}, "total": 0}),
+        ("{by: offset, check_end: false}", {"d": None, "error": "Out of range"}),
+    ],
+)
+def test_an_empty_last_page_is_no_error(pages, paging, last):
+    first = Reply({"d": FIRST, "message": "OK", "total": 2}, headers=LINK)
+    assert pages(f"records: d, paging: {paging}", first, last).counts.loaded == 2
+
+
+@pytest.mark.parametrize("paging", MODES)
+@pytest.mark.parametrize(
+    ("first", "last"), [({"total": 9}, {}), ({"total_pages": 3}, {}), ({}, {"has_more": True})], ids=str
+)
+def test_pages_that_end_before_the_service_says_fail(pages, paging, first, last):
+    answers = Reply({"d": FIRST, "next": "/2"} | first, headers=LINK), {"d": []} | last
+    result = pages(f"records: d, paging: {paging}", *answers)
+    assert (result.status, "check_end: false" in result.message) == ("failed", True)
+
+
+@pytest.mark.parametrize(
+    ("paging", "totals"),
+    [("offset", (3, 4)), ("offset", (4, 3)), ("{by: offset, start: 6}", (9, 9)), ("{by: page, start: 4}", (9, 9))],
+)
+def test_a_total_that_moves_or_that_counts_skipped_pages_is_no_fault(pages, paging, totals):
+    answers = {"d": FIRST, "total_count": totals[0]}, {"d": SECOND, "total_count": totals[1]}, {"d": []}
+    assert pages(f"records: d, paging: {paging}", *answers).counts.loaded == 3
+
+
+@pytest.mark.parametrize(
+    ("sign", "envelope"),
+    [
+        ("total", {"total": 9}),
+        ("count", {"count": "9"}),
+        ("meta.total", {"meta": {"total": 9}}),
+        ("@odata.count", {"@odata.count": 9}),
+        ("pages", {"page": 1, "pages": 2}),
+        ("cursor", {"cursor": "abc", "count": 2}),
+        ("offset", {"offset": "itr1/rec2"}),
+        ("pageInfo.endCursor", {"pageInfo": {"endCursor": "abc"}}),
+        ("more", {"more": True}),
+        ("last", {"last": False}),
+        ("exceededTransferLimit", {"exceededTransferLimit": True}),
+        ("links", {"links": [{"rel": "self", "href": "/"}, {"rel": "next", "href": "/2"}]}),
+    ],
+)
+def test_an_envelope_that_has_more_holds_the_batch_unless_one_page_is_wanted(pages, sign, envelope):
+    result = pages("records: d", {"d": FIRST} | envelope)
+    assert (result.status, f'"{sign}"' in result.message, "paging: none" in result.message) == ("held", True, True)
+    assert pages("records: d, paging: none", {"d": FIRST} | envelope).counts.loaded == 2
+
+
+@pytest.mark.parametrize("body", [Reply(FIRST), Reply("id\n1\n2\n", headers=CSV)], ids=["json", "csv"])
+@pytest.mark.parametrize(
+    ("header", "more", "whole"),
+    [
+        ("X-Next-Page", "2", ""),
+        ("X-Total-Count", "3", "2"),
+        ("X-WP-TotalPages", "2", "1"),
+        ("X-Has-More", "True", "False"),
+        ("X-Cursor", "abc", "null"),
+        ("Content-Range", "items 0-1/3", "items 0-1/2"),
+        ("X-Pagination", '{"TotalCount": 3}', '{"TotalCount": 2}'),
+    ],
+)
+def test_a_header_that_has_more_holds_the_batch(pages, body, header, more, whole):
+    result = pages("", Reply(body.body, headers=body.headers | {header: more}))
+    assert (result.status, header.lower() in result.message.lower()) == ("held", True)
+    assert pages("", Reply(body.body, headers=body.headers | {header: whole})).counts.loaded == 2
+
+
+@pytest.mark.parametrize(
+    ("paging", "answer"),
+    [("link", {"d": FIRST, "next_cursor": "c"}), ("{by: cursor, path: next}", Reply({"d": FIRST}, headers=LINK))],
+)
+def test_the_wrong_kind_of_paging_holds_the_batch(pages, paging, answer):
+    assert pages(f"records: d, paging: {paging}", answer).status == "held"
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"total": 2, "count": 2, "page": 1, "pages": 1, "offset": 0, "last": True},
+        {"total": 50},
+        {"total": 60, "currency": "EUR"},
+        {"total": 60.5},
+        {"owner": {"count": 70, "cursor": "hand"}, "pages": 300},
+        {"offset": "+01:00", "after": "2026-01-01"},
+        {"cursor": "abc", "total": 2},
+        {"next_cursor": "abc", "has_more": False},
+        {"links": {"next": {"href": None}}, "errors": 3},
+        {"cursor": "asked"},
+    ],
+    ids=str,
+)
+def test_a_whole_answer_is_not_held(serve, fetch, envelope):
+    web = serve(lambda r: Reply({"d": FIRST} | envelope, headers={"X-RateLimit-Total": 99, "X-Nextjs-Cache": "HIT"}))
+    assert fetch(f"{web.url}/?from=asked", "records: d", "id: integer").counts.loaded == 2
