@@ -12,12 +12,14 @@ _STATUS = re.compile(r"(status|response)(code)?|code|result")
 _BAD_STATUS = re.compile(rb"error|fail(ed|ure)?|[45]\d\d")
 _NO_ERROR = (b"ok", b"success", b"200")
 _MESSAGE = re.compile(r"(status)?(message|msg)|detail|reason|note|information")
+_GROUP = re.compile(r"meta(data)?|status|response(header)?")
+_LEADS_BACK = re.compile(r"prev|before|links|delta|sync")
 
 
-def error_key(page: Page) -> str | None:
+def error_key(page: Page, first: Page) -> str | None:
     """The key by which a page without records says that the request failed."""
-    for key, value in _members(page.json).items():
-        word, text = word_of(key), text_of(value)
+    for key, value in _changed(page, first).items():
+        word, text = _word(key), text_of(value)
         if (
             (_ERROR.fullmatch(word) and not is_blank(value) and text not in _NO_ERROR)
             or (word in ("success", "ok") and text == b"false")
@@ -28,10 +30,14 @@ def error_key(page: Page) -> str | None:
 
 
 def new_message(page: Page, first: Page) -> str | None:
-    """The key of a message that the first page did not have."""
-    before = _members(first.json)
-    messages = ((key, value) for key, value in _members(page.json).items() if _MESSAGE.fullmatch(word_of(key)))
-    return next((key for key, value in messages if not is_blank(value) and value != before.get(key)), None)
+    """A message that the first page did not have. Beside a null in place of the records, any new key is one."""
+    known = _keys(first)
+    for key, value in _changed(page, first).items():
+        unexplained = page.is_null and key not in known and not _LEADS_BACK.search(key.lower())
+        speaks = _MESSAGE.fullmatch(_word(key)) or (page.is_null and _STATUS.fullmatch(_word(key)))
+        if (speaks or unexplained) and not is_blank(value):
+            return key
+    return None
 
 
 def is_stray_line(page: Page, first: Page) -> bool:
@@ -41,9 +47,28 @@ def is_stray_line(page: Page, first: Page) -> bool:
     if keys := _members(parsed_json(first.start)):
         line = Page(json=parsed_json(page.start))
         strange = keys.keys().isdisjoint(_members(line.json))
-        return line.json is None or (strange and bool(error_key(line) or new_message(line, Page())))
+        return line.json is None or (strange and bool(error_key(line, first) or new_message(line, first)))
     delimiters = set(b",;\t|")
     return bool(shared := delimiters & set(first.start)) and shared.isdisjoint(page.start) and not page.json
+
+
+def _changed(page: Page, first: Page) -> dict[str, Raw]:
+    """What a page with records said in the same words is no error."""
+    before = _keys(first)
+    return {key: value for key, value in _keys(page).items() if value != before.get(key)}
+
+
+def _keys(page: Page) -> dict[str, Raw]:
+    """The envelope's values by path, with those of a group such as `meta` in place of the group."""
+    found: dict[str, Raw] = {}
+    for key, value in _members(page.json).items():
+        group = _members(value) if _GROUP.fullmatch(word_of(key)) else {}
+        found |= {f"{key}.{name}": inner for name, inner in group.items()} or {key: value}
+    return found
+
+
+def _word(path: str) -> str:
+    return word_of(path.rpartition(".")[2])
 
 
 def _members(value: Raw | None) -> dict[str, Raw]:

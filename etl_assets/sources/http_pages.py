@@ -27,12 +27,16 @@ class Page:
     """Of its records."""
     digest: bytes = b""
     start: bytes = b""
-    """Its first record."""
+    """Its first record, unless a header shows that the page is one of records."""
     json: Raw | None = None
     records: Raw | None = None
     """The list in `json`, or the null in its place."""
     counted: bool = True
     """False for a file whose records only its reader can count."""
+
+    @property
+    def is_null(self) -> bool:
+        return self.records is not None and start_of(self.records) == b"n"
 
 
 class Joiner:
@@ -109,7 +113,8 @@ class Joiner:
                 raise Failed("its header is not that of the first page")
             written, self._header = (records if self._header else written), header
         self._out.write(self._encoder.encode(b"".join(record + b"\n" for record in written).decode()))
-        return Page(len(records), hashlib.sha256(b"\n".join(records)).digest(), b"".join(records[:1]))
+        start = records[0] if records and not self._reading.header else b""
+        return Page(len(records), hashlib.sha256(b"\n".join(records)).digest(), start)
 
 
 def _whole(content: Content) -> bytearray:

@@ -99,8 +99,10 @@ class Pager:
             raise Failed(f"it is one line unlike the records, and so seems to be an error. {_IF_MISTAKEN}")
         if page.count:
             return
-        due = self._promised or (first.count and page.records and bytes(page.records) == b"null")
-        if key := error_key(page) or (due and new_message(page, first)):
+        if self._promised and self._paging.more and not page.json:
+            raise Failed(f'it is empty, though "{self._paging.more}" said that more follows. {_IF_MISTAKEN}')
+        due = self._promised or (first.count and page.is_null)
+        if key := error_key(page, first) or (due and new_message(page, first)):
             raise Failed(f'it has "{key}" in place of records, and so seems to be an error. {_IF_MISTAKEN}')
 
     def _refuse_early_end(self, response: httpx.Response, page: Page) -> None:

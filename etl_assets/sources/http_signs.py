@@ -97,9 +97,10 @@ class Signs:
     def _is_cursor(self, key: _Key) -> bool:
         """A value that only repeats the request's is none."""
         opaque = key.word in ("offset", "after") and not _NUMBER_OR_TIME.fullmatch(text_of(key.value))
-        named = opaque or _LOOSE_CURSOR.fullmatch(key.word)
-        asked = {text_of(Raw(msgspec.json.encode(value))) for value in self._response.url.params.values()}
-        return bool(named) and key.near_paging and text_of(key.value) not in asked
+        if not (key.near_paging and (opaque or _LOOSE_CURSOR.fullmatch(key.word))):
+            return False
+        asked = (Raw(msgspec.json.encode(value)) for value in self._response.url.params.values())
+        return text_of(key.value) not in map(text_of, asked)
 
     def pages(self) -> dict[str, int]:
         """The stated numbers of pages."""
@@ -150,7 +151,7 @@ def _header_keys(response: httpx.Response) -> Iterator[_Key]:
 def _sums(records: Raw | None) -> set[int]:
     """What each key of the records adds up to, rounded."""
     sums: dict[str, float] = defaultdict(float)
-    for record in msgspec.json.decode(records, type=list[Raw] | None) or () if records else ():
+    for record in msgspec.json.decode(records or b"null", type=list[Raw] | None) or ():
         for key, value in members(record).items():
             if re.fullmatch(rb"-?\d{1,18}(\.\d+)?", text := text_of(value)):
                 sums[key] += float(text)

@@ -64,7 +64,8 @@ MODES = ["link", "{by: next, path: next}", "{by: cursor, path: next}", "{by: pag
         {"d": None, "message": "rate limited"},
         {"d": [], "errors": [{"code": 17}], "next": None},
         {"d": [], "success": False},
-        {"d": [], "status": 429},
+        {"d": [], "meta": {"status": 429}},
+        {"d": None, "retry_after": 30},
     ],
 )
 def test_an_error_in_place_of_a_page_fails_the_fetch(project, pages, paging, error):
@@ -91,15 +92,26 @@ def test_an_error_is_told_in_every_format(pages, extract, answers):
 @pytest.mark.parametrize(
     ("paging", "last"),
     [
-        ("link", {"d": None}),
+        ("link", {"d": None, "prev_cursor": "a"}),
+        ("offset", {"d": [], "status": "failed"}),
         ("link", {"d": [], "error": None, "errors": [], "message": "OK", "previous": "/1"}),
         ("offset", {"d": [], "message": "No more results", "error": {"code": 0}, "total": 0}),
         ("{by: offset, check_end: false}", {"d": None, "error": "Out of range"}),
     ],
 )
 def test_an_empty_last_page_is_no_error(pages, paging, last):
-    first = Reply({"d": FIRST, "message": "OK", "total": 2}, headers=LINK)
+    first = Reply({"d": FIRST, "message": "OK", "status": "failed", "total": 2}, headers=LINK)
     assert pages(f"records: d, paging: {paging}", first, last).counts.loaded == 2
+
+
+def test_a_lone_row_under_its_header_is_no_error(serve, fetch):
+    web = serve(lambda r: Reply("v\nBo", headers=CSV) if r.last else Reply('v\n"Ann, B"', headers=CSV | LINK))
+    assert fetch(web.url, columns="v: text").counts.loaded == 2
+
+
+def test_an_empty_answer_where_more_was_promised_fails(pages):
+    result = pages("records: d, paging: {by: offset, more: more}", {"d": FIRST, "more": True}, Reply())
+    assert (result.status, "it is empty" in result.message) == ("failed", True)
 
 
 @pytest.mark.parametrize("paging", MODES)
