@@ -1,11 +1,9 @@
 """Makes an `http` step's requests, and stops when the service is dead."""
 
 import asyncio
-import codecs
 import io
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import msgspec
 import polars as pl
@@ -14,14 +12,13 @@ from etl_assets import formats
 from etl_assets.columns.checks import Checks, Finding
 from etl_assets.core.errors import Held
 from etl_assets.core.http import CallFailed, Policy, Service, connected
+from etl_assets.core.http_body import encoding_of
 from etl_assets.core.limits import Limits
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.json_values import OBJECT
 from etl_assets.steps.base import Context
 from etl_assets.steps.http_memo import Answer, Memo
-
-if TYPE_CHECKING:
-    from etl_assets.steps.http import Http
+from etl_assets.steps.http_options import Calling
 
 _ROUNDS = 10
 """By default the step gives up when each of its connections, or of four, has failed this often in a row."""
@@ -32,7 +29,7 @@ _KEEP_AFTER_BYTES = 2**20
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def ask_all(step: "Http", checks: Checks, memo: Memo, context: Context) -> Answer:
+def ask_all(step: Calling, checks: Checks, memo: Memo, context: Context) -> Answer:
     """Put an answer in the memo for each URL that wants one. Returns what stands for those that were not reached."""
     policy = Policy(step.attempts, step.retry_delay, step.response_size, deadline=step.timeout, rate=step.rate)
     with connected(step.url, step.sent_headers, policy) as service:
@@ -47,7 +44,7 @@ class _GaveUp(Exception):
 
 
 class _Calls:
-    def __init__(self, step: "Http", checks: Checks, memo: Memo, service: Service) -> None:
+    def __init__(self, step: Calling, checks: Checks, memo: Memo, service: Service) -> None:
         self._step, self._checks, self._memo, self._service = step, checks, memo, service
         self._patience = step.give_up_after or _ROUNDS * max(4, step.concurrency)
         self._streak = 0
@@ -74,18 +71,19 @@ class _Calls:
             self.made += 1
             body = io.BytesIO()
             try:
-                await self._service.get(url, body)
+                response = await self._service.get(url, body)
             except CallFailed as failure:
                 self._failed(url, failure)
             else:
-                self._answered(url, body.getvalue().removeprefix(codecs.BOM_UTF8))
+                self._answered(url, body.getvalue(), encoding_of(response, [body.getvalue()]))
             if self._size > _KEEP_AFTER_BYTES or time.monotonic() - self._kept_at > _KEEP_AFTER_SECONDS:
                 self._keep()
 
-    def _answered(self, url: str, body: bytes) -> None:
+    def _answered(self, url: str, body: bytes, encoding: str) -> None:
         self._streak = 0
         try:
-            _OBJECT.decode(body.decode())
+            body = body.decode(encoding).removeprefix("\ufeff").encode()
+            _OBJECT.decode(body)
         except (ValueError, RecursionError):
             self._answers[url] = Answer(problem="the answer is not a JSON object")
         else:
