@@ -92,3 +92,7 @@ class Project:
     def query(self, sql):
         with closing(sqlite3.connect(self.folder / "w.db")) as database:
             return database.execute(sql).fetchall()
+
+    def execute(self, sql):
+        with closing(sqlite3.connect(self.folder / "w.db")) as database:
+            database.executescript(sql)

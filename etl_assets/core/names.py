@@ -56,7 +56,7 @@ _YEAR, _MONTH, _DAY, _GAP = r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[
 _DATE = re.compile(
     rf"(?<!\d)(?P<sorts>{_YEAR}{_GAP}?{_MONTH}(?:{_DAY}\d*)?|{_YEAR}{_GAP}\d\d?)(?!\d)"
     rf"|(?<![^\W\d_])(?i:{_MONTHS})(?![a-z])|(?<=[a-z])(?=[A-Z][a-z])(?i:{_MONTHS})(?![a-z])"
-    rf"|(?<!\d)(?:(?:\d\d?{_GAP})?(?:{_MONTH}|{_DAY}(?<={_GAP}\d\d)|[1-9](?<={_GAP}\d)){_GAP}{_YEAR}(?!{_GAP}?{_MONTH}{_GAP}?{_DAY})"
+    rf"|(?<!\d)(?:(?:\d\d?{_GAP})?(?:{_MONTH}|{_DAY}(?<={_GAP}\d\d)|[1-9](?<={_GAP}\d)){_GAP}{_YEAR}(?!{_GAP}{_MONTH}{_GAP}{_DAY})"
     rf"|(?:{_DAY}{_MONTH}|{_MONTH}{_DAY}?){_YEAR}(?:\d{{4}}|\d{{6}})?|{_DAY}{_GAP}{_DAY}{_GAP}\d\d)(?!\d)"
 )
 

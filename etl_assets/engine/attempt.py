@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from etl_assets.core.counts import Counts
-from etl_assets.core.errors import Held
+from etl_assets.core.errors import Failed, Held
 from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Written
@@ -158,7 +158,12 @@ class _Underway:
             session.publisher.begin(session.destinations, self.batch.scratch)
             self._ask_gate_with_destinations(spool)
             written = stage(spool, self._facts().content)
-        gate.ask(replace(self._facts(), written=written), "staged")
+        facts = replace(self._facts(), written=written)
+        if meter.rows != facts.total.remaining:
+            raise Failed(
+                f"The counts do not add up: {meter.rows:,} rows reached load of {facts.total}. Nothing changed."
+            )
+        gate.ask(facts, "staged")
         return written
 
     def _publish(self) -> None:

@@ -93,9 +93,11 @@ def _from_ledger(session: Session, manifest: Manifest | Summary, viewer: str) ->
 
 
 def _unseen(session: Session, offers: Iterable[Offer], manifests: Iterable[Summary]) -> list[Offer]:
-    """Without those that wait for their marker."""
+    """Without those that wait for their marker. A file whose source cannot tell if it has changed is among them."""
     seen = {(name, sighting.signature) for manifest in manifests for name, sighting in manifest.files.items()}
-    unseen = deliveries_among(session, (offer for offer in offers if (offer.origin, offer.signature) not in seen))
+    unseen = deliveries_among(
+        session, (offer for offer in offers if not offer.signature or (offer.origin, offer.signature) not in seen)
+    )
     if not session.pipeline.sensor.marker:
         return unseen
     known = {name for name, _ in seen}

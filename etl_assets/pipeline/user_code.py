@@ -63,7 +63,9 @@ class Reach:
                 self._followed.add((other, member))
                 body = _tree(other).body
                 yield from self._from([each for each in body if not member or self.binds(each, member)], other, {})
-                yield from self.imported(member, other) if member else ()
+                aliases = (alias for node in _import_statements(_tree(other)) for alias in node.names)
+                for passed_on in [member] if member else [alias.asname or alias.name for alias in aliases]:
+                    yield from self.imported(passed_on, other)
 
 
 def assigns(statement: ast.stmt, name: str) -> bool:
