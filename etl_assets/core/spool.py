@@ -37,8 +37,11 @@ class Spool:
         return self
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        for part in self._parts:
-            yield part if isinstance(part, pl.DataFrame) else pl.read_ipc(part.read_bytes())
+        return map(self.frame, range(len(self._parts)))
+
+    def frame(self, at: int) -> pl.DataFrame:
+        part = self._parts[at]
+        return part if isinstance(part, pl.DataFrame) else pl.read_ipc(part.read_bytes())
 
     def keep(self, folder: Path) -> None:
         """Move the frames to a new folder that outlasts the spool, and that `Spool.kept` opens."""
@@ -51,8 +54,9 @@ class Spool:
                 _write(part, path)
 
     @classmethod
-    def kept(cls, folder: Path) -> Self:
+    def kept(cls, folder: Path, height: int) -> Self:
         spool = cls()
+        spool.height = height
         spool._parts = [folder / f"{at}.arrow" for at, _ in enumerate(folder.iterdir())]
         return spool
 

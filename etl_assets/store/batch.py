@@ -100,10 +100,11 @@ class Batch:
         return self.folder_of(delivery) / "memo"
 
     def problems(self, delivery: Delivery, record: StageRecord) -> Spool:
-        return Spool.kept(self.results(delivery) / record.folder / "problems") if record.problems else Spool()
+        folder = self.results(delivery) / record.folder / "problems"
+        return Spool.kept(folder, record.problems) if record.problems else Spool()
 
     def rows(self, delivery: Delivery, record: StageRecord) -> Spool:
-        return Spool.kept(self.results(delivery) / record.folder / "rows")
+        return Spool.kept(self.results(delivery) / record.folder / "rows", record.rows)
 
     def sweep(self, delivery: Delivery) -> None:
         """Remove the stage results that the manifest does not name, and any report of there being no delivery."""

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from etl_assets.engine.stages import rejects as rejects_module
 from etl_assets_tests.project import read_csv, rejects
 
 SECRET = "078-05-1120"
@@ -101,3 +102,12 @@ def test_a_column_that_reads_a_sensitive_field_is_sensitive_too(project):
 
 def test_a_sensitive_value_is_not_offered_as_the_nearest_header(project):
     assert "ann@" not in project.declare("name: text, email: {sensitive: true}").load("Ann,ann@email.se\n").message
+
+
+def test_problems_too_many_to_hold_pass_through_a_chunk_at_a_time(project, monkeypatch):
+    heights, write_rows = [], rejects_module.write_rows
+    monkeypatch.setattr(rejects_module, "_IN_LINE_ORDER", 10)
+    monkeypatch.setattr(rejects_module, "write_rows", lambda *both: heights.append(both[0].height) or write_rows(*both))
+    project.declare(enrich="{lookup: {key: v, into: w, values: {a: A}, missing: reject}}")
+    result = project.load("id,v\n" + "x,a\n1,b\n" * 10)
+    assert (heights, set(rejects(result, "record"))) == ([10, 10], {("x,a",), ("1,b",)})

@@ -56,7 +56,7 @@ def trace(session: Session, where: Mapping[str, str]) -> Iterator[Trace]:
 
 def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> Iterator[Trace]:
     lines = pl.Series([int(values[LINE])]) if values.keys() == {LINE} else _search(session, batch, delivery, values)
-    records = session.kept_file(batch, delivery).records(lines).sort("line")
+    records = pl.concat(session.kept_file(batch, delivery).records(lines)).sort("line")
     if records.is_empty():
         return
     lines = records["line"]

@@ -35,14 +35,14 @@ class KeptFile:
         except Held as error:
             raise error.prefixed(self.name + (", " if str(error).startswith("line ") else ": ")) from None
 
-    def records(self, lines: pl.Series) -> pl.DataFrame:
-        """The `line` and original `record` of those lines that start one."""
-        wanted, found = lines.unique().sort(), [pl.DataFrame(schema={"line": pl.Int64, "record": pl.String})]
+    def records(self, lines: pl.Series) -> Iterator[pl.DataFrame]:
+        """The `line` and original `record` of those lines that start one, a chunk at a time."""
+        wanted = lines.unique().sort()
+        yield pl.DataFrame(schema={"line": pl.Int64, "record": pl.String})
         for chunk in self.chunks() if len(wanted) else ():
             here = chunk.rows[LINE].filter(among(chunk.rows[LINE], wanted))
-            found.append(pl.DataFrame({"line": here, "record": chunk.records(here)}))
-            found.append(chunk.faults.filter(among(chunk.faults["line"], wanted)).select("line", "record"))
-        return pl.concat(found)
+            faults = chunk.faults.filter(among(chunk.faults["line"], wanted)).select("line", "record")
+            yield pl.concat([pl.DataFrame({"line": here, "record": chunk.records(here)}), faults])
 
     def with_a_value(self, lines: pl.Series, columns: Iterable[str]) -> pl.Series:
         """Those of `lines` whose record has a value in one of `columns`, or cannot be split into columns."""

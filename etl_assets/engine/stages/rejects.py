@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -24,10 +25,24 @@ def all_problems(spools: Sequence[Spool], file: KeptFile | None) -> Iterator[pl.
     records = None
     for frame in frames:
         if file and frame["record"].has_nulls():
-            if records is None:
-                records = file.records(_without_record(spools))
-            frame = frame.update(records, on="line")
+            records = records or _Records(file.records(_without_record(spools)), file.scratch)
+            frame = frame.update(records.around(frame["line"]), on="line")
         yield frame
+
+
+class _Records:
+    """Original records by line. They wait on disk, since a step may have rejected every one."""
+
+    def __init__(self, frames: Iterable[pl.DataFrame], scratch: Path | None) -> None:
+        self._spool = Spool(scratch)
+        self._spans: list[tuple[Any, Any]] = []
+        for frame in frames:
+            self._spool.append(frame)
+            self._spans.append((frame["line"].min(), frame["line"].max()))
+
+    def around(self, lines: pl.Series) -> pl.DataFrame:
+        wanted = (at for at, span in enumerate(self._spans) if span[0] is None or lines.is_between(*span).any())
+        return pl.concat(self._spool.frame(at).filter(pl.col("line").is_in(lines.implode())) for at in wanted)
 
 
 def _without_record(spools: Sequence[Spool]) -> pl.Series:
