@@ -19,3 +19,6 @@ class Limits(Model):
         limit = getattr(self, key)
         shown = limit.human_readable() if isinstance(limit, ByteSize) else f"{limit:,}"
         return Held(f'{what} is past the limit of {shown}. If that is expected, raise "{key}" under extract.limits.')
+
+    def too_wide(self, line: int) -> Held:
+        return self.exceeded("columns", f"line {line}: the number of fields")

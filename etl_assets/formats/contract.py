@@ -1,20 +1,25 @@
 """What every reader is told, and what it gives back."""
 
+import bisect
 import codecs
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import polars as pl
-from pydantic import Field, NonNegativeInt, field_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from etl_assets.columns.column import Column, Known, Spelling
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
+from etl_assets.core.names import LINE
 from etl_assets.core.problems import NO_PROBLEMS
 
 Format = Literal["csv", "json", "jsonl", "xlsx", "parquet"]
+_LISTED_LINES = 1_000
+_LISTED_CHARACTERS = 500
 
 
 class Unsettled(Held):
@@ -26,14 +31,40 @@ class Unsettled(Held):
         self.choices = choices
 
 
+class ControlRow(Model):
+    """A row that is not a record, such as a trailer, a total, a row of units or a note."""
+
+    matches: str = Field(min_length=1)
+    """A regular expression that is searched in the row's text."""
+    required: bool = True
+
+    @classmethod
+    def expand(cls, declared: Any) -> Any:
+        return {"matches": declared} if isinstance(declared, str) else declared
+
+    @field_validator("matches")
+    @classmethod
+    def _tells_rows_apart(cls, pattern: str) -> str:
+        try:
+            matches_anything = pl.Series(["", "a", "0"]).str.contains(pattern).all()
+        except pl.exceptions.PolarsError:
+            raise ValueError("not a regular expression that can be used. Look-around is not supported.") from None
+        if matches_anything:
+            raise ValueError("matches every row, so no record would be left.")
+        return pattern
+
+
 class Reading(Model):
     """The keys of `extract`, and of an input, that say how bytes become records."""
 
     format: Format | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
+    quote: str | None = None
+    """A character, or `none`. If it is not stated, it is `"`, and stray quotes are looked for."""
     header: bool = True
     skip_footer: NonNegativeInt = 0
+    control: dict[str, ControlRow] = Field(default_factory=dict)
     sheet: str | None = None
     records: str | None = None
     limits: Limits = Field(default_factory=Limits)
@@ -56,6 +87,21 @@ class Reading(Model):
             raise ValueError('a delimiter is "tab" or one character, other than a quote or a line break.')
         return delimiter
 
+    @field_validator("quote")
+    @classmethod
+    def _one_sign(cls, quote: str | None) -> str | None:
+        if quote is not None and quote.lower() == "none":
+            return "none"
+        if quote is not None and (len(quote) != 1 or quote.isalnum() or quote.isspace()):
+            raise ValueError('a quote is "none" or one character, other than a letter, a digit or white space.')
+        return quote
+
+    @model_validator(mode="after")
+    def _quote_is_no_delimiter(self) -> Self:
+        if self.quote is not None and self.quote == self.delimiter:
+            raise ValueError('"quote" and "delimiter" cannot be the same character.')
+        return self
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -76,7 +122,7 @@ class SkippedLine:
 
     line: int
     kind: str
-    """Such as title, header or footer."""
+    """`separator`, `title`, `header`, `footer`, or `control NAME`."""
     text: str
 
 
@@ -89,10 +135,19 @@ class FileInfo:
     absent: list[str] = field(default_factory=list)
     """Declared columns without a default that no JSON record has."""
     skipped: list[SkippedLine] = field(default_factory=list)
+    """In line order. To bound memory, it has the first thousand of each kind, and the start of a long text."""
+    skipped_counts: Counter[str] = field(default_factory=Counter)
+    """How many lines of each kind were passed over, listed or not."""
     rows_above: int = 0
-    """Rows above the header that were taken for a title, though they are as full as the header."""
     done: float = 0.0
     """The share of the file read so far."""
+
+    def skip(self, kind: str, lines: pl.DataFrame) -> None:
+        """Note that these lines, each a `_line` and a `text`, are passed over."""
+        room = max(_LISTED_LINES - self.skipped_counts[kind], 0)
+        for line, text in lines.head(room).select(LINE, pl.col("text").str.head(_LISTED_CHARACTERS)).rows():
+            bisect.insort(self.skipped, SkippedLine(line, kind, text), key=lambda each: each.line)
+        self.skipped_counts += {kind: lines.height}
 
 
 @dataclass(frozen=True)
@@ -111,3 +166,18 @@ class Chunk:
     faults: pl.DataFrame = field(default_factory=lambda: NO_PROBLEMS)
     """Records that could not become rows: one problem each, with its `record`."""
     known: Known = field(default_factory=Known)
+    texts: Callable[[pl.Series], pl.Series] | None = None
+    """The text that `control` is searched in, where that is not what `records` gives."""
+
+    def lines(self, after: int = 0) -> pl.DataFrame:
+        """The `_line` and `text` of each row and fault past the line `after`, in order."""
+        lines = self.rows[LINE].filter(self.rows[LINE] > after)
+        faults = self.faults.filter(pl.col("line") > after).select(pl.col("line").alias(LINE), text="record")
+        rows = pl.DataFrame({LINE: lines, "text": (self.texts or self.records)(lines)}, schema=faults.schema)
+        return rows.merge_sorted(faults, LINE)
+
+    def without(self, lines: pl.Series) -> "Chunk":
+        if lines.is_empty():
+            return self
+        rows = self.rows.filter(~self.rows[LINE].is_in(lines.implode()))
+        return replace(self, rows=rows, faults=self.faults.filter(~pl.col("line").is_in(lines.implode())))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import polars as pl
@@ -16,13 +16,13 @@ from etl_assets.formats import stray_quotes
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.csv_start import find_start
-from etl_assets.formats.dialect import LINE_END, Dialect
+from etl_assets.formats.dialect import LINE_END, Dialect, Width
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import in_declared_order, match
 from etl_assets.formats.text import after_last_line, joined, lines_of, numbered, utf8_blocks
 
 _HEAD = 2**18
-_DOUBLE_IT = 'Inside a quoted field, a quote is written twice ("").'
+_DOUBLE_IT = 'Inside a quoted field, a quote is written twice. If quotes are plain text here, set "quote: none".'
 
 
 def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
@@ -30,13 +30,10 @@ def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     head = _head(blocks, reading.limits)
     cut = re.compile(LINE_END.encode()).search(head, _HEAD)
     text = (head[: cut.end()] if cut else head).decode()
-    start = find_start(text, reading, layout)
-    if len(start.cells) > reading.limits.columns:
-        raise reading.limits.exceeded("columns", f"line {start.line or 1}: the number of columns")
-    cells = start.cells[: start.width or None]  # Separators after the last name make no column.
+    start = find_start(text, reading, layout, info)
+    cells = start.header
     places = match(cells, layout) if reading.header else in_declared_order(len(cells), layout)
-    info.rows_above = start.rows_above
-    parser = _Parser(Dialect(start.delimiter), Grid(cells, places, layout, info, reading), len(cells), reading.limits)
+    parser = _Parser(start.dialect, Grid(cells, places, layout, info, reading, start.top), start.width, reading.limits)
     body, step = len(text[: start.end].encode()), content.chunk_bytes * 2
     rest = chain((head[at : at + step] for at in range(body, len(head), step)), blocks)
     return parser.chunks(rest, 1 + len(re.findall(LINE_END, text[: start.end])))
@@ -71,7 +68,7 @@ class _Block:
 class _Parser:
     dialect: Dialect
     grid: Grid
-    width: int
+    width: Width
     limits: Limits
 
     def chunks(self, blocks: Iterator[bytes], line: int) -> Iterator[Chunk]:
@@ -82,7 +79,8 @@ class _Parser:
                 yield self._chunk(block, nul_free=b"\0" not in data)
                 data, line = block.open + data[end:], block.next_line
             if len(data) > self.limits.record_size:
-                hint = ", perhaps with a quote that is never closed," if b'"' in data else ""
+                quote = self.dialect.quote.encode()
+                hint = ", perhaps with a quote that is never closed," if quote and quote in data else ""
                 raise self.limits.exceeded("record_size", f"line {line}: the record{hint}")
             data += coming
         data = data.rstrip(b"\x1a")
@@ -112,9 +110,8 @@ class _Parser:
         too_long = records[LINE].filter(records["text"].str.len_bytes() > self.limits.record_size)
         if len(too_long):
             raise self.limits.exceeded("record_size", f"line {too_long[0]}: the record")
-        if block.spans_lines and len(
-            swallowed := stray_quotes.joined_rows(records, self.dialect, self.grid, self.width)
-        ):
+        suspect = block.spans_lines and self.grid.reading.quote is None
+        if suspect and len(swallowed := stray_quotes.joined_rows(records, self.dialect, self.grid, self.width)):
             faults.append(stray_quotes.each_line(swallowed))
             records = records.join(swallowed, on=LINE, how="anti", maintain_order="left")
         if block.data is not None:
@@ -128,32 +125,41 @@ class _Parser:
         def texts(lines: pl.Series) -> pl.Series:
             return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_suffix("\r")
 
-        return self.grid.chunk(cells, texts, faults, Known(nul_free, block.trimmed))
+        return replace(self.grid.chunk(cells, texts, faults, Known(nul_free, block.trimmed)), texts=texts)
 
     def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
-        schema = {str(at): pl.String for at in range(self.width)}
+        schema = {str(at): pl.String for at in range(self.width.columns)}
         cells = pl.DataFrame(schema=schema)
         if len(lines):
             # Under a first line of our own, Polars cannot take the first record for a compressed file's signature.
-            top = self.dialect.delimiter.join(f'"{name}"' for name in schema).encode() + b"\n"
-            cells = pl.read_csv(top + data, separator=self.dialect.delimiter, schema=schema, truncate_ragged_lines=True)
+            delimiter, quote = self.dialect.delimiter, self.dialect.quote
+            top = delimiter.join(quote + name + quote for name in schema).encode() + b"\n"
+            cells = pl.read_csv(
+                top + data, separator=delimiter, quote_char=quote or None, schema=schema, truncate_ragged_lines=True
+            )
         return cells.with_columns(lines)
 
     def _odd_cells(self, odd: pl.DataFrame, faults: list[pl.DataFrame]) -> pl.DataFrame:
         """The cells of the records that have the right fields. The others are added to `faults`."""
         record, fields = pl.col("text").str.strip_suffix("\r"), pl.col("fields")
+        if len(too_wide := odd[LINE].filter(self.dialect.is_too_wide(odd["text"]))):
+            raise self.limits.too_wide(too_wide[0])
         sound = self.dialect.is_sound(odd["text"])
         broken, odd = odd.filter(~sound), odd.filter(sound)
         if len(spanning := broken.filter(record.str.contains(LINE_END))):
             raise Held(f"line {spanning[LINE][0]}: a quote is never closed at the end of a field. {_DOUBLE_IT}")
         faults.append(problems(broken, "quote", f"text follows a closing quote. {_DOUBLE_IT}", record=record))
         odd = odd.with_columns(fields=self.dialect.fields(odd["text"]))
-        count = fields.list.len()
-        fits = (count >= self.width) & _blank(fields.list.slice(self.width))
+        count, width = fields.list.len(), self.width
+        filled_past = ~_blank(fields.list.slice(width.columns))
+        lacks_only_its_last_delimiter = (count == width.columns) & ~_blank(fields.list.tail(1))
+        fits = (count.is_between(width.fewest, width.most) & ~filled_past) | lacks_only_its_last_delimiter
         ragged = odd.filter(~fits).filter(~_blank(fields))
-        message = pl.format(f"the row should have {self.width} fields, and has {{}}", count)
+        expected = pl.when(filled_past).then(width.columns).otherwise(count.clip(width.fewest, width.most))
+        cure = pl.when(count > expected).then(pl.lit(". A value that holds the delimiter needs quotes around it."))
+        message = pl.format("the row should have {} fields, and has {}{}", expected, count, cure.fill_null(""))
         faults.append(problems(ragged, "fields", message, record=record))
-        cells = (fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(self.width))
+        cells = (fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(width.columns))
         return odd.filter(fits).select(*cells, LINE)
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
 from etl_assets.columns.column import Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
-from etl_assets.core.problems import problems
+from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Reading
 from etl_assets.formats.headers import Places, Row
+from etl_assets.formats.titles import pass_over_top
 
 _FEW = 20
 
@@ -25,20 +27,24 @@ class Grid:
     top: Sequence[Row] = ()
     """The rows that are not blank, down to and including the header. None in a file without a header."""
 
+    def __post_init__(self) -> None:
+        if self.top:
+            pass_over_top(self.top, self.places, self.layout, self.reading, self.info)
+
     def chunk(
         self, cells: pl.DataFrame, records: Callable[[pl.Series], pl.Series], faults: list[pl.DataFrame], known: Known
     ) -> Chunk:
         """`cells` has a text column for each place, then `_line`."""
+        texts = partial(_joined_by_tabs, cells)
         blank, repeated = self._not_data(cells)
         if len(repeated):
             found = problems(repeated.to_frame(), "header", "the row repeats the header", record=records(repeated))
             faults = [*faults, found]
         if len(blank) or len(repeated):
             cells = cells.filter(~pl.col(LINE).is_in(pl.concat([blank, repeated]).implode()))
-        rows = self._named(cells)
-        if faults:
-            return Chunk(rows, records, pl.concat(faults).sort("line"), known)
-        return Chunk(rows, records, known=known)
+        return Chunk(
+            self._named(cells), records, pl.concat(faults).sort("line") if faults else NO_PROBLEMS, known, texts
+        )
 
     def _named(self, cells: pl.DataFrame) -> pl.DataFrame:
         known = set(self.info.others)
@@ -69,6 +75,11 @@ class Grid:
         header = _folded(self.header)
         repeated = [row[-1] for row in cells.filter(~blank).iter_rows() if _repeats(row[:-1], header, row[-1])]
         return cells[LINE].filter(blank), pl.Series(LINE, repeated, pl.Int64)
+
+
+def _joined_by_tabs(cells: pl.DataFrame, lines: pl.Series) -> pl.Series:
+    chosen = cells[cells[LINE].search_sorted(lines)]
+    return chosen.select(pl.concat_str(pl.exclude(LINE).fill_null(""), separator="\t")).to_series()
 
 
 def _folded(row: Sequence[str | None]) -> list[str]:

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from etl_assets.columns.column import Column
 from etl_assets.core.errors import Held
@@ -13,13 +13,19 @@ from etl_assets.formats.contract import Layout
 
 SEARCHED = 1_000
 """The header is looked for in this many rows."""
-_SAMPLED = 50
+SAMPLED = 50
 
 
 @dataclass(frozen=True)
 class Row:
     line: int
     cells: Sequence[str]
+    typed: ClassVar[bool] = True
+    """The format has numbers and dates of its own, which a cell gives in plain form and not as the sender writes."""
+
+    @property
+    def text(self) -> str:
+        return "\t".join(self.cells)
 
     @property
     def filled(self) -> int:
@@ -55,7 +61,7 @@ def find_header(rows: Iterable[R], layout: Layout) -> R | None:
     needed = {fold(header_of(name, column)) for name, column in layout.columns.items() if not column.optional}
     best, best_rank = None, (0, 0)
     for row in rows:
-        if best and row.line > best.line + _SAMPLED:
+        if best and row.line > best.line + SAMPLED:
             break
         found = wanted.intersection(map(fold, row.cells))
         if found and needed <= found and (rank := (len(found), min(row.filled, 3))) > best_rank:
@@ -67,12 +73,19 @@ def find_header(rows: Iterable[R], layout: Layout) -> R | None:
 
 def likely_header(rows: Iterable[R]) -> R | None:
     """With no names to go by: the first row that is as wide as the table and at least half filled."""
-    filled = [row for row, _ in zip((row for row in rows if row.filled), range(_SAMPLED), strict=False)]
+    filled = [row for row, _ in zip((row for row in rows if row.filled), range(SAMPLED), strict=False)]
     if not filled:
         return None
+    filled = without_footnotes(filled)
     width = statistics.median_high(row.width for row in filled)
     usual = statistics.median_high(row.filled for row in filled)
     return next((row for row in filled if row.width >= width and row.filled * 2 > usual), filled[0])
+
+
+def without_footnotes(rows: list[R]) -> list[R]:
+    """A short table without the lone cells below it, which could outnumber its rows."""
+    wide = [at for at, row in enumerate(rows) if row.filled > 1]
+    return rows[: wide[-1] + 1] if len(wide) > 2 and len(rows) < SAMPLED else rows
 
 
 def no_header(rows: Sequence[Row], likely: Row | None, layout: Layout) -> Held:

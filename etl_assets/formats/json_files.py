@@ -171,7 +171,9 @@ class _Outline:
         self._own_keys: set[str] = set()
         cursor = _cursor(content)
         is_object, first_line = cursor.peek() == b"{", cursor.line
-        for key in cursor.members() if is_object else ():
+        for count, key in enumerate(cursor.members() if is_object else (), 1):
+            if count > content.reading.limits.columns:
+                raise content.reading.limits.exceeded("columns", "the number of keys")
             self._own_keys.add(fold(key))
             for path in _walk(cursor, content, None, key):
                 self._measure(path, cursor.elements(content.chunk_bytes), content.reading.limits)

@@ -73,9 +73,9 @@ def _by_key(objects: pl.DataFrame, limits: Limits) -> dict[str, pl.DataFrame]:
     objects = objects.filter(pl.col("member").list.len() > 0)
     if objects.is_empty():
         return {}
-    first = objects["member"][0]
-    if len(first) > limits.columns:
+    if (objects["member"].list.len() > limits.columns).any():
         raise limits.exceeded("columns", "the number of keys")
+    first = objects["member"][0]
     same = objects["member"].list.len() == len(first)
     alike = objects.filter(same)
     members, rest = alike["member"].explode(), [objects.filter(~same).explode("member")]

@@ -5,34 +5,52 @@ import polars as pl
 from etl_assets.columns.column import MOMENTS, NUMBERS
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import problems
-from etl_assets.formats.dialect import LINE_END, Dialect
+from etl_assets.formats.dialect import LINE_END, Dialect, Width
 from etl_assets.formats.grid import Grid
 
 _LOOKS = dict.fromkeys(NUMBERS, r"^\PL*$") | dict.fromkeys(MOMENTS, r'^[\s"]*$|\d\d')
 _NEARLY_ALL = 0.8
+_CURE = """If quotes are plain text here, set quote: none. If this is one value on several lines, set quote: '"'."""
 
 
-def joined_rows(records: pl.DataFrame, dialect: Dialect, grid: Grid, width: int) -> pl.DataFrame:
-    """The records of which nearly each line is a row by itself, with numbers and dates where those belong."""
-    text = pl.col("text")
-    marks = text.str.count_matches(dialect.delimiter, literal=True)
-    suspects = records.filter(pl.col("span") > 2).filter(marks >= 3 * (width - 1), width > 1)
+def joined_rows(records: pl.DataFrame, dialect: Dialect, grid: Grid, width: Width) -> pl.DataFrame:
+    """The records that are better read as a row on each line."""
+    text, span = pl.col("text"), pl.col("span")
+    marks, per_row = text.str.count_matches(dialect.delimiter, literal=True), width.columns - 1
+    suspects = records.filter(span > 1).filter(marks >= 2 * per_row)
     # Most multi-line values are prose. A row has its delimiters on one line, and nearly all lines must be rows.
-    suspects = suspects.filter(marks >= (pl.col("span") - _blank_lines(text)) * _NEARLY_ALL * (width - 1))
+    suspects = suspects.filter(marks >= (span - _blank_lines(text)) * _NEARLY_ALL * per_row)
     suspects = suspects.filter(dialect.is_sound(suspects["text"]))
+    if suspects.is_empty() or not per_row:
+        return suspects.clear()
+    cells, fits, row = pl.col("cells"), pl.col("fits"), pl.col("row")
+    looks = _looks(cells, grid)
+    lines = suspects.select(LINE, text.str.extract_all(r"[^\r\n]+")).explode("text")
+    lines = lines.with_columns(cells=dialect.loose_fields(pl.when(marks < dialect.most_fields).then(text)))
+    lines = lines.with_columns(fits=cells.list.len().is_between(width.columns, width.most).fill_null(False))
+    lines = lines.select(
+        LINE,
+        row=pl.all_horizontal(fits, *looks),
+        ditto=fits & cells.list.eval(pl.element().str.strip_chars() == dialect.quote).list.any(),
+        quotes=text.str.count_matches(dialect.quote, literal=True),
+        prose=text.str.contains(f"{dialect.delimiter} ", literal=True),
+    )
+    dittos = (pl.len() > 1) & pl.col("ditto").first() & pl.col("ditto").last()
+    # With three lines that look like rows, a whole row lies inside the field.
+    many = (row.sum() >= 3) & (row.mean() >= _NEARLY_ALL) & (pl.lit(bool(looks)) | (pl.col("quotes").sum() == 2))
+    # Two can well be one address, so they need more: several numbers or dates, or delimiters unlike prose's commas.
+    tight = pl.lit(bool(looks) or per_row > 1) & ~pl.col("prose").any()
+    two = (pl.len() == 2) & row.all() & (pl.lit(len(looks) > 1) | tight)
+    found = lines.group_by(LINE).agg(joined=dittos | many | two).filter("joined")
+    return suspects.join(found, on=LINE, how="semi", maintain_order="left")
+
+
+def _looks(cells: pl.Expr, grid: Grid) -> list[pl.Expr]:
+    """For each number or date column, whether its cell could be one."""
     types = {at: grid.layout.columns[name].type for name, at in grid.places.declared.items() if at is not None}
-    cells = text.str.split(dialect.delimiter)
-    looks = [
+    return [
         cells.list.get(at, null_on_oob=True).str.contains(_LOOKS[kind]) for at, kind in types.items() if kind in _LOOKS
     ]
-    is_row = pl.all_horizontal(cells.list.len().is_between(width, len(grid.header)), *looks)
-    lines = suspects.select(LINE, text.str.extract_all(r"[^\r\n]+")).explode("text")
-    lines = lines.select(LINE, row=is_row, quotes=text.str.count_matches('"', literal=True))
-    row = pl.col("row")
-    # Two lines that look like rows can well be one address. With three, a whole row lies inside the field.
-    enough = (row.sum() >= 3) & (pl.lit(bool(looks)) | (pl.col("quotes").sum() == 2))
-    found = lines.group_by(LINE).agg(joined=enough & (row.mean() >= _NEARLY_ALL)).filter("joined")
-    return suspects.join(found, on=LINE, how="semi", maintain_order="left")
 
 
 def _blank_lines(text: pl.Expr) -> pl.Expr:
@@ -44,5 +62,5 @@ def each_line(joined: pl.DataFrame) -> pl.DataFrame:
     """A reject for every line, so that the gate sees how many rows are at stake."""
     lines = joined.select(first=LINE, text=pl.col("text").str.replace_all(LINE_END, "\n").str.split("\n"))
     lines = lines.explode("text").with_columns((pl.col("first") + pl.int_range(pl.len()).over("first")).alias(LINE))
-    message = pl.format("a stray quote on line {} joins rows into one field", "first")
+    message = pl.format(f"a stray quote on line {{}} joins rows into one field. {_CURE}", "first")
     return problems(lines.filter(pl.col("text").str.strip_chars() != ""), "quote", message, record=pl.col("text"))

@@ -12,6 +12,14 @@ from etl_assets.formats.contract import Unsettled
 
 _WIDE = re.compile(rb"\0?(?:[^\0]\0){3}")
 """UTF-16 without its mark is valid UTF-8 as long as its letters are ASCII."""
+_MARKS = {
+    codecs.BOM_UTF8: ("utf-8",),
+    codecs.BOM_UTF32_LE: ("utf-32", "utf-32-le"),  # It starts like the mark of UTF-16, so it comes first.
+    codecs.BOM_UTF32_BE: ("utf-32", "utf-32-be"),
+    codecs.BOM_UTF16_LE: ("utf-16", "utf-16-le"),
+    codecs.BOM_UTF16_BE: ("utf-16", "utf-16-be"),
+}
+"""Each byte-order mark, and the encodings that agree with it."""
 
 
 def utf8_blocks(content: Content) -> Iterator[bytes]:
@@ -27,8 +35,8 @@ def _decoded(content: Content) -> Iterator[bytes]:
     decoder, done, block = codecs.getincrementaldecoder(encoding)(), 0, b""
     try:
         for block in content.blocks():
-            if not done and encoding == "utf-8" and _WIDE.match(block):
-                raise UnicodeError
+            if not done:
+                _check_start(block, encoding)
             text = decoder.decode(block)
             data = block if encoding == "utf-8" and block[0] < 0x80 and block[-1] < 0x80 else text.encode()
             done += 1
@@ -42,11 +50,24 @@ def _decoded(content: Content) -> Iterator[bytes]:
         raise Unsettled(f"line {line}: not {encoding.upper()} text. {_cure(block, encoding)}", "encoding") from None
 
 
+def _check_start(block: bytes, encoding: str) -> None:
+    marked = next((names for mark, names in _MARKS.items() if block.startswith(mark)), None)
+    if marked and encoding not in marked:
+        raise Unsettled(
+            f"line 1: the byte-order mark says that this is {marked[0].upper()} text, not {encoding.upper()}. "
+            f'Set "encoding: {marked[0]}" under extract.',
+            "encoding",
+            marked[:1],
+        )
+    if encoding == "utf-8" and _WIDE.match(block):
+        raise UnicodeError
+
+
 def _cure(block: bytes, encoding: str) -> str:
     if encoding != "utf-8":
         return 'Set "encoding" under extract to the one that the sender uses.'
     if 0 in block[:64]:
-        likely = "utf-16-be" if block[0] == 0 else "utf-16" if block[0] >= 0xFE else "utf-16-le"
+        likely = "utf-16-be" if block[0] == 0 else "utf-16-le"
         return f'If it was saved as "Unicode text", set "encoding: {likely}" under extract.'
     return 'If Excel on Windows saved it, set "encoding: cp1252" under extract.'
 

@@ -1,13 +1,14 @@
 """What a sample says about `validate`: its columns, its decimal mark and its null markers."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from etl_assets.core.errors import Held
-from etl_assets.pipeline.draft.guess import MARKERS, Guess, guess
+from etl_assets.pipeline.draft.control_rows import name_control_rows
+from etl_assets.pipeline.draft.guess import MARKERS, Guess, from_type, guess
 from etl_assets.pipeline.draft.sample import Sample
 from etl_assets.pipeline.yaml_text import QUESTION
 
@@ -22,32 +23,45 @@ class Findings:
 
 
 def examine(sample: Sample) -> Findings:
-    sample.explore()
     findings = _examine(sample)
     if _first_row_is_data(sample, findings):
         sample.settings["header"] = False
-        sample.explore()
         return _examine(sample)
     return findings
 
 
 def _examine(sample: Sample) -> Findings:
+    sample.explore()
+    name_control_rows(sample)
     headers = sample.headers
     if not sample.can_declare(headers):
         headers = [header for header in headers if sample.can_declare([header])]
     if not headers:
         raise Held("the sample has no column that can be declared. It needs a header or records.")
     values = sample.values(headers)
+    columns, settings = _as_typed(sample, values) if sample.types else _as_spelled(sample, values)
+    columns |= {header: Guess({"type": "json"}) for header in headers if header in sample.nested}
+    settings |= {"other_columns": "keep"} if len(headers) < len(sample.headers) else {}
+    return Findings(columns, settings)
+
+
+def _as_typed(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
+    """The file's own types. NaN stands for a blank, as pandas writes it."""
+    columns = {header: from_type(sample.types[header], found) for header, found in values.items()}
+    nulls = _nulls(values, columns)
+    for header, found in values.items():
+        if columns[header].is_number and (odd := set(found.filter(found.is_in(["NaN", "inf", "-inf"]))) - set(nulls)):
+            columns[header] = replace(columns[header], note=f"rows with {min(odd)} are rejected, unless nulls lists it")
+    return columns, {"nulls": nulls} if nulls else {}
+
+
+def _as_spelled(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
     columns, settings = _with_mark(sample, values)
     nulls = _nulls(values, columns)
     for header, found in values.items():
-        if header in sample.nested:
-            columns[header] = Guess({"type": "json"})
-        elif not columns[header].is_text and (markers := set(_markers(found)) - set(nulls)):
+        if not columns[header].is_text and (markers := set(_markers(found)) - set(nulls)):
             columns[header] = Guess(note=f"{columns[header].keys['type']}, if {min(markers)} were among nulls")
-    settings |= {"nulls": nulls} if nulls else {}
-    settings |= {"other_columns": "keep"} if len(headers) < len(sample.headers) else {}
-    return Findings(columns, settings)
+    return columns, settings | ({"nulls": nulls} if nulls else {})
 
 
 def _markers(values: pl.Series) -> pl.Series:
@@ -93,11 +107,7 @@ def _nulls(values: dict[str, pl.Series], columns: dict[str, Guess]) -> list[str]
 def _first_row_is_data(sample: Sample, findings: Findings) -> bool:
     """It is if it has numbers and dates wherever the other rows do. Years are the usual headers that look so."""
     typed = [header for header, found in findings.columns.items() if not found.is_text and found.keys["type"] != "json"]
-    if (
-        not typed
-        or sample.format not in ("csv", "xlsx")
-        or all(re.fullmatch(r"(?:19|20)\d\d", header) for header in typed)
-    ):
+    if not typed or not sample.is_table or all(re.fullmatch(r"(?:19|20)\d\d", header) for header in typed):
         return False
     mark = "," if findings.settings.get("decimal_mark") == "," else "."
     return all(not guess(pl.Series([header]), mark).is_text for header in typed)

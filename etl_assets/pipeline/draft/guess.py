@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import polars as pl
 
-from etl_assets.columns.column import MOMENTS, NUMBERS, Column, Spelling
+from etl_assets.columns.column import MOMENTS, NUMBERS, Column, Spelling, TypeName
 from etl_assets.columns.convert import convert
+from etl_assets.core.dtypes import type_name, widened
 from etl_assets.pipeline.yaml_text import QUESTION
 
 MARKERS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "None", "-")
 _UNIT = r"[A-Z]{0,2}\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|INR|CNY|kr)\b"
 _CODE = r"^[-+]?0[0-9]|^\+[0-9 ]{8,}$|^[0-9]+[eE][0-9]+$|^[0-9]{19,}$"
 _FIRST_LOOK = 200
+_EITHER_CENTURY = r"^([0-9]{1,2}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3})[-/. ])[4-6][0-9]($|[ T,])"
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,29 @@ class Guess:
         return self.keys["type"] in NUMBERS
 
 
+def from_type(dtype: pl.DataType, values: pl.Series) -> Guess:
+    """The declaration of a column that the file itself has typed."""
+    if dtype.is_integer() and not _misses(values, {"type": "integer"}, Spelling()):
+        return Guess({"type": "integer"})
+    dtype = widened(dtype)
+    keys: dict[str, Any] = {"type": type_name(dtype)}
+    keys |= {"scale": dtype.scale} if isinstance(dtype, pl.Decimal) and dtype.scale != 2 else {}
+    if keys["type"] not in get_args(TypeName) or keys.get("scale", 0) > 37:
+        return Guess()
+    return Guess(keys)
+
+
 def guess(values: pl.Series, mark: str) -> Guess:
     """`values` are the column's distinct texts, trimmed, without blanks and null markers."""
+    if not values.str.contains(_EITHER_CENTURY).any():
+        return _guess(values, mark)
+    # Such years convert only once the question is answered, so the format is judged on a year that always does.
+    found = _guess(values.str.replace(_EITHER_CENTURY, "${1}00${2}"), mark)
+    question = f"{QUESTION} Which is the first of the hundred years that two digits can mean, such as 1930 or 2000?"
+    return Guess(found.keys | {"from_year": question}) if "format" in found.keys else found
+
+
+def _guess(values: pl.Series, mark: str) -> Guess:
     if values.is_empty():
         return Guess(note="blank in the sample")
     spelling = Spelling.model_validate({"decimal_mark": mark})

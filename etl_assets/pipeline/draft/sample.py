@@ -1,13 +1,16 @@
 """Reads a sample without a declaration, settling the keys of `extract` on the way."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from etl_assets import formats
 from etl_assets.columns.column import Column
@@ -16,10 +19,27 @@ from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.content import opened
 from etl_assets.formats.contract import Chunk, FileInfo, Format, Layout, Reading, Unsettled
+from etl_assets.formats.control import kind_of
+from etl_assets.formats.csv_start import Head
+from etl_assets.formats.headers import free_name
 from etl_assets.formats.reader import CHUNK_BYTES
+from etl_assets.formats.text import utf8_blocks
+from etl_assets.formats.titles import RecordAboveHeader
+from etl_assets.pipeline.draft.delimiters import is_fixed_width, rare_delimiter
 
 _COMMON_ENCODINGS = "utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp1253 cp1255 cp1256 cp932 cp949 gb18030 big5"
-_TOTAL = re.compile(r'[\s",;|]*(?:(?:grand )?totals?|sum)\b[^,;|\t]{0,12}(?:$|[,;|\t])', re.IGNORECASE)
+_HEAD_BYTES = 2**18
+_FIRST_ROWS = 200
+_LONGEST_START = 40
+_MOST_CONTROL_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Line:
+    line: int
+    text: str
+    cells: dict[str, str]
+    """Trimmed, by header. Empty if the line does not have the header's fields."""
 
 
 @dataclass
@@ -28,24 +48,45 @@ class Sample:
     settings: dict[str, Any] = field(default_factory=dict)
     choices: dict[str, list[str]] = field(default_factory=dict)
     """The keys that could have another value than the one in `settings`."""
+    repeated: dict[str, int] = field(default_factory=dict)
+    """The totals under `control` that match several rows, which may then be records, and how many."""
     headers: list[str] = field(default_factory=list)
     nested: set[str] = field(default_factory=set)
+    types: dict[str, pl.DataType] = field(default_factory=dict)
+    """The file's own, where it has any."""
+    first: list[Line] = field(default_factory=list)
+    last: Line = field(default_factory=lambda: Line(0, "", {}))
     rows: int = 0
     faults: int = 0
 
-    @property
+    @cached_property
     def format(self) -> Format:
         with opened(self.path, self.path.name, Reading(), None, CHUNK_BYTES) as content:
             return content.format
 
-    def chunks(self, layout: Layout) -> Iterator[Chunk]:
-        return formats.read(self.path, self.path.name, Reading.model_validate(self.settings), layout, FileInfo())
+    @property
+    def is_table(self) -> bool:
+        """It has rows of cells under a header, among which some may be no records."""
+        return self.format in ("csv", "xlsx")
+
+    @property
+    def has_room_for_control(self) -> bool:
+        """Each control row costs two passes over the sample."""
+        return len(self.settings.get("control", ())) < _MOST_CONTROL_ROWS
+
+    def chunks(self, layout: Layout, info: FileInfo | None = None) -> Iterator[Chunk]:
+        reading = Reading.model_validate(self.settings)
+        return formats.read(self.path, self.path.name, reading, layout, info or FileInfo())
 
     def explore(self) -> None:
         """Learn the headers. Each refusal that a key can settle is settled, once."""
         while True:
             try:
                 return self._explore()
+            except RecordAboveHeader as above:
+                if not self.has_room_for_control:
+                    raise
+                self.pass_over("title", above.row.text)
             except Unsettled as unsettled:
                 if unsettled.key in self.settings or not (found := list(unsettled.choices) or self._encoding()):
                     raise
@@ -54,20 +95,49 @@ class Sample:
                     self.choices[unsettled.key] = found
 
     def _explore(self) -> None:
+        if self.format == "csv" and not self.headers:
+            self._settle_delimiter()
         headers: dict[str, None] = {}
         self.rows = self.faults = 0
-        last = ""
+        self.first = []
         for chunk in self.chunks(Layout({}, keep_others=True)):
             headers |= dict.fromkeys(chunk.rows.columns[1:])
             self.nested.update(column.name for column in chunk.rows if _is_nested(column))
+            self.types |= chunk.rows.schema if self.format == "parquet" else {}
             self.rows += chunk.rows.height
             self.faults += chunk.faults.height
-            ends = [*zip(chunk.rows[LINE].tail(1), chunk.records(chunk.rows[LINE].tail(1)), strict=True)]
-            last = max([*ends, *chunk.faults.select("line", "record").tail(1).rows()], default=(0, last))[1]
+            self.first += _lines(chunk, chunk.rows.head(_FIRST_ROWS - len(self.first)))
+            faults = [Line(line, text, {}) for line, text in chunk.faults.select("line", "record").tail(1).rows()]
+            ends = [*_lines(chunk, chunk.rows.tail(1)), *faults]
+            self.last = max(ends, key=lambda each: each.line, default=self.last)
         self.headers = list(headers)
-        if _TOTAL.match(last) and self.rows > 1 and "skip_footer" not in self.settings:
-            self.settings["skip_footer"] = 1
-            self._explore()
+
+    def _settle_delimiter(self) -> None:
+        reading = Reading.model_validate(self.settings)
+        with opened(self.path, self.path.name, reading, None, _HEAD_BYTES) as content:
+            head = Head(next(utf8_blocks(content), b"").decode(), reading)
+        if delimiter := rare_delimiter(head):
+            self.settings["delimiter"] = delimiter
+        elif is_fixed_width(head):
+            raise Held(
+                "the sample looks like fixed width: its values stand at fixed places, with no delimiter between them. "
+                "That format cannot be read. Have it sent as CSV."
+            )
+
+    def pass_over(self, kind: str, text: str) -> None:
+        """Name the row with this text under `control`, by its start if no record has the same, else by all of it."""
+        control = self.settings.setdefault("control", {})
+        name = free_name(kind, control)
+        # Only a total's absence shows that a file is cut off.
+        keys = {} if kind == "total" else {"required": False}
+        control[name] = {"matches": _start_pattern(text), **keys}
+        info = FileInfo()
+        with suppress(Held):
+            deque(self.chunks(Layout({}), info), maxlen=0)
+        if (rows := info.skipped_counts[kind_of(name)]) > 1 and kind == "total":
+            self.repeated[name] = rows
+        elif rows != 1:
+            control[name]["matches"] = f"^{_literal(text)}$"
 
     def _encoding(self) -> list[str]:
         from charset_normalizer import from_bytes
@@ -79,24 +149,48 @@ class Sample:
     def can_declare(self, headers: list[str]) -> bool:
         """A column without a header, or with one that another has too, cannot be declared."""
         with suppress(Held):
-            return next(self.chunks(_as_text(headers))) is not None
+            return next(self.chunks(self._declaring(headers))) is not None
         return False
 
     def values(self, headers: list[str]) -> dict[str, pl.Series]:
         """Each column's distinct values."""
         parts: dict[str, list[pl.Series]] = {header: [] for header in headers}
-        for chunk in self.chunks(_as_text(headers)):
+        for chunk in self.chunks(self._declaring(headers)):
             for header, column in zip(headers, chunk.rows.drop(LINE), strict=True):
                 parts[header].append(column.str.strip_chars().drop_nulls().unique(maintain_order=True))
         distinct = {header: pl.concat(found).unique(maintain_order=True) for header, found in parts.items()}
         return {header: values.filter(values != "") for header, values in distinct.items()}
 
-
-def _as_text(headers: list[str]) -> Layout:
-    return Layout({str(at): Column(header=header) for at, header in enumerate(headers)})
+    def _declaring(self, headers: list[str]) -> Layout:
+        """Floats are declared as such, since in a text column NaN is blank."""
+        floats = {header for header, dtype in self.types.items() if dtype.is_float()}
+        columns = (Column(header=header, type="float" if header in floats else "text") for header in headers)
+        return Layout({str(at): column for at, column in enumerate(columns)})
 
 
 def _is_nested(column: pl.Series) -> bool:
     if column.dtype == JSON:
         return (column.bin.starts_with(b"{") | column.bin.starts_with(b"[")).any()
     return column.dtype.is_nested()
+
+
+def _lines(chunk: Chunk, rows: pl.DataFrame) -> list[Line]:
+    texts = (chunk.texts or chunk.records)(rows[LINE])
+    cells = rows.select(LINE, cs.string().str.strip_chars().fill_null("")).iter_rows(named=True)
+    return [Line(row.pop(LINE), text, row) for text, row in zip(texts, cells, strict=True)]
+
+
+def _start_pattern(text: str) -> str:
+    """A pattern for the row's text up to its first number, which the next file will have another of."""
+    start = re.split(r"""["'(+\-$€£\s]*(?<![^\W\d])\d""", text.replace("\t", "\0"))[0].replace("\0", "\t")
+    if start == text or not start:
+        whole = text.rstrip(",;|\t")
+        return "^" + _literal(whole[:_LONGEST_START]) + (r"\W*$" if len(whole) <= _LONGEST_START else "")
+    if not re.search(r"\w", start):
+        return f"^{_literal(start)}" + ("" if re.search(r"[^\W\d]", text) else r"\PL*$")
+    return f"^{_literal(start)}" + ("" if start[-1] in ",;|\t^" else r"\W*\d")
+
+
+def _literal(text: str) -> str:
+    escaped = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+    return escaped.replace("\t", r"\t").replace("\n", r"\n").replace("\r", r"\r")

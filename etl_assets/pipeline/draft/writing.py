@@ -15,10 +15,10 @@ from etl_assets.pipeline.draft.findings import Findings, examine
 from etl_assets.pipeline.draft.sample import Sample
 from etl_assets.pipeline.yaml_text import QUESTION
 
+_INBOXES = ("inbox", "incoming")
 _NOTES = {
     "encoding": "a guess: check the accented letters and currency signs in the output",
     "header": "the first row looks like data; give the columns their names below",
-    "skip_footer": "the last row looks like a total",
     "other_columns": "some headers are blank or repeated, so their columns cannot be declared",
 }
 
@@ -32,7 +32,8 @@ def draft(sample: Path) -> str:
         raise Held(f"{sample.name}: {held}") from None
     except OSError as error:
         raise PipelineError(f"{sample}: cannot be read ({error.strerror}).") from None
-    body = "\n".join((*_extract(found), *_validate(found, findings), "load:", "  - destination: out/{stem}.parquet"))
+    load = f"  - destination: out/{_folder(found)}/{{stem}}.parquet"
+    body = "\n".join((*_extract(found), *_validate(found, findings), "load:", load))
     faults = f" {found.faults:,} more could not be read, and will be rejected." if found.faults else ""
     asks = f"# Replace each value that starts with {QUESTION} by its answer.\n" if QUESTION in body else ""
     return f'# Drafted from {found.rows:,} records.{faults} Try it with "etl run --dry-run".\n{asks}{body}\n'
@@ -41,16 +42,40 @@ def draft(sample: Path) -> str:
 def _extract(sample: Sample) -> Iterator[str]:
     yield "extract:"
     yield _entry("source", _source(sample.path), "a file or a glob, from the folder of this file")
-    for key, value in sample.settings.items():
+    settings = dict(sample.settings)
+    control = settings.pop("control", {})
+    for key, value in settings.items():
         choices = " or ".join(sample.choices.get(key, ()))
         question = f"{QUESTION} Which one: {choices}? The columns below are those of {value}."
         yield _entry(key, question if choices else value, _NOTES.get(key, ""))
+    if control:
+        yield "  control:  # rows that are not records; the report lists them"
+    for name, keys in control.items():
+        if rows := sample.repeated.get(name):
+            question = f"{QUESTION} Are all {rows:,} rows that match {keys['matches']} totals? Then write that pattern."
+            yield "  " + _entry(name, {"matches": question}, "if they are records, remove this entry")
+        else:
+            yield "  " + _entry(name, keys, "")
+
+
+def _in_an_inbox(sample: Path) -> bool:
+    return any(folder.lower().startswith(_INBOXES) for folder in sample.parent.parts[-2:])
+
+
+def _folder(sample: Sample) -> str:
+    """A name for the output that tells this source from others: by its folders, its own name and its format."""
+    path = sample.path.resolve()
+    folders = path.parent.relative_to(Path.cwd()).parts if path.is_relative_to(Path.cwd()) else path.parent.parts[-1:]
+    words = [folder for folder in folders if folder.lower() not in _INBOXES]
+    if not (_in_an_inbox(sample.path) and words and words[-1] == path.parent.name):
+        words.append(stem(path.name))
+    suffix = path.name.removeprefix(stem(path.name))
+    return re.sub(r"[\W_]+", "_", "_".join([*words, suffix if suffix != ".csv" else ""])).strip("_") or "sample"
 
 
 def _source(sample: Path) -> str:
     """In an inbox, all files like the sample. Elsewhere its neighbours may be anything, so the sample alone."""
-    in_an_inbox = any(folder.lower().startswith(("inbox", "incoming")) for folder in sample.parent.parts[-2:])
-    name = "*" + sample.name.removeprefix(stem(sample.name)) if in_an_inbox else glob.escape(sample.name)
+    name = "*" + sample.name.removeprefix(stem(sample.name)) if _in_an_inbox(sample) else glob.escape(sample.name)
     return (Path(glob.escape(str(sample.parent))) / name).as_posix()
 
 
