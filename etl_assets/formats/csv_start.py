@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import ClassVar
@@ -101,6 +101,7 @@ def find_start(text: str, reading: Reading, layout: Layout, info: FileInfo) -> S
         head, delimiters = Head(text, reading, stated.end(), 2), reading.delimiter or stated[1]
         info.skip("separator", as_lines([Row(1, [stated[0].rstrip("\r\n")])]))
     if not text[head.start :].strip(f" \r\n\x1a{delimiters}"):
+        _refuse_too_wide(head.lines(delimiters), reading)
         raise Held(EMPTY)
     top: list[_Line] = []
     header: Row
@@ -119,12 +120,12 @@ def find_start(text: str, reading: Reading, layout: Layout, info: FileInfo) -> S
 def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
     found = find_header(head.lines(delimiters), layout) if layout.columns else None
     if found is None:
-        lines = list(head.lines(head.steadiest(delimiters)[0]))
-        if (found := likely_header(lines)) is None:
+        lines = list(head.lines(delimiters)) if layout.columns else []
+        _refuse_too_wide(lines, head.reading)
+        if (found := likely_header(head.lines(head.steadiest(delimiters)[0]))) is None:
             raise Held(EMPTY)
         if layout.columns:
-            _refuse_too_wide(lines, head.reading)
-            raise no_header(list(head.lines(delimiters)), found, layout)
+            raise no_header(lines, found, layout)
     if len(found.cells) == 1 and layout.decimal_mark == "," and len(delimiters) > 1:
         found = replace(found, dialect=Dialect.of(";", head.reading))
     above = takewhile(lambda row: row.line < found.line, head.lines(found.dialect.delimiter))
@@ -149,7 +150,7 @@ def _without_header(head: Head, delimiters: str, layout: Layout) -> tuple[str, S
     return max(used, key=fitting) if len(names) > 1 else used[0], names
 
 
-def _refuse_too_wide(rows: Sequence[Row], reading: Reading) -> None:
+def _refuse_too_wide(rows: Iterable[Row], reading: Reading) -> None:
     for row in rows:
         if len(row.cells) > reading.limits.columns:
             raise reading.limits.too_wide(row.line)

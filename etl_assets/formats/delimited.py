@@ -78,6 +78,9 @@ class _Parser:
                 block = self._split(data[:end], line)
                 yield self._chunk(block, nul_free=b"\0" not in data)
                 data, line = block.open + data[end:], block.next_line
+            # The start of a record can end inside a character.
+            if data and self.dialect.is_too_wide(pl.Series([data.decode(errors="ignore")])).item():
+                raise self.limits.too_wide(line)
             if len(data) > self.limits.record_size:
                 quote = self.dialect.quote.encode()
                 hint = ", perhaps with a quote that is never closed," if quote and quote in data else ""

@@ -68,7 +68,7 @@ def without_footer(
     last = kept[-1] if len(kept) else 0
     footer = pl.concat([chunk.lines(after=last) for chunk in waiting])
     if doubtful := [row for chunk in waiting for row in _like_records(chunk, last, layout)]:
-        sums = Sums.above(last + 1, records(FileInfo()), layout)
+        sums = Sums.above(footer[LINE][0], records(FileInfo()), layout)
         if line := next((row[LINE] for row in doubtful if not sums.shown_by(row)), None):
             raise Held(
                 f'line {line}: "skip_footer" would leave off a row that looks like a record, so the footer may be '

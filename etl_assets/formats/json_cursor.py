@@ -48,7 +48,7 @@ class Cursor:
         """The next value's text, unchecked."""
         if self.peek() in b",:]}":
             raise self.invalid("a value")
-        while (end := syntax.value_end(self._data, self._at, self._limits, "a record")) is None:
+        while (end := syntax.value_end(self._data, self._at, self._limits, is_record=True)) is None:
             if len(self._data) - self._at > self._limits.record_size:
                 raise self._limits.exceeded("record_size", f"line {self.line}: the record")
             if not self._more():

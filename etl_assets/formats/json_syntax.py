@@ -10,6 +10,7 @@ from etl_assets.core.limits import Limits
 SPACE = " \t\r\n"
 _WS = r"[ \t\r\n]*"
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_COLON = re.compile(rb"\s*:")
 _SHALLOW = 12
 """Patterns follow values to this depth. Deeper ones are rare, and are walked in Python."""
 
@@ -34,17 +35,20 @@ def value_pattern(limits: Limits) -> str:
     return rf'(?:{STRING}|[^"\[\]{{}},: \t\r\n]+{nested})'
 
 
-def value_end(data: bytes, start: int, limits: Limits, what: str) -> int | None:
+def value_end(data: bytes, start: int, limits: Limits, *, is_record: bool = False) -> int | None:
     """Where the value at `start` ends, or None if `data` ends first."""
     if data[start : start + 1] not in b'"[{':
         return found.start() if (found := re.compile(rb"[,\]}\s]").search(data, start)) else None
-    depth = 0
+    depth, keys, has_columns = 0, 0, is_record and data.startswith(b"{", start)
     for token in re.compile(rf'{STRING}|[\[\]{{}}"]'.encode(), re.DOTALL).finditer(data, start):
         if token[0] == b'"':
             break
         depth += (token[0] in b"[{") - (token[0] in b"]}")
         if depth > limits.nesting:
-            raise limits.exceeded("nesting", f"{what}: the nesting")
+            raise limits.exceeded("nesting", "a record's nesting")
+        keys += has_columns and depth == 1 and _COLON.match(data, token.end()) is not None
+        if keys > limits.columns:
+            raise limits.exceeded("columns", "the number of keys")
         if depth == 0:
             return token.end()
     return None
@@ -95,11 +99,11 @@ def _parts(texts: pl.Series, key: str, limits: Limits) -> pl.Series:
 
 
 def _walk(data: bytes, key: str, limits: Limits) -> list[str]:
-    value_end(data, 0, limits, "a record")
+    value_end(data, 0, limits)
     parts, at = [], 1
     before = re.compile(rf"[\s,]*+(?![\]}}])({key})".encode())
     while found := before.match(data, at):
-        at = value_end(data, found.end(), limits, "a record") or len(data)
+        at = value_end(data, found.end(), limits) or len(data)
         parts.append(data[found.start(1) : at].decode())
     return parts
 

@@ -32,5 +32,6 @@ _LOOKED_AT = 500
 def has_label(text: str, values: Iterable[Any], label: str = _ANY) -> bool:
     """Whether a row starts with the label. Its `values` tell where its text is JSON, or has a rare delimiter."""
     first = next(filter(None, (str(value).strip() for value in values if value is not None)), "")
-    in_text = rf'(?i)(?:[\s,;|]|"")*+("?)(?:{label})\s*\1\s*(?:$|[,;|\t])'
+    gaps = "\t" if "\t" in text else ",;|"
+    in_text = rf'(?i)(?:[\s{gaps}]|"")*+("?)(?:{label})\s*\1\s*(?:$|[{gaps}])'
     return bool(re.match(in_text, text[:_LOOKED_AT]) or re.fullmatch(f"(?i){label}", first[:_LOOKED_AT]))

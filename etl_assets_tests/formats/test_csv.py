@@ -1,6 +1,6 @@
 import pytest
 
-from etl_assets.core.errors import Held
+from etl_assets.core.errors import Held, PipelineError
 
 TWO = [("1", "a"), ("2", "b")]
 
@@ -137,7 +137,7 @@ def test_without_declared_columns(read):
 def test_footer_rows_are_left_off_whatever_their_shape(read, chunk_bytes):
     result = read("id,v\n1,a\n2,b\n\nTotal,2\nEnd of report\n\n", skip_footer=2, chunk_bytes=chunk_bytes)
     assert (values(result), result.rejects) == (TWO, [])
-    assert read("id,v\n1,a\n", skip_footer=5, chunk_bytes=chunk_bytes).rows == []
+    assert read("id,v\nTotal,0\n", skip_footer=5, chunk_bytes=chunk_bytes).rows == []
 
 
 @pytest.mark.parametrize("delimiter", ["¦", " ", "^", "]", "\\"])
@@ -187,10 +187,121 @@ def test_one_column_can_hold_its_own_name(read):
     assert values(read("code\nCode\n", "code")) == [("Code",)]
 
 
-def test_full_rows_above_the_header_are_mentioned(project):
-    assert "2 full rows above" in project.declare().load("Title\nidd,v\n1,a\nid,v\n2,b\n").message
+def test_records_under_a_misspelled_header_are_no_title(project):
+    assert project.declare().load("Title\nidd,v\n1,a\nid,v\n2,b\n").status == "held"
 
 
 def test_without_a_header_a_last_column_with_a_default_can_be_absent(project):
     project.declare("id: integer, v: text, w: {default: x}", extract="header: false").load("1,a\n2,b\n")
     assert project.rows() == [["1", "a", "x"], ["2", "b", "x"]]
+
+
+SALES = {"id": "integer", "item": "text", "amount": "decimal"}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,m,note\n1,5,\n2,1,200,\n3,7,late\n",
+        "id,m,note\n1,5,\n2,1,200, \n3,7,\n",
+        "id,m,note,x\n1,5,,\n2,1,200,,\n3,7,,\n",
+        "id,m,note,\n1,5,,\n2,1,200,,\n3,7,late,\n",
+        "id,m,note,\n1,5,\n2,1,200,\n3,7,\n",
+        "id,m,note\n1,5,,\n2,1,200,,\n3,7,,\n",
+    ],
+)
+@pytest.mark.parametrize("chunk_bytes", [3, 2**20])
+def test_a_delimiter_in_a_value_shifts_nothing_into_a_blank_last_column(read, content, chunk_bytes):
+    result = read(content, "id m note", chunk_bytes=chunk_bytes)
+    assert ([row[1:3] for row in result.rows], result.rejects) == ([("1", "5"), ("3", "7")], [(3, "fields")])
+    assert "needs quotes" in result.faults["message"][0]
+
+
+def test_shifted_rows_are_rejects_even_as_the_majority(read):
+    result = read("1,1,200,\n2,2,300,\n3,5,\n", "id m note", header=False)
+    assert (result.rows, result.rejects) == ([(3, "3", "5", "")], [(1, "fields"), (2, "fields")])
+
+
+def test_where_every_record_ends_in_a_delimiter(read):
+    result = read("id,v\n" + "1,a,\n" * 20 + "2,b\n3,\nTotal,x\n", skip_footer=1)
+    assert (len(result.rows), result.rejects) == (21, [(23, "fields")])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        '2,",20.00\n3,",30.00',
+        '2,",x\n3,",y',
+        '2,nut,"\n3,tap,"',
+        '",nut,1\n",tap,2',
+        '2,",20.00\n3,tap,"',
+        '"2,5",",20.00\n3,",30.00',
+        '2,"Big pipe,20.00\n3,pipe 3",30.00',
+    ],
+)
+def test_two_lone_quotes_merge_no_records(read, lines):
+    result = read(f"id,item,amount\n1,nut,10\n{lines}\n4,tap,40\n", SALES)
+    assert ([row[0] for row in result.rows], result.rejects) == ([2, 5], [(3, "quote"), (4, "quote")])
+    assert "quote: none" in result.faults["message"][0]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_without_quoting_a_quote_is_text(read, end):
+    result = read(f'id,v{end}1,"{end}2,"a"{end}3, "b{end}4,"c,d"{end}', quote="none")
+    assert (result.rows, result.rejects) == ([(2, "1", '"'), (3, "2", '"a"'), (4, "3", ' "b')], [(5, "fields")])
+
+
+def test_a_stated_quote_is_trusted(read):
+    content = 'id,v\nAnn,"12 High St\nSoho, London\nEngland, UK"\n'
+    assert """quote: '"'""" in read(content).faults["message"][0]
+    assert read(content, quote='"').rows == [(2, "Ann", "12 High St\nSoho, London\nEngland, UK")]
+
+
+@pytest.mark.parametrize("quote", ["'", "^", "]", "\\", "|", "¬"])
+def test_another_quote(read, quote):
+    content = "'id','v'\n'1','a,''b'''\n2, 'c\nd' \n3,\"e\n".replace("'", quote)
+    assert read(content, quote=quote).rows == [(2, "1", f"a,{quote}b{quote}"), (3, "2", "c\nd"), (5, "3", '"e')]
+
+
+@pytest.mark.parametrize("keys", ["quote: ab", "quote: x", "quote: ';', delimiter: ';'"])
+def test_an_impossible_quote_is_refused(project, keys):
+    with pytest.raises(PipelineError, match="quote"):
+        project.declare(extract=keys).run()
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.csv", "id,v\n"), ("a.json", "[]"), ("a.jsonl", '{"v": "ü"}')])
+@pytest.mark.parametrize(
+    ("saved", "stated", "cure"),
+    [
+        ("utf-8", "cp1252", "utf-8"),
+        ("utf-8", "utf-16", "utf-8"),
+        ("utf-16-le", "latin-1", "utf-16"),
+        ("utf-16-be", "utf-16-le", "utf-16"),
+        ("utf-32-le", "utf-16", "utf-32"),
+    ],
+)
+def test_a_byte_order_mark_that_contradicts_the_encoding_holds(read, name, text, saved, stated, cure):
+    content = f"\ufeff{text}".encode(saved)
+    with pytest.raises(Held, match=f'byte-order mark.*"encoding: {cure}"'):
+        read(content, name=name, encoding=stated)
+    assert read(content, name=name, encoding=cure).rejects == read(content, name=name, encoding=saved).rejects == []
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [("~\n", 1), ("x~\n", 1), ("~\nid,v\n", 1), ("id,v~\n", 1), ("id,v\n1,a\n~\n", 3), ('id,v\n1,"a\nb"~x\n2,b\n', 2)],
+)
+@pytest.mark.parametrize("commas", [5_000, 400_000])
+def test_a_line_of_commas_is_refused_wherever_it_stands(read, content, line, commas):
+    with pytest.raises(Held, match=f'line {line}: the number of fields.*raise "columns"'):
+        read(content.replace("~", "," * commas))
+
+
+def test_a_line_of_commas_is_refused_before_it_is_read_whole(read):
+    with pytest.raises(Held, match='raise "columns"'):
+        read("id,v\n" + "1,a\n" * 70_000 + "," * 200_000, limits={"record_size": 100_000}, chunk_bytes=20_000)
+
+
+def test_commas_inside_quotes_are_no_fields(read):
+    value = f"a\n{',' * 6_000}\nb"
+    assert read(f'id,v\n1, "{value}"\n').rows == [(2, "1", value)]

@@ -23,14 +23,14 @@ def loaded(project, content, name="a.csv", answer=None):
     project.write("p.yaml", text)
     (result,) = project.run()
     assert (result.status, result.counts.rejected) == ("loaded", 0)
-    return pl.read_parquet(project.folder / "out/*.parquet")
+    return pl.read_parquet(project.folder / "out/*/*.parquet")
 
 
 def test_the_command_prints_a_pipeline_that_runs(project):
     project.deliver('Order No.,zip,paid,ok\n1,01234,£5.5,yes\n2,99999,"£1,200.25",no\n')
     project.write("p.yaml", project.etl("init", "inbox/a.csv").stdout)
     assert project.json("run", "p.yaml")[0]["loaded"] == 2
-    assert pl.read_parquet(project.folder / "out/a.parquet").to_dicts()[0] == {
+    assert pl.read_parquet(project.folder / "out/a/a.parquet").to_dicts()[0] == {
         "order_no": 1,
         "zip": "01234",
         "paid": Decimal("5.50"),
@@ -90,6 +90,20 @@ def test_one_of_several_sheets_is_asked(project):
 def test_parquet(project):
     frame = pl.DataFrame({"id": [1], "x": [1 / 3], "at": [dt.datetime(2026, 1, 2, 3, tzinfo=dt.UTC)]})
     assert loaded(project, parquet(frame), "a.parquet").rows() == frame.rows()
+
+
+def test_parquet_keeps_its_own_types_and_nan_is_blank(project):
+    columns = [
+        pl.Series("code", ["12", "13"]),
+        pl.Series("x", [1.0, float("nan")]),
+        pl.Series("m", [Decimal("1.5"), None], pl.Decimal(38, 4)),
+        pl.Series("day", [None, None], pl.Date),
+        pl.Series("big", [1, 2**64 - 1], pl.UInt64),
+    ]
+    frame = pl.DataFrame(columns)
+    expected = frame.with_columns(pl.col("x").fill_nan(None), pl.col("big").cast(pl.Decimal(38, 0)))
+    rows = loaded(project, parquet(frame), "a.parquet")
+    assert (rows.schema, rows.rows()) == (expected.schema, expected.rows())
 
 
 def test_a_sample_that_cannot_be_read_is_named(project):

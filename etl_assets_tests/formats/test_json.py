@@ -106,3 +106,17 @@ def test_no_values_give_no_rows():
         "id": pl.String,
         "_object": pl.Boolean,
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.jsonl", '{"id": 1}\n~'), ("a.json", '[{"id": 1}, ~]'), ("a.json", "~")]
+)
+def test_any_record_with_too_many_keys_is_refused(read, name, content):
+    with pytest.raises(Held, match='raise "columns"'):
+        read(content.replace("~", "{" + '"v": 1, ' * 20 + '"id": 2}'), name=name, limits={"columns": 20})
+
+
+@pytest.mark.parametrize("start", ["", "["])
+def test_too_many_keys_are_refused_before_the_record_ends(read, start):
+    with pytest.raises(Held, match='raise "columns"'):
+        read(start + "{" + '"v": 1, ' * 30, name="a.json", limits={"columns": 20})

@@ -1,0 +1,103 @@
+"""What a draft makes of rows that are not records, and of files that no common delimiter splits."""
+
+import datetime as dt
+from decimal import Decimal
+
+import polars as pl
+import pytest
+
+from etl_assets.core.errors import Held
+from etl_assets.pipeline.draft import draft
+from etl_assets_tests.formats.test_draft import loaded
+from etl_assets_tests.formats.test_workbook import workbook
+
+TRADES = "Date,Action,Amount\n2031-04-27,Buy,-30.00\n2031-04-28,Total Energies,10.00\n"
+ROWS = [(dt.date(2031, 4, 27), "Buy", Decimal(-30)), (dt.date(2031, 4, 28), "Total Energies", Decimal(10))]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TRADES + "All trades,,-20.00\n",
+        TRADES + ",,-20.00\n",
+        TRADES + 'Grand total,,"1,000.00"\n,,\nAll figures exclude VAT.,,\n"Generated on 3 May 2031, by SAP",,\n',
+        TRADES + "\nSource: the bank\n* provisional, may change\nConfidential,,\n1 Includes all fees\n",
+        TRADES.replace("\n", "\n,,(EUR)\n", 1),
+        TRADES.replace("\n", "\nDatum,Aktion,Betrag\n", 1),
+        "Account,12345,\n" + TRADES,
+        TRADES.replace(",", "^") + "Total^^-20.00\n",
+        TRADES.replace(",", "\x01"),
+        TRADES.replace(",", ":"),
+    ],
+)
+def test_only_the_records_are_loaded_and_typed(project, content):
+    assert loaded(project, content).rows() == ROWS
+
+
+def test_a_sheet_with_units_a_total_and_a_note(project):
+    rows = [["item", "qty"], [None, "pcs"], ["nut", 1], ["tap", 4], [None, 5], [], ["Counted by the night shift."]]
+    assert loaded(project, workbook(S=rows), "a.xlsx").rows() == [("nut", 1), ("tap", 4)]
+
+
+def test_a_drafted_total_fits_the_next_file_and_catches_a_cut(project):
+    loaded(project, TRADES + "Total 2 rows,,-20.00\n")
+    whole = project.load("Date,Action,Amount\n2031-05-01,Buy,1200.00\nTotal 1 rows,,1200.00\n", "b.csv")
+    assert (whole.status, whole.counts.read) == ("loaded", 1)
+    assert project.load(TRADES, "c.csv").status == "held"
+
+
+@pytest.mark.parametrize(
+    "content", ["id,v\n1,a\n2,b\n3,\n", "n,m\nA,TBD\nB,1.5\nC,2.5\nD,4.0\n", "n,m\nA,1\nB,2\nTotal Energies,9\n"]
+)
+def test_an_odd_record_stays_a_record(project, content):
+    assert loaded(project, content).height == content.count("\n") - 1
+
+
+def test_a_record_that_is_cut_off_is_no_note(project):
+    assert "control" not in draft(project.deliver("id,name,n\n1,a,2\n2,b,3\n3,big red nut\n"))
+
+
+def test_a_label_on_several_rows_is_asked(project):
+    assert "??? Are all 2 rows" in draft(project.deliver("sex,n\nMale,1\nTotal,3\nMale,2\nTotal,5\n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "ID   NAME        AMOUNT\n1    Lee, Ann      1,50\n22   Kim, Bo     122,50\n333  Ng, Xi        3,00\n",
+        "id name    city\n1  Ann     Oslo\n2  Robert  Rome East\n",
+        "H0042\nDMüller001250\nDLee   000300\nT00200001550\n",
+        "000120260101000012500A\n000220260102000002500B\n",
+    ],
+)
+def test_fixed_width_is_named(project, content):
+    with pytest.raises(Held, match="looks like fixed width"):
+        draft(project.deliver(content, "a.txt"))
+
+
+@pytest.mark.parametrize(
+    ("content", "width"),
+    [
+        ("name\nAnn Lee\nBob  Kim\nSue Ng\n", 1),
+        ("id\n" + "123e4567-e89b-12d3-a456-426614174000\n" * 4, 1),
+        ("formula\nx^2\nnone\nnone\n", 1),
+        ("id  ,name  ,x\n1   ,Ann   ,2\n2   ,Bo    ,3\n", 3),
+    ],
+)
+def test_what_only_resembles_fixed_width_or_a_rare_delimiter(project, content, width):
+    assert loaded(project, content).width == width
+
+
+def test_a_doubtful_century_is_asked(project):
+    assert "format: '%d-%b-%y', from_year: '???" in draft(project.deliver("born\n17-MAR-58\n02-JAN-05\n"))
+    assert "???" not in draft(project.deliver("born\n17-MAR-98\n02-JAN-05\n"))
+
+
+def test_two_drafts_in_one_folder_do_not_share_an_output(project):
+    samples = ("orders/jan.csv", "refunds/jan.csv", "refunds/jan.tsv")
+    for number, sample in enumerate(samples):
+        project.deliver(f"id\n{number}\n", sample)
+        project.write(f"p{number}.yaml", project.etl("init", f"inbox/{sample}").stdout)
+        project.etl("run", f"p{number}.yaml")
+    outputs = (project.folder / "out" / name / "jan.parquet" for name in ("orders", "refunds", "refunds_tsv"))
+    assert [pl.read_parquet(path).item() for path in outputs] == [0, 1, 2]
