@@ -40,13 +40,14 @@ class Sums:
     def shown_by(self, row: Mapping[str, Any]) -> bool:
         """Whether the typed row is the total. Among a few rows a sum can be chance, as in the ids 1, 2 and 3."""
         numbers = [name for name in self.sums if row[name] is not None]
-        equal = [name for name in numbers if row[name] and math.isclose(row[name], self.sums[name])]
+        differing = [name for name in numbers if not math.isclose(row[name], self.sums[name])]
+        equal = [name for name in numbers if row[name] and name not in differing]
         has_gap = any(row[name] is None and self.filled[name] == self.rows for name in self.layout.columns)
         first, *others = self.layout.columns
         if has_gap and row[first] is None and all(row[name] is None or name in numbers for name in others):
             return bool(equal)
         telling = any(self.rows >= (3 if self.layout.columns[name].type == "integer" else 2) for name in equal)
-        return telling and (has_gap or all(name in equal or row[name] == self.sums[name] for name in numbers))
+        return telling and (has_gap or not differing)
 
 
 def without_footer(

@@ -20,11 +20,13 @@ _NOTE_STARTS = (
 )
 _NOTES = (
     r"(?:record|row) ?count|\(?\d+ (?:rows?|records?)(?: affected| selected| exported)?\.?\)?",
-    r"\W*(?:eof|trailer|end of (?:file|report))\W*",
+    r"\W*(?:eof|(?-i:TRAILER)|end of (?:file|report))\W*",
     r"(?:closing|ending) balance",
 )
 
-TOTAL = rf"(?:(?:{_BEFORE})[ -]?)?(?:{_SUM})(?: ?(?:{_AFTER}))*(?:(?: for |\s*[:(]){_REST}| \d+ (?:{_AFTER}))?"
+TOTAL = (
+    rf"(?:(?:{_BEFORE})[ -]?)?(?:{_SUM})(?: ?(?:{_AFTER}))*(?:(?: for |\s*:){_REST}| ?\([^()]*\):?| \d+ (?:{_AFTER}))?"
+)
 _ANY = "|".join((TOTAL, f"(?:{'|'.join(_NOTE_STARTS)}){_REST}", *_NOTES))
 _LOOKED_AT = 500
 

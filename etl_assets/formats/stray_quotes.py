@@ -20,6 +20,10 @@ def joined_rows(records: pl.DataFrame, dialect: Dialect, grid: Grid, width: Widt
     suspects = records.filter(span > 1).filter(marks >= 2 * per_row)
     # Most multi-line values are prose. A row has its delimiters on one line, and nearly all lines must be rows.
     suspects = suspects.filter(marks >= (span - _blank_lines(text)) * _NEARLY_ALL * per_row)
+    # This spares most two-line addresses the look at each line.
+    quotes = text.str.count_matches(dialect.quote, literal=True)
+    in_first_line = text.str.extract(r"^[^\r\n]*", 0).str.count_matches(dialect.delimiter, literal=True)
+    suspects = suspects.filter((span > 2) | (quotes > 2) | in_first_line.is_between(per_row, width.most - 1))
     suspects = suspects.filter(dialect.is_sound(suspects["text"]))
     if suspects.is_empty() or not per_row:
         return suspects.clear()
@@ -32,7 +36,7 @@ def joined_rows(records: pl.DataFrame, dialect: Dialect, grid: Grid, width: Widt
         LINE,
         row=pl.all_horizontal(fits, *looks),
         ditto=fits & cells.list.eval(pl.element().str.strip_chars() == dialect.quote).list.any(),
-        quotes=text.str.count_matches(dialect.quote, literal=True),
+        quotes=quotes,
         prose=text.str.contains(f"{dialect.delimiter} ", literal=True),
     )
     dittos = (pl.len() > 1) & pl.col("ditto").first() & pl.col("ditto").last()

@@ -45,7 +45,11 @@ def test_csv_reads_back(read, seed):
     content, lines = written_csv(rng, [names, *rows])
     encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16"])
     given = {"delimiter": csv_delimiter(content, rows)} if len(names) == 1 else {}
-    result = read(content.encode(encoding), " ".join(names), encoding=encoding, chunk_bytes=chunk_size(rng), **given)
+    given |= {"encoding": encoding, "chunk_bytes": chunk_size(rng)}
+    result = read(content.encode(encoding), " ".join(names), **given)
+    if result.faults["record"].str.contains(r'(?:^|[,;\t|]) *" *(?:$|[,;\t|])').any():
+        # By chance, a value's quotes stand like ditto marks.
+        result = read(content.encode(encoding), " ".join(names), quote='"', **given)
     assert result.rows == [(line, *row) for line, row in zip(lines[1:], rows, strict=True) if "".join(row).strip()]
     assert result.rejects == []
 

@@ -137,7 +137,9 @@ def test_a_footer_shows_itself_by_its_label_or_its_sum(any_format, footer):
     assert (items(result), skipped(result)[-1][1]) == (["nut", "tap"], "footer")
 
 
-@pytest.mark.parametrize("item", ["bolt", "Total Energies", "Total, Inc.", "Colgate Total"])
+@pytest.mark.parametrize(
+    "item", ["bolt", "Total Energies", "Total, Inc.", "Total (UK) Ltd", "Colgate Total", "trailer"]
+)
 def test_skip_footer_takes_no_record(any_format, item):
     with pytest.raises(Held, match=r'line [34]: "skip_footer".*"control"'):
         any_format([*RECORDS, [item, 9, None]], skip_footer=1)
