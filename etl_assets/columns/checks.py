@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from etl_assets.columns import moments
 from etl_assets.columns.attempts import patch
 from etl_assets.columns.column import NOTHING_KNOWN, Column, Known, Spelling
-from etl_assets.columns.convert import convert, declared_values
+from etl_assets.columns.convert import Converted, convert, convert_partly_typed, declared_values
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import Text, problems
 
@@ -31,10 +32,9 @@ class ColumnChecks:
 
     def __init__(self, name: str, column: Column, spelling: Spelling) -> None:
         self.name, self.column, self.spelling = name, column, spelling
+        moments.check_formats(column)
         self._default = None if column.default is None else self._declared("default", column.default)
         self._tests = list(self._declared_tests())
-        if column.format:
-            self._try_formats()
 
     def _declared(self, key: str, *texts: str) -> pl.Series:
         return declared_values(key, texts, self.column, self.spelling)
@@ -54,18 +54,14 @@ class ColumnChecks:
         if column.matches is not None:
             yield "matches", f"does not match {column.matches}", _matcher(column.matches, column.type == "text")
 
-    def _try_formats(self) -> None:
-        for pattern in self.column.format:
-            if pattern != "excel" and ("%" not in pattern or "%Z" in pattern):
-                cure = "Use %z, for an offset" if "%Z" in pattern else "Write a strftime pattern, such as '%d/%m/%Y'"
-                raise ValueError(f'"format" has "{pattern}". {cure}.')
-        try:
-            convert(pl.Series(["0"]), self.column, self.spelling)
-        except pl.exceptions.PolarsError as error:
-            raise ValueError(f'"format" cannot be used: {str(error).splitlines()[0]}') from None
+    def _convert(self, rows: pl.DataFrame, known: Known) -> Converted:
+        text, column = rows[self.name], moments.from_1904(self.column) if known.from_1904 else self.column
+        if column.format and self.name in known.typed:
+            return convert_partly_typed(text, rows[LINE].is_in(known.typed[self.name].implode()), column, self.spelling)
+        return convert(text, column, self.spelling, known)
 
-    def apply(self, text: pl.Series, known: Known, findings: list[Finding]) -> pl.Series:
-        converted = convert(text, self.column, self.spelling, known)
+    def apply(self, rows: pl.DataFrame, known: Known, findings: list[Finding]) -> pl.Series:
+        text, converted = rows[self.name], self._convert(rows, known)
         values, failed = converted.values, converted.failed
         if len(failed):
             findings.append(Finding(failed, "type", converted.reasons, self.name))
@@ -107,7 +103,7 @@ class Checks:
     def apply(self, text: pl.DataFrame, known: Known = NOTHING_KNOWN) -> tuple[pl.DataFrame, list[Finding]]:
         """The same rows with typed values, and what is wrong with them."""
         findings: list[Finding] = []
-        typed = {checks.name: checks.apply(text[checks.name], known, findings) for checks in self._columns}
+        typed = {checks.name: checks.apply(text, known, findings) for checks in self._columns}
         return pl.DataFrame([typed.get(series.name, series) for series in text]), findings
 
 

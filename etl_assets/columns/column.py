@@ -1,7 +1,9 @@
 """The declaration of one column, and of how a file spells its values."""
 
 import datetime as dt
+from collections.abc import Mapping
 from decimal import Decimal
+from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -30,6 +32,7 @@ _ONLY_FOR = {
     "round": ("decimal",),
     "unit": NUMBERS,
     "format": MOMENTS,
+    "from_year": MOMENTS,
     "trim": ("text",),
     "min": NUMBERS + MOMENTS,
     "max": NUMBERS + MOMENTS,
@@ -69,6 +72,7 @@ class Column(Model):
     round: bool = False
     unit: str | None = Field(default=None, min_length=1)
     format: OneOrMore[str] = ()
+    from_year: int | None = Field(default=None, ge=1000, le=9900)
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -112,10 +116,15 @@ class Spelling(Model):
 
 
 class Known(NamedTuple):
-    """What a reader has proved of all the texts in a chunk. Each spares a pass over every text column."""
+    """What a reader knows of a chunk that its texts do not show."""
 
     nul_free: bool = False
+    """No text has a NUL. Like `trimmed`, this spares a pass over every text column."""
     trimmed: bool = False
+    typed: Mapping[str, pl.Series] = MappingProxyType({})
+    """By column, the lines whose date or time was typed by the file. `format` is not for those."""
+    from_1904: bool = False
+    """Whether serial dates count from 1904."""
 
 
 NOTHING_KNOWN = Known()

@@ -53,6 +53,16 @@ def convert(text: pl.Series, column: Column, spelling: Spelling, known: Known = 
     return Converted(values, at.filter(reasons.is_not_null()), reasons.drop_nulls())
 
 
+def convert_partly_typed(text: pl.Series, typed: pl.Series, column: Column, spelling: Spelling) -> Converted:
+    """Where `typed` is true, the text is a date or time that its file had typed, and does not go through `format`."""
+    ours = convert(where(typed, text), moments.for_typed(column), spelling)
+    if typed.all():
+        return ours
+    theirs = convert(where(~typed, text), column, spelling)
+    failed, reasons = pl.concat([ours.failed, theirs.failed]), pl.concat([ours.reasons, theirs.reasons])
+    return Converted(ours.values.zip_with(typed, theirs.values), failed, reasons)
+
+
 def _thoroughly(text: pl.Series, column: Column, spelling: Spelling) -> tuple[pl.Series, pl.Series]:
     """Each text's value, or else the reason why it has none."""
     found = first_of(_attempts(column, spelling), text)

@@ -1,7 +1,6 @@
 """The spellings of dates and timestamps. Day and month are never guessed."""
 
 import datetime as dt
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,9 +8,9 @@ import polars as pl
 
 from etl_assets.columns.attempts import Attempt, first_of, only_if, where
 from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.patterns import LOCAL, Pattern, parse
 from etl_assets.core.dtypes import TIMESTAMP
 
-_LOCAL = pl.Datetime("us")
 _ISO_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _ISO_TIME = r"[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,9})?"
 _DAYS = {
@@ -27,28 +26,56 @@ _DAY_AND_TIME = (
     r"(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]+))?)?\s*(?<half>[ap]m)?"
     r"\s*(?<zone>Z|UTC|GMT|(?<sign>[+-])(?<zone_hour>[01][0-9])(?::?(?<zone_minute>[0-5][0-9]))?)?)?$"
 )
-_HAS_TIME = re.compile(r"%[-_0]?[HIklTRrXcs+]")
+_SERIALS = {"excel": (dt.date(1899, 12, 30), 61), "excel_1904": (dt.date(1904, 1, 1), 1)}
+"""Each date system's day 0, and the first day that is taken. Excel counts a 29 February 1900 that never was."""
+_ISO_WITH_TIME = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%z")
+
+
+def check_formats(column: Column) -> None:
+    """Raises ValueError for a `format` or a `from_year` that could never apply."""
+    for name in column.format:
+        if name not in _SERIALS and (fault := Pattern.of(name).fault()):
+            raise ValueError(f'"format" has "{name}", which cannot be used: {fault}')
+    if column.from_year and not any(pattern.has_short_year for pattern in _patterns(column)):
+        raise ValueError('"from_year" is for a "format" with %y, and this column has none.')
+
+
+def for_typed(column: Column) -> Column:
+    """The column as it reads dates and times that their file had typed, which readers spell in ISO 8601."""
+    drops_time = column.type == "date" and any(pattern.has_time for pattern in _patterns(column))
+    return column.model_copy(update={"format": _ISO_WITH_TIME if drops_time else ()})
+
+
+def from_1904(column: Column) -> Column:
+    """The column as it reads a workbook whose serial numbers count from 1904."""
+    return column.model_copy(update={"format": tuple("excel_1904" if f == "excel" else f for f in column.format)})
+
+
+def _patterns(column: Column) -> list[Pattern]:
+    return [Pattern.of(name) for name in column.format if name not in _SERIALS]
 
 
 def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
     finish = partial(_finish, column=column, zone=spelling.timezone)
-    for pattern in column.format:
-        if pattern == "excel":
-            yield only_if("[0-9]{1,7}(?:[.,][0-9]+)?", lambda text: finish(_from_serial(text)))
+    for name in column.format:
+        if name in _SERIALS:
+            # Beside a packed format, a longer number is a packed date that has lost a digit.
+            digits = 5 if any(pattern.is_packed for pattern in _patterns(column)) else 7
+            serial = partial(_by_serial, system=name, column=column, zone=spelling.timezone)
+            yield only_if(f"[0-9]{{1,{digits}}}(?:[.,][0-9]+)?", serial)
         else:
-            for chrono in _in_chrono(pattern):
-                yield partial(_by_format, pattern=chrono, column=column, zone=spelling.timezone)
+            yield partial(_by_pattern, pattern=Pattern.of(name), column=column, zone=spelling.timezone)
     if column.type == "date":
-        yield partial(_by_format, pattern="%Y-%m-%d", column=column, zone=spelling.timezone)
+        yield lambda text: finish(_iso_days(text))
     for joint in "T ":
         yield only_if(
             f"{_ISO_DAY}{joint}{_ISO_TIME}",
-            lambda text, joint=joint: finish(_parse(text, f"%Y-%m-%d{joint}%H:%M:%S%.f", _LOCAL)),  # type: ignore[misc]
+            lambda text, joint=joint: finish(parse(text, f"%Y-%m-%d{joint}%H:%M:%S%.f", LOCAL)),  # type: ignore[misc]
         )
     if column.type == "timestamp":
         yield only_if(
             f"{_ISO_DAY}[T ]{_ISO_TIME}(?:Z|[+-][0-9]{{2}}:[0-9]{{2}})",
-            lambda text: finish(_parse(text.str.replace(" ", "T", literal=True), "%Y-%m-%dT%H:%M:%S%.f%#z", TIMESTAMP)),
+            lambda text: finish(parse(text.str.replace(" ", "T", literal=True), "%Y-%m-%dT%H:%M:%S%.f%#z", TIMESTAMP)),
         )
     yield partial(_in_parts, column=column, zone=spelling.timezone)
 
@@ -64,55 +91,50 @@ def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
         if column.type == "date"
         else f"a clock change in {spelling.timezone} repeats or skips this local time. It needs its UTC offset."
     )
-    unspelled = (
-        f"not a valid {column.type} in the format {' or '.join(column.format)}."
-        if column.format
-        else f'not a valid {column.type} in a known spelling. If it is one, give its "format", such as %d/%m/%Y.'
-    )
+    century = 'its year of two digits could be in either century. Set "from_year" to the earliest that it can be.'
+    in_any_century = pl.repeat(False, len(text), eager=True)
+    if not column.from_year and any(pattern.has_short_year for pattern in _patterns(column)):
+        settled = attempts(column.model_copy(update={"from_year": 1900}), spelling)
+        in_any_century = first_of(settled, text).is_not_null()
     beyond = readable & text.str.contains("9999|0001") & (column.type == "timestamp")
     outside = 'in UTC it lies outside the years 1 to 9999. If it stands for "none", list it under "nulls".'
-    reason = pl.when(beyond).then(pl.lit(outside)).when(readable).then(pl.lit(almost)).otherwise(pl.lit(unspelled))
-    return pl.select(reason).to_series()
+    reason = pl.when(beyond).then(pl.lit(outside)).when(readable).then(pl.lit(almost))
+    reason = reason.when(in_any_century).then(pl.lit(century))
+    return pl.select(reason.otherwise(pl.lit(_unspelled(column, spelling)))).to_series()
 
 
-def _in_chrono(pattern: str) -> list[str]:
-    """To Polars' parser, a bare %f counts nanoseconds, and %z takes no Z."""
-    pattern = pattern.replace(".%f", "%.f").replace("%z", "%#z")
-    return [pattern.replace("%f", f"%{digits}f") for digits in (3, 6, 9)] if "%f" in pattern else [pattern]
+def _unspelled(column: Column, spelling: Spelling) -> str:
+    if not column.format:
+        return f'not a valid {column.type} in a known spelling. If it is one, give its "format", such as %d/%m/%Y.'
+    reason = f"not a valid {column.type} in the format {' or '.join(column.format)}."
+    if any(pattern.is_packed for pattern in _patterns(column)):
+        reason += " Numbers with nothing between them need their leading zeros."
+    if any(pattern.has("Z") for pattern in _patterns(column)):
+        reason += f' %Z reads UTC, GMT and the name that the "timezone", {spelling.timezone}, has at that time.'
+    return reason
 
 
-def _parse(text: pl.Series, pattern: str, dtype: pl.DataType) -> pl.Series:
-    if text.null_count() == len(text):
-        return text.cast(pl.Null).cast(dtype)
-    return text.str.strptime(dtype, pattern, strict=False)  # type: ignore[arg-type]
-
-
-def _by_format(text: pl.Series, pattern: str, column: Column, zone: str) -> pl.Series:
+def _by_pattern(text: pl.Series, pattern: Pattern, column: Column, zone: str) -> pl.Series:
     """A date column whose format has a time asks for the day as written."""
-    has_offset = re.search("%[:#]?z|%[s+]", pattern)
-    if not _HAS_TIME.search(pattern):
-        values = _parse(text, pattern, pl.Date())
-    elif column.type == "date":
-        values = _parse(text, pattern, pl.Date() if "%#z" in pattern else _LOCAL).cast(pl.Date)
-    else:
-        values = _parse(text, pattern, TIMESTAMP if has_offset else _LOCAL)
-    return _finish(_full_years(values, text), column, zone)
+    if column.type == "date":
+        return _finish(pattern.days(text, column.from_year), column, zone)
+    return _finish(pattern.times(text, column.from_year, zone), column, zone)
 
 
-def _full_years(values: pl.Series, text: pl.Series) -> pl.Series:
-    """%Y also takes two digits, and would read 04/05/31 as the year 31."""
-    if values.null_count() == len(values) or _ordinal(values.cast(pl.Date), "min") >= dt.date(1000, 1, 1).toordinal():
-        return values
-    return where((values.dt.year() >= 1000) | text.str.contains("0[0-9]{3}"), values)
+def _iso_days(text: pl.Series) -> pl.Series:
+    """%Y also takes two digits. Most columns have no early year, and so are spared a look at their text."""
+    days = parse(text, "%Y-%m-%d", pl.Date())
+    if days.null_count() == len(days) or _ordinal(days, "min") >= dt.date(1000, 1, 1).toordinal():
+        return days
+    return where(text.str.contains("^[0-9]{4}"), days)
 
 
-def _from_serial(text: pl.Series) -> pl.Series:
-    """Excel counts a 29 February 1900 that never was, so only days after it are taken."""
+def _by_serial(text: pl.Series, system: str, column: Column, zone: str) -> pl.Series:
+    start, first = _SERIALS[system]
     days = text.str.replace(",", ".", literal=True).cast(pl.Float64)
-    milliseconds = (where(days >= 61, days) * 86_400_000).round().cast(pl.Int64)
-    return pl.select(
-        pl.lit(dt.date(1899, 12, 30)).cast(_LOCAL) + pl.duration(milliseconds=pl.lit(milliseconds))
-    ).to_series()
+    milliseconds = (where(days >= first, days) * 86_400_000).round().cast(pl.Int64)
+    local = pl.select(pl.lit(start).cast(LOCAL) + pl.duration(milliseconds=pl.lit(milliseconds)))
+    return _finish(local.to_series(), column, zone)
 
 
 def _finish(values: pl.Series, column: Column, zone: str) -> pl.Series:
@@ -123,7 +145,7 @@ def _finish(values: pl.Series, column: Column, zone: str) -> pl.Series:
         days = values.cast(pl.Date)
         return _in_range(values if values.dtype == pl.Date else where(days.cast(values.dtype) == values, days))
     if values.dtype != TIMESTAMP:
-        local = values.cast(_LOCAL).dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+        local = values.cast(LOCAL).dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
         values = local.dt.convert_time_zone("UTC")
     return _in_range(values)
 
@@ -163,7 +185,7 @@ def _in_parts(text: pl.Series, column: Column, zone: str) -> pl.Series:
     micro = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     clock = pl.duration(hours=hour, minutes=number("minute"), seconds=number("second"), microseconds=micro)
     ahead = (number("zone_hour") * 60 + number("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    local = pl.lit(day).cast(_LOCAL) + clock
+    local = pl.lit(day).cast(LOCAL) + clock
     times = parts.select(local=local, instant=(local - pl.duration(minutes=ahead)).dt.replace_time_zone("UTC"))
     here = _finish(times["local"], column, zone)
     if column.type == "date":
@@ -172,13 +194,13 @@ def _in_parts(text: pl.Series, column: Column, zone: str) -> pl.Series:
 
 
 def _day_attempts(column: Column) -> Iterator[Attempt]:
-    for pattern in column.format:
-        if pattern != "excel" and not _HAS_TIME.search(pattern):
-            yield partial(_by_format, pattern=pattern, column=Column(type="date"), zone="UTC")
+    for pattern in _patterns(column):
+        if not pattern.has_time:
+            yield partial(pattern.days, from_year=column.from_year)
     yield _known_day
 
 
 def _known_day(text: pl.Series) -> pl.Series:
     words = text.str.replace(r"(?i)([0-9])(?:st|nd|rd|th)\b", "${1}").str.replace(r"(?i)\bsept\b", "sep")
-    spellings = (only_if(shape, partial(_parse, pattern=pattern, dtype=pl.Date())) for shape, pattern in _DAYS.items())
+    spellings = (only_if(shape, partial(parse, pattern=pattern, dtype=pl.Date())) for shape, pattern in _DAYS.items())
     return first_of(spellings, words.str.replace_all(r"[\s,./-]+", "-"))
