@@ -91,6 +91,13 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
+def without_moments(value: Any) -> Any:
+    """A record with None for each of its dates and times, in nested dicts too."""
+    if isinstance(value, dict):
+        return {key: without_moments(each) for key, each in value.items()}
+    return None if isinstance(value, dt.date) else value
+
+
 def to_records(frame: pl.DataFrame) -> list[dict[str, Any]]:
     names = frame.columns
     return [dict(zip(names, row, strict=True)) for row in zip(*map(to_values, frame), strict=True)]
@@ -123,10 +130,17 @@ def from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
         [
             from_values(str(name), column.where(column.notna(), None).tolist())
             if column.dtype == object
-            else pl.from_pandas(column).alias(str(name))
+            else pl.from_pandas(_in_named_zone(column)).alias(str(name))
             for name, column in frame.items()
         ]
     )
+
+
+def _in_named_zone(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Polars takes no zone such as +05:30. The instants are the same in UTC."""
+    zone = getattr(column.dtype, "tz", None)
+    is_odd = isinstance(zone, dt.timezone) and zone.utcoffset(None) % dt.timedelta(hours=1)
+    return column.dt.tz_convert("UTC") if is_odd else column
 
 
 def for_users(frame: pl.DataFrame, kind: FrameKind) -> Any:

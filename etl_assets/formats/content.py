@@ -23,6 +23,7 @@ _SUFFIXES: dict[str, Format] = {
     ".json": "json",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
+    ".xls": "csv",
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
     ".parquet": "parquet",
@@ -31,9 +32,12 @@ _SAVE_AS = "Have it saved as .xlsx or CSV."
 _SIGNS: dict[bytes, tuple[tuple[Format, ...], str]] = {
     rb"PK\x03\x04": (("xlsx",), 'a workbook or a zip archive. Name it .xlsx or .zip, or set "format: xlsx".'),
     rb"PAR1[\x00-\x08\x15-\x1f]": (("parquet",), 'Parquet. Name it .parquet, or set "format: parquet".'),
-    rb"\xd0\xcf\x11\xe0": ((), f"an old .xls workbook, or one with a password. {_SAVE_AS}"),
+    rb"\xd0\xcf\x11\xe0|\x09[\x00\x02\x04\x08][\x04\x06\x08\x10]\x00": (
+        (),
+        f"an old .xls workbook, or one with a password. {_SAVE_AS}",
+    ),
     rb"%PDF-": ((), "a PDF document. Ask the sender for the data."),
-    rb"(?i)\s*<(?:!doctype|html|\?xml|table)": ((), f"a web page or XML. {_SAVE_AS}"),
+    rb"(?i)\s*<(?:!doctype|html|head|meta|style|\?xml|table)|mime-version: 1": ((), f"a web page or XML. {_SAVE_AS}"),
     rb'\s*\[\s*\{\s*"': (("json",), 'a JSON list. Name it .json, or set "format: json".'),
     rb'\s*\{\s*"[^"\n]*"\s*:': (("json", "jsonl"), 'JSON. Name it .json or .jsonl, or set "format".'),
 }
@@ -52,7 +56,7 @@ class Content:
     _stream: IO[bytes]
     _file: IO[bytes]
     _path: Path
-    _scratch: Path | None
+    scratch: Path | None
 
     @property
     def done(self) -> float:
@@ -73,7 +77,7 @@ class Content:
         if self._stream is self._file:
             yield self._path
             return
-        with tempfile.NamedTemporaryFile(dir=self._scratch) as unpacked:
+        with tempfile.NamedTemporaryFile(dir=self.scratch) as unpacked:
             unpacked.writelines(self.blocks())
             unpacked.flush()
             yield Path(unpacked.name)
@@ -87,7 +91,7 @@ def opened(path: Path, name: str, reading: Reading, scratch: Path | None, chunk_
             raise Held(EMPTY)
         try:
             stream, inner = _unpacked(file, name.lower(), reading, stack)
-            format = reading.format or _format_of(inner)
+            format = reading.format or _format_of(inner, _start(stream))
             _check_signs(_start(stream), format)
             yield Content(format, reading, chunk_bytes, stream, file, path, scratch)
         except _DAMAGE:
@@ -137,8 +141,11 @@ def _suffix(name: str) -> str:
     return PurePosixPath(name).suffix.lower()
 
 
-def _format_of(name: str) -> Format:
-    if _suffix(name) in (".xls", ".xlsb", ".ods"):
+def _format_of(name: str, start: bytes) -> Format:
+    """Many programs put .xls on whatever Excel will open, which is most often delimited text."""
+    if _suffix(name) == ".xls" and start.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    if _suffix(name) in (".xlsb", ".ods"):
         raise Held(f"a {_suffix(name)} workbook is not a format that can be read. {_SAVE_AS}")
     if _suffix(name) not in _SUFFIXES:
         raise Held('the name does not tell the format. Set "format" under extract: csv, json, jsonl, xlsx or parquet.')

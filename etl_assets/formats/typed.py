@@ -1,20 +1,42 @@
 """Values that their format has typed become the text that the declared columns read."""
 
-from typing import Any
+import datetime as dt
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
-from etl_assets.columns.column import NUMBERS, Column
-from etl_assets.core.dtypes import JSON, as_json, as_text
+from etl_assets.columns.attempts import unread, where
+from etl_assets.columns.column import NUMBERS, Column, Known
+from etl_assets.core.dtypes import TIMESTAMP, as_json, as_text
 from etl_assets.core.errors import Held
-from etl_assets.core.frames import to_json
+from etl_assets.core.frames import from_pandas, from_users
 from etl_assets.core.names import LINE, fold
+from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import header_of, lacking, match
 from etl_assets.formats.text import numbered
 
+SAMPLED = 1_000
+"""So many values tell whether a column of bytes is text."""
+_CALENDAR_DAYS = 90_000_000
+"""Polars can spell no date much further from 1970. Some writers mean infinity by such a date."""
+_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
-def frame_chunk(frame: pl.DataFrame, first_line: int, layout: Layout, info: FileInfo) -> Chunk:
+
+class StandIns(NamedTuple):
+    """The columns, by dotted path, that have another type in the frame than in the file, since Polars lacks theirs."""
+
+    numbers: set[str]
+    """Decimals of many digits, as text."""
+    offsets: dict[str, dt.timedelta]
+    """Timestamps at a fixed offset, in UTC."""
+
+
+def frame_chunk(
+    frame: pl.DataFrame, first_line: int, layout: Layout, info: FileInfo, stand_ins: StandIns | None = None
+) -> Chunk:
     """A typed frame as a chunk whose lines count from `first_line`."""
     columns = [*frame, *_nested(frame, layout)]
     names = [column.name for column in columns]
@@ -23,18 +45,44 @@ def frame_chunk(frame: pl.DataFrame, first_line: int, layout: Layout, info: File
         raise Held(f"the columns lack {lacking(names, layout)}")
     others = {name: at for name, at in places.others.items() if at < frame.width}
     info.others[:] = others
-    absent = pl.Series(dtype=pl.String).extend_constant(None, frame.height)
-    declared = [
-        (absent if at is None else _text(columns[at], layout.columns[name], layout)).alias(name)
-        for name, at in places.declared.items()
-    ]
-    kept = [_plain(columns[at]).alias(name) for name, at in others.items() if layout.keep_others]
+    lines = numbered(first_line, frame.height).alias(LINE)
 
     def records(lines: pl.Series) -> pl.Series:
-        chosen = pl.DataFrame([_plain(column) for column in frame[lines - first_line]])
+        chosen = pl.DataFrame([_shown(column) for column in frame[lines - first_line]])
         return chosen.to_struct().struct.json_encode()
 
-    return Chunk(pl.DataFrame([numbered(first_line, frame.height).alias(LINE), *declared, *kept]), records)
+    rows, faults, typed = [lines], [], {}
+    for name, at in (places.declared | (others if layout.keep_others else {})).items():
+        given = pl.Series(dtype=pl.String).extend_constant(None, frame.height) if at is None else columns[at]
+        column = layout.columns.get(name)
+        values, reason = _usable(given, "UTC" if column else layout.spelling.timezone)
+        if values.null_count() > given.null_count():
+            lost = lines.gather(unread(given, values))
+            faults.append(problems(lost.to_frame(), "type", reason, column=name, record=records(lost)))
+        if column and column.format and values.dtype in (pl.Date, pl.Datetime):
+            typed[name] = lines
+        rows.append((_text(values, column, layout, stand_ins or StandIns(set(), {})) if column else values).alias(name))
+    if not faults:
+        return Chunk(pl.DataFrame(rows), records, NO_PROBLEMS, Known(typed=typed))
+    found = pl.concat(faults).unique("line", keep="first").sort("line")
+    return Chunk(pl.DataFrame(rows).filter(~lines.is_in(found["line"].implode())), records, found, Known(typed=typed))
+
+
+def users_chunk(frame: Any, layout: Layout) -> Chunk:
+    """A pandas or Polars frame, whose times and bytes mean what they would in a Parquet file."""
+    given = (frame if isinstance(frame, pl.DataFrame) else from_pandas(frame)).drop(LINE, strict=False)
+    hashes = [each for each in given.select(pl.col(pl.Binary)) if are_opaque(each.drop_nulls()[:SAMPLED].to_list())]
+    rows = from_users(given).with_columns(*given.select(cs.datetime()), *(each.bin.encode("hex") for each in hashes))
+    return frame_chunk(rows, 1, layout, FileInfo())
+
+
+def is_text(value: bytes) -> bool:
+    return value.decode(errors="ignore").encode() == value
+
+
+def are_opaque(sample: Sequence[bytes]) -> bool:
+    """Whether a column of bytes holds hashes or the like. Many writers store text as bytes too."""
+    return 2 * sum(map(is_text, sample)) < len(sample)
 
 
 def with_mark(numbers: pl.Series, column: Column, layout: Layout) -> pl.Series:
@@ -60,35 +108,44 @@ def _nested(frame: pl.DataFrame, layout: Layout) -> list[pl.Series]:
     return found
 
 
-def _text(values: pl.Series, column: Column, layout: Layout) -> pl.Series:
-    values = _plain(values)
+def _text(values: pl.Series, column: Column, layout: Layout, stand_ins: StandIns) -> pl.Series:
     if values.dtype == pl.String:
-        return values
+        return with_mark(values, column, layout) if values.name in stand_ins.numbers else values
     if values.dtype.is_numeric():
         values = values.fill_nan(None) if values.dtype.is_float() and column.type not in NUMBERS else values
         return with_mark(float_text(values) if values.dtype.is_float() else values.cast(pl.String), column, layout)
-    spell = as_json if column.type == "json" else as_text
-    return values.to_frame("value").select(spell(pl.col("value"), values.dtype)).to_series()
+    value, dtype = pl.first(), values.dtype
+    if offset := stand_ins.offsets.get(values.name):
+        local = as_text(value.dt.replace_time_zone(None) + offset, pl.Datetime())
+        value, dtype = local + dt.time(tzinfo=dt.timezone(offset)).isoformat().removeprefix("00:00:00"), pl.String()
+    return values.to_frame("value").select((as_json if column.type == "json" else as_text)(value, dtype)).to_series()
 
 
-def _plain(values: pl.Series) -> pl.Series:
-    """Bytes as text, since among rows that type stands for JSON. Bytes that are no text are encoded."""
+def _usable(values: pl.Series, zone: str) -> tuple[pl.Series, str]:
+    """The values that rows can hold, and why any other became null. Times without a zone are taken to be in `zone`."""
     if values.dtype == pl.Object:
-        return pl.Series(values.name, [None if value is None else str(value) for value in values], pl.String)
-    if (dtype := _without_bytes(values.dtype)) == values.dtype:
-        return values
+        return pl.Series(values.name, [None if value is None else str(value) for value in values], pl.String), ""
+    if values.dtype == pl.Binary:  # Among rows, that type stands for JSON.
+        return _decoded(values), "the bytes are not UTF-8 text, as the column's others are."
+    if values.dtype not in (pl.Date, pl.Datetime):
+        return values, ""
+    per_day = _PER_DAY[values.dtype.time_unit] if isinstance(values.dtype, pl.Datetime) else 1
+    values = where((values.to_physical() // per_day).is_between(-_CALENDAR_DAYS, _CALENDAR_DAYS), values)
+    reason = "the date is outside the calendar."
+    if zone == "UTC" or not isinstance(values.dtype, pl.Datetime) or values.dtype.time_zone:
+        return values, reason
+    instants = values.dt.cast_time_unit("us").dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+    return instants.cast(TIMESTAMP), f"a clock change in {zone} repeats or skips this local time, or {reason}"
+
+
+def _decoded(values: pl.Series) -> pl.Series:
     try:
-        return values.cast(dtype)
+        return values.cast(pl.String)
     except pl.exceptions.PolarsError:
-        if values.dtype == JSON:
-            return values.bin.encode("hex")
-        texts = (None if value is None else to_json(value).decode() for value in values.to_list())
-        return pl.Series(values.name, texts, pl.String)
+        return where(pl.Series([is_text(value or b"") for value in values]), values).cast(pl.String)
 
 
-def _without_bytes(dtype: Any) -> Any:
-    if isinstance(dtype, pl.Struct):
-        return pl.Struct({field.name: _without_bytes(field.dtype) for field in dtype.fields})
-    if isinstance(dtype, pl.List):
-        return pl.List(_without_bytes(dtype.inner))
-    return pl.String if dtype == JSON else dtype
+def _shown(values: pl.Series) -> pl.Series:
+    """The values in a reject's record."""
+    usable, _ = _usable(values, "UTC")
+    return usable.fill_null(values.bin.encode("hex")) if values.dtype == pl.Binary else usable

@@ -1,34 +1,42 @@
 """Workbooks: finds the sheet and its header, and gives each cell as Excel shows it in full."""
 
-import datetime as dt
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import polars as pl
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from etl_assets.columns.column import NUMBERS, Known
+from etl_assets.columns.column import NUMBERS, Column, Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.formats import headers
+from etl_assets.formats.cells import SheetFacts, are_moments, cell_text, changes_values, column_texts
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Reading, Unsettled
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import Row
+from etl_assets.formats.number_formats import NumberFormat
 from etl_assets.formats.text import numbered
-from etl_assets.formats.typed import float_text
-from etl_assets.formats.workbook_parts import Cell, inspect
+from etl_assets.formats.workbook_parts import Package
 
 _CELL_BYTES = 32
-_DIGITS = 15
+_DAMAGE = (CalamineError, zipfile.BadZipFile, ExpatError, KeyError, ValueError, RuntimeError, OSError)
+_UNDECLARED = Column()
+
+_Merges = dict[int, list[tuple[int, int]]]
+"""By its top row, the place and bottom row of each cell that is merged downwards. Rows count from 0."""
 
 
 @dataclass(frozen=True)
 class _Sheet:
     cells: CalamineSheet
+    facts: SheetFacts
 
     @property
     def left(self) -> int:
@@ -39,7 +47,7 @@ class _Sheet:
         return self.cells.iter_rows(preserve_errors=True, empty_as_none=True) if self.cells.start else iter(())
 
     def top(self) -> Iterator[Row]:
-        rows = (Row(line, [_text(cell) or "" for cell in row]) for line, row in enumerate(self.rows(), 1))
+        rows = (Row(line, [cell_text(cell) or "" for cell in row]) for line, row in enumerate(self.rows(), 1))
         return islice((row for row in rows if row.filled), headers.SEARCHED)
 
     def header(self, reading: Reading, layout: Layout) -> Row | None:
@@ -51,13 +59,11 @@ class _Sheet:
 
 def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     reading = content.reading
-    with content.on_disk() as path:
-        try:
-            uncalculated = inspect(path, reading.limits)
-            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-                sheet, header = _choose(book, reading, layout)
-        except (CalamineError, zipfile.BadZipFile, KeyError, ValueError, RuntimeError, OSError):
-            raise Held('the file is cut off, damaged or not a workbook. Have it sent again, or set "format".') from None
+    try:
+        with _xlsx(content, layout) as (book, facts):
+            sheet, header = _choose(book, facts, reading, layout)
+    except _DAMAGE:
+        raise Held('the file is cut off, damaged or not a workbook. Have it sent again, or set "format".') from None
     if len(header.cells) > reading.limits.columns:
         raise reading.limits.exceeded("columns", "the number of columns")
     if not reading.header and len(header.cells) < sum(not column.optional for column in layout.columns.values()):
@@ -67,11 +73,27 @@ def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     )
     top = list(takewhile(lambda row: row.line <= header.line, sheet.top()))
     grid = Grid(header.cells, places, layout, info, reading, top)
-    _refuse_uncalculated(uncalculated.get(sheet.cells.name, ()), sheet, header, grid)
+    _refuse_uncalculated(sheet, header, grid)
     return _chunks(sheet, header.line, grid, max(content.chunk_bytes // (_CELL_BYTES * len(header.cells)), 1))
 
 
-def _choose(book: CalamineWorkbook, reading: Reading, layout: Layout) -> tuple[_Sheet, Row]:
+@contextmanager
+def _xlsx(content: Content, layout: Layout) -> Iterator[tuple[CalamineWorkbook, Callable[[str], SheetFacts]]]:
+    """The open workbook, and the way to a sheet's facts. Nothing else in this module is particular to .xlsx."""
+    columns = [*layout.columns.values(), *[_UNDECLARED] * layout.keep_others]
+
+    def wanted(number_format: NumberFormat) -> bool:
+        return any(changes_values(number_format, column) for column in columns)
+
+    with content.on_disk() as path, zipfile.ZipFile(path) as archive:
+        package = Package(archive, content.reading.limits, wanted)
+        with package.for_calamine(path, content.scratch) as file, CalamineWorkbook.from_filelike(file) as book:
+            yield book, package.facts
+
+
+def _choose(
+    book: CalamineWorkbook, facts_of: Callable[[str], SheetFacts], reading: Reading, layout: Layout
+) -> tuple[_Sheet, Row]:
     """A hidden sheet is taken only if no visible one has the columns."""
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     names = [each.name for each in sheets]
@@ -88,7 +110,8 @@ def _choose(book: CalamineWorkbook, reading: Reading, layout: Layout) -> tuple[_
     for group in groups:
         found = {}
         for name in group:
-            sheet = _Sheet(book.get_sheet_by_name(name, load_merged_cells=True))
+            facts = facts_of(name)
+            sheet = _Sheet(book.get_sheet_by_name(name, load_merged_cells=True), facts)
             if header := sheet.header(reading, layout):
                 found[name] = sheet, header
             else:
@@ -104,31 +127,67 @@ def _choose(book: CalamineWorkbook, reading: Reading, layout: Layout) -> tuple[_
     raise headers.no_header(tops, headers.likely_header(tops), layout) if tops else Held("the sheet is empty.")
 
 
-def _refuse_uncalculated(cells: Iterable[Cell], sheet: _Sheet, header: Row, grid: Grid) -> None:
+def _refuse_uncalculated(sheet: _Sheet, header: Row, grid: Grid) -> None:
+    """Only in a cell that would be loaded: a title, a footer or an ignored column may have such a formula."""
     used = {*grid.places.declared.values(), *(grid.places.others.values() if grid.layout.keep_others else ())}
-    for row, column in cells:
-        if row >= header.line and column - sheet.left in used:
-            raise Held(
-                f"line {row + 1}: a formula has no stored result. Open the workbook in a spreadsheet and save it."
-            )
+    cells = sheet.facts.uncalculated.filter(
+        pl.col("line") > header.line, (pl.col("column") - sheet.left).is_in([at for at in used if at is not None])
+    )
+    if cells.height and (line := cells["line"].sort()[0]) < _footer_line(sheet, grid.reading.skip_footer):
+        raise Held(
+            f"line {line}: a formula has no stored result, since it was never calculated. "
+            "Open the workbook in a spreadsheet, recalculate all of it, and save it."
+        )
+
+
+def _footer_line(sheet: _Sheet, rows: int) -> float:
+    filled = (line for line, row in enumerate(sheet.rows(), 1) if any(cell not in (None, "") for cell in row))
+    return deque(filled, rows)[0] if rows else float("inf")
 
 
 def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]:
-    columns = grid.layout.columns
-    numbers = {at for name, at in grid.places.declared.items() if columns[name].type in NUMBERS}
-    rows = islice(_unmerged(sheet, after, numbers), after, None)
+    declared = [(name, at, grid.layout.columns[name]) for name, at in grid.places.declared.items() if at is not None]
+    by_place = {at: column for _, at, column in declared}
+    merges = _merges(sheet, after, {at for _, at, column in declared if column.type in NUMBERS})
+    rows = islice(_filled(sheet.rows(), merges) if merges else sheet.rows(), after, None)
+    formatted = _formatted(sheet, merges)
     height = sheet.cells.total_height + 1
     for first in range(after + 1, max(height, after + 1) + 1, step):
-        by_place = list(zip(*islice(rows, step), strict=True)) or [()] * len(grid.header)
-        marks = (grid.layout.decimal_mark if at in numbers else "." for at in range(len(by_place)))
+        cells = list(zip(*islice(rows, step), strict=True)) or [()] * len(grid.header)
+        lines = numbered(first, len(cells[0]))
+        formats = _formats(formatted.filter(pl.col("line").is_between(first, first + len(lines) - 1)), first, sheet)
         texts = [
-            _texts(cells, mark).alias(str(at)) for at, (cells, mark) in enumerate(zip(by_place, marks, strict=True))
+            column_texts(each, by_place.get(at, _UNDECLARED), grid.layout.decimal_mark, formats.get(at, ()))
+            for at, each in enumerate(cells)
         ]
+        typed = {name: lines.filter(are_moments(cells[at])) for name, at, column in declared if column.format}
         grid.info.done = min(first / height, 1.0)
-        yield _chunk(pl.DataFrame(texts), first, grid)
+        frame = pl.DataFrame([text.alias(str(at)) for at, text in enumerate(texts)])
+        yield _chunk(frame, first, grid, Known(typed=typed, from_1904=sheet.facts.from_1904))
 
 
-def _chunk(cells: pl.DataFrame, first: int, grid: Grid) -> Chunk:
+def _formatted(sheet: _Sheet, merges: _Merges) -> pl.DataFrame:
+    """The line, place and style of the cells with a number format. All of a merged cell has the style of its top."""
+    cells = sheet.facts.formatted.with_columns(pl.col("column") - sheet.left)
+    if not merges or cells.is_empty():
+        return cells
+    below = [
+        (row + 1, at, top + 1) for top, starts in merges.items() for at, end in starts for row in range(top, end + 1)
+    ]
+    merged = pl.DataFrame(below, ["line", "column", "top"], orient="row")
+    spread = merged.join(cells.rename({"line": "top"}), ["top", "column"]).drop("top")
+    return pl.concat([cells.join(merged, ["line", "column"], "anti"), spread])
+
+
+def _formats(cells: pl.DataFrame, first: int, sheet: _Sheet) -> dict[int, list[tuple[NumberFormat, Sequence[int]]]]:
+    """By place, each number format with the positions in the chunk that have it."""
+    found: dict[int, list[tuple[NumberFormat, Sequence[int]]]] = {}
+    for at, style, positions in cells.group_by("column", "style").agg(pl.col("line") - first).iter_rows():
+        found.setdefault(at, []).append((sheet.facts.formats[style], positions))
+    return found
+
+
+def _chunk(cells: pl.DataFrame, first: int, grid: Grid, known: Known) -> Chunk:
     def records(lines: pl.Series) -> pl.Series:
         cell = pl.all().fill_null("")
         quoted = pl.lit('"') + cell.str.replace_all('"', '""', literal=True) + '"'
@@ -137,19 +196,19 @@ def _chunk(cells: pl.DataFrame, first: int, grid: Grid) -> Chunk:
         )
         return fields.select(pl.concat_str(pl.all(), separator=",")).to_series()
 
-    return grid.chunk(cells.with_columns(numbered(first, cells.height).alias(LINE)), records, [], Known())
+    return grid.chunk(cells.with_columns(numbered(first, cells.height).alias(LINE)), records, [], known)
 
 
-def _unmerged(sheet: _Sheet, after: int, numbers: set[int | None]) -> Iterator[list[Any]]:
+def _merges(sheet: _Sheet, after: int, numbers: set[int]) -> _Merges:
     """A cell that is merged down several rows belongs to each. In a number column it would be counted twice."""
-    starts: dict[int, list[tuple[int, int]]] = {}
+    starts: _Merges = {}
     for (top, left), (bottom, _) in sheet.cells.merged_cell_ranges:
         if after <= top < bottom and 0 <= (at := left - sheet.left) < sheet.cells.width and at not in numbers:
-            starts.setdefault(top, []).append((at, bottom))
-    return _filled(sheet.rows(), starts) if starts else sheet.rows()
+            starts.setdefault(top, []).append((at, min(bottom, sheet.cells.total_height)))
+    return starts
 
 
-def _filled(rows: Iterator[list[Any]], starts: dict[int, list[tuple[int, int]]]) -> Iterator[list[Any]]:
+def _filled(rows: Iterator[list[Any]], starts: _Merges) -> Iterator[list[Any]]:
     running: list[tuple[int, int, Any]] = []
     for number, row in enumerate(rows):
         running = [each for each in running if number <= each[1]]
@@ -158,35 +217,3 @@ def _filled(rows: Iterator[list[Any]], starts: dict[int, list[tuple[int, int]]])
                 row[at] = value
         running += [(at, bottom, row[at]) for at, bottom in starts.get(number, ())]
         yield row
-
-
-def _texts(cells: Sequence[Any], mark: str) -> pl.Series:
-    kinds = set(map(type, cells)) - {type(None)}
-    if kinds <= {str}:
-        return pl.Series(cells, dtype=pl.String)
-    if kinds == {dt.date}:
-        return pl.Series(cells, dtype=pl.Date).cast(pl.String)
-    if kinds == {float}:
-        texts = float_text(pl.Series(cells, dtype=pl.Float64))
-        if len(long := (texts.str.len_bytes() > _DIGITS).arg_true()):
-            texts.scatter(long, [_number(cells[at]) for at in long])
-        return texts.str.replace(".", mark, literal=True)
-    return pl.Series([_text(cell, mark) for cell in cells], dtype=pl.String)
-
-
-def _text(cell: Any, mark: str = ".") -> str | None:
-    if cell is None or isinstance(cell, str):
-        return cell
-    if isinstance(cell, float):
-        return _number(cell).replace(".", mark)
-    if isinstance(cell, CellError):
-        return cell.value
-    if isinstance(cell, dt.timedelta):
-        minutes, seconds = divmod(round(abs(cell).total_seconds()), 60)
-        return f"{'-' * (cell.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return str(cell).upper()
-
-
-def _number(value: float) -> str:
-    """Excel shows 15 digits, so 0.1 + 0.2 is 0.3. A whole number that a float holds exactly keeps them all."""
-    return str(int(value)) if value.is_integer() and abs(value) <= 2**53 else f"{value:.{_DIGITS}g}"

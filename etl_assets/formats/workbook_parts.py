@@ -1,71 +1,160 @@
-"""Looks through a workbook's XML before it is loaded, for what the library would not survive or would not tell."""
+"""The parts of an .xlsx file: where each is, and what the small ones say."""
 
-import html
-import re
+import posixpath
+import shutil
+import tempfile
 import zipfile
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+from urllib.parse import unquote
+from xml.parsers import expat
 
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
+from etl_assets.formats.cells import SheetFacts
+from etl_assets.formats.number_formats import NumberFormat
+from etl_assets.formats.sheet_xml import BLOCK_BYTES, check_size, scan
 
-Cell = tuple[int, int]
-"""A row and a column, from 0."""
+_WORKBOOK = "xl/workbook.xml"
+_USUAL_NAMES = {"styles": "xl/styles.xml", "sharedStrings": "xl/sharedStrings.xml"}
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%", "67": "0%", "68": "0.00%"}
+"""The others neither pad nor show a percentage."""
+_TRUE, _FALSE = ("1", "true"), ("0", "false")
 
-_SHARE = 10
-"""A workbook is loaded whole, so it gets only a tenth of `unpacked_size`."""
-_CELL_BYTES = 32
-_WITHOUT_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+Tags = dict[str, list[dict[str, str]]]
 
 
-def inspect(path: Path, limits: Limits) -> dict[str, list[Cell]]:
-    """By sheet, the cells whose formula has no stored result. The library gives those as blank."""
-    with zipfile.ZipFile(path) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
+class Package:
+    """Raises Held for a zip archive that is no workbook, or that is too large to load."""
+
+    def __init__(self, archive: zipfile.ZipFile, limits: Limits, wanted: Callable[[NumberFormat], bool]) -> None:
+        """`wanted` picks the number formats whose cells are worth finding."""
+        check_size(sum(part.file_size for part in archive.infolist()), limits)
+        self._archive, self._limits = archive, limits
+        self._parts = {_key(part.filename): part for part in archive.infolist()}
+        self._book = _linked("", self._links(""), "officeDocument") or ""
+        self._settings = self._tags(self._book) if self._book.endswith(".xml") else {}
+        if "sheets/sheet" not in self._settings:
             raise Held('the file is a zip archive, but not an .xlsx workbook. Check its suffix and "format".')
-        if sum(part.file_size for part in archive.infolist()) * _SHARE > limits.unpacked_size:
-            raise _too_large(limits)
-        parts = (name for name in archive.namelist() if name.endswith((".xml", ".rels")))
-        found = {PurePosixPath(name).name: cells for name in parts if (cells := _scan(archive, name, limits))}
-        return {sheet: found[part] for sheet, part in _sheet_parts(archive) if part in found} if found else {}
+        links = self._links(self._book)
+        by_id = {link["Id"]: link for link in links}
+        sheets = self._settings["sheets/sheet"]
+        self._sheets = {sheet["name"]: by_id[sheet["id"]] for sheet in sheets if sheet.get("id") in by_id}
+        self._shared = {usual: _linked(self._book, links, kind) or _key(usual) for kind, usual in _USUAL_NAMES.items()}
+        """By its usual name, the name that each shared part has here."""
+        self._formats = _formats(self._tags(self._shared[_USUAL_NAMES["styles"]]), wanted)
+
+    @property
+    def _has_usual_names(self) -> bool:
+        return (
+            self._book == _WORKBOOK
+            and all(name == _key(usual) for usual, name in self._shared.items())
+            and not any(part.filename.startswith("/") for part in self._parts.values())
+            and not any("./" in link["Target"] or "%" in link["Target"] for link in self._sheets.values())
+        )
+
+    def _tags(self, name: str) -> Tags:
+        """The attributes of a part's elements, by `parent/element`. Namespaces differ by writer, and are dropped."""
+        tags: Tags = {}
+        path = [""]
+
+        def start(tag: str, attributes: dict[str, str]) -> None:
+            path.append(tag.rpartition(":")[2])
+            if len(path) <= 4:
+                plain = {key.rpartition(":")[2]: value for key, value in attributes.items()}
+                tags.setdefault(f"{path[-2]}/{path[-1]}", []).append(plain)
+
+        if name in self._parts:
+            parser = expat.ParserCreate()
+            parser.StartElementHandler, parser.EndElementHandler = start, lambda _: path.pop()
+            with self._open(name) as part:
+                parser.ParseFile(part)
+        return tags
+
+    def _open(self, name: str) -> IO[bytes]:
+        return self._archive.open(self._parts[name])
+
+    def _links(self, source: str) -> list[dict[str, str]]:
+        folder, name = posixpath.split(source)
+        return self._tags(posixpath.join(folder, "_rels", f"{name}.rels")).get("Relationships/Relationship", [])
+
+    def _setting(self, tag: str, key: str) -> str | None:
+        return self._settings.get(f"workbook/{tag}", [{}])[0].get(key)
+
+    def facts(self, sheet: str) -> SheetFacts:
+        """Ask before the sheet is loaded: this refuses one that would not fit in memory."""
+        # A writer that cannot calculate asks the next program to, and leaves 0 as each result.
+        stale = self._setting("calcPr", "fullCalcOnLoad") in _TRUE or (
+            self._setting("calcPr", "calcOnSave") in _FALSE and self._setting("calcPr", "calcMode") == "manual"
+        )
+        part = _target(self._book, self._sheets[sheet])
+        uncalculated, formatted = scan(lambda: self._open(part), list(self._formats), stale, self._limits)
+        return SheetFacts(uncalculated, formatted, self._formats, self._setting("workbookPr", "date1904") in _TRUE)
+
+    @contextmanager
+    def for_calamine(self, path: Path, scratch: Path | None) -> Iterator[IO[bytes]]:
+        """The file, or a copy with its parts under their usual names, which is where the library looks for some."""
+        if self._has_usual_names:
+            if (strings := self._shared[_USUAL_NAMES["sharedStrings"]]) in self._parts:
+                with self._open(strings) as part:
+                    while part.read(BLOCK_BYTES):
+                        pass  # Reading a part to its end proves that it is no larger than it claims.
+            with path.open("rb") as file:
+                yield file
+            return
+        with tempfile.TemporaryFile(dir=scratch) as copy:
+            self._repack(copy)
+            copy.seek(0)
+            yield copy
+
+    def _repack(self, file: IO[bytes]) -> None:
+        names = {_WORKBOOK: self._book} | self._shared
+        links = []
+        for number, link in enumerate(self._sheets.values()):
+            names[f"xl/{_kind(link)}s/{number}.xml"] = _target(self._book, link)
+            links.append((link["Id"], _kind(link), f"{_kind(link)}s/{number}.xml"))
+        with zipfile.ZipFile(file, "w") as copy:
+            copy.writestr("_rels/.rels", _relationships([("book", "officeDocument", _WORKBOOK)]))
+            copy.writestr("xl/_rels/workbook.xml.rels", _relationships(links))
+            for new, old in names.items():
+                if old in self._parts:
+                    with self._open(old) as source, copy.open(new, "w", force_zip64=True) as target:
+                        shutil.copyfileobj(source, target)
 
 
-def _too_large(limits: Limits) -> Held:
-    return limits.exceeded("unpacked_size", f"the workbook's size in memory, which counts {_SHARE} times,")
+def _key(name: str) -> str:
+    """A part's name in one spelling. Letter case does not count, and some writers use backslashes."""
+    return posixpath.normpath("/" + unquote(name).replace("\\", "/")).lstrip("/").lower()
 
 
-def _scan(archive: zipfile.ZipFile, name: str, limits: Limits) -> list[Cell]:
-    """Reading a part to its end also proves that it is no larger than it claims."""
-    width, height, rest = 26, 0, b""
-    uncalculated: list[Cell] = []
-    with archive.open(name) as part:
-        while block := part.read(2**22):
-            data, _, rest = (rest[-(2**16) :] + block).rpartition(b"</c>")
-            data += b"</c>"
-            width = max([width, *map(_column_number, set(re.findall(rb'<c r="([A-Z]{2,3})', data)))])
-            height = max(height, _cell_before(data, len(data))[0] + 1)
-            for formula in _WITHOUT_RESULT.finditer(data):
-                if b't="str"' not in data[data.rfind(b"<c ", 0, formula.start()) : formula.start()]:
-                    uncalculated.append(_cell_before(data, formula.start()))
-    if width * height * _CELL_BYTES * _SHARE > limits.unpacked_size:
-        raise _too_large(limits)
-    return uncalculated
+def _kind(link: dict[str, str]) -> str:
+    return link.get("Type", "").rpartition("/")[2]
 
 
-def _cell_before(data: bytes, end: int) -> Cell:
-    found = re.compile(rb'<c r="([A-Z]+)([0-9]{1,9})').match(data, max(data.rfind(b"<c ", 0, end), 0))
-    return (int(found[2]) - 1, _column_number(found[1]) - 1) if found else (-1, -1)
+def _target(source: str, link: dict[str, str]) -> str:
+    return _key(posixpath.join(posixpath.dirname(source), link["Target"]))
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+def _linked(source: str, links: list[dict[str, str]], kind: str) -> str | None:
+    return next((_target(source, link) for link in links if _kind(link) == kind), None)
 
 
-def _sheet_parts(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
-    def tags(part: str, tag: str) -> Iterator[dict[str, str]]:
-        for found in re.findall(rf"<{tag} [^>]*", archive.read(part).decode(errors="replace")):
-            yield {key: html.unescape(value) for key, value in re.findall(r'(\w+)="([^"]*)"', found)}
+def _formats(styles: Tags, wanted: Callable[[NumberFormat], bool]) -> dict[int, NumberFormat]:
+    """By the style that has it."""
+    own = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.get("numFmts/numFmt", [])}
+    by_id = {key: found for key, code in (_BUILT_IN_FORMATS | own).items() if wanted(found := NumberFormat(code))}
+    used = (style.get("numFmtId", "0") for style in styles.get("cellXfs/xf", []))
+    return {style: by_id[key] for style, key in enumerate(used) if key in by_id}
 
-    targets = {each.get("Id"): each.get("Target", "") for each in tags("xl/_rels/workbook.xml.rels", "Relationship")}
-    for sheet in tags("xl/workbook.xml", "sheet"):
-        yield sheet.get("name", ""), PurePosixPath(targets.get(sheet.get("id"), "")).name
+
+def _relationships(links: list[tuple[str, str, str]]) -> str:
+    from xml.sax.saxutils import quoteattr
+
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    listed = (
+        f"<Relationship Id={quoteattr(key)} Type={quoteattr(f'{kinds}/{kind}')} Target={quoteattr(target)}/>"
+        for key, kind, target in links
+    )
+    return f"<Relationships>{''.join(listed)}</Relationships>"

@@ -48,6 +48,9 @@ def test_an_archive_around_any_format(read, suffix):
         (zipped({"a.csv": CSV * 10_000}), "a.zip", 'raise "unpacked_size"'),
         (CSV, "a.dat", '"format"'),
         (CSV, "a.xlsx", "not a workbook"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "a.xls", "old .xls"),
+        (b"\x09\x00\x04\x00\x02\x00", "a.xls", "old .xls"),
+        (b"<table><tr><td>id", "a.xls", "web page"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "a.xlsx", "old .xls"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -55,6 +58,12 @@ def test_an_archive_around_any_format(read, suffix):
 def test_refusals_name_their_cause(read, content, name, says):
     with pytest.raises(Held, match=says):
         read(content, name=name, limits={"unpacked_size": 50_000})
+
+
+@pytest.mark.parametrize("content", [b"id\tv\n1\ta\n", workbook(data=[["id", "v"], [1, "a"]])], ids=["text", "xlsx"])
+def test_a_file_named_xls_is_read_as_what_it_is(read, content):
+    assert read(content, name="a.XLS").rows == [(2, "1", "a")]
+    assert read(zipped({"a.xls": content}), name="b.zip").rows == [(2, "1", "a")]
 
 
 def test_keys_are_checked_before_any_file_is_read():

@@ -41,6 +41,7 @@ CELLS = [
     (dt.datetime.fromisoformat("2026-01-31T09:30"), "2026-01-31 09:30:00"),
     (dt.time(9, 30), "09:30:00"),
     (dt.timedelta(hours=30), "30:00:00"),
+    (dt.timedelta(seconds=61.25), "0:01:01.250000"),
 ]
 
 

@@ -1,0 +1,97 @@
+"""What a spreadsheet's cells mean, whichever kind of file they came from."""
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from python_calamine import CellError
+
+from etl_assets.columns.column import MOMENTS, NUMBERS, Column
+from etl_assets.formats.number_formats import NumberFormat
+from etl_assets.formats.typed import float_text
+
+POSITIONS = pl.Schema({"line": pl.Int64, "column": pl.Int64})
+"""A cell's row from 1, and its column from 0."""
+
+_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class SheetFacts:
+    """What a file says of a sheet's cells besides their values, which are all that Calamine tells."""
+
+    uncalculated: pl.DataFrame
+    """The positions of formulas that were never calculated."""
+    formatted: pl.DataFrame
+    """The position and `style` of each cell that has one of `formats`."""
+    formats: Mapping[int, NumberFormat]
+    """By style, the number formats that can change a value."""
+    from_1904: bool
+
+
+def column_texts(
+    cells: Sequence[Any], column: Column, mark: str, formats: Sequence[tuple[NumberFormat, Sequence[int]]]
+) -> pl.Series:
+    """One column's cells as the text that it reads. `formats` has each number format with the cells that have it."""
+    mark = mark if column.type in NUMBERS else "."
+    changed = list(cells) if formats else []
+    for number_format, places in formats:
+        if not changes_values(number_format, column):
+            continue
+        numbers = {at: cells[at] for at in places if type(cells[at]) in (float, int)}
+        meant = {number: _meant(number, number_format, column) for number in set(numbers.values())}
+        for at, number in numbers.items():
+            changed[at] = meant[number]
+    return _texts(changed or cells, mark)
+
+
+def changes_values(number_format: NumberFormat, column: Column) -> bool:
+    if column.type in NUMBERS:
+        return number_format.has_percent and column.unit == "%"
+    return number_format.pads and column.type in ("text", *MOMENTS)
+
+
+def _meant(number: float, number_format: NumberFormat, column: Column) -> float | str:
+    if column.type not in NUMBERS:
+        return number_format.padded(float(_number(number))) or number
+    return float(f"{number * 100:.{_DIGITS}g}") if number_format.is_percent(number) else number
+
+
+def are_moments(cells: Sequence[Any]) -> pl.Series:
+    """Whether each cell is a date, with or without a time of day."""
+    return pl.Series([isinstance(cell, dt.date) for cell in cells], dtype=pl.Boolean)
+
+
+def _texts(cells: Sequence[Any], mark: str) -> pl.Series:
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= {str}:
+        return pl.Series(cells, dtype=pl.String)
+    if kinds == {dt.date}:
+        return pl.Series(cells, dtype=pl.Date).cast(pl.String)
+    if kinds == {float}:
+        texts = float_text(pl.Series(cells, dtype=pl.Float64))
+        if len(long := (texts.str.len_bytes() > _DIGITS).arg_true()):
+            texts.scatter(long, [_number(cells[at]) for at in long])
+        return texts if mark == "." else texts.str.replace(".", mark, literal=True)
+    return pl.Series([cell_text(cell, mark) for cell in cells], dtype=pl.String)
+
+
+def cell_text(cell: Any, mark: str = ".") -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, float):
+        return _number(cell).replace(".", mark)
+    if isinstance(cell, CellError):
+        return cell.value
+    if isinstance(cell, dt.timedelta):
+        minutes, rest = divmod(abs(cell), dt.timedelta(minutes=1))
+        fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
+        return f"{'-' * (cell.days < 0)}{minutes // 60}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
+    return str(cell).upper()
+
+
+def _number(value: float) -> str:
+    """Excel shows 15 digits, so 0.1 + 0.2 is 0.3. A whole number that a float holds exactly keeps them all."""
+    return str(int(value)) if value % 1 == 0 and abs(value) <= 2**53 else f"{value:.{_DIGITS}g}"

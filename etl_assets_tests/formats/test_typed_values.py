@@ -1,0 +1,151 @@
+"""Values that arrive with a type: from Parquet as other programs write it, from frames, and from Python."""
+
+import datetime as dt
+import io
+import uuid
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from etl_assets.core.errors import Held
+from etl_assets.ops import transform, validate
+
+SWAPPED = {"type": "date", "format": "%Y-%d-%m"}
+DAY = dt.date(2026, 3, 4)
+MORNING = dt.datetime.fromisoformat("2026-03-04T09:30")
+KEEP_IN_OSLO = "other_columns: keep, timezone: Europe/Oslo"
+
+
+def parquet(columns, **options):
+    pq.write_table(pa.table(columns), out := io.BytesIO(), **options)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        (pa.array([[(1, "a")]], pa.map_(pa.int32(), pa.string())), '{"1":"a"}'),
+        (pa.array([[[("k", b"a")], None]], pa.list_(pa.map_(pa.string(), pa.binary()))), '[{"k":"a"},null]'),
+        (pa.array([0], pa.timestamp("us", "+05:30")), "1970-01-01T05:30:00+05:30"),
+        (pa.array([0], pa.timestamp("ns", "-03:30")), "1969-12-31T20:30:00-03:30"),
+        (pa.array([0], pa.timestamp("ms", "Nowhere/Known")), "1970-01-01T00:00:00+00:00"),
+        (pa.array([Decimal("1e-10")], pa.decimal256(50, 10)), "0.0000000001"),
+        (pa.array([Decimal(1)], pa.decimal256(20, 2)), "1.00"),
+        (pa.array([{"a": [Decimal(1)]}], pa.struct({"a": pa.list_(pa.decimal256(50, 0))})), '{"a":["1"]}'),
+        (pa.array([uuid.UUID(int=1).bytes], pa.uuid()), "00000000-0000-0000-0000-000000000001"),
+        (pa.array(['{"a":1}'], pa.json_()), '{"a":1}'),
+        (pa.array([[1]], pa.list_view(pa.int8())), "[1]"),
+        (pa.array([[b"a"]], pa.list_(pa.binary(), 1)), '["a"]'),
+        (pa.array([{"n": 1, "b": b"\xff"}]), '{"n":1,"b":"ff"}'),
+        (pa.array([b"a"]).dictionary_encode(), "a"),
+        (pa.array([1.5], pa.float16()), "1.5"),
+        (pa.array([1050], pa.duration("ms")), "PT1.05S"),
+        (pa.array([DAY], pa.date64()), "2026-03-04"),
+    ],
+    ids=lambda value: str(getattr(value, "type", "")),
+)
+def test_arrow_types_are_read_kept_and_ignored(read, project, values, text):
+    values = pa.concat_arrays(
+        [values, values if pa.types.is_fixed_size_list(values.type) else pa.nulls(1, values.type)]
+    )
+    content = parquet({"id": [1, 2], "v": values})
+    result = read(content, name="a.parquet", chunk_bytes=1)
+    assert (result.rows[0], len(result.records)) == ((1, "1", text), 2)
+    assert project.declare("id: integer", validate="other_columns: keep").load(content, "a.parquet").counts.loaded == 2
+    assert read(parquet({"id": pa.array([], pa.int8()), "v": values[:0]}), name="a.parquet").rows == []
+
+
+def test_a_wide_decimal_takes_the_decimal_mark(read):
+    values = pa.array([{"b": Decimal("1.5")}], pa.struct({"b": pa.decimal256(50, 3)}))
+    columns = {"v": {"type": "decimal", "header": "a.b"}}
+    assert read(parquet({"a": values}), columns, "a.parquet", mark=",").rows == [(1, "1,500")]
+
+
+@pytest.mark.parametrize(
+    ("zone", "store_schema", "offset"), [(None, False, "+00:00"), ("UTC", True, "+00:00"), (None, True, "")]
+)
+def test_int96_is_utc_unless_its_schema_says_otherwise(read, zone, store_schema, offset):
+    texts = ["9999-12-31T00:00:00", "0001-01-01T00:00:00"]
+    times = pa.array(map(dt.datetime.fromisoformat, texts), pa.timestamp("us", zone))
+    columns = {"tags": [[1], []], "a": pa.StructArray.from_arrays([times], ["t"])}
+    content = parquet(columns, use_deprecated_int96_timestamps=True, store_schema=store_schema)
+    assert read(content, {"t": {"header": "a.t"}}, "a.parquet").frame["t"].to_list() == [t + offset for t in texts]
+
+
+def test_a_page_that_fails_its_checksum_holds_the_batch(read):
+    content = parquet({"v": ["1000"]}, write_page_checksum=True, compression=None, write_statistics=False)
+    assert read(content, "v", "a.parquet").rows == [(1, "1000")]
+    with pytest.raises(Held, match="damaged"):
+        read(content.replace(b"1000", b"9000"), "v", "a.parquet")
+
+
+def test_text_that_is_not_utf8_holds_the_batch(read):
+    content = parquet({"v": ["1000"]}, compression=None, write_statistics=False)
+    with pytest.raises(Held, match="damaged"):
+        read(content.replace(b"1000", b"\xff000"), "v", "a.parquet")
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 2**20])
+def test_a_column_of_bytes_is_all_text_or_all_hexadecimal(read, chunk_bytes):
+    content = parquet({"name": [b"Ann", b"M\xfcller", b"Bo"], "hash": [b"ab", b"\xff\x00", b"\xfe\x01"]})
+    result = read(content, "name hash", "a.parquet", chunk_bytes=chunk_bytes)
+    assert (result.rows, result.rejects) == ([(1, "Ann", "6162"), (3, "Bo", "fe01")], [(2, "type")])
+    assert read(content, "hash", "a.parquet", chunk_bytes=chunk_bytes).rejects == []
+
+
+def test_an_infinite_date_is_a_reject(read):
+    content = parquet({"id": [1, 2], "v": pa.array([0, 2**31 - 1], pa.int32()).cast(pa.date32())})
+    assert read(content, name="a.parquet").rejects == [(2, "type")]
+    assert read(content, "id", "a.parquet").records[1] == '{"id":2,"v":null}'
+
+
+def test_two_columns_of_one_name_are_named(read):
+    pq.write_table(pa.table([[1], [2]], ["v", "v"]), out := io.BytesIO())
+    with pytest.raises(Held, match='two columns are named "v"'):
+        read(out.getvalue(), "v", "a.parquet")
+
+
+def test_a_kept_time_without_a_zone_is_in_the_pipelines(project):
+    skipped = dt.datetime.fromisoformat("2026-03-29T02:30")
+    project.declare("id: integer", validate=KEEP_IN_OSLO)
+    result = project.load(parquet({"id": [1, 2], "t": [MORNING, skipped]}), "a.parquet")
+    assert (project.rows(), result.counts.rejected) == ([["1", "2026-03-04T08:30:00+00:00"]], 1)
+
+
+def test_a_parquet_date_does_not_go_through_format(project):
+    project.declare("d: {type: date, format: '%Y-%d-%m'}").load(parquet({"d": [DAY]}), "a.parquet")
+    assert project.rows() == [["2026-03-04"]]
+
+
+@pytest.mark.parametrize("kind", [list, pl.DataFrame, pd.DataFrame])
+@pytest.mark.parametrize(
+    ("value", "column", "expected"),
+    [
+        (DAY, SWAPPED, DAY),
+        ("2026-04-03", SWAPPED, DAY),
+        (MORNING, {"type": "date", "format": "%d/%m/%Y %H:%M"}, DAY),
+        (MORNING, {"type": "timestamp", "format": "%Y-%d-%mT%H:%M:%S"}, MORNING.replace(hour=8, tzinfo=dt.UTC)),
+        (
+            dt.datetime.fromisoformat("2026-03-04T15:00+05:30"),
+            {"type": "timestamp"},
+            MORNING.replace(tzinfo=dt.UTC),
+        ),
+    ],
+)
+def test_a_typed_moment_in_memory_keeps_its_meaning(kind, value, column, expected):
+    valid, _ = validate(kind([{"x": value}]), {"columns": {"x": column}, "timezone": "Europe/Oslo"})
+    assert (valid[0]["x"] if kind is list else valid["x"][0]) == expected
+
+
+def test_hashes_in_a_frame_are_hexadecimal():
+    valid, _ = validate(pl.DataFrame({"x": [b"\xff", b"\xfe", b"a"]}), {"columns": {"x": "text"}})
+    assert valid["x"].to_list() == ["ff", "fe", "61"]
+
+
+def test_a_date_from_a_function_does_not_go_through_format():
+    step = {"python": {"column": "x", "function": lambda _: DAY, "type": SWAPPED}}
+    assert transform([{"x": 1}], [step]).valid == [{"x": DAY}]
