@@ -8,9 +8,9 @@ import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
 from etl_assets import formats
-from etl_assets.columns.column import Spelling
+from etl_assets.columns.column import Known, Spelling
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.frames import for_users, from_records, from_users, kind_of, to_json, to_records
+from etl_assets.core.frames import for_users, from_records, from_users, kind_of, to_json, to_records, without_moments
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import NO_PROBLEMS, problems
@@ -92,14 +92,22 @@ def _frame(records: Any) -> pl.DataFrame:
 def _chunk(records: Any, layout: Layout, context: Context) -> Chunk:
     """A frame is read like a Parquet file, and a list like a JSON list."""
     if kind_of(records):
-        return formats.frame_chunk(_frame(records).drop(LINE, strict=False), 1, layout, FileInfo())
+        return formats.users_chunk(records, layout)
     texts = pl.Series([to_json(record) for record in records], dtype=pl.Binary)
     rows = formats.json_objects(texts, layout, FileInfo(), Limits()).with_row_index(LINE, 1).cast({LINE: pl.Int64})
     others = rows.filter(~pl.col(formats.OBJECT))
     context.set_aside(problems(others, "record", "not a dict."), others.height)
-    return Chunk(
-        rows.filter(formats.OBJECT).drop(formats.OBJECT), lambda lines: texts.gather(lines - 1).cast(pl.String)
-    )
+    rows, known = rows.filter(formats.OBJECT).drop(formats.OBJECT), _typed_moments(records, layout)
+    return Chunk(rows, lambda lines: texts.gather(lines - 1).cast(pl.String), known=known)
+
+
+def _typed_moments(records: Any, layout: Layout) -> Known:
+    """As JSON, a date looks like text. The values that are dates are those that go when the dates are taken out."""
+    if not (names := [name for name, column in layout.columns.items() if column.format]):
+        return Known()
+    texts = pl.Series([to_json(without_moments(record)) for record in records], dtype=pl.Binary)
+    rest = formats.json_objects(texts, layout, FileInfo(), Limits())
+    return Known(typed={name: rest[name].is_null().arg_true().cast(pl.Int64) + 1 for name in names})
 
 
 def _rows(given: Any, valid: pl.DataFrame, found: list[pl.DataFrame]) -> Rows:

@@ -2,6 +2,6 @@
 
 from etl_assets.formats.json_values import OBJECT, json_elements, json_objects
 from etl_assets.formats.reader import read
-from etl_assets.formats.typed import frame_chunk
+from etl_assets.formats.typed import users_chunk
 
-__all__ = ["OBJECT", "frame_chunk", "json_elements", "json_objects", "read"]
+__all__ = ["OBJECT", "json_elements", "json_objects", "read", "users_chunk"]

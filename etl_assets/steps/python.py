@@ -10,6 +10,7 @@ from pydantic import model_validator
 from etl_assets.columns.attempts import patch
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
+from etl_assets.columns.moments import for_typed
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_users, from_values, kind_of, to_values
@@ -91,7 +92,8 @@ class Python(Step):
             if errors:
                 reasons = reasons.scatter(list(errors), list(errors.values()))
             if self.type:
-                typed = convert(pl.select(as_text(pl.lit(values), values.dtype)).to_series(), self.type, Spelling())
+                column = for_typed(self.type) if values.dtype.is_temporal() else self.type
+                typed = convert(pl.select(as_text(pl.lit(values), values.dtype)).to_series(), column, Spelling())
                 values, reasons = (
                     typed.values.alias(target),
                     patch(reasons, typed.failed, "the result is " + typed.reasons),
