@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Callable, Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from etl_assets.formats.typed import is_text
 
@@ -32,6 +31,8 @@ def with_leaves(array: pa.Array, converters: Iterator[Leaf]) -> pa.Array:
     children = [with_leaves(child, converters) for child in children]
     if pa.types.is_struct(array.type):
         return pa.StructArray.from_arrays(children, [field.name for field in array.type], mask=array.is_null())
+    import pyarrow.compute as pc  # Slow to import, and a flat table does without it.
+
     lengths = _as_list(array).value_lengths().fill_null(0).cast(pa.int32())
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
     if pa.types.is_map(array.type):

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import Any
 from xml.parsers.expat import ExpatError
 
@@ -153,7 +153,9 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
     formatted = _formatted(sheet, merges)
     height = sheet.cells.total_height + 1
     for first in range(after + 1, max(height, after + 1) + 1, step):
-        cells = list(zip(*islice(rows, step), strict=True)) or [()] * len(grid.header)
+        # Rows that were kept as lists would each be a job for the garbage collector.
+        flat = list(chain.from_iterable(islice(rows, step)))
+        cells = [flat[at :: len(grid.header)] for at in range(len(grid.header))]
         lines = numbered(first, len(cells[0]))
         formats = _formats(formatted.filter(pl.col("line").is_between(first, first + len(lines) - 1)), first, sheet)
         texts = [
