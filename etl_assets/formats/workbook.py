@@ -1,10 +1,10 @@
 """Workbooks: finds the sheet and its header, and gives each cell as Excel shows it in full."""
 
 import zipfile
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile
 from typing import Any
 from xml.parsers.expat import ExpatError
@@ -151,7 +151,7 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
     merges = _merges(sheet, after, {at for _, at, column in declared if column.type in NUMBERS})
     rows = islice(_filled(sheet.rows(), merges) if merges else sheet.rows(), after, None)
     formatted = _formatted(sheet, merges)
-    height = sheet.cells.total_height + 1
+    height, mark = sheet.cells.total_height + 1, grid.layout.decimal_mark
     for first in range(after + 1, max(height, after + 1) + 1, step):
         # Rows that were kept as lists would each be a job for the garbage collector.
         flat = list(chain.from_iterable(islice(rows, step)))
@@ -159,13 +159,19 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
         lines = numbered(first, len(cells[0]))
         formats = _formats(formatted.filter(pl.col("line").is_between(first, first + len(lines) - 1)), first, sheet)
         texts = [
-            column_texts(each, by_place.get(at, _UNDECLARED), grid.layout.decimal_mark, formats.get(at, ()))
+            column_texts(each, by_place.get(at, _UNDECLARED), mark, formats[at]).alias(str(at))
             for at, each in enumerate(cells)
         ]
         typed = {name: lines.filter(are_moments(cells[at])) for name, at, column in declared if column.format}
         grid.info.done = min(first / height, 1.0)
-        frame = pl.DataFrame([text.alias(str(at)) for at, text in enumerate(texts)])
-        yield _chunk(frame, first, grid, Known(typed=typed, from_1904=sheet.facts.from_1904))
+        chunk = _chunk(pl.DataFrame(texts), first, grid, Known(typed=typed, from_1904=sheet.facts.from_1904))
+        # Two columns may be declared under one header, and a cell can mean something else to each.
+        own = [
+            column_texts(cells[at], column, mark, formats[at]).gather(chunk.rows[LINE] - first).alias(name)
+            for name, at, column in declared
+            if column != by_place[at]
+        ]
+        yield replace(chunk, rows=chunk.rows.with_columns(own)) if own else chunk
 
 
 def _formatted(sheet: _Sheet, merges: _Merges) -> pl.DataFrame:
@@ -183,9 +189,9 @@ def _formatted(sheet: _Sheet, merges: _Merges) -> pl.DataFrame:
 
 def _formats(cells: pl.DataFrame, first: int, sheet: _Sheet) -> dict[int, list[tuple[NumberFormat, Sequence[int]]]]:
     """By place, each number format with the positions in the chunk that have it."""
-    found: dict[int, list[tuple[NumberFormat, Sequence[int]]]] = {}
+    found: dict[int, list[tuple[NumberFormat, Sequence[int]]]] = defaultdict(list)
     for at, style, positions in cells.group_by("column", "style").agg(pl.col("line") - first).iter_rows():
-        found.setdefault(at, []).append((sheet.facts.formats[style], positions))
+        found[at].append((sheet.facts.formats[style], positions))
     return found
 
 

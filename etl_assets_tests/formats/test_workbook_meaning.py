@@ -158,6 +158,11 @@ def test_number_formats(read, value, shown, column, text):
     assert read(content, {"v": column, "w": "text"}, "a.xlsx").rows[0][:2] == (3, text)
 
 
+def test_two_columns_under_one_header_each_get_their_own_meaning(read):
+    columns = {"shown": {**PERCENT, "header": "v"}, "share": {"type": "decimal", "header": "v"}}
+    assert read(written([["v"], [], [(0.05, "0%")]]), columns, "a.xlsx").rows == [(3, "5", "0.05")]
+
+
 def test_a_kept_or_merged_code_is_padded_too(read):
     def merge(book, sheet):
         sheet.merge_range("B2:B3", 7, book.add_format({"num_format": "000"}))
