@@ -1,9 +1,12 @@
-"""Expressions: Polars SQL over one row."""
+"""SQL expressions, over one row or over groups of rows.
+
+The `sql` package does the work. It is imported on first use, so that a pipeline without expressions never loads sqlglot.
+"""
 
 import datetime as dt
-import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -11,37 +14,22 @@ import polars as pl
 from pydantic import AfterValidator
 
 from etl_assets.columns.column import Spelled, Spelling
-from etl_assets.columns.guarded import Guarded, tree
-from etl_assets.core.dtypes import TIMESTAMP, widened
+from etl_assets.columns.sql import NOW, TODAY
+from etl_assets.core.dtypes import TIMESTAMP
 from etl_assets.core.errors import PipelineError, first_line
 from etl_assets.core.names import BATCH
 
-_NOW, _TODAY = "_now", "_today"
-# Polars would read the host's clock and time zone. Here the clock is the run's instant.
-_CLOCK = re.compile(
-    r"""'[^']*'|"[^"]*"|\b(?:(?P<_today>current_date)|(?P<_now>current_timestamp|now(?=\s*\()))\b(?:\s*\(\s*\))?""",
-    re.IGNORECASE,
-)
 
 
-@lru_cache(1024)
-def parse(text: str) -> pl.Expr:
-    try:
-        expression = pl.sql_expr(_CLOCK.sub(lambda found: found.lastgroup or found[0], text))
-    except pl.exceptions.PolarsError as error:
-        cut = (
-            " Within {...}, put an expression that holds a comma in quotes."
-            if text.count("(") > text.count(")")
-            else ""
-        )
-        raise ValueError(f'"{text}" is not a SQL expression: {first_line(error)}.{cut}') from None
-    if tree(expression).keys() & {"Alias", "Explode", "Selector"}:
-        raise ValueError(f'"{text}" is not one value. Write a name that has spaces in double quotes.')
-    return expression
+
+def _names(text: str) -> tuple[str, ...]:
+    from etl_assets.columns.sql.compiler import names_in
+
+    return names_in(text)
 
 
 def _parsed(text: str) -> str:
-    parse(text)
+    _names(text)
     return text
 
 
@@ -49,7 +37,8 @@ Expression = Annotated[Spelled, AfterValidator(_parsed)]
 
 
 def columns_of(text: str) -> list[str]:
-    return [name for name in dict.fromkeys(parse(text).meta.root_names()) if name not in (BATCH, _NOW, _TODAY)]
+    """The columns that a row must have for this expression."""
+    return [name for name in _names(text) if name not in (BATCH, NOW, TODAY)]
 
 
 @dataclass(frozen=True)
@@ -60,29 +49,30 @@ class Scope:
     now: dt.datetime
     spelling: Spelling
 
-    def extend(self, frame: pl.DataFrame, text: str) -> pl.DataFrame:
-        """The columns of `frame` that the expression reads, and those of the scope that it names."""
-        today = self.now.astimezone(ZoneInfo(self.spelling.timezone) if _TODAY in _names(text) else dt.UTC).date()
-        given = {BATCH: pl.lit(self.batch), _NOW: pl.lit(self.now, TIMESTAMP), _TODAY: pl.lit(today)}
-        missing = {name: value for name, value in given.items() if name in _names(text) and name not in frame.schema}
-        frame = frame.with_columns(**missing) if missing else frame
-        return pl.DataFrame([frame[name] for name in _names(text) or frame.columns[:1]])
+    def values(self, names: Iterable[str]) -> dict[str, pl.Expr]:
+        """The value of each of these names that the scope knows."""
+        today = self.now.astimezone(ZoneInfo(self.spelling.timezone)).date()
+        known = {BATCH: pl.lit(self.batch), NOW: pl.lit(self.now, TIMESTAMP), TODAY: pl.lit(today)}
+        return {name: known[name] for name in names if name in known}
 
 
-@lru_cache(1024)
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(parse(text).meta.root_names()))
+@contextmanager
+def _computing(text: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, ValueError) as error:
+        raise PipelineError(f'"{text}" cannot be computed: {first_line(error)}') from None
 
 
 def evaluate(text: str, frame: pl.DataFrame, scope: Scope) -> pl.DataFrame:
     """For each row its `value`, and as `fault` the reason why it has none."""
-    operands = scope.extend(frame, text)
-    try:
-        outputs = _compile(text, tuple(operands.schema.items()), scope.spelling)
-        nothing = _select(operands.clear(), outputs)
-    except (pl.exceptions.PolarsError, ValueError) as error:
-        raise PipelineError(f'"{text}" cannot be computed: {first_line(error)}') from None
-    return _bisect(operands, outputs, nothing)
+    from etl_assets.columns.sql.compiler import for_rows
+
+    names = _names(text)
+    rows = frame.with_columns(**scope.values(name for name in names if name not in frame.schema))
+    with _computing(text):
+        program, outputs = for_rows(text, tuple((name, rows[name].dtype) for name in names), scope.spelling.timezone)
+        return program.run(rows.lazy()).select(**outputs).collect(engine="in-memory")
 
 
 def holds(text: str, frame: pl.DataFrame, scope: Scope) -> pl.DataFrame:
@@ -93,27 +83,20 @@ def holds(text: str, frame: pl.DataFrame, scope: Scope) -> pl.DataFrame:
     return result.cast({"value": pl.Boolean})
 
 
-@lru_cache(1024)
-def _compile(text: str, fields: tuple[tuple[str, pl.DataType], ...], spelling: Spelling) -> dict[str, pl.Expr]:
-    schema = pl.Schema(fields)
-    guarded = Guarded(parse(text), schema, spelling)
-    if not guarded.value.meta.is_row_separable(schema=schema):
-        raise ValueError("it depends on other rows. Window and aggregate functions cannot be used here.")
-    dtype = schema.to_frame().lazy().select(guarded.value).collect_schema().dtypes()[0]
-    reasons = (pl.when(failing).then(pl.lit(reason)) for failing, reason in guarded.faults)
-    return {"value": guarded.value.cast(widened(dtype)), "fault": pl.coalesce(*reasons, pl.lit(None, pl.String))}
+def evaluate_groups(
+    texts: Mapping[str, str], rows: pl.LazyFrame, by: Sequence[str], scope: Scope
+) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    """Expressions over aggregates, in one pass: the groups' keys, and for each expression what `evaluate` gives.
 
+    Groups come in order of first appearance. Without `by` there is one, even of no rows.
+    """
+    from etl_assets.columns.sql.compiler import Grouping, parse
 
-def _select(operands: pl.DataFrame, outputs: dict[str, pl.Expr]) -> pl.DataFrame:
-    return operands.with_columns(**outputs).select(*outputs)
-
-
-def _bisect(operands: pl.DataFrame, outputs: dict[str, pl.Expr], nothing: pl.DataFrame) -> pl.DataFrame:
-    """The few failures that no guard foresees, such as a decimal past 38 digits, fail a frame. Find their rows."""
-    try:
-        return _select(operands, outputs)
-    except pl.exceptions.PolarsError:
-        if operands.n_unique() == 1:
-            return nothing.clear(operands.height).with_columns(fault=pl.lit("the result overflows or is undefined"))
-    half = operands.height // 2
-    return pl.concat(_bisect(part, outputs, nothing) for part in (operands[:half], operands[half:]))
+    given = scope.values(name for text in texts.values() for name in _names(text))
+    grouping = Grouping(rows, by, given, scope.spelling.timezone)
+    outputs = {}
+    for name, text in texts.items():
+        with _computing(text):
+            outputs[name] = grouping.add(parse(text))
+    groups = grouping.run()
+    return groups.select(**grouping.keys), {name: groups.select(**output) for name, output in outputs.items()}

@@ -6,20 +6,14 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import Field
 
-from etl_assets.columns.expression import Expression, columns_of, parse
-from etl_assets.core.dtypes import widened
-from etl_assets.core.errors import PipelineError
+from etl_assets.columns.expression import Expression, columns_of, evaluate_groups
+from etl_assets.columns.sql import named
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import BATCH, LINE
 from etl_assets.core.spool import Spool
 from etl_assets.steps.base import Context, Frames, OnColumns, Step
 
 _CHUNK_ROWS = 100_000
-
-
-def _named(names: Iterable[str]) -> list[pl.Expr]:
-    """`pl.col` would take a name such as ^a$ or * for a pattern."""
-    return [pl.col(f"^{pl.escape_regex(name)}$" if name[:1] in "^*" else name) for name in names]
 
 
 def in_chunks(frame: pl.DataFrame) -> Iterable[pl.DataFrame]:
@@ -43,7 +37,7 @@ class Dedupe(Step):
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         spool = Spool(context.scratch).fill(frames)
-        key = pl.struct(_named(self.key) or pl.exclude(LINE))
+        key = pl.struct(list(map(named, self.key)) or pl.exclude(LINE))
         stays = spool.scan().select(key.is_first_distinct() if self.keep == "first" else key.is_last_distinct())
         flags, start = stays.collect().to_series(), 0
         for frame in spool:
@@ -68,7 +62,7 @@ class Sort(Step):
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         spool = Spool(context.scratch).fill(frames)
         descending = self.descending * len(self.by) if len(self.descending) == 1 else self.descending
-        ordered = spool.scan().sort(_named(self.by), descending=descending, nulls_last=True, maintain_order=True)
+        ordered = spool.scan().sort(map(named, self.by), descending=descending, nulls_last=True, maintain_order=True)
         yield from in_chunks(ordered.collect())
 
 
@@ -116,17 +110,9 @@ class Aggregate(Step):
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         spool = Spool(context.scratch).fill(frames)
-        wide = pl.selectors.by_dtype(pl.Int64) - pl.selectors.by_name(self.by, require_all=False)
-        rows = spool.scan().with_columns(
-            wide.cast(pl.Int128), pl.lit(context.batch).alias(BATCH)
-        )  # Sums must not wrap.
-        totals = {name: parse(text) for name, text in self.columns.items()}
-        grouped = (
-            rows.group_by(_named(self.by), maintain_order=True).agg(**totals) if self.by else rows.select(**totals)
-        )
-        result = grouped.collect()
-        if any(dtype.is_nested() for dtype in result.dtypes) or (not self.by and result.height != 1):
-            raise PipelineError("each column needs an aggregate function, such as sum(amount) or count(*).")
-        context.count(added=max(0, result.height - spool.height))
-        dtypes = {name: pl.Int64() if dtype.is_integer() else widened(dtype) for name, dtype in result.schema.items()}
-        yield from in_chunks(result.cast(dtypes))  # type: ignore[arg-type]
+        groups, results = evaluate_groups(self.columns, spool.scan(), self.by, context.scope)
+        context.count(added=max(0, max(map(len, results.values())) - spool.height))
+        for name, result in results.items():
+            reasons = result["fault"].drop_nulls()
+            context.reject(result, result["fault"].is_not_null(), f"{self.name}: " + reasons, reasons, name)
+        yield from in_chunks(pl.DataFrame([*groups, *(result["value"].alias(name) for name, result in results.items())]))
