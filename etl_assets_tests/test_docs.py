@@ -60,7 +60,7 @@ def test_the_commands_for_ci(project):
     "fragment",
     [
         block.text
-        for page in ("pipeline-file", "steps", "deliveries", "unattended")
+        for page in ("pipeline-file", "steps", "expressions", "deliveries", "unattended")
         for block in blocks(f"docs/{page}.md", "yaml")
     ],
     ids=lambda text: text.partition(":")[0],

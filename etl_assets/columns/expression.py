@@ -1,6 +1,6 @@
 """SQL expressions, over one row or over groups of rows.
 
-The `sql` package does the work. It is imported on first use, so that a pipeline without expressions never loads sqlglot.
+The `sql` package does the work. It is imported on first use, so that only a pipeline with expressions loads sqlglot.
 """
 
 import datetime as dt
@@ -18,8 +18,6 @@ from etl_assets.columns.sql import NOW, TODAY
 from etl_assets.core.dtypes import TIMESTAMP
 from etl_assets.core.errors import PipelineError, first_line
 from etl_assets.core.names import BATCH
-
-
 
 
 def _names(text: str) -> tuple[str, ...]:

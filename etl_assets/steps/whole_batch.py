@@ -115,4 +115,6 @@ class Aggregate(Step):
         for name, result in results.items():
             reasons = result["fault"].drop_nulls()
             context.reject(result, result["fault"].is_not_null(), f"{self.name}: " + reasons, reasons, name)
-        yield from in_chunks(pl.DataFrame([*groups, *(result["value"].alias(name) for name, result in results.items())]))
+        yield from in_chunks(
+            pl.DataFrame([*groups, *(result["value"].alias(name) for name, result in results.items())])
+        )

@@ -26,7 +26,11 @@ TEXTS = ["", "a", "Hello wörld", " a b ", "50%", "a_b", "a\\b", "12", "-7", "a,
 KINDS = {
     "I": ("bigint", pl.Int64, [0, 1, -1, 2, 7, -7, 25_400, 2**31, 2**62, 2**63 - 1, -(2**63)]),
     "N": ("bigint", pl.Int64, [0, 1, -1, 2, 3, -3, 12, 40]),
-    "M": ("numeric", pl.Decimal(38, 3), [*map(D, "0 0.005 -0.005 1.25 -2.5 3 2.675 254 -999.999".split(" "))]),
+    "M": (
+        "numeric",
+        pl.Decimal(38, 3),
+        [D(n) / 1000 for n in (0, 5, -5, 1250, -2500, 3000, 2675, -999999)],
+    ),
     "F": ("float8", pl.Float64, [0.0, 0.25, -1.5, 2.0, 1234.5, -0.001]),
     "S": ("text", pl.String, TEXTS),
     "B": ("boolean", pl.Boolean, [True, False]),
@@ -45,8 +49,10 @@ TEMPLATES = {
         trunc(M, 2); ceil(M); floor(M); sign(M); abs(M); M % M; div(M, M); coalesce(M, N); cast(M as decimal(4, 1))
         cast(F as decimal(9, 2)); round(N / M / M, 5); case when M = 0 then 0 else round(M / M, 2) end""",
     "F": """F + F; F * M; F / F; sqrt(F); ln(F); N / N => N::float8 / N; abs(F); floor(F); cast(M as float); atan(F)
+        cbrt(F); sin(F); cos(F); tan(F); asin(F); acos(F); sind(F); cosd(F); atand(F); atan2(F, F); log(F); degrees(F)
         extract(epoch from T - T) => extract(epoch from T - T)::float8""",
-    "S": """S || S; S || I; concat(S, N, S); concat_ws('-', S, S); trim(S); ltrim(S, S); rtrim(S, 'b ')
+    "S": """S || S; S || I; concat(S, N, S); concat_ws('-', S, S); ltrim(S, S); rtrim(S, 'b ')
+        trim(S) => btrim(S, ' ' || chr(10)); to_char(D, 'Dy DD-MON-YY month FMDay am')
         left(S, N) => left(S, N::int); right(S, N) => right(S, N::int); substr(S, N) => substr(S, N::int)
         substr(S, N, N) => substr(S, N::int, N::int); substr('abcdef', N, 2) => substr('abcdef', N::int, 2)
         split_part(S, S, N) => split_part(S, S, N::int); lpad(S, N, '0') => lpad(S, N::int, '0'); replace(S, S, S)
@@ -54,17 +60,20 @@ TEMPLATES = {
         regexp_replace(S, '(l+)|a', '<\\1$>', 'g'); regexp_replace(S, 'l', '\\&\\&'); regexp_substr(S, '[a-z]+')""",
     "B": """I < I; M = N; M >= F; S = S; S < S; D <= T; T > '2026-03-08 03:00'; not B; B and B; B or B; I is null
         B is not true; I is distinct from I; N between N and N; D not between '2024-02-29' and D; N in (1, 2, null)
-        S not in ('a', 'l'); M in (1.25, 3); N in (N, 3); S like S; S like 'a\\_%'; S not like '%!%' escape '!'
+        S not in ('a', 'l'); M in (1.25, 3); N in (N, 3); S like s2; S like 'a\\_%'; S not like '%!%' escape '!'
         S ilike 'h_LL%'; S ~ '^a.'  => S ~ '(?p)^a.'; S !~* 'HELLO'; starts_with(S, S); T - T > interval '1 day'""",
     "D": """cast(T as date); D + N => D + N::int; D - interval '1 month' => (D - interval '1 month')::date
         D + N * interval '1 year 1 day' => (D + N * interval '1 year 1 day')::date; coalesce(D, '2000-01-01')
-        date_trunc('week', D) => date_trunc('week', D)::date; make_date(2026, N, N) => make_date(2026, N::int, N::int)""",
+        date_trunc('week', D) => date_trunc('week', D)::date
+        make_date(2026, N, N) => make_date(2026, N::int, N::int)""",
     "T": """T + interval '1 day'; T - interval '1 month 2 hours'; T + N * interval '30 minutes'; greatest(T, D)
         D + interval '12 hours' => D::timestamptz + interval '12 hours'; cast(D as timestamp) => cast(D as timestamptz)
-        coalesce(T, '2000-01-01'); date_trunc('day', T); date_trunc('hour', T); date_trunc('quarter', T)""",
+        coalesce(T, '2000-01-01'); date_trunc('day', T); date_trunc('hour', T); date_trunc('quarter', T)
+        T + coalesce(case when B then N * interval '1 month' end, interval '1 day')""",
 }
-AGGREGATES = """count(*); count(S); count(distinct N); sum(N); sum(M); sum(F); avg(M); avg(I); min(S); max(T); bool_and(B)
-    round(sum(M), 2); sum(M) filter (where B); sum(M * N) / count(*); sum(distinct N); stddev(F); bool_or(B)
+AGGREGATES = """count(*); count(S); count(distinct N); sum(N); sum(M); sum(F); avg(M); avg(I); min(S); max(T)
+    bool_and(B); round(sum(M), 2); sum(M) filter (where B); sum(M * N) / count(*); sum(distinct N); stddev(F)
+    bool_or(B)
     string_agg(s1, ',' order by n1 desc, id); percentile_disc(0.3) within group (order by M); covar_samp(F, F)
     percentile_cont(0.3) within group (order by f1 desc); sum(I) => sum(I)::bigint; sum(N / N) => sum(N::float8 / N)"""
 SLOT = re.compile(rf"(?<![\w'])[{''.join(KINDS)}](?![\w'])")

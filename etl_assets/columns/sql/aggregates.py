@@ -54,7 +54,7 @@ def sum_of(group: Group, value: Value) -> Value:
 
 
 def total(group: Group, value: Value) -> pl.Expr:
-    return arithmetic.rough(sum_of(group, value)).fill_null(0)
+    return arithmetic.as_float(sum_of(group, value)).fill_null(0)
 
 
 def average(group: Group, value: Value) -> Value | pl.Expr:
@@ -65,7 +65,7 @@ def average(group: Group, value: Value) -> Value | pl.Expr:
     value = arithmetic.number(group.rows, value)
     summed = sum_of(group, value) if value.kind == "float" else _exact_sum(group, value)
     members = count(group, value).expr
-    return pl.when(members > 0).then(arithmetic.rough(summed) / members)
+    return pl.when(members > 0).then(arithmetic.as_float(summed) / members)
 
 
 def _share(fraction: Value) -> float:

@@ -8,11 +8,9 @@ import polars as pl
 
 from etl_assets.columns.rounding import rounded
 from etl_assets.columns.sql.casts import NUMBERS, alike, to
-from etl_assets.columns.sql.program import DIGITS, OVERFLOW, Program, Value, decimal, power_of_ten
+from etl_assets.columns.sql.program import DIGITS, OVERFLOW, PLACES, Program, Value, decimal, power_of_ten
 
 Operation = Callable[[pl.Expr, pl.Expr], pl.Expr]
-PLACES = 18
-"""Of a quotient, and the most that a product gains. The 20 digits before the point hold any integer."""
 
 
 def number(p: Program, value: Value) -> Value:
@@ -26,8 +24,13 @@ def _kind(*values: Value) -> str:
     return max((value.kind for value in values), key=NUMBERS.index)
 
 
-def rough(value: Value) -> pl.Expr:
+def as_float(value: Value) -> pl.Expr:
     return value.expr.cast(pl.Float64)
+
+
+def _estimate(value: Value) -> pl.Expr:
+    """Within a few bits of `as_float`, and many times quicker for a decimal of many digits."""
+    return value.expr.to_physical().cast(pl.Float64) / 10.0**value.scale
 
 
 def too_large(estimate: pl.Expr, scale: int) -> pl.Expr:
@@ -38,11 +41,11 @@ def too_large(estimate: pl.Expr, scale: int) -> pl.Expr:
 def _apply(p: Program, operation: Operation, a: Value, b: Value, scale: int) -> Value:
     match _kind(a, b):
         case "float":
-            return p.let(operation(rough(a), rough(b)))
+            return p.let(operation(as_float(a), as_float(b)))
         case "integer":
             wide = operation(a.expr.cast(pl.Int128), b.expr.cast(pl.Int128))
             return p.attempt(wide.cast(pl.Int64, strict=False), OVERFLOW, a, b)
-    a = p.guard(to(p, a, decimal(scale), OVERFLOW), too_large(operation(rough(a), rough(b)), scale), OVERFLOW)
+    a = p.guard(to(p, a, decimal(scale), OVERFLOW), too_large(operation(_estimate(a), _estimate(b)), scale), OVERFLOW)
     # Polars gives a product or a quotient the larger of its operands' scales, which is why `a` has the result's.
     return p.let(operation(a.expr, to(p, b, decimal(b.scale)).expr))
 
@@ -96,7 +99,7 @@ def _operands_of_division(p: Program, a: Value, b: Value) -> tuple[Value, Value]
 def divide(p: Program, a: Value, b: Value) -> Value:
     a, b = _operands_of_division(p, a, b)
     if _kind(a, b) != "decimal":
-        return p.let(rough(a) / rough(b))
+        return p.let(as_float(a) / as_float(b))
     (a_above, a_below), (b_above, b_below) = _halves(a), _halves(b)
     return _fraction(p, a_above + b_below, a_below + b_above)
 
@@ -129,7 +132,7 @@ def absolute(p: Program, value: Value) -> pl.Expr:
 
 def power(p: Program, base: Value, exponent: Value) -> Value | pl.Expr:
     """An integer for integers, unless the exponent is written as a negative number. Otherwise a float."""
-    estimate = rough(base).pow(rough(exponent))
+    estimate = as_float(base).pow(as_float(exponent))
     if _kind(base, exponent) != "integer" or (exponent.is_constant and (exponent.constant or 0) < 0):
         return estimate
     exponent = p.guard(exponent, exponent.expr < 0, "an integer has a negative power")
@@ -142,7 +145,7 @@ def to_places(cut: Callable[[pl.Expr, pl.DataType, int], pl.Expr]) -> Callable[.
 
     def build(p: Program, value: Value, wanted: Value | None = None) -> Value:
         places = wanted.constant if wanted else 0
-        if not -PLACES <= places <= DIGITS:
+        if places is None or not -PLACES <= places <= DIGITS:
             raise ValueError(f"the number of places must be from {-PLACES} to {DIGITS}.")
         if places < 0:
             unit = power_of_ten(-places)
@@ -151,7 +154,7 @@ def to_places(cut: Callable[[pl.Expr, pl.DataType, int], pl.Expr]) -> Callable[.
             return p.let(cut(value.expr, value.dtype, places))
         if value.scale <= places:
             return value
-        value = p.guard(value, too_large(rough(value).abs() + 1, value.scale), OVERFLOW)
+        value = p.guard(value, too_large(_estimate(value).abs() + 1, value.scale), OVERFLOW)
         return p.let(cut(value.expr, value.dtype, places).cast(decimal(places)))
 
     return build

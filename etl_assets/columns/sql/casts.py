@@ -8,7 +8,7 @@ import polars as pl
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.columns.rounding import rounded
-from etl_assets.columns.sql.program import DIGITS, INTERVAL, OVERFLOW, Program, Value, decimal
+from etl_assets.columns.sql.program import DIGITS, INTERVAL, OVERFLOW, PLACES, Program, Value, decimal
 from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, type_name
 
 NUMBERS = ("boolean", "integer", "decimal", "float")
@@ -21,10 +21,22 @@ _UNFIT = "a value does not fit the type that it is cast to"
 _DEFAULT_PLACES = 9
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("text", "varchar", "char", "nvarchar", "nchar", "uuid", "json"), pl.String()),
-    **{"tinyint": pl.Int8(), "smallint": pl.Int16(), "int": pl.Int32(), "bigint": pl.Int64(), "int128": decimal(0)},
-    **{"float": pl.Float64(), "double": pl.Float64(), "boolean": pl.Boolean(), "varbinary": JSON},
+    "tinyint": pl.Int8(),
+    "smallint": pl.Int16(),
+    "int": pl.Int32(),
+    "bigint": pl.Int64(),
+    "int128": decimal(0),
+    "utinyint": pl.UInt8(),
+    "usmallint": pl.UInt16(),
+    "uint": pl.UInt32(),
+    "ubigint": pl.UInt64(),
+    "float": pl.Float64(),
+    "double": pl.Float64(),
+    "boolean": pl.Boolean(),
+    "varbinary": JSON,
     **dict.fromkeys(("timestamp", "timestamptz", "datetime"), TIMESTAMP),
-    **{"date": pl.Date(), "time": pl.Time()},
+    "date": pl.Date(),
+    "time": pl.Time(),
 }
 
 
@@ -36,7 +48,7 @@ def wall_clock(p: Program, value: Value) -> pl.Expr:
 
 
 def instant(p: Program, local: pl.Expr) -> pl.Expr:
-    """The reverse of `wall_clock`. As in Postgres, a repeated time is the later one, and a skipped one moves forward."""
+    """The reverse of `wall_clock`. As in Postgres, a repeated time is the later, and a skipped one moves forward."""
 
     def placed(time: pl.Expr) -> pl.Expr:
         return time.dt.replace_time_zone(p.zone, ambiguous="latest", non_existent="null").dt.convert_time_zone("UTC")
@@ -51,11 +63,23 @@ def instant(p: Program, local: pl.Expr) -> pl.Expr:
 def from_text(p: Program, text: Value, column: Column) -> pl.Expr:
     """Read a text as the validate stage would, with null where it cannot be read."""
     spelling = Spelling(timezone=p.zone)
-    return text.expr.map_batches(lambda texts: convert(texts, column, spelling).values, column.dtype, is_elementwise=True)
+    return text.expr.map_batches(
+        lambda texts: convert(texts, column, spelling).values, column.dtype, is_elementwise=True
+    )
 
 
 def time_from_text(text: Value, *formats: str) -> pl.Expr:
     return pl.coalesce(text.expr.str.to_time(each, strict=False) for each in formats or ("%H:%M:%S%.f", "%H:%M"))
+
+
+def _to_decimal(p: Program, value: Value, target: pl.Decimal) -> pl.Expr:
+    """Polars' own cast rounds half to even, and takes a float's binary value in place of what was written."""
+    if value.kind == "decimal":
+        return rounded(value.expr, value.dtype, target.scale).cast(target, strict=False)
+    written = p.let(value.expr.cast(pl.String).str.strip_chars()).expr
+    finer = p.let(written.cast(decimal(min(target.scale + 12, DIGITS - 1)), strict=False))
+    too_long = pl.when(finer.expr.is_null()).then(written).cast(target, strict=False)
+    return pl.coalesce(_to_decimal(p, finer, target), too_long)
 
 
 def _converted(p: Program, value: Value, target: pl.DataType) -> pl.Expr:
@@ -82,10 +106,7 @@ def _converted(p: Program, value: Value, target: pl.DataType) -> pl.Expr:
             return pl.duration(days=expr)
         case "text" | "float" | "decimal", "decimal":
             assert isinstance(target, pl.Decimal)
-            # Polars' own cast rounds half to even, and takes a float's binary value in place of what was written.
-            finer = value.dtype if source == "decimal" else decimal(min(target.scale + 12, DIGITS - 1))
-            exact = expr if source == "decimal" else expr.cast(pl.String).str.strip_chars().cast(finer, strict=False)
-            return rounded(exact, finer, target.scale).cast(target, strict=False)
+            return _to_decimal(p, value, target)
         case "boolean", "decimal":
             expr = expr.cast(pl.Int64)
         case "decimal", _ if target.is_integer():
@@ -161,8 +182,7 @@ def comparable(p: Program, *values: Value) -> list[pl.Expr]:
         raise ValueError(f"it compares {' with '.join(sorted(kinds))}. Cast one of them.")
     if isinstance(target, pl.Decimal):
         # Decimals compare exactly across scales, so none is cast to a scale at which it might overflow.
-        exact = {"decimal": None, "text": decimal(18)}
-        return [to(p, value, exact.get(value.kind, decimal(0)) or value.dtype).expr for value in values]
+        return [to(p, value, decimal(PLACES if value.kind == "text" else value.scale)).expr for value in values]
     return [to(p, value, target).expr for value in values]
 
 

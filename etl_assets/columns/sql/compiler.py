@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 import polars as pl
 
-from etl_assets.columns.sql import named, casts, logic, syntax
+from etl_assets.columns.sql import casts, logic, named, syntax
 from etl_assets.columns.sql.aggregates import Group
 from etl_assets.columns.sql.functions import FUNCTIONS, PARAMETERS
 from etl_assets.columns.sql.program import INTERVAL, Program, Value, literal
@@ -19,7 +19,7 @@ Outputs = dict[str, pl.Expr]
 """The `value` and the `fault`, to select once the program has run."""
 DEEPEST = 200
 """How deeply calls may nest. Each `or` in a chain counts, so a long list is better written with `in`."""
-_TOO_DEEP = f"it nests more than {DEEPEST} operations. Split it, or use \"in\" for a list."
+_TOO_DEEP = f'it nests more than {DEEPEST} operations. Split it, or use "in" for a list.'
 
 
 def _walk(node: Node, depth: int = 0) -> Iterator[Node]:
@@ -87,7 +87,9 @@ class _Compiler:
         arguments: list[Value | logic.Deferred] = []
         for kind, node in zip(FUNCTIONS[call.name].kinds(call.name, len(call.arguments)), call.arguments, strict=True):
             deferred = kind == "deferred"
-            arguments.append(partial(self.value, node) if deferred else PARAMETERS[kind](self.program, self.value(node)))
+            arguments.append(
+                partial(self.value, node) if deferred else PARAMETERS[kind](self.program, self.value(node))
+            )
         return arguments
 
     def _input(self, expr: pl.Expr, dtype: pl.DataType) -> Value:
@@ -100,7 +102,9 @@ class _Compiler:
     def outputs(self, node: Node) -> Outputs:
         p = self.program
         value = self.value(node) if isinstance(node, Call) else p.result(self.value(node))
-        return {"value": p.column(value.expr, value.dtype).expr, "fault": p.take_fault().expr}
+        if "mo" in (value.units or ()):
+            raise ValueError("a column cannot hold an interval of months. Add it to a date in the same expression.")
+        return {"value": p.per_row(value), "fault": p.take_fault().expr}
 
 
 @lru_cache(1024)
@@ -119,14 +123,16 @@ class Grouping:
     def __init__(self, rows: pl.LazyFrame, by: Sequence[str], given: Mapping[str, pl.Expr], zone: str) -> None:
         self._frame, self._schema, self._given = rows, rows.collect_schema(), given
         self.keys = {name: named(name) for name in by}
-        self._reductions: list[pl.Expr] = []
+        self._reductions = [pl.len().alias("\0rows")]  # So that there are groups even if nothing else is reduced.
         self._rows = _Compiler(Program(zone), self._of_row, lambda call: self._aggregate(call, self._rows))
         self._groups = _Compiler(Program(zone), self._of_group, lambda call: self._aggregate(call, self._groups))
 
     def add(self, node: Node) -> Outputs:
         """A fault in any of its rows is the group's fault."""
         outputs = self._groups.outputs(node)
-        of_rows = self._reduce(self._rows.program.take_fault().expr.first(ignore_nulls=True))
+        of_rows = self._rows.program.take_fault()
+        if not of_rows.is_constant or of_rows.constant:
+            of_rows = self._reduce(self._rows.program.per_row(of_rows).first(ignore_nulls=True))
         return outputs | {"fault": pl.coalesce(of_rows.expr, outputs["fault"])}
 
     def run(self) -> pl.DataFrame:
@@ -155,26 +161,27 @@ class Grouping:
     def _beside_each_row(self, aggregation: pl.Expr) -> Value:
         """For an aggregate within another, as in max(amount - avg(amount))."""
         p = self._rows.program
-        return p.column(aggregation.over(list(self.keys.values())) if self.keys else aggregation, p.dtype_of(aggregation))
+        return p.column(
+            aggregation.over(list(self.keys.values())) if self.keys else aggregation, p.dtype_of(aggregation)
+        )
 
     def _aggregate(self, call: Call, caller: _Compiler) -> Value:
         p = self._rows.program
 
-        def per_row(value: Value) -> pl.Expr:
-            return p.column(value.expr, value.dtype).expr if value.is_constant else value.expr
-
-        wanted = per_row(logic.condition(p, self._rows.value(call.where))) if call.where else None
+        wanted = p.per_row(logic.condition(p, self._rows.value(call.where))) if call.where else None
 
         def members(value: Value) -> pl.Expr:
-            expr = per_row(value)
-            expr, keys = (expr, order) if wanted is None else (expr.filter(wanted), [key.filter(wanted) for key in order])
+            expr = p.per_row(value)
+            expr, keys = (
+                (expr, order) if wanted is None else (expr.filter(wanted), [key.filter(wanted) for key in order])
+            )
             if keys:
                 _, descending, nulls_last = zip(*call.order, strict=True)
                 expr = expr.sort_by(keys, descending=descending, nulls_last=nulls_last, maintain_order=True)
             return expr.unique(maintain_order=True) if call.distinct else expr
 
         with nullcontext() if wanted is None else p.only_where(wanted):
-            order = [per_row(self._rows.value(key)) for key, _, _ in call.order]
+            order = [p.per_row(self._rows.value(key)) for key, _, _ in call.order]
             reduce = self._reduce if caller is self._groups else self._beside_each_row
             made = FUNCTIONS[call.name].build(Group(p, caller.program, members, reduce), *self._rows.arguments(call))
         return made if isinstance(made, Value) else caller.program.let(made)

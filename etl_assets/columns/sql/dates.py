@@ -1,6 +1,5 @@
 """Dates, times and intervals. Days and hours are those of the pipeline's time zone."""
 
-import datetime as dt
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -9,41 +8,38 @@ from typing import TypeVar
 
 import polars as pl
 
-from etl_assets.columns.column import Column
 from etl_assets.columns.sql import arithmetic
-from etl_assets.columns.sql.casts import UNIT_MICROSECONDS, from_text, instant, time_from_text, to, wall_clock
-from etl_assets.columns.sql.program import INTERVAL, OUT_OF_CALENDAR, OVERFLOW, Program, Value, literal
+from etl_assets.columns.sql.casts import UNIT_MICROSECONDS, instant, to, wall_clock
+from etl_assets.columns.sql.program import INTERVAL, OUT_OF_CALENDAR, Program, Value, literal
 from etl_assets.core.dtypes import TIMESTAMP
 from etl_assets.core.names import unknown
 
 T = TypeVar("T")
-_SECOND = 1_000_000
+SECOND = 1_000_000
 _CALENDAR_MICROSECONDS = 10_000 * 366 * UNIT_MICROSECONDS["d"]
-_NO_FORMAT = "a text does not have the format"
+_SHORT = {"y": "year", "yr": "year", "q": "quarter", "mo": "month", "mon": "month", "w": "week", "d": "day"}
+_SHORT |= {"h": "hour", "hr": "hour", "m": "minute", "min": "minute", "s": "second", "sec": "second"}
+_SHORT |= {"ms": "millisecond", "us": "microsecond"}
 _UNITS = {
-    name: size
-    for names, size in {
-        "year y yr": (12, "mo"),
-        "quarter q": (3, "mo"),
-        "month mo mon": (1, "mo"),
-        "week w": (7, "d"),
-        "day d": (1, "d"),
-        "hour h hr": (3600 * _SECOND, "us"),
-        "minute m min": (60 * _SECOND, "us"),
-        "second s sec": (_SECOND, "us"),
-        "millisecond ms": (1000, "us"),
-        "microsecond us": (1, "us"),
-    }.items()
-    for name in names.split()
+    "year": (12, "mo"),
+    "quarter": (3, "mo"),
+    "month": (1, "mo"),
+    "week": (7, "d"),
+    "day": (1, "d"),
+    "hour": (3600 * SECOND, "us"),
+    "minute": (60 * SECOND, "us"),
+    "second": (SECOND, "us"),
+    "millisecond": (1000, "us"),
+    "microsecond": (1, "us"),
 }
 _AMOUNT = r"\s*([+-]?\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*"
 
 
 def _seconds(time: pl.Expr, per_second: int) -> pl.Expr:
-    return (time.dt.second().cast(pl.Int64) * _SECOND + time.dt.microsecond()) / (_SECOND / per_second)
+    return (time.dt.second().cast(pl.Int64) * SECOND + time.dt.microsecond()) / (SECOND / per_second)
 
 
-PARTS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
+_PARTS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     "millennium": lambda t: t.dt.millennium(),
     "century": lambda t: t.dt.century(),
     "decade": lambda t: t.dt.year() // 10,
@@ -60,26 +56,18 @@ PARTS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     "minute": lambda t: t.dt.minute(),
     "second": lambda t: t.dt.second(),
     "millisecond": lambda t: _seconds(t, 1000),
-    "microsecond": lambda t: _seconds(t, _SECOND),
-    "nanosecond": lambda t: _seconds(t, _SECOND) * 1000,
+    "microsecond": lambda t: _seconds(t, SECOND),
+    "nanosecond": lambda t: _seconds(t, SECOND) * 1000,
     "time": lambda t: t.dt.time(),
     "timezone": lambda t: (t.dt.base_utc_offset() + t.dt.dst_offset()).dt.total_seconds(),
-    "epoch": lambda t: t.dt.epoch("us") / _SECOND,
+    "epoch": lambda t: t.dt.epoch("us") / SECOND,
 }
-_TEMPLATE = {
-    **{"YYYY": "%Y", "IYYY": "%G", "YY": "%y", "MM": "%m", "IW": "%V", "DDD": "%j", "DD": "%d"},
-    **{"HH24": "%H", "HH12": "%I", "HH": "%I", "MI": "%M", "SS": "%S", "MS": "%3f", "US": "%6f"},
-}
-_TEMPLATE |= {key.lower(): code for key, code in _TEMPLATE.items()}
-_TEMPLATE |= {"Month": "%B", "Mon": "%b", "Day": "%A", "Dy": "%a", "AM": "%p", "PM": "%p", "am": "%P", "pm": "%P"}
-_READ_ONLY = {"MONTH": "%B", "month": "%B", "MON": "%b", "mon": "%b"}
-"""Reading ignores the case of a name, but writing could not produce these."""
 
 
 def _named(table: Mapping[str, T], name: str) -> T:
     for spelling in (name.lower(), name.lower().removesuffix("s")):
-        if spelling in table:
-            return table[spelling]
+        if (full := _SHORT.get(spelling, spelling)) in table:
+            return table[full]
     raise ValueError(unknown("unit", name, table))
 
 
@@ -125,13 +113,13 @@ def shifted(p: Program, moment: Value, units: dict[str, Value]) -> Value:
 
 
 def extract(p: Program, part: Value, moment: Value) -> pl.Expr:
-    compute = _named(PARTS, part.constant)
-    if moment.kind == "interval" and compute is PARTS["epoch"]:
-        return moment.expr.dt.total_microseconds() / _SECOND
-    return compute(_in_zone(p, moment))
+    compute = _named(_PARTS, part.constant)
+    if moment.kind == "interval" and compute is _PARTS["epoch"]:
+        return moment.expr.dt.total_microseconds() / SECOND
+    return compute(in_zone(p, moment))
 
 
-def _in_zone(p: Program, moment: Value) -> pl.Expr:
+def in_zone(p: Program, moment: Value) -> pl.Expr:
     if moment.kind in ("date", "time"):
         return moment.expr
     return as_moment(p, moment).expr.dt.convert_time_zone(p.zone)
@@ -168,61 +156,7 @@ def date_diff(p: Program, name: Value, start: Value, end: Value) -> pl.Expr:
 
 
 def make_date(p: Program, *parts: Value) -> Value:
-    text = pl.concat_str(*(part.expr.cast(pl.String).str.zfill(4 if part is parts[0] else 2) for part in parts), separator="-")
+    """By way of text, since Polars' own constructor fails every row for one wrong date."""
+    text = pl.format("{}-{}-{}", *(part.expr for part in parts))
     day = pl.when(parts[0].expr > 0).then(text.str.to_date("%Y-%m-%d", strict=False))
     return p.attempt(day, "there is no such date", *parts)
-
-
-def _strftime(written: Value, fields: Mapping[str, str]) -> str:
-    """A format with % codes as it is, or else a Postgres template such as DD/MM/YYYY in those codes."""
-    pattern: str = written.constant
-    if "%" in pattern:
-        return pattern
-
-    def code(found: re.Match[str]) -> str:
-        if found["field"]:
-            plain = fields[found["field"]]
-            return plain.replace("%", "%-") if found["bare"] and plain[1] in "mdjHIMSV" else plain
-        if found["quoted"] is None and found[0] != "T":
-            raise ValueError(f"the format '{pattern}' has an unknown field. Use codes such as %d/%m/%Y.")
-        return found[0].strip('"')
-
-    names = "|".join(sorted(fields, key=len, reverse=True))
-    return re.sub(f'(?P<bare>FM)?(?P<field>{names})|"(?P<quoted>[^"]*)"|[A-Za-z]', code, pattern)
-
-
-def to_char(p: Program, moment: Value, written: Value) -> pl.Expr:
-    pattern = _strftime(written, _TEMPLATE)
-    sample = dt.time() if moment.kind == "time" else dt.datetime(2000, 1, 1, tzinfo=dt.UTC)
-    pl.Series([sample]).dt.to_string(pattern)  # A wrong code would show only once there are rows.
-    if moment.kind == "date" and re.search("%[^YymdeBbAajGVuwUWF-]|%-[^mdj]", pattern):
-        moment = to(p, moment, TIMESTAMP)
-    return _in_zone(p, moment).dt.to_string(pattern)
-
-
-def parsed(p: Program, target: pl.DataType, text: Value, written: Value) -> pl.Expr:
-    pattern = _strftime(written, _TEMPLATE | _READ_ONLY)
-    if target == pl.Time:
-        return time_from_text(text, pattern)
-    return from_text(p, text, Column(type="date" if target == pl.Date else "timestamp", format=(pattern,)))
-
-
-def reader(target: pl.DataType) -> Callable[..., Value]:
-    """A function such as date(x, format), which is a cast unless it has both a text and a format."""
-
-    def build(p: Program, value: Value, written: Value | None = None) -> Value:
-        if written and value.kind == "text":
-            return p.attempt(parsed(p, target, value, written), _NO_FORMAT, value)
-        if value.dtype.is_numeric():
-            raise ValueError("it needs a text, and has a number. Cast it to text first.")
-        return to(p, value, target)
-
-    return build
-
-
-def to_timestamp(p: Program, value: Value, written: Value | None = None) -> Value:
-    """A number is the seconds since 1970."""
-    if written or not value.dtype.is_numeric():
-        return reader(TIMESTAMP)(p, value, written)
-    micro = arithmetic.round_to(p, arithmetic.multiply(p, value, literal(_SECOND)))
-    return shifted(p, literal(dt.datetime.fromtimestamp(0, dt.UTC)), {"us": to(p, micro, pl.Int64(), OVERFLOW)})

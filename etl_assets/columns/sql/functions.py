@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from etl_assets.columns.sql import aggregates, arithmetic, casts, dates, logic, operators, texts
+from etl_assets.columns.sql import aggregates, arithmetic, casts, dates, formats, logic, nested, operators, texts
 from etl_assets.columns.sql.aggregates import reduction
 from etl_assets.columns.sql.program import Program, Value, literal
 from etl_assets.core.dtypes import TIMESTAMP
@@ -60,7 +60,7 @@ PARAMETERS: dict[str, Callable[[Program, Value], Value]] = {
     "list": _only("list", pl.List(pl.String)),
     "integer": _integer,
     "number": arithmetic.number,
-    "float": lambda p, value: casts.to(p, arithmetic.number(p, value), pl.Float64()),
+    "float": lambda p, value: casts.to(p, value if value.kind == "text" else arithmetic.number(p, value), pl.Float64()),
     "condition": logic.condition,
     "moment": dates.as_moment,
 }
@@ -81,10 +81,9 @@ def _bitwise(combine: arithmetic.Operation) -> Build:
 
 
 _COMPARISONS = {"=": "eq", "<>": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "<=>": "eq_missing"}
-_OF_A_FLOAT = {
-    **{name: name for name in "sqrt cbrt exp log10 log1p sin cos tan cot degrees radians erf erfc".split(" ")},
-    **{"ln": "log", "asin": "arcsin", "acos": "arccos", "atan": "arctan"},
-}
+_SAME_IN_POLARS = "sqrt cbrt exp log10 log1p degrees radians erf erfc"
+_OF_AN_ANGLE = {"sin": pl.Expr.sin, "cos": pl.Expr.cos, "tan": pl.Expr.tan, "cot": pl.Expr.cot}
+_TO_AN_ANGLE = {"asin": pl.Expr.arcsin, "acos": pl.Expr.arccos, "atan": pl.Expr.arctan}
 _PARTS = "year quarter month week day dayofmonth dayofweek dayofyear hour minute second"
 
 _OF_A_ROW: list[tuple[str, str, Build]] = [
@@ -119,15 +118,11 @@ _OF_A_ROW: list[tuple[str, str, Build]] = [
     ("log", "float float?", arithmetic.log),
     ("log2", "float", _plain(lambda x: x.log(2))),
     ("pi", "", _plain(lambda: pl.lit(math.pi))),
-    *((name, "float", _plain(getattr(pl.Expr, method))) for name, method in _OF_A_FLOAT.items()),
-    *(
-        (f"{name}d", "float", _plain(lambda x, of=getattr(pl.Expr, name): of(x.radians())))
-        for name in ("sin", "cos", "tan", "cot")
-    ),
-    *(
-        (f"a{name}d", "float", _plain(lambda x, of=getattr(pl.Expr, f"arc{name}"): of(x).degrees()))
-        for name in ("sin", "cos", "tan")
-    ),
+    ("ln", "float", _plain(pl.Expr.log)),
+    *((name, "float", _plain(getattr(pl.Expr, name))) for name in _SAME_IN_POLARS.split()),
+    *((name, "float", _plain(of)) for name, of in (_OF_AN_ANGLE | _TO_AN_ANGLE).items()),
+    *((f"{name}d", "float", _plain(lambda x, of=of: of(x.radians()))) for name, of in _OF_AN_ANGLE.items()),
+    *((f"{name}d", "float", _plain(lambda x, of=of: of(x).degrees())) for name, of in _TO_AN_ANGLE.items()),
     ("atan2", "float float", _plain(pl.arctan2)),
     ("atan2d", "float float", _plain(lambda y, x: pl.arctan2(y, x).degrees())),
     ("& bit_and bitand", "any any", _bitwise(operator.and_)),
@@ -139,7 +134,7 @@ _OF_A_ROW: list[tuple[str, str, Build]] = [
     ("||", "shown shown", _plain(operator.add)),
     ("concat", "any any*", texts.concat),
     ("concat_ws", "text any any*", texts.concat_ws),
-    ("printf", "option any*", texts.printf),
+    ("printf", "option any*", formats.printf),
     ("lower", "text", _plain(lambda s: s.str.to_lowercase())),
     ("upper", "text", _plain(lambda s: s.str.to_uppercase())),
     ("initcap", "text", _plain(lambda s: s.str.to_titlecase())),
@@ -158,7 +153,7 @@ _OF_A_ROW: list[tuple[str, str, Build]] = [
     ("rtrim", "text text?", _plain(texts.trim(lambda s, these: s.str.strip_chars_end(these)))),
     ("lpad", "shown integer text?", texts.pad(left=True)),
     ("rpad", "shown integer text?", texts.pad(left=False)),
-    ("replace", "text text text", _plain(texts.replace)),
+    ("replace", "text text text", texts.replace),
     ("repeat", "text integer", texts.repeat),
     ("reverse", "text", _plain(lambda s: s.str.reverse())),
     ("normalize", "text option?", texts.normalize),
@@ -170,7 +165,7 @@ _OF_A_ROW: list[tuple[str, str, Build]] = [
     ("regexp_substr", "text text", texts.regexp_substr),
     ("regexp_extract", "text text integer?", texts.regexp_extract),
     ("regexp_replace", "text text text option?", texts.regexp_replace),
-    ("-> ->> json_extract_path json_extract_path_text", "any any any*", texts.json_text),
+    ("-> ->> json_extract_path json_extract_path_text", "any any any*", nested.json_text),
     # Dates and times
     ("interval", "option", dates.interval),
     ("extract date_part", "option any", dates.extract),
@@ -178,22 +173,22 @@ _OF_A_ROW: list[tuple[str, str, Build]] = [
     ("date_trunc", "option moment", dates.date_trunc),
     ("date_diff datediff", "option moment moment", dates.date_diff),
     ("make_date", "integer integer integer", dates.make_date),
-    ("strftime to_char", "any option", dates.to_char),
-    ("date to_date", "any option?", dates.reader(pl.Date())),
-    ("time", "any option?", dates.reader(pl.Time())),
-    ("timestamp datetime strptime", "any option?", dates.reader(TIMESTAMP)),
-    ("to_timestamp", "any option?", dates.to_timestamp),
-    ("try_strptime", "text option", lambda p, text, written: dates.parsed(p, TIMESTAMP, text, written)),
+    ("strftime to_char", "any option", formats.to_char),
+    ("date to_date", "any option?", formats.reader(pl.Date())),
+    ("time", "any option?", formats.reader(pl.Time())),
+    ("timestamp datetime strptime", "any option?", formats.reader(TIMESTAMP)),
+    ("to_timestamp", "any option?", formats.to_timestamp),
+    ("try_strptime", "text option", lambda p, text, written: formats.parsed(p, TIMESTAMP, text, written)),
     # Lists
-    ("array", "any any*", texts.array),
-    ("string_to_array", "text text", _plain(texts.split)),
-    ("array_to_string", "list text", texts.array_to_string),
+    ("array", "any any*", nested.array),
+    ("string_to_array", "text text", _plain(lambda s, separator: s.str.split(separator))),
+    ("array_to_string", "list text text?", nested.array_to_string),
     ("array_get", "list integer", _plain(texts.element)),
     ("array_contains", "list any", _plain(lambda items, item: items.list.contains(item, nulls_equal=False))),
     ("array_length cardinality", "list", _plain(lambda items: items.list.len())),
     ("array_lower", "list", _plain(lambda items: items.list.min())),
     ("array_upper", "list", _plain(lambda items: items.list.max())),
-    ("array_sum", "list", texts.array_sum),
+    ("array_sum", "list", nested.array_sum),
     ("array_mean", "list", _plain(lambda items: items.list.mean())),
     ("array_reverse", "list", _plain(lambda items: items.list.reverse())),
     ("array_unique", "list", _plain(lambda items: items.list.unique(maintain_order=True))),

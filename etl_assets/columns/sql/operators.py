@@ -68,7 +68,7 @@ def times(p: Program, a: Value, b: Value) -> Value:
 
 
 def divided(p: Program, a: Value, b: Value) -> Value:
-    if b.kind == "interval" and (a.kind == "interval" or a.units):
+    if b.kind == "interval" and (a.kind in ("interval", "null") or a.units):
         return arithmetic.divide(p, _microseconds(p, to(p, a, INTERVAL)), _microseconds(p, b))
     if a.kind == "interval":
         return _interval(p, arithmetic.divide(p, _microseconds(p, a), b))

@@ -14,6 +14,8 @@ from etl_assets.core.dtypes import type_name, widened
 OVERFLOW = "the result overflows"
 OUT_OF_CALENDAR = "the result is outside the years 1 to 9999"
 DIGITS = 38
+PLACES = 18
+"""Of a quotient, and the most that a product gains. The 20 digits before the point hold any integer."""
 INTERVAL = pl.Duration("us")
 
 
@@ -52,6 +54,11 @@ def literal(value: object) -> Value:
     return Value(pl.lit(value, dtype), dtype)
 
 
+def known(*values: Value) -> pl.Expr:
+    """Whether none of the values is null."""
+    return pl.all_horizontal(value.expr.is_not_null() for value in values)
+
+
 def decimal(scale: int) -> pl.Decimal:
     return pl.Decimal(DIGITS, scale)
 
@@ -85,6 +92,9 @@ class Program:
         self._dtypes[name] = dtype
         return Value(pl.col(name), dtype)
 
+    def per_row(self, value: Value) -> pl.Expr:
+        return self.column(value.expr, value.dtype).expr if value.is_constant else value.expr
+
     def dtype_of(self, expr: pl.Expr) -> pl.DataType:
         return pl.DataFrame(schema={name: self._dtypes[name] for name in expr.meta.root_names()}).select(expr).dtypes[0]
 
@@ -92,9 +102,9 @@ class Program:
         """Compute `expr` once: now if it is a constant, or else as a column."""
         if expr.meta.root_names():
             return self.column(expr, self.dtype_of(expr))
-        known = pl.select(expr).to_series()
-        plain = known.to_physical() if known.dtype.is_temporal() else known
-        return Value(pl.lit(plain.to_list()[0], plain.dtype).cast(known.dtype), known.dtype)
+        result = pl.select(expr).to_series()
+        plain = result.to_physical() if result.dtype.is_temporal() else result  # Python has no year past 9999.
+        return Value(pl.lit(plain.to_list()[0], plain.dtype).cast(result.dtype), result.dtype)
 
     def result(self, made: Value | pl.Expr) -> Value:
         """A function's result in one of the pipeline's types. Infinity, NaN and a year past 9999 are faults."""
@@ -125,7 +135,7 @@ class Program:
     def attempt(self, expr: pl.Expr, reason: str, *operands: Value) -> Value:
         """The result of an operation that gives null where it fails."""
         value = self.let(expr)
-        self.fail(pl.all_horizontal(value.expr.is_null(), *(given.expr.is_not_null() for given in operands)), reason)
+        self.fail(value.expr.is_null() & known(*operands), reason)
         return value
 
     @contextmanager
@@ -141,4 +151,4 @@ class Program:
     def take_fault(self) -> Value:
         """Each row's first fault among those noted since the last call."""
         faults, self._faults = self._faults, []
-        return self.column(pl.coalesce(*faults, pl.lit(None, pl.String)), pl.String())
+        return self.let(pl.coalesce(faults) if faults else pl.lit(None, pl.String))

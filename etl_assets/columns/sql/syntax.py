@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 from sqlglot import exp, parser, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from etl_assets.columns.sql import NOW, TODAY
+from etl_assets.columns.sql.program import DIGITS
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,33 @@ class Call:
 Node = Name | Literal | Call
 
 OTHER_ROWS = "it depends on other rows. Window and aggregate functions cannot be used here."
-_WORDS = """all and any array as asc between case desc distinct else end escape false filter for from ilike in interval is
-    like not null or over regexp rlike then true when where xor"""
+_WORDS = """all and any array as asc between case desc distinct else end escape false filter for from ilike in
+    interval is like not null or over regexp rlike then true when where xor"""
 _OPERATORS: dict[type, str] = {
-    **{exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.IntDiv: "//", exp.Mod: "%", exp.DPipe: "||"},
-    **{exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.NullSafeEQ: "<=>"},
-    **{exp.And: "and", exp.Or: "or", exp.Xor: "xor", exp.BitwiseAnd: "&", exp.BitwiseOr: "|"},
-    **{exp.Like: "like", exp.ILike: "ilike", exp.RegexpLike: "~", exp.RegexpILike: "~*", exp.StartsWith: "^@"},
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+    exp.IntDiv: "//",
+    exp.Mod: "%",
+    exp.DPipe: "||",
+    exp.EQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.NullSafeEQ: "<=>",
+    exp.And: "and",
+    exp.Or: "or",
+    exp.Xor: "xor",
+    exp.BitwiseAnd: "&",
+    exp.BitwiseOr: "|",
+    exp.Like: "like",
+    exp.ILike: "ilike",
+    exp.RegexpLike: "~",
+    exp.RegexpILike: "~*",
+    exp.StartsWith: "^@",
 }
 _RUN = {"current_timestamp": Name(NOW), "localtimestamp": Name(NOW), "current_date": Name(TODAY)}
 _CLOCK: dict[str, Node] = _RUN | dict.fromkeys(("current_time", "localtime"), Call("time", (Name(NOW),)))
@@ -95,7 +116,8 @@ def read(text: str) -> Node:
         if text.count("(") > text.count(")"):
             advice = "Within {...}, put an expression that holds a comma in quotes."
             raise ValueError(f"a bracket is not closed. {advice}") from None
-        raise ValueError(f'it cannot be read at "{error.errors[0]["highlight"]}".') from None
+        advice = "A column with the name of a SQL word goes in double quotes."
+        raise ValueError(f'it cannot be read at "{error.errors[0]["highlight"]}". {advice}') from None
     if len(trees) != 1 or trees[0] is None or isinstance(trees[0], (exp.Alias, exp.Star, exp.Tuple)):
         raise ValueError("it is not one value. Write a name that has spaces in double quotes.")
     return _node(trees[0])
@@ -139,7 +161,11 @@ def _value(tree: exp.Expr) -> Node | None:
 def _number(text: str) -> int | float | Decimal:
     if re.fullmatch(r"-?\d+", text) and -(2**63) <= int(text) < 2**63:
         return int(text)
-    return float(text) if "e" in text.lower() else Decimal(text)
+    if "e" in text.lower():
+        return float(text)
+    if len(re.sub(r"\D", "", text)) > DIGITS:
+        raise ValueError(f"a number has more than {DIGITS} digits.")
+    return Decimal(text)
 
 
 def _predicate(tree: exp.Expr) -> Node | None:
@@ -186,7 +212,9 @@ def _function(tree: exp.Expr) -> Node | None:
         case exp.Substring():
             return _call("substring", this, parts.get("start"), parts.get("length"))
         case exp.Trim():
-            return _call({"LEADING": "ltrim", "TRAILING": "rtrim"}.get(parts.get("position") or "", "trim"), this, other)
+            return _call(
+                {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(parts.get("position") or "", "trim"), this, other
+            )
         case exp.Normalize():
             return _call("normalize", this, parts.get("form") or None)
         case exp.Bracket():
@@ -218,4 +246,6 @@ def _with_clauses(tree: exp.Anonymous) -> Call:
 
 
 def _order(order: exp.Expr) -> tuple[tuple[Node, bool, bool], ...]:
-    return tuple((_node(key.this), bool(key.args.get("desc")), not key.args["nulls_first"]) for key in order.expressions)
+    return tuple(
+        (_node(key.this), bool(key.args.get("desc")), not key.args["nulls_first"]) for key in order.expressions
+    )

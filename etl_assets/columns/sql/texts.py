@@ -1,34 +1,27 @@
-"""Functions of texts, patterns, JSON and lists. Positions count characters, from 1."""
+"""Functions of texts and patterns. Positions count characters, from 1."""
 
-import json
-import re
 from collections.abc import Callable
 
 import polars as pl
 
 from etl_assets.columns.sql import arithmetic
-from etl_assets.columns.sql.casts import alike, text_of, to
-from etl_assets.columns.sql.program import OVERFLOW, Program, Value, decimal, literal
+from etl_assets.columns.sql.casts import text_of
+from etl_assets.columns.sql.program import Program, Value, known, literal
 
 LONGEST = 1_000_000
 """The most characters that padding or repeating may make."""
 FAR = 2**31
 """Further than any position in a text, and small enough that sums of positions do not wrap."""
 _SPACE, _BACKSLASH, _EMPTY, _ZERO = literal(" "), literal("\\"), literal(""), literal(0)
-_PLACEHOLDER = re.compile(r"%(?:%|(?P<flag>[-0]?)(?P<width>\d*)(?:\.(?P<places>\d+))?(?P<kind>[sdif]))")
-
-
-def _between(text: pl.Expr, start: pl.Expr, end: pl.Expr) -> pl.Expr:
-    start = start.clip(0, FAR)
-    return pl.when(end.is_not_null()).then(text.str.slice(start, (end.clip(0, FAR) - start).clip(0)))
 
 
 def substring(p: Program, text: Value, start: Value, length: Value | None = None) -> pl.Expr:
     first = start.expr.clip(-FAR, FAR) - 1
     if length is None:
         return text.expr.str.slice(first.clip(0))
-    length = p.guard(length, length.expr < 0, "a length is negative")
-    return _between(text.expr, first, first + length.expr.clip(0, FAR))
+    length = p.guard(length, (length.expr < 0) & known(text, start), "a length is negative")
+    inside = (length.expr.clip(0, FAR) + first.clip(upper_bound=0)).clip(0)
+    return pl.when(known(start, length)).then(text.expr.str.slice(first.clip(0), inside))
 
 
 def strpos(text: pl.Expr, part: pl.Expr) -> pl.Expr:
@@ -37,13 +30,17 @@ def strpos(text: pl.Expr, part: pl.Expr) -> pl.Expr:
     return text.str.contains(part, literal=True).cast(pl.Int64) * (before + 1)
 
 
-def replace(text: pl.Expr, old: pl.Expr, new: pl.Expr) -> pl.Expr:
-    replaced = pl.when(old == "").then(text).otherwise(text.str.replace_all(old, new, literal=True))
-    return pl.when(old.is_not_null() & new.is_not_null()).then(replaced)
+def _replaced(p: Program, text: Value, old: Value, new: Value, *, literally: bool, every: bool) -> pl.Expr:
+    """Polars takes no null for `old` or `new`, and no constant text if either of them is a column."""
+    source = text.expr if old.is_constant and new.is_constant else p.per_row(text)
+    before, after = (p.let(value.expr.fill_null("-")).expr for value in (old, new))
+    method = source.str.replace_all if every else source.str.replace
+    return pl.when(known(old, new)).then(method(before, after, literal=literally))
 
 
-def split(text: pl.Expr, separator: pl.Expr) -> pl.Expr:
-    return pl.when((separator == "") & text.is_not_null()).then(pl.concat_list(text)).otherwise(text.str.split(separator))
+def replace(p: Program, text: Value, old: Value, new: Value) -> pl.Expr:
+    replaced = _replaced(p, text, old, new, literally=True, every=True)
+    return pl.when((old.expr == "") & known(new)).then(text.expr).otherwise(replaced)
 
 
 def element(items: pl.Expr, position: pl.Expr) -> pl.Expr:
@@ -53,9 +50,9 @@ def element(items: pl.Expr, position: pl.Expr) -> pl.Expr:
 
 
 def split_part(p: Program, text: Value, separator: Value, position: Value) -> pl.Expr:
-    p.fail(position.expr == 0, "a position is zero")
-    parts = p.let(split(text.expr, separator.expr)).expr
-    return pl.when(parts.is_not_null() & position.expr.is_not_null()).then(element(parts, position.expr).fill_null(""))
+    p.fail((position.expr == 0) & known(text, separator), "a position is zero")
+    parts = pl.when(separator.expr == "").then(pl.concat_list(text.expr)).otherwise(text.expr.str.split(separator.expr))
+    return pl.when(known(text, separator, position)).then(element(parts, position.expr).fill_null(""))
 
 
 def trim(strip: Callable[[pl.Expr, pl.Expr | None], pl.Expr]) -> Callable[..., pl.Expr]:
@@ -71,8 +68,8 @@ def _limited(p: Program, count: Value, length: pl.Expr) -> pl.Expr:
 
 
 def repeat(p: Program, text: Value, times: Value) -> pl.Expr:
-    count = _limited(p, times, arithmetic.rough(times) * text.expr.str.len_chars().clip(1).fill_null(1))
-    return pl.when(text.expr.is_not_null()).then(text.expr.repeat_by(count).list.join(""))
+    count = _limited(p, times, arithmetic.as_float(times) * text.expr.str.len_chars().clip(1).fill_null(1))
+    return pl.when(known(text)).then(text.expr.repeat_by(count).list.join(""))
 
 
 def pad(left: bool) -> Callable[..., pl.Expr]:
@@ -94,24 +91,6 @@ def concat_ws(p: Program, separator: Value, *values: Value) -> pl.Expr:
 
 def concat(p: Program, *values: Value) -> pl.Expr:
     return concat_ws(p, _EMPTY, *values)
-
-
-def printf(p: Program, template: Value, *values: Value) -> pl.Expr:
-    pattern: str = template.constant
-    fields, remaining = list(_PLACEHOLDER.finditer(pattern)), iter(values)
-    if "%" in _PLACEHOLDER.sub("", pattern) or sum(bool(field["kind"]) for field in fields) != len(values):
-        raise ValueError("the format needs one of %s, %d and %f for each value.")
-    texts = [_formatted(p, field, next(remaining)) if field["kind"] else pl.lit("%") for field in fields]
-    return pl.format(_PLACEHOLDER.sub("{}", pattern.replace("{", "{{").replace("}", "}}")), *texts)
-
-
-def _formatted(p: Program, field: re.Match[str], value: Value) -> pl.Expr:
-    if field["kind"] != "s":
-        value = to(p, arithmetic.number(p, value), decimal(int(field["places"] or 6) if field["kind"] == "f" else 0))
-    text, width = text_of(p, value).expr, min(int(field["width"] or 0), LONGEST)
-    if field["kind"] == "s" and field["places"]:
-        text = text.str.head(int(field["places"]))
-    return {"0": text.str.zfill, "-": text.str.pad_end, "": text.str.pad_start}[field["flag"]](width)
 
 
 def like(flags: str) -> Callable[..., pl.Expr]:
@@ -144,42 +123,21 @@ def regexp_like(p: Program, text: Value, pattern: Value, flags: Value = _EMPTY) 
 
 
 def regexp_substr(p: Program, text: Value, pattern: Value, group: Value = _ZERO) -> pl.Expr:
-    return text.expr.str.extract(_regex(p, pattern), group.constant)
+    return text.expr.str.extract(_regex(p, pattern), group.constant or 0)
 
 
 def regexp_extract(p: Program, text: Value, pattern: Value, group: Value = _ZERO) -> pl.Expr:
     found = regexp_substr(p, text, pattern, group).fill_null("")
-    return pl.when(text.expr.is_not_null() & pattern.expr.is_not_null()).then(found)
+    return pl.when(known(text, pattern)).then(found)
 
 
 def regexp_replace(p: Program, text: Value, pattern: Value, new: Value, flags: Value = _EMPTY) -> pl.Expr:
     options: str = flags.constant
     regex = _regex(p, pattern, options.replace("g", ""))
     groups = {f"\\{group}": f"${{{group}}}" for group in range(10)} | {"\\&": "${0}", "\\\\": "\\", "$": "$$"}
-    replacement = p.let(new.expr.str.replace_many(groups)).expr
+    replacement = p.let(new.expr.str.replace_many(groups))
     # The empty group keeps Polars from taking a plain pattern, and with it the replacement, literally.
-    replaced = (text.expr.str.replace_all if "g" in options else text.expr.str.replace)(regex + "(?:)", replacement)
-    return pl.when(regex.is_not_null() & replacement.is_not_null()).then(replaced)
-
-
-def json_text(p: Program, document: Value, *keys: Value) -> pl.Expr:
-    path = "".join(f"[{json.dumps(key.constant, ensure_ascii=False)}]" for key in keys)
-    return text_of(p, document).expr.str.json_path_match(f"${path}")
-
-
-def array(p: Program, *values: Value) -> pl.Expr:
-    return pl.concat_list(value.expr for value in alike(p, *values))
-
-
-def array_to_string(p: Program, items: Value, separator: Value) -> pl.Expr:
-    return items.expr.cast(pl.List(pl.String)).list.join(separator.expr)
-
-
-def array_sum(p: Program, items: Value) -> Value:
-    assert isinstance(items.dtype, pl.List)
-    if not items.dtype.inner.is_integer():
-        return p.let(items.expr.list.sum())
-    return to(p, p.let(items.expr.cast(pl.List(pl.Int128)).list.sum()), pl.Int64(), OVERFLOW)
+    return _replaced(p, text, p.let(regex + "(?:)"), replacement, literally=False, every="g" in options)
 
 
 def normalize(p: Program, text: Value, form: Value | None = None) -> pl.Expr:
