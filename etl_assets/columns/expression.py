@@ -91,7 +91,7 @@ def evaluate_groups(
     from etl_assets.columns.sql.compiler import Grouping, parse
 
     given = scope.values(name for text in texts.values() for name in _names(text))
-    grouping = Grouping(rows, by, given, scope.spelling.timezone)
+    grouping = Grouping(rows.with_columns(**scope.values(by)), by, given, scope.spelling.timezone)
     outputs = {}
     for name, text in texts.items():
         with _computing(text):

@@ -131,6 +131,7 @@ def test_what_depends_on_other_rows_is_refused(expression):
         ("to_char(day, 'at YYYY')", "unknown field"),
         ("lower(distinct s)", "no aggregate function"),
         ("interval '1 month'", "interval of months"),
+        ("time(now() - day)", "interval cannot be cast to time"),
         ("1" * 39, "38 digits"),
         (" or ".join(["n = 1"] * 5000), "nests"),
     ],
@@ -217,6 +218,10 @@ def test_a_fault_in_an_aggregate_fails_the_batch(expression, reason, by):
 def test_a_decimal_sum_that_wraps_back_into_range_is_a_fault():
     with pytest.raises(Failed, match="overflows"):
         aggregated("sum(m)", {"m": [D(9 * 10**37)] * 4})
+
+
+def test_the_batch_can_be_a_key():
+    assert aggregated("count(*)", GROUPS, ["_batch", "k"]) == [2, 1]
 
 
 def test_no_rows_are_one_group():

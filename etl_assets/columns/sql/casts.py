@@ -100,8 +100,8 @@ def _converted(p: Program, value: Value, target: pl.DataType) -> pl.Expr:
             return wall_clock(p, value).cast(target)
         case "date", "timestamp":
             return instant(p, wall_clock(p, value))
-        case ("date" | "time", "date" | "time" | "timestamp"):
-            raise ValueError(f"a {source} cannot be cast to a {type_name(target)}.")
+        case "date" | "time" | "interval", "date" | "time" | "timestamp":
+            raise ValueError(f"{source} cannot be cast to {type_name(target)}.")
         case "integer", "duration" if value.units:
             return pl.duration(days=expr)
         case "text" | "float" | "decimal", "decimal":
