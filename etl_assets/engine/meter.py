@@ -22,7 +22,6 @@ from etl_assets.store.manifest import StageRecord
 Item = TypeVar("Item", pl.DataFrame, Chunk)
 Preview = list[dict[str, str | None]]
 _PREVIEW_ROWS, _PREVIEW_COLUMNS, _PREVIEW_CHARACTERS = 5, 50, 100
-_SKIPPED_CHARACTERS = 300
 
 
 @dataclass
@@ -109,10 +108,8 @@ class Meter:
             incomplete=self.tally.incomplete,
             other_columns=self.file.others,
             absent_columns=self.file.absent,
-            skipped=[
-                replace(one, text="" if self.plan.sensitive else one.text[:_SKIPPED_CHARACTERS])
-                for one in self.file.skipped
-            ],
+            skipped=[replace(one, text="") for one in self.file.skipped] if self.plan.sensitive else self.file.skipped,
+            skipped_in_all=self.file.skipped_counts.total(),
             content=self.file.content,
             fetched=dict(fetched),
         )

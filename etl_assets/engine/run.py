@@ -67,7 +67,7 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
         return result
     # Nothing new can be published, so the destinations should hold the last delivery that was, if one is left.
     good = manifest.last_good
-    if good and good is not current and not _is_in_place(session, batch, good, holdings):
+    if good and good is not current and not _is_in_place(session, batch, good, request, holdings):
         _attempt(session, batch, good, whole, holdings)
     if manifest.owes_undo or holdings.hold_undone_rows():
         left_over = _withdraw(session, batch, holdings)
@@ -93,7 +93,8 @@ def _run_subset(session: Session, batch: Batch, request: Request) -> BatchResult
 def _run_current(
     session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings
 ) -> BatchResult:
-    if not request.force and delivery.outcome.status == "loaded" and _is_in_place(session, batch, delivery, holdings):
+    loaded = delivery.outcome.status == "loaded"
+    if loaded and not request.force and _is_in_place(session, batch, delivery, request, holdings):
         stale = session.is_stale(delivery) or holdings.are_stale(delivery)
         if not (request.stale and (stale or stored.inputs_changed(session, delivery))):
             return record.unchanged(session, batch, delivery, stale=stale)
@@ -104,15 +105,17 @@ def _run_current(
     return _attempt(session, batch, delivery, request, holdings)
 
 
-def _is_in_place(session: Session, batch: Batch, delivery: Delivery, holdings: Holdings) -> bool:
+def _is_in_place(session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings) -> bool:
     """Whether the delivery was the last to be published, and every destination that should have it does."""
     if batch.manifest.live is not delivery or batch.manifest.publishing:
         return False
     lacking = holdings.lacking(delivery)
-    # To fill a destination that was added, the others would be rewritten. If their rows would change, that must wait.
+    if not lacking or any(place.holding for place in lacking) or not stored.rows_differ(session, delivery):
+        return not lacking
+    # The rows would now come out differently. A destination that was only just added is no reason to rewrite the rest.
     written = {output.destination for output in delivery.outcome.outputs}
-    added = all(place.holding is None and place.label not in written for place in lacking)
-    return not lacking or (added and len(lacking) < len(session.destinations) and stored.rows_differ(session, delivery))
+    added = len(lacking) < len(session.destinations) and written.isdisjoint(place.label for place in lacking)
+    return added or request.unattended
 
 
 def _attempt(session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings) -> BatchResult:

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import hashlib
 import re
 import tempfile
 import zipfile
@@ -57,6 +58,8 @@ class Content:
     _file: IO[bytes]
     _path: Path
     scratch: Path | None
+    unpacked_hash: str = ""
+    """Of a packed delivery, once its bytes have been read to their end."""
 
     @property
     def done(self) -> float:
@@ -65,11 +68,14 @@ class Content:
     def blocks(self) -> Iterator[bytes]:
         """The bytes from their start."""
         self._stream.seek(0)
+        packed, digest = self._stream is not self._file, hashlib.sha256()
         # A block that ends with its line need not be cut and joined again.
         while block := self._stream.read(self.chunk_bytes) + self._stream.readline(self.chunk_bytes // 64):
-            if self._stream is not self._file and self._stream.tell() > self.reading.limits.unpacked_size:
+            if packed and self._stream.tell() > self.reading.limits.unpacked_size:
                 raise self.reading.limits.exceeded("unpacked_size", "the archive's content")
+            digest.update(block if packed else b"")
             yield block
+        self.unpacked_hash = digest.hexdigest() if packed else ""
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:

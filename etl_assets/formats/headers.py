@@ -93,15 +93,13 @@ def no_header(rows: Sequence[Row], likely: Row | None, layout: Layout) -> Held:
     wanted = {fold(header_of(*each)) for each in layout.columns.items()}
     best = max(rows, key=lambda row: len(wanted.intersection(map(fold, row.cells))))
     if wanted.intersection(map(fold, best.cells)):
-        return Held(f"line {best.line}: the header lacks {lacking(best.cells, layout)}")
-    return Held(
-        f"no row is a header with {lacking(likely.cells if likely else [], layout)} "
-        'If the file has no header, set "header: false" under extract; if it has a rare separator, "delimiter".'
-    )
+        return lacking(f"line {best.line}: the header lacks", best.cells, layout)
+    cure = ' If the file has no header, set "header: false" under extract; if it has a rare separator, "delimiter".'
+    return lacking("no row is a header with", likely.cells if likely else [], layout, cure)
 
 
-def lacking(cells: Sequence[str], layout: Layout) -> str:
-    """The declared columns that `cells` lack, each with its nearest header, and the cure."""
+def lacking(start: str, cells: Sequence[str], layout: Layout, more_cure: str = "") -> Held:
+    """The refusal that names the declared columns that `cells` lack, each with its nearest header."""
     present = set(map(fold, cells))
     wanted = {fold(header_of(*each)) for each in layout.columns.items()}
     spare = [cell.strip() for cell in cells if fold(cell) not in wanted and len(cell) < 200]
@@ -109,11 +107,15 @@ def lacking(cells: Sequence[str], layout: Layout) -> str:
         spare = []  # With no declared name in it, the row may be a record.
     absent = {name: column for name, column in layout.columns.items() if fold(header_of(name, column)) not in present}
     names = [header_of(*each) for each in absent.items() if not each[1].optional] or list(absent)
-    shown = [
-        f'"{name}"' + (f' (the nearest is "{near}")' if (near := nearest(name, spare)) else "") for name in names[:10]
-    ]
-    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
-    return f'{", ".join(shown)}{more}. Give a renamed column its "header", or one that may be absent a "default".'
+    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    end = f'{more}. Give a renamed column its "header", or one that may be absent a "default".{more_cure}'
+
+    def message(spare: Sequence[str]) -> str:
+        near = {name: nearest(name, spare) for name in names[:10]}
+        shown = (f'"{name}"' + (f' (the nearest is "{one}")' if one else "") for name, one in near.items())
+        return f"{start} {', '.join(shown)}{end}"
+
+    return Held(message(spare), brief=message([]))
 
 
 def match(cells: Sequence[str], layout: Layout) -> Places:

@@ -34,4 +34,4 @@ def read(
         for chunk in without_footer(records, reading.skip_footer, layout, info):
             info.done = max(info.done, content.done)
             yield chunk
-    info.done = 1.0
+    info.done, info.content = 1.0, content.unpacked_hash

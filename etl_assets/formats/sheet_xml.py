@@ -44,9 +44,11 @@ def scan(
     In a `stale` workbook, a column whose formulas all have the result 0 was never calculated.
     """
     found = _Found(styles, stale)
-    if not _skim(_blocks(open_part), found) or not _fits(found.size, limits):
+    if not _skim(_blocks(open_part), found) or not _fits(found.size, limits) or found.is_too_wide(limits):
         found = _Found(styles, stale)
         _parse(_blocks(open_part), found)
+        if found.is_too_wide(limits):
+            raise limits.exceeded("columns", "the number of columns")
         check_size(found.size, limits)
     return found.uncalculated(), pl.concat(found.formatted)
 
@@ -63,6 +65,10 @@ class _Found:
     @property
     def size(self) -> int:
         return self.width * self.height * _CELL_BYTES
+
+    def is_too_wide(self, limits: Limits) -> bool:
+        """A small sheet is loaded all the same: it may not be the one that is read."""
+        return self.width > limits.columns and self.size > limits.record_size
 
     def add_styled(self, cells: pl.DataFrame) -> None:
         style = _attribute("s", "[0-9]{1,9}").cast(pl.Int64).fill_null(0)

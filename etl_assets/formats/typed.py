@@ -10,7 +10,6 @@ import polars.selectors as cs
 from etl_assets.columns.attempts import unread, where
 from etl_assets.columns.column import NUMBERS, Column, Known
 from etl_assets.core.dtypes import TIMESTAMP, as_json, as_text
-from etl_assets.core.errors import Held
 from etl_assets.core.frames import from_pandas, from_users
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
@@ -42,7 +41,7 @@ def frame_chunk(
     names = [column.name for column in columns]
     places = match(names, layout)
     if any(at is None and not layout.columns[name].optional for name, at in places.declared.items()):
-        raise Held(f"the columns lack {lacking(names, layout)}")
+        raise lacking("the columns lack", names, layout)
     others = {name: at for name, at in places.others.items() if at < frame.width}
     info.others[:] = others
     lines = numbered(first_line, frame.height).alias(LINE)

@@ -54,9 +54,10 @@ class Joiner:
             return self._add_file(content)
         if content.format == "jsonl":
             return self._add_lines(_LINE.findall(_whole(content)))
-        if content.format == "csv" and not self._reading.skip_footer:
+        of_one_file = [f'"{key}"' for key in ("skip_footer", "control") if getattr(self._reading, key)]
+        if content.format == "csv" and not of_one_file:
             return self._add_csv(_CSV_RECORD.findall(_whole(content)))
-        what = '"skip_footer"' if content.format == "csv" else content.format
+        what = of_one_file[0] if content.format == "csv" else content.format
         raise Held(f'Pages cannot be joined with {what}. To take the first page alone, set "paging: none".')
 
     def finish(self) -> str:

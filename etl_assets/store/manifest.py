@@ -39,6 +39,8 @@ class StageRecord(Entry):
     other_columns: list[str] = []
     absent_columns: list[str] = []
     skipped: list[SkippedLine] = []
+    skipped_in_all: int = 0
+    """The list has only the first thousand of each kind."""
     content: str = ""
     """The hash of the unpacked bytes, if the delivery is packed."""
     fetched: dict[str, str] = {}

@@ -111,3 +111,12 @@ def test_problems_too_many_to_hold_pass_through_a_chunk_at_a_time(project, monke
     project.declare(enrich="{lookup: {key: v, into: w, values: {a: A}, missing: reject}}")
     result = project.load("id,v\n" + "x,a\n1,b\n" * 10)
     assert (heights, set(rejects(result, "record"))) == ([10, 10], {("x,a",), ("1,b",)})
+
+
+@pytest.mark.parametrize("sensitive", [False, True])
+def test_every_line_that_is_no_record_is_listed(project, sensitive):
+    project.declare(f"id: integer, v: {{sensitive: {sensitive}}}", extract="skip_footer: 1")
+    page = project.load("Sales <b>\n\nid,v\n1,a\nTotal,1 row\n").report.with_suffix(".md").read_text()
+    texts = ["", "", ""] if sensitive else ["Sales &lt;b>", "id,v", "Total,1 row"]
+    kinds = ["1 | title", "3 | header", "5 | footer"]
+    assert "\n".join(f"| {kind} | {text} |" for kind, text in zip(kinds, texts, strict=True)) in page

@@ -4,6 +4,7 @@ import gzip
 import os
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -240,12 +241,12 @@ def test_the_kept_copy_is_synced_before_anything_is_published(project, monkeypat
 
     def noting(file):
         number = file if isinstance(file, int) else file.fileno()
-        synced.append((os.readlink(f"/proc/self/fd/{number}"), bool(project.rows())))
+        synced.append((Path(f"/proc/self/fd/{number}").readlink(), bool(project.rows())))
         fsync(file)
 
     monkeypatch.setattr("os.fsync", noting)
     copy = project.declare().load(rows([1])).report.with_name("delivery")
-    assert (str(copy), False) in synced
+    assert (copy, False) in synced
 
 
 def test_status_counts_the_rows_that_stay_behind_a_held_correction(project):

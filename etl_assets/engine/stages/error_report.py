@@ -65,6 +65,7 @@ def write_pages(folder: Path, result: BatchResult, groups: list[Group]) -> None:
         "groups": groups,
         "notes": notes,
         "skipped": skipped,
+        "unlisted": sum(record.skipped_in_all for record in result.stages.values()) - len(skipped),
     }
     for name in (HTML, MARKDOWN):
         replace_file(folder / name, _templates().get_template(name).render(facts).encode(errors="backslashreplace"))
