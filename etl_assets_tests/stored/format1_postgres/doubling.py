@@ -1,0 +1,5 @@
+from rates import RATE
+
+
+def double(amount):
+    return amount * RATE
