@@ -72,7 +72,7 @@ def test_a_table_of_the_user_s_own_takes_rows(postgres, keys):
     postgres.load("a", frame, keys)
     postgres.load("a", frame, keys, hash="v2")
     assert postgres.rows("id, v, amount, at, ratio") == [(1, "abc", Decimal("1.5"), NOON.replace(tzinfo=None), 0.1)]
-    assert postgres.rows("own") == [(1 if keys is UPSERT else 2,)]
+    assert postgres.rows("own") == [(1,)]
 
 
 @pytest.mark.parametrize(
@@ -115,17 +115,8 @@ def test_a_constraint_names_the_line_and_no_value(warehouse, keys, constraint, b
     warehouse.load("a", [(0, "kept")], keys)
     with pytest.raises(Failed, match="refuses line 39 of b") as raised:
         warehouse.load("b", [(n, bad if n == 37 else str(n)) for n in range(100)], keys)
-    assert warehouse.is_sqlite or "hush" not in str(raised.value)
+    assert "hush" not in str(raised.value)
     assert warehouse.rows() == [(0, "kept")]
-
-
-def test_an_upsert_keeps_the_rows_that_point_at_it(postgres):
-    postgres.sql("create table t (id int primary key); create table notes (id int references t on delete cascade)")
-    postgres.load("a", [(1, "a")], UPSERT)
-    postgres.sql("insert into notes values (1)")
-    postgres.load("b", [(1, "b")], UPSERT)
-    postgres.withdraw("b", UPSERT)
-    assert postgres.rows("id", "notes") == [(1,)]
 
 
 def test_a_user_who_does_not_own_the_table_can_load_it(postgres, postgres_server):

@@ -2,6 +2,7 @@ import csv
 import datetime as dt
 import json
 import os
+import shutil
 from decimal import Decimal
 
 import openpyxl
@@ -12,6 +13,7 @@ from etl_assets.core.errors import Failed, Held
 from etl_assets.destinations import parse_destination
 from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.files import workbook
+from etl_assets.destinations.publisher import Publisher
 from etl_assets_tests.destinations.sending import EVERY_TYPE, begin, begun, publish, receipt_for
 
 SUFFIXES = ["parquet", "csv", "json", "jsonl", "xlsx"]
@@ -139,6 +141,26 @@ def test_nothing_shows_before_the_commit(tmp_path):
         assert files_in(tmp_path / "out") == ["jan.csv.csv"]
         publisher.commit()
     assert files_in(tmp_path / "out") == []
+
+
+def test_a_file_carries_its_receipt(tmp_path):
+    declared, arrived = {"destination": "out/{stem}/rows.csv"}, dt.datetime(2026, 1, 1, tzinfo=dt.UTC)
+    publish(tmp_path, [declared], Payload(PIECES), batch="2026/feb.csv", pipeline="other", content="b")
+    publish(tmp_path, [declared], Payload(PIECES), arrived=arrived, content="a")
+    shutil.copytree(tmp_path / "out/jan", tmp_path / "out/copy")
+    destination, publisher = parse_destination(declared), Publisher(tmp_path)
+    assert destination.holding("orders", "jan.csv", publisher).receipt == receipt_for(arrived=arrived, content="a")
+    assert destination.holding("orders", "2026/feb.csv", publisher).receipt.pipeline == "other"
+    assert [receipt.batch for receipt in destination.receipts(publisher)] == ["jan.csv", "2026/feb.csv"]
+    assert [receipt.batch for receipt in destination.receipts(publisher, content="b")] == ["2026/feb.csv"]
+
+
+def test_a_file_without_room_for_a_receipt_is_written_without_one(tmp_path):
+    declared = {"destination": "a.csv"}
+    publish(tmp_path, [declared], Payload(PIECES))
+    assert len(parse_destination(declared).receipts(Publisher(tmp_path))) == 1
+    publish(tmp_path, [declared], Payload(PIECES), origin="x" * 70_000)
+    assert parse_destination(declared).holding("orders", "jan.csv", Publisher(tmp_path)).receipt is None
 
 
 def test_one_bad_target_stops_them_all(tmp_path):

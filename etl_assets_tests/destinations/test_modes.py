@@ -1,8 +1,6 @@
 import datetime as dt
-import sqlite3
-from contextlib import closing
+import random
 from decimal import Decimal
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -11,9 +9,8 @@ from etl_assets.core.errors import Failed, Held
 from etl_assets.destinations import parse_destination
 from etl_assets.destinations.publisher import Publisher
 from etl_assets_tests.destinations.sending import EVERY_TYPE, receipt_for
-from etl_assets_tests.destinations.warehouse import BATCH, SNAPSHOT, UPSERT
+from etl_assets_tests.destinations.warehouse import BATCH, SNAPSHOT, UPSERT, every_mode
 
-every_mode = pytest.mark.parametrize("keys", [BATCH, UPSERT, SNAPSHOT], ids=["batch", "upsert", "snapshot"])
 LONG_AGO = dt.datetime(2020, 1, 1, tzinfo=dt.UTC)
 
 
@@ -128,25 +125,36 @@ def test_other_settings_are_refused_while_other_batches_have_rows(warehouse):
     assert warehouse.rows() == [(1, "b")]
 
 
-def test_a_newer_format_is_refused(warehouse):
-    warehouse.load("a", [(1, "a")])
-    warehouse.sql("update _etl_t_deliveries set format = 3")
-    with pytest.raises(Failed, match="newer etl_assets"):
-        warehouse.load("b", [(1, "b")])
-    with pytest.raises(Failed, match="newer etl_assets"):
-        warehouse.holds("a")
+def test_a_new_key_leaves_one_row_of_each(warehouse):
+    warehouse.load("a", [(1, "a"), (2, "a")], UPSERT)
+    assert warehouse.load("a", [(1, "a")], UPSERT | {"key": "v"}).removed == 2
+    assert warehouse.rows() == [(1, "a")]
 
 
-def test_a_table_in_format_1_opens(sqlite):
-    with closing(sqlite3.connect(sqlite.folder / "warehouse.db")) as database:
-        database.executescript(Path(__file__).with_name("table_format_1.sql").read_text())
-    assert sqlite.holds("day9.csv")
-    sqlite.load("day8.csv", [(1, "oldest")], UPSERT)
-    assert sqlite.rows() == [(1, "new"), (2, "old")]
-    sqlite.withdraw("day10.csv", UPSERT)
-    assert sqlite.rows() == [(1, "old"), (2, "old")]
+def test_equal_rows_without_lines_are_each_kept_once(warehouse):
+    twins = pl.DataFrame({"id": [1, 1], "v": "a", "_line": None})
+    warehouse.load("a", twins, UPSERT)
+    warehouse.load("b", [(1, "b")], UPSERT)
+    warehouse.withdraw("b", UPSERT)
+    assert (warehouse.rows(), warehouse.holding("a").remaining) == ([(1, "a")], 2)
 
 
-def test_looking_makes_no_database(sqlite):
-    assert not sqlite.holds("a")
-    assert not (sqlite.folder / "warehouse.db").exists()
+@every_mode
+@pytest.mark.parametrize("layout", ["id bigint", "id int, primary key (id, _batch)", "id int primary key"])
+def test_any_history_ends_with_what_the_mode_says(warehouse, keys, layout):
+    warehouse.sql(f"create table t (_batch text, {layout})")
+    chance, current = random.Random(layout), {}
+    for step in range(25):
+        batch = chance.choice("abcd")
+        if chance.random() < 0.3:
+            assert warehouse.withdraw(batch, keys).removed == len(current.pop(batch, []))
+        else:
+            apart = ord(batch) * 10 if keys is BATCH else 0
+            rows = [(apart + n, str(step)) for n in chance.sample(range(5), chance.randrange(5))]
+            written = warehouse.load(batch, rows, keys)
+            assert (written.rows, written.removed) == (len(rows), len(current.get(batch, [])))
+            current[batch] = rows
+        shown = sorted(current)[-1:] if keys is SNAPSHOT else sorted(current)
+        expected = dict(row for name in shown for row in current[name])
+        assert not current or warehouse.rows() == sorted(expected.items())
+        assert all(map(warehouse.holds, current))

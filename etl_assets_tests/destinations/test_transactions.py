@@ -1,5 +1,5 @@
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -35,10 +35,97 @@ def test_a_bad_folder_is_found_before_a_table_commits(sqlite):
     assert sqlite.rows() == [(1, "a")]
 
 
-def test_a_late_failure_names_what_was_written(sqlite, postgres):
+def test_a_late_failure_names_what_was_written(sqlite):
+    sqlite.sql("create table parents (id integer primary key)")
+    sqlite.sql("create table t (id integer references parents deferrable initially deferred)")
+    with pytest.raises(Failed, match=r"FOREIGN KEY.*Already written: \S*a.db \(table t\)"):
+        publish(sqlite.folder, [sqlite.declared(), {"destination": "sqlite:///a.db", "table": "t"}], ROW)
+
+
+def test_postgres_checks_deferred_constraints_before_any_commit(sqlite, postgres):
     postgres.sql("create table t (v text unique deferrable initially deferred)")
-    with pytest.raises(Failed, match=r"unique violation.*Already written: \S*warehouse.db \(table t\)"):
+    with pytest.raises(Failed, match="unique violation"):
         publish(sqlite.folder, [sqlite.declared(), postgres.declared()], payload([(1, "a"), (2, "a")]))
+    assert not sqlite.holding("jan.csv")
+
+
+def test_a_dry_run_stages_for_real_and_changes_nothing(warehouse):
+    warehouse.load("a", [(1, "a")], UPSERT)
+    assert warehouse.load("a", [(1, "b"), (1, "b")], UPSERT, hash="v2", dry_run=True).outranked == 1
+    assert warehouse.withdraw("a", UPSERT, dry_run=True).removed == 1
+    assert (warehouse.rows(), warehouse.holding("a").receipt.hash) == ([(1, "a")], "a")
+
+
+def test_a_dry_run_makes_no_file_or_folder(tmp_path):
+    declared = [{"destination": "sqlite:///new/a.db", "table": "t"}, {"destination": "out/a.csv"}]
+    assert [written.rows for written in publish(tmp_path, declared, ROW, dry_run=True)] == [1, 1]
+    assert [path.name for path in tmp_path.iterdir()] == ["scratch"]
+
+
+@pytest.mark.parametrize(
+    "declared", [{"destination": "sqlite:///taken/a.db", "table": "t"}, {"destination": "taken/a.csv"}]
+)
+def test_a_dry_run_meets_a_bad_folder(tmp_path, declared):
+    (tmp_path / "taken").touch()
+    with pytest.raises(Failed, match="Not a directory"):
+        publish(tmp_path, [declared], ROW, dry_run=True)
+
+
+def test_a_dry_run_meets_a_deferred_constraint(warehouse):
+    warehouse.sql("create table parents (id bigint primary key)")
+    warehouse.sql("create table t (id bigint references parents deferrable initially deferred)")
+    with pytest.raises(Failed, match=r"(?i)foreign key"):
+        warehouse.load("a", [(1, "a")], dry_run=True)
+    warehouse.sql("insert into parents values (1)")
+    if warehouse.is_sqlite:
+        warehouse.sql("insert into t values (9)")  # An orphan that was there before stops no commit.
+    assert warehouse.load("a", [(1, "a")], dry_run=True).rows == 1
+
+
+def test_a_question_does_not_wait_for_the_turn(warehouse):
+    warehouse.load("a", [(1, "a")])
+    destination = parse_destination(warehouse.declared())
+    with begun(warehouse.folder, destination) as publisher:
+        destination.stage(receipt_for("b"), ROW, publisher)
+        assert [receipt.batch for receipt in warehouse.receipts()] == ["a"]
+
+
+def test_nothing_is_staged_without_the_turn(sqlite):
+    with begun(sqlite.folder) as publisher, pytest.raises(RuntimeError, match="begin"):
+        parse_destination(sqlite.declared()).stage(receipt_for(), ROW, publisher)
+
+
+@pytest.mark.parametrize("limit", ["statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout"])
+def test_a_server_s_limits_do_not_cut_the_wait_for_a_turn(postgres, limit):
+    postgres.sql(f"alter database {postgres.url.rpartition('/')[2]} set {limit} = 700")
+    destination = parse_destination(postgres.declared())
+    waited = "select 1 from pg_stat_activity where wait_event = 'advisory' and now() - query_start > '1s'"
+    with ThreadPoolExecutor(1) as pool, begun(postgres.folder, destination) as publisher:
+        waiting = pool.submit(postgres.load, "b", [(2, "b")])
+        while not (waiting.done() or postgres.sql(waited)):
+            wait([waiting], 0.1)
+        destination.stage(receipt_for("a"), ROW, publisher)
+        publisher.commit()
+        waiting.result()
+    assert postgres.rows() == [(1, "a"), (2, "b")]
+
+
+def test_a_server_s_limit_still_applies_to_the_work(postgres):
+    postgres.load("a", [(1, "a")])
+    postgres.trigger("before insert", "perform pg_sleep(5); return new")
+    postgres.sql(f"alter database {postgres.url.rpartition('/')[2]} set statement_timeout = 500")
+    with pytest.raises(Failed, match="query canceled"):
+        postgres.load("b", [(2, "b")])
+
+
+def test_a_database_without_savepoints_loads_and_refuses(sqlite, monkeypatch):
+    monkeypatch.setattr(sqlite_dialect.Sqlite, "has_savepoints", False)
+    sqlite.sql("create table t (id integer primary key, v text not null)")
+    sqlite.load("a", [(1, "a"), (2, "a")])
+    sqlite.load("a", [(1, "b")])
+    with pytest.raises(Failed, match="refuses a row: NOT NULL"):
+        sqlite.load("a", [(1, None)])
+    assert sqlite.rows() == [(1, "b")]
 
 
 @pytest.mark.parametrize("error", [Held("late"), Failed("of the source"), OSError("of the source")])

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import polars as pl
 import psycopg
+import pytest
 
 from etl_assets.destinations import parse_destination
 from etl_assets.destinations.contract import Payload
@@ -14,6 +15,7 @@ from etl_assets_tests.destinations.sending import publish
 BATCH = {}
 UPSERT = {"mode": "upsert", "key": "id", "newest_by": "_batch"}
 SNAPSHOT = {"mode": "snapshot", "newest_by": "_batch"}
+every_mode = pytest.mark.parametrize("keys", [BATCH, UPSERT, SNAPSHOT], ids=["batch", "upsert", "snapshot"])
 
 
 class Warehouse:
@@ -32,6 +34,20 @@ class Warehouse:
 
     def rows(self, columns="id, v", table="t"):
         return sorted(self.sql(f"select {columns} from {table}"))
+
+    def trigger(self, event, in_postgres, in_sqlite=None):
+        """Run a statement for each row of that event on the table."""
+        if self.is_sqlite:
+            self.sql(f"create trigger mine {event} on t begin {in_sqlite}; end")
+        else:
+            self.sql(f"""create function mine() returns trigger language plpgsql as $$ begin {in_postgres}; end $$;
+                create trigger mine {event} on t for each row execute function mine()""")
+
+    def as_another_user(self):
+        """The same Postgres database, for a user who may use its present tables and owns none."""
+        name = f"user_of_{self.url.rpartition('/')[2]}"
+        self.sql(f"create role {name} login password 'for tests'; grant all on all tables in schema public to public")
+        return Warehouse(self.folder, f"postgresql://{name}:for%20tests@{self.url.partition('@')[2]}")
 
     def declared(self, keys=BATCH):
         return {"destination": self.url, "table": "t"} | keys

@@ -1,7 +1,8 @@
 """What all table destinations share: the declaration, and the destination's side of each call."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Literal, Self
@@ -16,10 +17,10 @@ from etl_assets.core.names import BATCH, RESERVED, unknown
 from etl_assets.destinations.contract import Destination, Holding, Payload, Receipt, Written
 from etl_assets.destinations.failures import failing, shielded
 from etl_assets.destinations.publisher import Publisher
-from etl_assets.destinations.tables import changes
-from etl_assets.destinations.tables.book import Book, Rule
+from etl_assets.destinations.tables import staging
+from etl_assets.destinations.tables.bookkeeping import Bookkeeping
 from etl_assets.destinations.tables.database import Database
-from etl_assets.destinations.tables.modes import Rows, Tally
+from etl_assets.destinations.tables.modes import MODES, Mode
 from etl_assets.destinations.tables.reading import rows_of_batch
 
 
@@ -50,19 +51,13 @@ class Table(Destination):
 
     @model_validator(mode="after")
     def _keys_fit_the_mode(self) -> Self:
-        if self.mode == "upsert" and not self.key:
-            raise ValueError('"mode: upsert" needs "key": the columns that tell one record from another.')
-        if self.mode == "upsert" and not self.newest_by:
-            raise ValueError('"mode: upsert" needs "newest_by": a column, or _batch for the order of batch names.')
-        if self.mode == "snapshot" and self.newest_by != BATCH:
-            raise ValueError('"mode: snapshot" needs "newest_by: _batch", the order of batch names.')
-        if self.key and self.mode != "upsert":
-            raise ValueError('"key" is for "mode: upsert".')
-        if self.newest_by and self.mode in (None, "batch"):
-            raise ValueError('"newest_by" is for "mode: upsert" or "mode: snapshot".')
-        if len(set(self.key)) < len(self.key):
-            raise ValueError('"key" names a column twice.')
+        self._mode.check_keys()
         return self
+
+    @property
+    def _mode(self) -> Mode:
+        name = self.mode or "batch"
+        return MODES[name](mode=name, key=self.key, newest_by=self.newest_by)
 
     def label(self, root: Path, batch: str) -> str:
         return f"{self.place(root)} (table {self.table})"
@@ -73,16 +68,15 @@ class Table(Destination):
 
     @property
     def never_null(self) -> tuple[str, ...]:
-        ranking = [self.newest_by] if self.newest_by and self.newest_by != BATCH else []
-        return tuple(dict.fromkeys([*self.key, *ranking]))
+        return self._mode.ranking
 
     @property
     def takes_repeats(self) -> bool:
-        return self.mode == "snapshot"
+        return self._mode.lists_everything
 
     @property
     def absence_deletes(self) -> bool:
-        return self.mode == "snapshot"
+        return self._mode.lists_everything
 
     @property
     def ranks_by_name(self) -> bool:
@@ -106,21 +100,21 @@ class Table(Destination):
         self.check_names(names)
 
     def holding(self, pipeline: str, batch: str, publisher: Publisher) -> Holding | None:
-        with failing(self.label(publisher.root, batch), Failed):
-            return Book(self.connection(publisher), self.table).holding(pipeline, batch)
+        with self._books(publisher) as books:
+            return books.holding(pipeline, batch)
 
     def receipts(self, publisher: Publisher, **wanted: str) -> list[Receipt]:
-        with failing(self.label(publisher.root, ""), Failed):
-            return Book(self.connection(publisher), self.table).receipts(wanted)
+        with self._books(publisher) as books:
+            return books.receipts(wanted)
 
     def rows_of(self, receipt: Receipt, schema: pl.Schema, publisher: Publisher) -> Iterator[pl.DataFrame] | None:
-        with failing(self.label(publisher.root, receipt.batch), Failed):
-            book = Book(self.connection(publisher), self.table)
-            return rows_of_batch(book, receipt, schema) if book.table in book.stores else None
+        with self._books(publisher) as books:
+            scratch = publisher.scratch if books.database.in_transaction else None
+            return rows_of_batch(books, receipt, schema, scratch) if books.table in books.stores else None
 
     def outranked(self, pipeline: str, batch: str, lines: list[int], publisher: Publisher) -> set[int]:
-        with failing(self.label(publisher.root, batch), Failed):
-            return Book(self.connection(publisher), self.table).outranked_lines(pipeline, batch, lines)
+        with self._books(publisher) as books:
+            return books.outranked_lines(pipeline, batch, lines)
 
     def stage(self, receipt: Receipt, payload: Payload, publisher: Publisher) -> Written:
         frames = iter(payload.rows)
@@ -129,23 +123,15 @@ class Table(Destination):
             self.check(first.schema, from_url=False)
         except ValueError as error:  # Some columns are known only now, such as those that a file adds.
             raise Held(f'Table "{self.table}": {error}') from None
-        ranking = {name: first.schema[name] for name in self.never_null}
-        scales = {name: dtype.scale for name, dtype in ranking.items() if isinstance(dtype, pl.Decimal)}
-        rule = Rule(self.mode or "batch", list(self.key), self.newest_by, scales)
-        rows = Rows(first.schema, chain([first], shielded(frames)))
-        return self._change(receipt, publisher, lambda book: changes.publish(book, receipt, rule, rows))
+        with self._books(publisher) as books:
+            return staging.stage(books, receipt, self._mode, first.schema, chain([first], shielded(frames)))
 
     def withdraw(self, receipt: Receipt, publisher: Publisher) -> Written:
-        return self._change(receipt, publisher, lambda book: changes.retract(book, receipt))
+        with self._books(publisher) as books:
+            return staging.withdraw(books, receipt, self._mode)
 
-    def _change(self, receipt: Receipt, publisher: Publisher, change: Callable[[Book], Tally]) -> Written:
-        label = self.label(publisher.root, receipt.batch)
-        database = self.connection(publisher)
-        assert publisher.scratch
+    @contextmanager
+    def _books(self, publisher: Publisher) -> Iterator[Bookkeeping]:
+        label = self.label(publisher.root, "")
         with failing(label, Failed, UnicodeError):
-            book = Book(database, self.table)
-            if database.folded(book.table) in database.staged:
-                raise Failed("the pipeline lists this table twice, and one would replace the other's rows. Remove one")
-            tally = change(book)
-        database.staged[database.folded(book.table)] = label
-        return Written(label, tally.rows, tally.removed, tally.outranked, tally.displaced)
+            yield Bookkeeping(self.connection(publisher), self.table, label)

@@ -1,8 +1,9 @@
-"""One connection, its transaction, and the little in which databases' SQL differs."""
+"""One connection, its transaction, and what each kind of database does in its own way."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import polars as pl
@@ -29,20 +30,47 @@ def listing(names: Iterable[str]) -> str:
     return ", ".join(map(quoted, names))
 
 
-class Database(ABC):
-    """Connects on first use. Its errors are `Failed`, worded to follow the name of the destination."""
+@dataclass(frozen=True)
+class Constraints:
+    """What a table can do to a write, other than take it. The defaults are those of a table that does nothing."""
 
-    row_id: ClassVar[str]
-    """The hidden column that tells apart the rows of a table made here."""
-    row_id_type: ClassVar[str]
-    temporary: ClassVar[str]
-    """The schema of temporary tables."""
+    refuses: bool = False
+    """It may refuse a row."""
+    intercepts: bool = False
+    """It has triggers, rules or row security, which can drop a change without an error."""
+    hides: bool = False
+    """It may have rows that this user cannot see."""
+    referenced: bool = False
+    """A foreign key points at it."""
+    refers_to_itself: bool = False
+    keys: Sequence[Sequence[str]] = ()
+    """The primary key, and then the other unique ones."""
+    unenforced: Sequence[str] = ()
+    """Columns of the primary key in which the database would let a null pass."""
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    """SQL for each column's default, where the word "default" will not do."""
+
+    def key_among(self, names: Sequence[str]) -> Sequence[str]:
+        """The first key that has no other columns than these. Empty if there is none."""
+        return next((key for key in self.keys if set(key) <= set(names)), ())
+
+
+class Database(ABC):
+    """Connects on first use. While it has the turn, it is the change that the publisher commits.
+
+    Its errors are `Failed`, worded to follow the name of the destination. Shared code makes each change of layout so
+    that it does no harm if a rollback leaves it in place.
+    """
+
+    has_savepoints: ClassVar[bool] = True
+    """Without them a refusal ends the transaction, so it cannot be traced to its line."""
     insert: ClassVar[str] = "insert"
     update: ClassVar[str] = "update"
 
     def __init__(self, label: str) -> None:
         self.label = label
         self.staged: dict[str, str] = {}
+        """The label of each table that the open transaction changes."""
         self.in_transaction = False
 
     @property
@@ -60,11 +88,11 @@ class Database(ABC):
         return self
 
     def prepare(self, *, dry_run: bool) -> None:
+        """Check the constraints that would wait for the commit."""
         return
 
     def commit(self) -> None:
-        if self.in_transaction:
-            self.run("commit")
+        self.run("commit")
         self.in_transaction = False
         self.staged.clear()
 
@@ -80,6 +108,12 @@ class Database(ABC):
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """A refusal undoes only this block."""
+        if not self.has_savepoints:
+            try:
+                yield
+            except Refusal as refusal:
+                raise Failed(str(refusal)) from None
+            return
         self.run("savepoint etl")
         try:
             yield
@@ -101,6 +135,17 @@ class Database(ABC):
 
     def value(self, sql: str) -> Any:
         return self.rows(sql)[0][0]
+
+    def count(self, table: str, condition: str = "true") -> int:
+        return int(self.value(f"select count(*) from {table} where {condition}"))
+
+    def create(self, table: str, columns: Mapping[str, str], primary_key: Sequence[str] = ()) -> None:
+        self.run(f"create table {table} ({_definition(columns, primary_key)})")
+
+    def create_temporary(self, name: str, columns: Mapping[str, str]) -> str:
+        """Return its name for SQL."""
+        self.run(f"create temporary table {quoted(name)} ({_definition(columns)})")
+        return quoted(name)
 
     @abstractmethod
     def _execute(self, sql: str) -> tuple[int, list[Row]]: ...
@@ -144,12 +189,16 @@ class Database(ABC):
         return
 
     @abstractmethod
-    def columns(self, schema: str, name: str) -> dict[str, str]:
-        """A table's columns and their types. Empty if there is no such table."""
+    def columns(self, schema: str, names: Sequence[str]) -> dict[str, dict[str, str]]:
+        """The columns and their types, of each of these tables that exists."""
 
     @abstractmethod
-    def existing(self, schema: str, names: Sequence[str]) -> set[str]:
-        """Those of the tables that exist."""
+    def constraints(self, schema: str, name: str) -> Constraints:
+        """A table that does not exist has none."""
+
+    def allow_changes(self, tables: Sequence[str]) -> None:
+        """Mend whatever setting would make the database refuse to delete or update rows of these tables."""
+        return
 
     @abstractmethod
     def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
@@ -167,10 +216,6 @@ class Database(ABC):
         """Change a column's type, where types bind."""
         return
 
-    def takes_any_row(self, table: str) -> bool:
-        """Whether the table is known to have no constraint or trigger."""
-        return False
-
     @abstractmethod
     def own_type(self, dtype: pl.DataType) -> str:
         """The type of a column that is made for such values."""
@@ -185,3 +230,8 @@ class Database(ABC):
     @abstractmethod
     def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
         """The column as a sort key: numbers by value, and text by its bytes."""
+
+
+def _definition(columns: Mapping[str, str], primary_key: Sequence[str] = ()) -> str:
+    key = [f"primary key ({listing(primary_key)})"] if primary_key else []
+    return ", ".join([f"{quoted(name)} {kind}" for name, kind in columns.items()] + key)

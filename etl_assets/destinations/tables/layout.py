@@ -1,16 +1,16 @@
-"""Creates tables and adds their columns."""
+"""Fits a batch's columns and a table's to each other."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
-from etl_assets.core.names import BATCH
-from etl_assets.destinations.tables.book import Book, Rule
-from etl_assets.destinations.tables.database import Database, quoted
+from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, widened
+from etl_assets.core.names import BATCH, LINE, PIPELINE, RESERVED
+from etl_assets.destinations.contract import Receipt
+from etl_assets.destinations.tables.bookkeeping import Bookkeeping
+from etl_assets.destinations.tables.modes import Mode
 
-
-def create(database: Database, table: str, columns: Mapping[str, str]) -> None:
-    database.run(f"create table {table} ({', '.join(f'{quoted(name)} {kind}' for name, kind in columns.items())})")
+_STORED = (pl.String, pl.Int64, pl.Decimal, pl.Float64, pl.Boolean, pl.Date, TIMESTAMP, JSON, pl.Null)
 
 
 def spellings(names: list[str], columns: Mapping[str, str]) -> dict[str, str]:
@@ -19,37 +19,38 @@ def spellings(names: list[str], columns: Mapping[str, str]) -> dict[str, str]:
     return {name: others.pop(name.lower()) for name in names if name not in columns and name.lower() in others}
 
 
-def extend_table(book: Book, schema: pl.Schema, present: Mapping[str, str]) -> dict[str, str]:
-    """Give the table the columns that it lacks, and return all of its columns."""
-    own = {name: book.database.own_type(dtype) for name, dtype in schema.items()}
-    _extend(book.database, book.table, present, own)
-    return own | dict(present)
+def storable(schema: pl.Schema, receipt: Receipt, columns: Mapping[str, str]) -> list[pl.Expr]:
+    """Selects rows of `schema` in types that tables have, with their provenance last."""
+    spelled = spellings(schema.names(), columns)
+    values = [
+        _stored(pl.nth(at), dtype).alias(spelled.get(name, name))
+        for at, (name, dtype) in enumerate(schema.items())
+        # A column of nothing but nulls has no type yet. The first batch that fills it adds it.
+        if name not in RESERVED and (dtype != pl.Null or spelled.get(name, name) in columns)
+    ]
+    line = (pl.col(LINE) if LINE in schema else pl.lit(None)).cast(pl.Int64).alias(LINE)
+    return [*values, pl.lit(receipt.pipeline).alias(PIPELINE), pl.lit(receipt.batch).alias(BATCH), line]
 
 
-def extend_outranked(book: Book, names: list[str], columns: Mapping[str, str]) -> list[str]:
+def _stored(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    return value.cast(widened(dtype)) if widened(dtype) in _STORED else as_text(value, dtype)
+
+
+def extend_outranked(books: Bookkeeping, names: Collection[str]) -> list[str]:
     """Make the store of outranked rows follow the table. Return the columns that move between the two.
 
     Those are all that were ever loaded, and none of the user's own, which keep their defaults and values.
     """
-    present = book.database.columns(book.schema, book.outranked_name)
-    moving = {name: kind for name, kind in columns.items() if name in names or name in present}
-    _extend(book.database, book.outranked, present, moving)
+    present = books.columns.get(books.outranked, {})
+    moving = {name: kind for name, kind in books.columns[books.table].items() if name in names or name in present}
     for name, kind in moving.items():
         if present.get(name, kind) != kind:
-            book.database.retype(book.outranked, name, kind)
+            books.database.retype(books.outranked, name, kind)
+    books.extend(books.outranked, moving)
     return list(moving)
 
 
-def _extend(database: Database, table: str, present: Mapping[str, str], wanted: Mapping[str, str]) -> None:
-    if not present:
-        return create(database, table, wanted)
-    for name, kind in wanted.items():
-        if name not in present:
-            database.run(f"alter table {table} add column {quoted(name)} {kind}")
-    return None
-
-
-def add_indexes(book: Book, rule: Rule) -> None:
-    for name in [book.name] if rule.mode == "batch" else [book.name, book.outranked_name]:
-        for columns in filter(None, ([BATCH], rule.key)):
-            book.database.ensure_index(book.schema, name, columns)
+def add_indexes(books: Bookkeeping, mode: Mode, stores: Collection[str]) -> None:
+    for store in stores:
+        for columns in filter(None, ([BATCH], mode.key)):
+            books.database.ensure_index(books.schema, books.names[store], columns)

@@ -1,9 +1,7 @@
 """Postgres, through psycopg."""
 
-import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -12,16 +10,18 @@ from psycopg.conninfo import conninfo_to_dict
 
 from etl_assets.core.dtypes import type_name
 from etl_assets.core.errors import Failed
-from etl_assets.destinations.tables.database import Database, Refusal, Row, listing, quoted
+from etl_assets.destinations.tables.database import Constraints, Database, Row, listing, quoted
+from etl_assets.destinations.tables.postgres_errors import translated
 
 _LOCK = 0x65746C5F61737365
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "fallback_application_name": "etl_assets"}
 _REST_AFTER_TIMEOUT = 30
 _BEGIN = """begin isolation level read committed; set local timezone = 'UTC'; set local datestyle = 'ISO';
 set local extra_float_digits = 3; set local jit = off; set local random_page_cost = 1.1"""
-_TURN = f"set local lock_timeout = '30min'; select pg_advisory_xact_lock({_LOCK}); set local lock_timeout = '2min'"
-# The classes of error that a row can cause. Their messages quote values, so none is passed on.
-_ROW_ERRORS = ("22", "23", "44", "P0", "54000")
+# The server's limits are not for the wait. Nor is a transaction idle while its run waits for another database.
+_TURN = f"""set local statement_timeout = 0; set local idle_in_transaction_session_timeout = 0;
+set local lock_timeout = '30min'; select pg_advisory_xact_lock({_LOCK});
+set local lock_timeout = '2min'; set local statement_timeout to default"""
 
 _OWN_TYPES = {
     "text": "text",
@@ -46,10 +46,6 @@ _ACCEPTED = {
 
 
 class Postgres(Database):
-    row_id = "ctid"
-    row_id_type = "tid"
-    temporary = "pg_temp"
-
     def __init__(self, label: str, url: str) -> None:
         super().__init__(label)
         self._url = url
@@ -93,7 +89,7 @@ class Postgres(Database):
         self.run(_TURN)
 
     def prepare(self, *, dry_run: bool) -> None:
-        if dry_run:
+        if self.staged:
             self.run("set constraints all immediate")
 
     def server(self) -> str:
@@ -131,15 +127,49 @@ class Postgres(Database):
     def _oid(self, table: str) -> str:
         return f"to_regclass({self.literal(table)})"
 
-    def existing(self, schema: str, names: Sequence[str]) -> set[str]:
-        [found] = self.rows("select " + ", ".join(self._oid(quoted(schema, name)) for name in names))
-        return {name for name, oid in zip(names, found, strict=True) if oid}
+    def create(self, table: str, columns: Mapping[str, str], primary_key: Sequence[str] = ()) -> None:
+        super().create(table, columns, primary_key)
+        if not primary_key:
+            self._identify_by_all_columns(table)
 
-    def columns(self, schema: str, name: str) -> dict[str, str]:
+    def allow_changes(self, tables: Sequence[str]) -> None:
+        for (table,) in self.rows(f"""select oid::regclass::text from pg_class
+            where oid in ({", ".join(map(self._oid, tables))}) and relreplident = 'd' and pg_has_role(relowner, 'usage')
+            and not exists (select from pg_index where indrelid = pg_class.oid and indisprimary)
+            and exists (select from pg_publication, pg_get_publication_tables(pubname::text)
+                where (pubupdate or pubdelete) and relid = pg_class.oid)"""):
+            self._identify_by_all_columns(table)
+
+    def _identify_by_all_columns(self, table: str) -> None:
+        """A table in a publication refuses deletes and updates until it has a way to name the row."""
+        self.run(f"alter table {table} replica identity full")
+
+    def columns(self, schema: str, names: Sequence[str]) -> dict[str, dict[str, str]]:
+        tables = ", ".join(f"({self.literal(name)}, {self._oid(quoted(schema, name))})" for name in names)
         return dict(
-            self.rows(f"""select attname, format_type(atttypid, atttypmod) from pg_attribute
-            where attrelid = {self._oid(quoted(schema, name))} and attnum > 0 and not attisdropped order by attnum""")
+            self.rows(f"""select name, (
+                select coalesce(json_object_agg(attname, format_type(atttypid, atttypmod) order by attnum), '{{}}')
+                from pg_attribute where attrelid = id and attnum > 0 and not attisdropped)
+            from (values {tables}) as tables (name, id) where id is not null""")
         )
+
+    def constraints(self, schema: str, name: str) -> Constraints:
+        found = self.rows(f"""select relchecks > 0 or relhastriggers
+                or exists (select from pg_index where indrelid = t.oid and (indisunique or indisexclusion))
+                or exists (select from pg_attribute where attrelid = t.oid and attnum > 0 and attnotnull),
+            relkind <> 'r' or relhassubclass or relhasrules or relrowsecurity
+                or exists (select from pg_trigger where tgrelid = t.oid and not tgisinternal),
+            row_security_active(t.oid),
+            array(select conrelid = t.oid from pg_constraint where relhastriggers and confrelid = t.oid),
+            array(select (select json_agg(attname) from pg_attribute
+                    where attrelid = t.oid and attnum = any(indkey[0:indnkeyatts - 1]))
+                from pg_index where indrelid = t.oid and indisunique and indisvalid and indpred is null
+                and indexprs is null order by indisprimary desc, indexrelid)
+            from pg_class as t where oid = {self._oid(quoted(schema, name))}""")
+        if not found:
+            return Constraints()
+        [(checks, intercepts, hides, referrers, keys)] = found
+        return Constraints(checks or intercepts, intercepts, hides, bool(referrers), any(referrers), keys)
 
     def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
         table = quoted(schema, name)
@@ -151,7 +181,7 @@ class Postgres(Database):
             self.run(f"create index on {table} ({listing(columns)})")
 
     def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:
-        self.run(f"analyze {quoted(self.temporary, temporary)} ({listing(columns)})")
+        self.run(f"analyze {temporary} ({listing(columns)})")
 
     def ensure_statistics(self, schema: str, name: str, columns: Sequence[str]) -> None:
         first = ", ".join(map(self.literal, (schema, name, columns[0])))
@@ -160,14 +190,6 @@ class Postgres(Database):
 
     def retype(self, table: str, column: str, kind: str) -> None:
         self.run(f"alter table {table} alter {quoted(column)} type {kind} using {quoted(column)}::text::{kind}")
-
-    def takes_any_row(self, table: str) -> bool:
-        return bool(
-            self.value(f"""select relkind = 'r' and relchecks = 0 and not (relhastriggers or relrowsecurity)
-            and not exists (select from pg_index where indrelid = oid and (indisunique or indisexclusion))
-            and not exists (select from pg_attribute where attrelid = oid and attnum > 0 and attnotnull)
-            from pg_class where oid = {self._oid(table)}""")
-        )
 
     def own_type(self, dtype: pl.DataType) -> str:
         return f"numeric(38,{dtype.scale})" if isinstance(dtype, pl.Decimal) else _OWN_TYPES[type_name(dtype)]
@@ -189,20 +211,3 @@ class Postgres(Database):
 
     def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
         return f'{column} collate "C"' if kind.startswith(("text", "character")) else column
-
-
-@contextmanager
-def translated() -> Iterator[None]:
-    try:
-        yield
-    except psycopg.Error as error:
-        if (error.sqlstate or "").startswith(_ROW_ERRORS):
-            raise Refusal(reason(error)) from None
-        raise Failed(str(error).partition("\n")[0]) from None
-
-
-def reason(error: psycopg.Error) -> str:
-    """What a row did wrong, from the error's class and the names that it carries."""
-    words = re.sub(r"(?<=.)([A-Z])", r" \1", type(error).__name__).lower()
-    name = error.diag.constraint_name or error.diag.column_name
-    return f'{words} on "{name}"' if name else words

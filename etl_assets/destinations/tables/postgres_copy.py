@@ -16,7 +16,7 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.tables.database import Refusal, listing
-from etl_assets.destinations.tables.postgres import reason
+from etl_assets.destinations.tables.postgres_errors import reason
 
 _PIECE = 4 * 2**20
 _JSONB_VERSION = "\x01"

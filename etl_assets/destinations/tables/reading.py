@@ -1,6 +1,7 @@
 """Reads a batch's rows back from a table."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -9,23 +10,24 @@ from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Receipt
 from etl_assets.destinations.tables import layout
-from etl_assets.destinations.tables.book import Book
+from etl_assets.destinations.tables.bookkeeping import Bookkeeping
 from etl_assets.destinations.tables.database import quoted
 
 
-def rows_of_batch(book: Book, receipt: Receipt, schema: pl.Schema) -> Iterator[pl.DataFrame]:
+def rows_of_batch(
+    books: Bookkeeping, receipt: Receipt, schema: pl.Schema, scratch: Path | None
+) -> Iterator[pl.DataFrame]:
     """Outranked rows too. They are fetched at once, so the connection is free whatever the caller does."""
-    stores = {book.table: book.name, book.outranked: book.outranked_name}
-    columns = {store: book.database.columns(book.schema, stores[store]) for store in book.stores}
-    spellings = layout.spellings(schema.names(), columns[book.table])
-    shared = {name: dtype for name, dtype in schema.items() if spellings.get(name, name) in columns[book.table]}
+    columns = {store: books.columns[store] for store in books.stores}
+    spellings = layout.spellings(schema.names(), columns[books.table])
+    shared = {name: dtype for name, dtype in schema.items() if spellings.get(name, name) in columns[books.table]}
     wanted = pl.Schema(shared or {LINE: pl.Int64()})
     names = [spellings.get(name, name) for name in wanted]
-    spool = Spool()
+    spool = Spool(scratch)
     for store, present in columns.items():
         texts = ", ".join(f"cast({quoted(name)} as text)" if name in present else "null" for name in names)
-        query = f"select {texts} from {store} where {book.of_batch(receipt.pipeline, receipt.batch)}"
-        for rows in book.database.stream(query):
+        query = f"select {texts} from {store} where {books.of_batch(receipt.pipeline, receipt.batch)}"
+        for rows in books.database.stream(query):
             values = zip(*rows, strict=True)
             spool.append(pl.DataFrame([_parsed(*field, next(values)) for field in wanted.items()]))
     return iter(spool if spool.height else [wanted.to_frame()])

@@ -1,5 +1,6 @@
 """SQLite, through the standard library. Decimals are stored as text, which alone keeps them exact."""
 
+import re
 import sqlite3
 import time
 import uuid
@@ -12,10 +13,13 @@ import polars as pl
 
 from etl_assets.core.dtypes import as_text, type_name
 from etl_assets.core.errors import Failed
-from etl_assets.destinations.tables.database import Database, Refusal, Row, listing, quoted
+from etl_assets.destinations.failures import check_folder
+from etl_assets.destinations.tables.database import Constraints, Database, Refusal, Row, listing, quoted
 
 PATIENCE = 120
 """Seconds to wait for a lock that another program holds."""
+
+_FOREIGN_KEY = "FOREIGN KEY constraint failed"
 
 # A type whose name contains TEXT stops SQLite from turning what looks like a number into one.
 _OWN_TYPES = {
@@ -45,9 +49,6 @@ _ACCEPTED = {
 
 
 class Sqlite(Database):
-    row_id = "_rowid_"
-    row_id_type = "integer"
-    temporary = "temp"
     # A table's own "on conflict" clause could otherwise drop rows without a word.
     insert = "insert or abort"
     update = "update or abort"
@@ -56,16 +57,20 @@ class Sqlite(Database):
         super().__init__(label)
         self._path, self._dry_run = path, dry_run
         self._connection: sqlite3.Connection | None = None
+        self._orphans_before = 0
 
     def _connected(self) -> sqlite3.Connection:
         if self._connection is None:
             # An empty name gives a private database that ends with the connection.
             file = "" if self._dry_run and not self._path.exists() else self._path
+            if not self._path.exists():
+                check_folder(self._path)
             if file:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(file, timeout=0, isolation_level=None, check_same_thread=False)
             self._connection.create_collation("etl_decimal", lambda a, b: int(Decimal(a).compare(Decimal(b))))
             self._connection.create_function("etl_fits_float", 1, _fits_float)
+            self._connection.execute("pragma foreign_keys = on")
         return self._connection
 
     def close(self) -> None:
@@ -87,18 +92,54 @@ class Sqlite(Database):
                 time.sleep(0.02)
 
     def _execute(self, sql: str) -> tuple[int, list[Row]]:
-        with _translated():
+        with self._translated(sql):
             cursor = self._cursor(sql)
             return cursor.rowcount, cursor.fetchall()
 
+    @contextmanager
+    def _translated(self, sql: str) -> Iterator[None]:
+        """A trigger or a function can put a row's value in an error, so only SQLite's fixed texts are passed on."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
+            if code == "SQLITE_CONSTRAINT_TRIGGER" and str(error) != _FOREIGN_KEY:
+                raise Refusal("a trigger raised an error") from None
+            if isinstance(error, sqlite3.IntegrityError):
+                # A check without a name is quoted, with the values that it compares with.
+                raise Refusal(re.sub(r"(?s)^(CHECK constraint failed): .*\W.*", r"\1", str(error))) from None
+            if code == "SQLITE_ERROR" and self._compiles(sql):
+                raise Refusal("a trigger or function failed on it") from None
+            raise Failed(str(error)) from None
+
+    def _compiles(self, sql: str) -> bool:
+        try:
+            self._connected().execute(f"explain {sql}")
+        except sqlite3.Error as error:
+            return not isinstance(error, sqlite3.OperationalError)  # The others are for want of parameters.
+        return True
+
     def _start(self) -> None:
         self.run("begin immediate")
+
+    def _wait_for_turn(self) -> None:
+        self._orphans_before = self._orphans()
+
+    def prepare(self, *, dry_run: bool) -> None:
+        if self._orphans() > self._orphans_before:
+            raise Refusal(_FOREIGN_KEY)
+
+    def _orphans(self) -> int:
+        """The rows that break a deferred foreign key. Only a commit checks those, so a dry run has to count them."""
+        deferring = "type = 'table' and sql like '%deferred%'"
+        checks = f"(select name from sqlite_master where {deferring}) as t, pragma_foreign_key_check(t.name)"
+        return self.count(checks) if self._dry_run else 0
 
     def server(self) -> str:
         return str(self._path)
 
     def stream(self, sql: str) -> Iterator[list[Row]]:
-        with _translated():
+        with self._translated(sql):
             cursor = self._cursor(sql)
             while rows := cursor.fetchmany(50_000):
                 yield rows
@@ -111,7 +152,7 @@ class Sqlite(Database):
                 pl.nth(at) if dtype in (pl.Int64, pl.Float64) else _storable(pl.nth(at), dtype).alias(name)
                 for at, (name, dtype) in enumerate(frame.schema.items())
             )
-            with _translated():
+            with self._translated(sql):
                 for piece in plain.iter_slices(10_000):
                     rows = zip(*(column.to_list() for column in piece), strict=True)
                     taken += self._connected().executemany(sql, rows).rowcount
@@ -126,30 +167,50 @@ class Sqlite(Database):
     def folded(self, name: str) -> str:
         return name.encode().lower().decode()
 
-    def existing(self, schema: str, names: Sequence[str]) -> set[str]:
+    def columns(self, schema: str, names: Sequence[str]) -> dict[str, dict[str, str]]:
         if self._connection is None and not self._path.exists():
-            return set()  # Looking must not make the file.
-        found = (f"exists (select 1 from sqlite_master where name = {self.literal(n)} collate nocase)" for n in names)
-        return {name for name, there in zip(names, self.rows("select " + ", ".join(found))[0], strict=True) if there}
+            return {}  # Looking must not make the file.
+        found = {name: self.rows(f"select name, upper(type) from {self._table_info(name)}") for name in names}
+        return {name: dict(columns) for name, columns in found.items() if columns}
 
-    def columns(self, schema: str, name: str) -> dict[str, str]:
-        return dict(self.rows(f"select name, upper(type) from pragma_table_info({self.literal(name)}, '{schema}')"))
+    def _table_info(self, name: str) -> str:
+        return f"pragma_table_info({self.literal(name)}, 'main')"
 
-    def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
-        leading: dict[str, set[str]] = {}
+    def constraints(self, schema: str, name: str) -> Constraints:
+        table = f"{self.literal(name)} collate nocase"
+        columns = self.rows(f"select name, pk, coalesce(dflt_value, 'null') from {self._table_info(name)}")
+        primary = [column for column, place, _ in columns if place]
+        referrers = self.rows(f"""select t.name = {table} from sqlite_master as t, pragma_foreign_key_list(t.name) as f
+            where t.type = 'table' and f."table" = {table}""")
+        return Constraints(
+            refuses=bool(columns),  # Its checks show only in the text that made it.
+            intercepts=self.count("sqlite_master", f"type = 'trigger' and tbl_name = {table}") > 0,
+            referenced=bool(referrers),
+            refers_to_itself=(1,) in referrers,
+            keys=list(filter(None, [primary, *self._indexes(schema, name, '"unique"')])),
+            unenforced=primary,  # In an INTEGER PRIMARY KEY, a null even becomes a new number.
+            defaults={column: f"({default})" for column, _, default in columns},
+        )
+
+    def _indexes(self, schema: str, name: str, condition: str = "true") -> list[list[str]]:
+        """The columns of each index that covers all rows."""
+        found: dict[str, list[str]] = {}
         for index, column in self.rows(f"""select list.name, info.name
             from pragma_index_list({self.literal(name)}, '{schema}') list, pragma_index_info(list.name, '{schema}') info
-            where not partial and seqno < {len(columns)}"""):
-            leading.setdefault(index, set()).add(column)
-        if set(columns) not in leading.values():
+            where not partial and {condition} order by seq desc, seqno"""):
+            found.setdefault(index, []).append(column)
+        return list(found.values())
+
+    def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
+        if all(set(index[: len(columns)]) != set(columns) for index in self._indexes(schema, name)):
             # A renamed table takes its indexes along, so a fixed name could be in use.
             self.run(
                 f"create index {quoted(schema, f'_etl_{uuid.uuid4().hex}')} on {quoted(name)} ({listing(columns)})"
             )
 
     def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:
-        self.ensure_index(self.temporary, temporary, columns)
-        self.run(f"analyze {quoted(self.temporary, temporary)}")
+        self.ensure_index("temp", temporary.strip('"'), columns)
+        self.run(f"analyze temp.{temporary}")
 
     def own_type(self, dtype: pl.DataType) -> str:
         return _OWN_TYPES[type_name(dtype)]
@@ -183,13 +244,3 @@ def _fits_float(value: str | int | None) -> bool:
 
 def _storable(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return value.cast(pl.Int64) if dtype == pl.Boolean else as_text(value, dtype)
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.IntegrityError as error:
-        raise Refusal(str(error)) from None
-    except sqlite3.Error as error:
-        raise Failed(str(error)) from None

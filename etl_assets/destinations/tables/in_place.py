@@ -1,0 +1,121 @@
+"""Updates the rows that stay in a table, so that the user's own columns, and rows that point at them, stay too."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from etl_assets.core.names import LINE
+from etl_assets.destinations.tables.database import Refusal, listing, quoted
+from etl_assets.destinations.tables.writer import Ignored, Writer
+
+
+def replace_rows(
+    writer: Writer, leaving: str, batch: str, names: Sequence[str], add: Callable[[str], int]
+) -> tuple[int, int]:
+    """Put the rows of `batch` in the place of those that meet `leaving`. Return how many went and how many came.
+
+    `add` writes the new rows, which have the columns `names`, to the table that it is given. They meet `leaving` too.
+    """
+    table, key = writer.books.table, writer.constraints.key_among(names)
+    if key and (gone := writer.database.count(table, leaving)):
+        source = writer.temporary(names)
+        rows = add(source)
+        writer.database.prepare_for_joins(source, key)
+        try:
+            with writer.database.savepoint():
+                Merge(writer, source, names, key, leaving).apply(leaving)
+        except Refusal:
+            # Rows that swap a unique value cannot be updated. Deleting them first is safe if nothing points at them.
+            if writer.constraints.referenced:
+                raise
+            writer.delete(table, leaving)
+            writer.insert(source, table, names=names)
+    else:
+        gone, rows = writer.delete(table, leaving), add(table)
+    if writer.constraints.intercepts:
+        writer.expect(writer.books.of_batch(writer.receipt.pipeline, batch), rows)
+    return gone, rows
+
+
+class Merge:
+    """Writes each row of `source` over the row with its key among those that meet `scope`, or else adds it."""
+
+    def __init__(self, writer: Writer, source: str, names: Sequence[str], key: Sequence[str], scope: str) -> None:
+        self.writer, self.database, self.table = writer, writer.database, writer.books.table
+        self.source, self.names, self.key, self.scope = source, names, key, scope
+        self.is_new = f"not exists (select 1 from {self.table} where {_same(key, self.table, source)} and {scope})"
+        # Where the two are joined, the source's columns go by number, so that a name means the table's.
+        self.aliases = {name: f"_etl_{at}" for at, name in enumerate(names)}
+        self.values = {name: alias for name, alias in self.aliases.items() if name not in key} or dict(self.aliases)
+        # A column that the pipeline no longer fills must not keep its old value.
+        defaults = writer.constraints.defaults
+        self.values |= {name: defaults.get(name, "default") for name in writer.loaded if name not in names}
+
+    def apply(self, leaving: str) -> None:
+        """Also delete the rows that meet `leaving` and whose key the source lacks."""
+        writer, constraints = self.writer, self.writer.constraints
+        gone = (
+            f"{leaving} and not exists (select 1 from {self.source} where {_same(self.key, self.source, self.table)})"
+        )
+        own_key = constraints.key_among(self.names)
+        if own_key and set(own_key) != set(self.key):  # A row whose key was corrected is the same row to the table.
+            self._update({name: self.aliases[name] for name in self.key}, self.is_new, own_key, gone)
+        if not constraints.refers_to_itself:
+            writer.delete(self.table, gone)
+        if writer.naming_the_line(self.source, "true", self._write) != self.database.count(self.source):
+            self._refuse_twins()
+        if constraints.refers_to_itself:  # Only now do the rows that stay no longer point at them.
+            writer.delete(self.table, gone)
+        if constraints.intercepts:
+            self._check_updates()
+
+    def _write(self, rows: str) -> int:
+        self.writer.check(self.source, rows, self.writer.blank_keys({name: quoted(name) for name in self.names}))
+        # The order also makes Postgres finish searching the table before it adds to it.
+        insert = f"""{self.database.insert} into {self.table} ({listing(self.names)})
+            select {listing(self.names)} from {self.source} where {rows} and {self.is_new} order by _line"""
+        if self.writer.constraints.refers_to_itself:  # A row that stays can point at a new one.
+            self.database.run(insert)
+            return self._update(self.values, rows, self.key, self.scope)
+        return self._update(self.values, rows, self.key, self.scope) + self.database.run(insert)
+
+    def _update(self, values: Mapping[str, str], rows: str, key: Sequence[str], condition: str) -> int:
+        settings = ", ".join(f"{quoted(name)} = {value}" for name, value in values.items())
+        return self.database.run(
+            f"{self.database.update} {self.table} set {settings} from {self._joined(rows, key)} and {condition}"
+        )
+
+    def _joined(self, rows: str, key: Sequence[str]) -> str:
+        columns = ", ".join(f"{quoted(name)} as {alias}" for name, alias in self.aliases.items())
+        paired = " and ".join(f"{quoted(name)} = {self.aliases[name]}" for name in key)
+        return f"(select {columns} from {self.source} where {rows}) as _etl_arriving where {paired}"
+
+    def _refuse_twins(self) -> None:
+        """Of two rows with one key, an update takes either and says nothing."""
+        filled = " and ".join(f"{quoted(name)} is not null" for name in self.key)
+        for line, batch in self.database.rows(f"""select max(_line), max(_batch) from {self.source} where {filled}
+            group by {listing(self.key)} having count(*) > 1 order by 1 limit 1"""):
+            place = f"line {line} of {batch}" if line else "a row"
+            raise Refusal(f"an earlier row has the same {', '.join(self.key)}", place)
+
+    def _check_updates(self) -> None:
+        """A row may differ from its source because a trigger tidied it, or because one stopped the update.
+
+        To tell which, such rows are updated once more, on trial, with a line that no row has.
+        """
+        same = " and ".join(
+            f"coalesce(cast({name} as text) = cast({alias} as text), {name} is null and {alias} is null)"
+            for name, alias in zip(map(quoted, self.aliases), self.aliases.values(), strict=True)
+        )
+        unmarked = f"{self.scope} and not ({same}) and coalesce(_line, 0) >= 0"
+        count = f"select count(*) from {self.table}, {self._joined('true', self.key)} and {unmarked}"
+        if not self.database.value(count):
+            return
+        with suppress(Refusal), self.database.savepoint():
+            self._update(self.values | {LINE: "-1 - coalesce(_line, 0)"}, "true", self.key, unmarked)
+            if stopped := self.database.value(count):
+                raise Ignored(f"it left {stopped:,} of the rows that had to be updated as they were")
+            raise Refusal("the trial is over")
+
+
+def _same(key: Sequence[str], one: str, other: str) -> str:
+    return " and ".join(f"{one}.{name} = {other}.{name}" for name in map(quoted, key))

@@ -1,0 +1,10 @@
+"""The modes, each of which says what a table shows of a pipeline's rows."""
+
+from etl_assets.destinations.tables.modes.base import Mode
+from etl_assets.destinations.tables.modes.batch import Batch
+from etl_assets.destinations.tables.modes.snapshot import Snapshot
+from etl_assets.destinations.tables.modes.upsert import Upsert
+
+__all__ = ["MODES", "Mode"]
+
+MODES: dict[str, type[Mode]] = {"batch": Batch, "upsert": Upsert, "snapshot": Snapshot}
