@@ -34,6 +34,16 @@ def test_a_delete_that_removes_nothing_fails(warehouse, keys, key):
     assert (warehouse.rows(), warehouse.holds("a")) == (OLD, True)
 
 
+@pytest.mark.parametrize("keys", [UPSERT, SNAPSHOT])
+def test_so_does_one_of_outranked_rows(sqlite, keys):
+    for batch in "ab":
+        sqlite.load(batch, OLD, keys)
+    sqlite.sql(f"create trigger keep before delete on _etl_t_outranked begin {SKIP[1]}; end")
+    for batch in "ab":
+        with pytest.raises(Failed, match="kept 2 of the rows"):
+            sqlite.withdraw(batch, keys)
+
+
 @every_mode
 @pytest.mark.parametrize("instead", ["nothing", "update t set v = 'gone' where id = old.id"])
 def test_a_rule_in_place_of_a_delete_fails(postgres, keys, instead):
@@ -102,7 +112,6 @@ def test_an_update_that_is_dropped_fails(warehouse, keys, outcome):
     warehouse.trigger("before update of v", f"return {outcome}", SKIP[1])
     with pytest.raises(Failed, match="left 1 of the rows that had to be updated"):
         warehouse.load("a", [(1, "a"), (2, "b")], keys)
-    warehouse.load("a", OLD, keys)  # Nothing is lost by skipping an update that changes nothing.
 
 
 @every_mode
@@ -146,6 +155,17 @@ def test_a_column_that_a_correction_leaves_blank_loses_its_value(warehouse, keys
     with_notes(warehouse, "id integer primary key", keys)
     warehouse.load("a", pl.DataFrame({"id": [1]} | rest), keys)
     assert warehouse.rows() == [(1, None)]
+
+
+@pytest.mark.parametrize("change", [{"v": "A"}, {"ratio": 0.1 + 0.2}, {"nested": b"[2]"}, {"v": None}])
+def test_only_rows_that_differ_are_updated_however_little(warehouse, change):
+    kinds = "v text collate nocase" if warehouse.is_sqlite else "nested json"
+    first = {"id": 1, "v": "a", "ratio": 0.3, "nested": b"[1]"}
+    with_notes(warehouse, f"id integer primary key, {kinds}", BATCH, pl.DataFrame([first, first | {"id": 2}]))
+    note = "insert into notes values (new.id)"
+    warehouse.trigger("after update", f"{note}; return null", note)
+    warehouse.load("a", pl.DataFrame([first, first | {"id": 2} | change]))
+    assert warehouse.rows("id", "notes") == [(1,), (2,), (2,)]
 
 
 @pytest.mark.parametrize("keys", [BATCH, SNAPSHOT])

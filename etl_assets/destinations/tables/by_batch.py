@@ -1,6 +1,7 @@
 """Changes a table whose mode shows a batch whole or not at all."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import polars as pl
 
@@ -22,17 +23,12 @@ def change_by_batch(writer: Writer, mode: Mode, names: list[str], frames: Iterab
             leaving = writer.of_pipeline
             others = f"{leaving} and _batch <> {books.database.literal(batch)}"
             retired = writer.insert(books.table, books.outranked, others)
-        gone, rows = replace_rows(writer, leaving, batch, names, lambda target: writer.load(target, frames))
+        gone, rows = replace_rows(writer, leaving, batch, names, partial(writer.load, frames=frames))
         return Written(books.label, rows, gone - retired, displaced=gone if mode.lists_everything else 0)
     due = books.of_batch(pipeline, shown[0]) if shown and mode.keeps_outranked else None
     if due and books.database.count(books.outranked, due):
-        gone, _ = replace_rows(
-            writer,
-            writer.of_pipeline,
-            shown[0],
-            writer.loaded,
-            lambda target: writer.move(books.outranked, target, due),
-        )
+        bring_back = partial(writer.move, books.outranked, condition=due)
+        gone, _ = replace_rows(writer, writer.of_pipeline, shown[0], writer.loaded, bring_back)
     else:
         gone = writer.delete(books.table, writer.of_batch)
     rows = writer.load(books.outranked, frames) if frames else 0

@@ -228,6 +228,10 @@ class Database(ABC):
         """
 
     @abstractmethod
+    def differ(self, one: str, other: str, kind: str) -> str:
+        """A condition that two values of that type are not exactly the same. Nulls are the same."""
+
+    @abstractmethod
     def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
         """The column as a sort key: numbers by value, and text by its bytes."""
 

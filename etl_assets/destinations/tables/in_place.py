@@ -22,6 +22,7 @@ def replace_rows(
         writer.database.prepare_for_joins(source, key)
         try:
             with writer.database.savepoint():
+                _refuse_twins(writer, source, key)
                 Merge(writer, source, names, key, leaving).apply(leaving)
         except Refusal:
             # Rows that swap a unique value cannot be updated. Deleting them first is safe if nothing points at them.
@@ -36,6 +37,15 @@ def replace_rows(
     return gone, rows
 
 
+def _refuse_twins(writer: Writer, source: str, key: Sequence[str]) -> None:
+    """Of two rows with one key, an update would take either and say nothing."""
+    filled = " and ".join(f"{quoted(name)} is not null" for name in key)
+    twins = f"from {source} where {filled} group by {listing(key)} having count(*) > 1"
+    if writer.database.rows(f"select 1 {twins} limit 1"):
+        [(line, batch)] = writer.database.rows(f"select max(_line), max(_batch) {twins} order by 1 limit 1")
+        raise Refusal(f"an earlier row has the same {', '.join(key)}", f"line {line} of {batch}" if line else "a row")
+
+
 class Merge:
     """Writes each row of `source` over the row with its key among those that meet `scope`, or else adds it."""
 
@@ -45,10 +55,13 @@ class Merge:
         self.is_new = f"not exists (select 1 from {self.table} where {_same(key, self.table, source)} and {scope})"
         # Where the two are joined, the source's columns go by number, so that a name means the table's.
         self.aliases = {name: f"_etl_{at}" for at, name in enumerate(names)}
-        self.values = {name: alias for name, alias in self.aliases.items() if name not in key} or dict(self.aliases)
         # A column that the pipeline no longer fills must not keep its old value.
-        defaults = writer.constraints.defaults
-        self.values |= {name: defaults.get(name, "default") for name in writer.loaded if name not in names}
+        stale = {name: writer.constraints.defaults.get(name, "default") for name in writer.loaded if name not in names}
+        self.values = {name: alias for name, alias in self.aliases.items() if name not in key or name == LINE} | stale
+        # The provenance is last, and the likeliest to differ.
+        tests = (self.database.differ(quoted(name), self.aliases[name], writer.kinds[name]) for name in names[::-1])
+        self.differs = f"{scope} and ({' or '.join(tests)})"
+        self.outdated = scope if stale else self.differs
 
     def apply(self, leaving: str) -> None:
         """Also delete the rows that meet `leaving` and whose key the source lacks."""
@@ -61,8 +74,7 @@ class Merge:
             self._update({name: self.aliases[name] for name in self.key}, self.is_new, own_key, gone)
         if not constraints.refers_to_itself:
             writer.delete(self.table, gone)
-        if writer.naming_the_line(self.source, "true", self._write) != self.database.count(self.source):
-            self._refuse_twins()
+        writer.naming_the_line(self.source, "true", self._write)
         if constraints.refers_to_itself:  # Only now do the rows that stay no longer point at them.
             writer.delete(self.table, gone)
         if constraints.intercepts:
@@ -74,9 +86,8 @@ class Merge:
         insert = f"""{self.database.insert} into {self.table} ({listing(self.names)})
             select {listing(self.names)} from {self.source} where {rows} and {self.is_new} order by _line"""
         if self.writer.constraints.refers_to_itself:  # A row that stays can point at a new one.
-            self.database.run(insert)
-            return self._update(self.values, rows, self.key, self.scope)
-        return self._update(self.values, rows, self.key, self.scope) + self.database.run(insert)
+            return self.database.run(insert) + self._update(self.values, rows, self.key, self.outdated)
+        return self._update(self.values, rows, self.key, self.outdated) + self.database.run(insert)
 
     def _update(self, values: Mapping[str, str], rows: str, key: Sequence[str], condition: str) -> int:
         settings = ", ".join(f"{quoted(name)} = {value}" for name, value in values.items())
@@ -89,24 +100,12 @@ class Merge:
         paired = " and ".join(f"{quoted(name)} = {self.aliases[name]}" for name in key)
         return f"(select {columns} from {self.source} where {rows}) as _etl_arriving where {paired}"
 
-    def _refuse_twins(self) -> None:
-        """Of two rows with one key, an update takes either and says nothing."""
-        filled = " and ".join(f"{quoted(name)} is not null" for name in self.key)
-        for line, batch in self.database.rows(f"""select max(_line), max(_batch) from {self.source} where {filled}
-            group by {listing(self.key)} having count(*) > 1 order by 1 limit 1"""):
-            place = f"line {line} of {batch}" if line else "a row"
-            raise Refusal(f"an earlier row has the same {', '.join(self.key)}", place)
-
     def _check_updates(self) -> None:
         """A row may differ from its source because a trigger tidied it, or because one stopped the update.
 
         To tell which, such rows are updated once more, on trial, with a line that no row has.
         """
-        same = " and ".join(
-            f"coalesce(cast({name} as text) = cast({alias} as text), {name} is null and {alias} is null)"
-            for name, alias in zip(map(quoted, self.aliases), self.aliases.values(), strict=True)
-        )
-        unmarked = f"{self.scope} and not ({same}) and coalesce(_line, 0) >= 0"
+        unmarked = f"{self.differs} and coalesce(_line, 0) >= 0"
         count = f"select count(*) from {self.table}, {self._joined('true', self.key)} and {unmarked}"
         if not self.database.value(count):
             return

@@ -34,6 +34,7 @@ _OWN_TYPES = {
 }
 _FRACTIONS = ("numeric", "real", "double precision")
 _MOMENTS = ("timestamp with time zone", "timestamp without time zone")
+_EXACT = ("integer", "bigint", "boolean", "date", *_MOMENTS)
 _ACCEPTED = {
     "integer": ("smallint", "integer", "bigint", *_FRACTIONS),
     "decimal": _FRACTIONS,
@@ -208,6 +209,11 @@ class Postgres(Database):
             return converted, None
         exact = "numeric" if dtype.is_numeric() else self.own_type(dtype)
         return converted, f"{converted}::text::{exact} <> {column}::text::{exact}"
+
+    def differ(self, one: str, other: str, kind: str) -> str:
+        if kind in _EXACT or kind.startswith("numeric("):
+            return f"{one} is distinct from {other}"
+        return f'{one}::text collate "C" is distinct from {other}::text'  # Some types have a loose "=", or none.
 
     def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
         return f'{column} collate "C"' if kind.startswith(("text", "character")) else column

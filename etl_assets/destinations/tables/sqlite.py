@@ -225,6 +225,9 @@ class Sqlite(Database):
             return column, f"not etl_fits_float({column})"
         return column, None
 
+    def differ(self, one: str, other: str, kind: str) -> str:
+        return f"{one} collate binary is not {other}"
+
     def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
         return f"{column} collate {'etl_decimal' if decimal else 'binary'}"
 

@@ -28,9 +28,8 @@ def stage(
             'or delete this pipeline\'s rows from it and load every batch again with "etl run --stale"'
         )
     storable = layout.storable(schema, receipt, columns)
-    return _change(
-        writer, mode, schema.to_frame().select(storable).schema, (frame.select(storable) for frame in frames)
-    )
+    stored = schema.to_frame().select(storable).schema
+    return _change(writer, mode, stored, (frame.select(storable) for frame in frames))
 
 
 def withdraw(books: Bookkeeping, receipt: Receipt, mode: Mode) -> Written:
@@ -77,9 +76,8 @@ def _change(writer: Writer, mode: Mode, schema: pl.Schema, frames: Iterable[pl.D
     elif writer.previous:
         # Format 1 does not say which columns it filled, so any but a key may be one.
         keys = {name for key in writer.constraints.keys for name in key}
-        writer.loaded = [
-            name for name in writer.kinds if name in (writer.previous.columns or writer.kinds.keys() - keys)
-        ]
+        filled = writer.previous.columns or writer.kinds.keys() - keys
+        writer.loaded = [name for name in writer.kinds if name in filled]
     if not writer.rival:
         layout.add_indexes(books, mode, [store for store in books.stores if store in before])
     aside = writer.delete(books.outranked, writer.of_batch) if books.outranked in before else 0

@@ -127,11 +127,8 @@ class Writer:
 
     def delete(self, store: str, condition: str) -> int:
         deleted = self.database.run(f"delete from {store} where {condition}")
-        if (
-            store == self.books.table
-            and self.constraints.intercepts
-            and (left := self.database.count(store, condition))
-        ):
+        in_doubt = self.constraints.intercepts if store == self.books.table else store == self.books.outranked
+        if in_doubt and (left := self.database.count(store, condition)):
             raise Ignored(f"it kept {left:,} of the rows that had to be deleted")
         return deleted
 
