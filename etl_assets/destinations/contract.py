@@ -154,10 +154,10 @@ class Destination(Model, ABC):
     def holding(self, pipeline: str, batch: str, publisher: "Publisher") -> Holding | None:
         """What is there of this batch, or None if nothing is. A withdrawn batch leaves its receipt in a table."""
 
-    def receipts(self, publisher: "Publisher", **wanted: str) -> list[Receipt]:
+    def receipts(self, publisher: "Publisher", besides: str = "", **wanted: str) -> list[Receipt]:
         """The receipts with the wanted `pipeline`, `content` or `source`, oldest arrival first. No rows are counted.
 
-        Those of a pipeline whose rows the user has all deleted are left out.
+        Those of the pipeline `besides` are left out, and those of one whose rows the user has all deleted.
         """
         return []
 

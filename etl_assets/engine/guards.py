@@ -107,14 +107,12 @@ def renamed_pipeline(facts: Facts) -> str | None:
     return None
 
 
-def _in_tables(facts: Facts, besides: str = "", **wanted: str) -> Iterator[tuple[str, Receipt]]:
+def _in_tables(facts: Facts, **wanted: str) -> Iterator[tuple[str, Receipt]]:
     """The wanted receipts of deliveries whose rows are still there, each with its table's label."""
     publisher = facts.session.publisher
     for place in facts.holdings.places:
         for receipt in place.destination.receipts(publisher, **wanted) if place.destination.keeps_list else ():
-            holding = receipt.pipeline != besides and place.destination.holding(
-                receipt.pipeline, receipt.batch, publisher
-            )
+            holding = place.destination.holding(receipt.pipeline, receipt.batch, publisher)
             if holding and holding.remaining:
                 yield place.label, receipt
 

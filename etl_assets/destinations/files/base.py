@@ -63,11 +63,12 @@ class File(Destination):
         with failing(self.label(publisher.root, batch)):
             return Holding(attached(path)) if path.is_file() else None
 
-    def receipts(self, publisher: Publisher, **wanted: str) -> list[Receipt]:
+    def receipts(self, publisher: Publisher, besides: str = "", **wanted: str) -> list[Receipt]:
         found = [
             receipt
             for path in self._candidates(publisher.root)
             if (receipt := attached(path))
+            and receipt.pipeline != besides
             and wanted.items() <= vars(receipt).items()
             and path == self.file(publisher.root, receipt.batch)  # Not one that was moved or copied here.
         ]

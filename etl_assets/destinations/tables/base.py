@@ -103,9 +103,9 @@ class Table(Destination):
         with self._books(publisher) as books:
             return books.holding(pipeline, batch)
 
-    def receipts(self, publisher: Publisher, **wanted: str) -> list[Receipt]:
+    def receipts(self, publisher: Publisher, besides: str = "", **wanted: str) -> list[Receipt]:
         with self._books(publisher) as books:
-            return books.receipts(wanted)
+            return books.receipts(wanted, besides)
 
     def rows_of(self, receipt: Receipt, schema: pl.Schema, publisher: Publisher) -> Iterator[pl.DataFrame] | None:
         with self._books(publisher) as books:

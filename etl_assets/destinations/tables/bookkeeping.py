@@ -63,8 +63,9 @@ class Bookkeeping:
             return None
         return Holding(found[0].receipt, found[0].rows, self.count(self.of_batch(pipeline, batch)))
 
-    def receipts(self, wanted: Mapping[str, str]) -> list[Receipt]:
-        found = [entry.receipt for entry in self.entries(wanted, "order by arrived")]
+    def receipts(self, wanted: Mapping[str, str], besides: str) -> list[Receipt]:
+        rest = f"and pipeline <> {self.database.literal(besides)} order by arrived"
+        found = [entry.receipt for entry in self.entries(wanted, rest)]
         emptied = set(filter(self.emptied, {receipt.pipeline for receipt in found}))
         return [receipt for receipt in found if receipt.pipeline not in emptied]
 
