@@ -46,7 +46,7 @@ def _apply(p: Program, operation: Operation, a: Value, b: Value, scale: int) -> 
             wide = operation(a.expr.cast(pl.Int128), b.expr.cast(pl.Int128))
             return p.attempt(wide.cast(pl.Int64, strict=False), OVERFLOW, a, b)
     a = p.guard(to(p, a, decimal(scale), OVERFLOW), too_large(operation(_estimate(a), _estimate(b)), scale), OVERFLOW)
-    # Polars gives a product or a quotient the larger of its operands' scales, which is why `a` has the result's.
+    # Polars gives a product the larger of its operands' scales, which is why `a` has the result's.
     return p.let(operation(a.expr, to(p, b, decimal(b.scale)).expr))
 
 
@@ -67,7 +67,10 @@ def _fraction(p: Program, above: list[Value], below: list[Value]) -> Value:
         return _product(p, first, factors[1]) if factors[1:] else first
 
     dividend, divisor = product(above), _nonzero(p, product(below))
-    quotient = _apply(p, operator.truediv, dividend, divisor, max(dividend.scale, divisor.scale, PLACES))
+    scale = max(dividend.scale, divisor.scale, PLACES)
+    # The divisor is given the quotient's places, since the dividend is the one that grows in a chain.
+    fitting = p.guard(dividend, too_large(_estimate(dividend) / _estimate(divisor), scale), OVERFLOW)
+    quotient = p.let(fitting.expr / to(p, divisor, decimal(scale), OVERFLOW).expr)
     return replace(quotient, fraction=(dividend, divisor))
 
 

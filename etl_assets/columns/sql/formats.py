@@ -89,7 +89,11 @@ def reader(target: pl.DataType) -> Callable[..., Value]:
 
     def build(p: Program, value: Value, written: Value | None = None) -> Value:
         if written and value.kind == "text":
-            return p.attempt(parsed(p, target, value, written), "a text does not have the format", value)
+            short_year = re.search("%y|(?i:(?<!y)yy(?!y))", written.constant)
+            reason = "a text does not have the format" + (
+                ", or its year is 40 to 69, in either century" if short_year else ""
+            )
+            return p.attempt(parsed(p, target, value, written), reason, value)
         if value.dtype.is_numeric():
             raise ValueError("it needs a text, and has a number. Cast it to text first.")
         return to(p, value, target)

@@ -31,6 +31,8 @@ def plus(p: Program, a: Value, b: Value) -> Value:
             left, right = dates.units_of(p, a), dates.units_of(p, b)
             both = {unit: arithmetic.add(p, left[unit], right[unit]) for unit in left if unit in right}
             return dates.interval_of(p, left | right | both)
+        case "date" | "timestamp", _:
+            raise ValueError(f"an interval can be added to a {a.kind}, or whole days to a date, and this is {b.kind}.")
     return arithmetic.add(p, a, b)
 
 
