@@ -38,7 +38,7 @@ class Model(BaseModel):
     @classmethod
     def _expand_and_check_keys(cls, declared: Any) -> Any:
         declared = declared if isinstance(declared, cls) else cls.expand(declared)
-        if isinstance(declared, dict):
+        if isinstance(declared, dict) and cls.model_config["extra"] == "forbid":
             keys = [field.alias or name for name, field in cls.model_fields.items()]
             for key in declared:
                 if key not in keys:
