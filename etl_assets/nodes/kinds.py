@@ -1,11 +1,13 @@
 """The six kinds of item node."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from etl_assets.nodes import stream
 from etl_assets.nodes.base import Node
+from etl_assets.nodes.tree import Flush, NodeStats, Push
 
 
 @dataclass(slots=True)
@@ -41,6 +43,9 @@ class Transformer(Node):
     def transform(self, item: Any) -> Any:
         """Return what goes on in the item's place, which may be None."""
 
+    def _as_push(self, stats: NodeStats, onward: Push, flushes: list[Flush]) -> Push:
+        return stream.transforming(self, self.transform, stats, onward)
+
 
 class Filter(Node):
     _options = InputOptions
@@ -49,6 +54,9 @@ class Filter(Node):
     def filter(self, item: Any) -> Any:
         """Return None or False to drop the item. After any other answer, 0 included, the item itself goes on."""
 
+    def _as_push(self, stats: NodeStats, onward: Push, flushes: list[Flush]) -> Push:
+        return stream.filtering(self, self.filter, stats, onward)
+
 
 class Loader(Node):
     _options = InputOptions
@@ -56,6 +64,9 @@ class Loader(Node):
     @abstractmethod
     def load(self, item: Any) -> Any:
         """Put the item somewhere. Any children get the item itself."""
+
+    def _as_push(self, stats: NodeStats, onward: Push, flushes: list[Flush]) -> Push:
+        return stream.loading(self, self.load, stats, onward)
 
 
 class Bulker(Node):
@@ -66,19 +77,14 @@ class Bulker(Node):
     def __init__(self, size: int = 1000) -> None:
         self.configuration.size = size
 
+    def _as_push(self, stats: NodeStats, onward: Push, flushes: list[Flush]) -> Push:
+        return stream.bulking(self, stats, onward, flushes)
+
 
 class DeBulker(Node):
     """Passes on each element of an item."""
 
     _options = InputOptions
 
-
-def keyed(node: Node, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`method` as a function of a whole item, whether or not the node has an `input_key`."""
-    key = node.configuration.input_key
-    return method if key is None else lambda item: method(item[key])
-
-
-def drops(answer: Any) -> bool:
-    """Whether a filter's answer is None or False. NumPy's False, which its comparisons give, is another object."""
-    return answer is None or (type(answer).__name__ in ("bool", "bool_") and not answer)
+    def _as_push(self, stats: NodeStats, onward: Push, flushes: list[Flush]) -> Push:
+        return stream.debulking(self, stats, onward)

@@ -2,28 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
-from etl_assets.core.errors import EtlError
-from etl_assets.nodes.base import Node
-
-
-class NodeException(EtlError):
-    """A node raised `cause` in `phase`: `start`, `finalize`, or what its kind does with an item.
-
-    The message leaves out the item, and the cause's own words, which often quote it.
-    """
-
-    def __init__(self, node: Node, phase: str, cause: Exception, item: Any = None) -> None:
-        super().__init__(f"{node.name} raised {type(cause).__name__} in {phase}.")
-        self.node, self.phase, self.cause, self.item = node, phase, cause, item
-        self.__cause__ = cause
+from etl_assets.nodes.tree import NodeException, TreeNode
 
 
 @contextmanager
-def running(nodes: Sequence[Node]) -> Iterator[None]:
+def running(nodes: Sequence[TreeNode]) -> Iterator[None]:
     """Start the nodes in order, and close them in order afterwards. The first failure is the one that is raised."""
-    started: list[Node] = []
+    started: list[TreeNode] = []
     failure: BaseException | None = None
     try:
         for node in nodes:
@@ -45,7 +31,7 @@ def running(nodes: Sequence[Node]) -> Iterator[None]:
         raise failure
 
 
-def _close(node: Node, failure: BaseException | None) -> None:
+def _close(node: TreeNode, failure: BaseException | None) -> None:
     vars(node)["aborted"] = failure is not None
     if isinstance(failure, NodeException) and failure.node is node:
         _call(node, "handle_exception", failure)
@@ -53,7 +39,7 @@ def _close(node: Node, failure: BaseException | None) -> None:
         _call(node, "finalize")
 
 
-def _call(node: Node, phase: str, *arguments: NodeException) -> None:
+def _call(node: TreeNode, phase: str, *arguments: NodeException) -> None:
     try:
         getattr(node, phase)(*arguments)
     except Exception as error:

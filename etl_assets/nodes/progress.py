@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from etl_assets.nodes.stream import NodeStats
+from etl_assets.nodes.tree import NodeStats
 
 
-def shown(stats: Mapping[str, "NodeStats"]) -> AbstractContextManager[Any]:
+def shown(stats: Mapping[str, NodeStats]) -> AbstractContextManager[Any]:
     """Rich's own thread reads the counts, so the items pay nothing for it."""
     if not sys.stderr.isatty():
         return nullcontext()

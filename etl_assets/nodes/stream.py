@@ -8,31 +8,19 @@ clock reading that ends one node's time is handed on to begin the next one's.
 import copy
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
 from time import perf_counter as clock
 from typing import Any
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.nodes.base import Node, names_in, walk
-from etl_assets.nodes.kinds import Bulker, DeBulker, Extractor, Filter, Loader, Transformer, drops, keyed
-from etl_assets.nodes.lifecycle import NodeException, running
+from etl_assets.nodes.lifecycle import running
 from etl_assets.nodes.progress import shown
-
-Push = Callable[[Any, float], float]
-"""Takes an item and the time, and returns the time at which the item has reached every leaf."""
+from etl_assets.nodes.tree import Flush, NodeException, NodeStats, Push, TreeNode, names_in, walk
 
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
-@dataclass(slots=True)
-class NodeStats:
-    received: int = 0
-    emitted: int = 0
-    seconds: float = 0.0
-
-
-def run_tree(root: Node, *, progress: bool) -> dict[str, NodeStats]:
-    if not isinstance(root, Extractor):
+def run_tree(root: TreeNode, *, progress: bool) -> dict[str, NodeStats]:
+    if not root._is_root:
         raise PipelineError(f"This flow starts at {root}, which is not an Extractor, so it has no items.")
     nodes, names = list(walk(root)), names_in(root)
     stream = _Stream({node._id: NodeStats() for node in nodes})
@@ -47,34 +35,31 @@ def run_tree(root: Node, *, progress: bool) -> dict[str, NodeStats]:
 class _Stream:
     def __init__(self, stats: dict[int, NodeStats]) -> None:
         self.stats = stats
-        self.flushes: list[Callable[[float], float]] = []
+        self.flushes: list[Flush] = []
         """One for each Bulker, children before their parents."""
 
-    def below(self, node: Node) -> Push:
+    def below(self, node: TreeNode) -> Push:
         branches = [self._into(child) for child in reversed(node._outputs)][::-1]
         if len(branches) > 1:
             return _fanning_out(node, branches)
         return branches[0] if branches else lambda item, now: now
 
-    def _into(self, node: Node) -> Push:
-        stats, onward = self.stats[node._id], self.below(node)
-        match node:
-            case Transformer():
-                return _transforming(node, stats, onward)
-            case Filter():
-                return _filtering(node, stats, onward)
-            case Loader():
-                return _loading(node, stats, onward)
-            case DeBulker():
-                return _debulking(node, stats, onward)
-            case Bulker():
-                push, flush = _bulking(node, stats, onward)
-                self.flushes.append(flush)
-                return push
-        raise TypeError(f"{node} is a bare Node. Subclass Transformer, Filter or Loader.")
+    def _into(self, node: TreeNode) -> Push:
+        return node._as_push(self.stats[node._id], self.below(node), self.flushes)
 
 
-def _extract(node: Extractor, stats: NodeStats, onward: Push) -> None:
+def keyed(node: TreeNode, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`method` as a function of a whole item, whether or not the node has an `input_key`."""
+    key = node.configuration.input_key
+    return method if key is None else lambda item: method(item[key])
+
+
+def drops(answer: Any) -> bool:
+    """Whether a filter's answer is None or False. NumPy's False, which its comparisons give, is another object."""
+    return answer is None or (type(answer).__name__ in ("bool", "bool_") and not answer)
+
+
+def _extract(node: Any, stats: NodeStats, onward: Push) -> None:
     items = _guarded(node, "extract", node.extract)
     try:
         _emit(items, stats, onward, clock())
@@ -82,7 +67,7 @@ def _extract(node: Extractor, stats: NodeStats, onward: Push) -> None:
         items.close()
 
 
-def _guarded(node: Node, phase: str, make: Callable[[], Iterable[Any]], item: Any = None) -> Generator[Any]:
+def _guarded(node: TreeNode, phase: str, make: Callable[[], Iterable[Any]], item: Any = None) -> Generator[Any]:
     try:
         yield from make()
     except Exception as error:
@@ -100,8 +85,8 @@ def _emit(items: Iterator[Any], stats: NodeStats, onward: Push, began: float) ->
     return now
 
 
-def _transforming(node: Transformer, stats: NodeStats, onward: Push) -> Push:
-    transform = keyed(node, node.transform)
+def transforming(node: TreeNode, method: Callable[[Any], Any], stats: NodeStats, onward: Push) -> Push:
+    transform = keyed(node, method)
 
     def push(item: Any, began: float) -> float:
         stats.received += 1
@@ -117,8 +102,8 @@ def _transforming(node: Transformer, stats: NodeStats, onward: Push) -> Push:
     return push
 
 
-def _filtering(node: Filter, stats: NodeStats, onward: Push) -> Push:
-    ask = keyed(node, node.filter)
+def filtering(node: TreeNode, method: Callable[[Any], Any], stats: NodeStats, onward: Push) -> Push:
+    ask = keyed(node, method)
 
     def push(item: Any, began: float) -> float:
         stats.received += 1
@@ -136,8 +121,8 @@ def _filtering(node: Filter, stats: NodeStats, onward: Push) -> Push:
     return push
 
 
-def _loading(node: Loader, stats: NodeStats, onward: Push) -> Push:
-    load, leaf = keyed(node, node.load), not node._outputs
+def loading(node: TreeNode, method: Callable[[Any], Any], stats: NodeStats, onward: Push) -> Push:
+    load, leaf = keyed(node, method), not node._outputs
 
     def push(item: Any, began: float) -> float:
         stats.received += 1
@@ -153,7 +138,7 @@ def _loading(node: Loader, stats: NodeStats, onward: Push) -> Push:
     return push
 
 
-def _bulking(node: Bulker, stats: NodeStats, onward: Push) -> tuple[Push, Callable[[float], float]]:
+def bulking(node: TreeNode, stats: NodeStats, onward: Push, flushes: list[Flush]) -> Push:
     size = node.configuration.size
     bulk: list[Any] = []
 
@@ -167,10 +152,11 @@ def _bulking(node: Bulker, stats: NodeStats, onward: Push) -> tuple[Push, Callab
         stats.received += len(full)
         return _emit(iter([full] if full else []), stats, onward, now)
 
-    return push, flush
+    flushes.append(flush)
+    return push
 
 
-def _debulking(node: DeBulker, stats: NodeStats, onward: Push) -> Push:
+def debulking(node: TreeNode, stats: NodeStats, onward: Push) -> Push:
     elements = keyed(node, _elements)
 
     def push(item: Any, began: float) -> float:
@@ -186,7 +172,7 @@ def _elements(bulk: Any) -> Any:
     return bulk
 
 
-def _fanning_out(node: Node, branches: list[Push]) -> Push:
+def _fanning_out(node: TreeNode, branches: list[Push]) -> Push:
     """Only the last branch gets the item itself, once no other needs a copy of it."""
     *others, last = branches
 
@@ -199,7 +185,7 @@ def _fanning_out(node: Node, branches: list[Push]) -> Push:
     return push
 
 
-def _copied(node: Node, item: Any) -> Any:
+def _copied(node: TreeNode, item: Any) -> Any:
     if type(item) is dict and _IMMUTABLE.issuperset(map(type, item.values())):
         return item.copy()
     try:

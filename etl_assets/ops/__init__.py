@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 from etl_assets.engine.in_memory import Rows, enrich, transform, validate
 from etl_assets.nodes.base import Flow
 from etl_assets.nodes.kinds import Bulker, DeBulker, Extractor, Filter, Loader, Transformer
-from etl_assets.nodes.lifecycle import NodeException
-from etl_assets.nodes.stream import NodeStats
-from etl_assets.ops.edges import Edge, PreprocessMode
-from etl_assets.ops.graph import FrameNode, Stage, node
+from etl_assets.nodes.tree import NodeException, NodeStats
+from etl_assets.ops.edges import PreprocessMode
+from etl_assets.ops.graph import Edge, FrameNode, Stage, node
 from etl_assets.ops.loading import load
 
 if TYPE_CHECKING:

@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 
 from etl_assets.core.dtypes import JSON, widened
-from etl_assets.core.frames import FrameKind, for_users, from_pandas, from_users, kind_of, to_pandas
+from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_pandas, from_users, kind_of, to_pandas
 from etl_assets.steps.base import Context, Step
 from etl_assets.steps.loop import apply_steps
+from etl_assets.steps.python import Python
 
 
 def isolated(value: Any) -> Any:
@@ -34,8 +35,34 @@ def converted(frame: Any, kind: FrameKind) -> Any:
     return to_pandas(frame.with_columns(pl.col(pl.Binary).is_null())).assign(**binary)
 
 
-def through_step(step: Step, frame: Any, context: Context) -> Any:
-    """The step's result, as the same kind of frame. It sees the columns that it reads in a pipeline's types."""
+class _OnUsersFrame(Step):
+    """Calls a function of a frame on the user's frame itself, so that pandas keeps its index and types."""
+
+    drops = True
+    step: Python
+
+    @property
+    def name(self) -> str:
+        return self.step.name
+
+    def apply(self, frame: Any, context: Context) -> Any:
+        kind = self.step.frame or annotated_kind(self.step.function)
+        result = self.step.call(converted(frame, kind) if kind else frame, context)
+        context.count(added=max(0, len(result) - len(frame)))
+        return result
+
+
+def through_step(step: Step, frame: Any) -> Any:
+    """The step's result, from the loop that a pipeline's steps go through."""
+    context = Context(in_preprocess=True)
+    if isinstance(step, Python) and not step.column:
+        (result,) = apply_steps([_OnUsersFrame(step=step)], [frame], context)
+        return result
+    return _in_pipeline_types(step, frame, context)
+
+
+def _in_pipeline_types(step: Step, frame: Any, context: Context) -> Any:
+    """The step sees the columns that it reads in a pipeline's types, and the result is the same kind of frame."""
     given = frame if isinstance(frame, pl.DataFrame) else from_pandas(frame)
     read = pl.DataFrame([series for series in given if series.name in step.reads])
     result = pl.concat(apply_steps([step], [given.with_columns(from_users(read))], context))

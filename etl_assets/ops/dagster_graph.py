@@ -12,9 +12,10 @@ import polars as pl
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import annotated_kind, kind_of
-from etl_assets.nodes.base import Flow, root_of, walk
-from etl_assets.ops.edges import DEFAULT_VARIABLE, Edge, PreprocessMode, default_step, step_label
-from etl_assets.ops.graph import FrameNode, Source, Stage, lineage
+from etl_assets.nodes.base import Flow
+from etl_assets.nodes.tree import root_of, walk
+from etl_assets.ops.edges import DEFAULT_VARIABLE, PreprocessMode, default_step, step_label
+from etl_assets.ops.graph import Edge, FrameNode, Source, Stage, lineage
 from etl_assets.steps.base import Step
 
 _MODE = dg.Enum.from_python_enum(PreprocessMode)  # type: ignore[no-untyped-call]

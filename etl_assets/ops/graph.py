@@ -3,18 +3,76 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Any
 
+import polars as pl
+
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.frames import annotated_kind
+from etl_assets.core.frames import FrameKind, annotated_kind, kind_of
+from etl_assets.core.model import listed
 from etl_assets.core.names import unknown
-from etl_assets.ops.edges import Edge, PreprocessMode, default_step
+from etl_assets.ops.edges import PreprocessMode, as_step, default_step, preprocessed
 from etl_assets.pipeline.declaration import STAGES
 from etl_assets.steps.base import Step
 
 Source = tuple["FrameNode", str | None]
 """A node and, if it has named outputs, one of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """Each method returns a new edge. In whatever order they are called, preprocess comes before select."""
+
+    upstream: "FrameNode"
+    output: str | None = None
+    steps: tuple[Step, ...] = ()
+    disabled: bool = False
+    columns: tuple[str, ...] | None = None
+    renamed: str | None = None
+
+    def preprocess(self, *steps: Any) -> "Edge":
+        """Add functions of a frame, or built-in steps as a pipeline file writes them. Or give a PreprocessMode."""
+        if not steps:
+            raise PipelineError(
+                f'The preprocess of "{self.name}" is empty. Give a function, or PreprocessMode.DISABLE.'
+            )
+        added = (as_step(step) for step in steps if not isinstance(step, PreprocessMode))
+        disabled = self.disabled or any(step is PreprocessMode.DISABLE for step in steps)
+        return replace(self, steps=(*self.steps, *added), disabled=disabled)
+
+    def select(self, *columns: str | Sequence[str]) -> "Edge":
+        names = tuple(name for each in columns for name in listed(each))
+        if not names or len(set(names)) < len(names):
+            raise PipelineError(f'The select of "{self.name}" needs at least one column, and each only once.')
+        return replace(self, columns=names)
+
+    def alias(self, name: str) -> "Edge":
+        return replace(self, renamed=name)
+
+    @property
+    def name(self) -> str:
+        """The parameter that receives the frame."""
+        return self.renamed or self.output or self.upstream.name
+
+    @property
+    def source(self) -> Source:
+        return self.upstream, self.output
+
+    def active_steps(self, default: Step | None) -> tuple[Step, ...]:
+        """What runs unless the run itself disables it."""
+        return () if self.disabled else self.steps or ((default,) if default else ())
+
+    def carry(self, value: Any, kind: FrameKind | None, steps: Sequence[Step]) -> Any:
+        """What the receiver gets for `value`. Something that is no frame passes as it is, if nothing needs a frame."""
+        if isinstance(value, pl.LazyFrame) and (kind or steps or self.columns):
+            value = value.collect()
+        if (own := kind_of(value)) is None:
+            if kind or self.columns or (steps and self.steps):
+                raise PipelineError(f"{self.upstream.name} gave a {type(value).__name__}, where a frame is needed.")
+            return value
+        return preprocessed(value, kind or own, steps, self.columns)
 
 
 class FrameNode:

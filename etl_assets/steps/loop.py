@@ -34,6 +34,7 @@ class StepError(PipelineError):
 
 
 def _counted(step: Step, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
+    """On an edge of the ops library a frame may be pandas, so this asks only for its length and columns."""
     own = replace(context, tally=Tally())
     missing = 0
 
@@ -41,12 +42,12 @@ def _counted(step: Step, frames: Frames, context: Context) -> Iterator[pl.DataFr
         nonlocal missing
         for frame in frames:
             check_columns(step, frame.columns)
-            missing += frame.height
+            missing += len(frame)
             yield frame
 
     try:
         for frame in step.stream(entering(), own):
-            missing -= frame.height
+            missing -= len(frame)
             yield frame
     except StepError:
         raise

@@ -109,6 +109,13 @@ def test_conversion_keeps_long_integers_decimals_and_bytes():
     assert row == [2**62 + 1, Decimal("0.10"), b"\xff"]
 
 
+def test_a_function_may_add_rows():
+    def twice(frame: pd.DataFrame):
+        return pd.concat([frame, frame])
+
+    assert len(ids_through(orders.preprocess(twice)).run()) == 2 * len(orders.run())
+
+
 def test_a_preprocess_cannot_reject():
     with pytest.raises(Failed, match="cannot reject"):
         ids_through(orders.preprocess({"derive": {"share": "1 / (id - 1)"}})).run()
@@ -183,7 +190,10 @@ def forgets_to_return(df):
         (lambda: orders.preprocess({"flter": "id > 1"}), 'Did you mean "filter"'),
         (lambda: orders.preprocess({"sort": {"bye": "id"}}), 'sort: unknown key "bye"'),
         (lambda: orders.select(), "at least one column"),
-        (lambda: ids_through(orders.preprocess(forgets_to_return)).run(), "orders to ids: forgets_to_return returned"),
+        (
+            lambda: ids_through(orders.preprocess(forgets_to_return)).run(),
+            "orders to ids: python: forgets_to_return returned",
+        ),
         (lambda: ids_through(orders.select("amont")).run(), 'unknown column "amont". Did you mean "amount"'),
         (lambda: ids_through(orders.preprocess({"lower": "amont"})).run(), 'unknown column "amont"'),
         (lambda: ids_through(ids_through(orders).preprocess(large)).run(), "ids gave a list, where a frame is needed"),
