@@ -14,7 +14,7 @@ from etl_assets.pipeline import yaml_text
 from etl_assets.pipeline.operation import Guards, Sensor
 from etl_assets.pipeline.schema import json_schema
 from etl_assets.pipeline.sections import Extract, Gate, Validate
-from etl_assets.steps.catalogue import CATALOGUE
+from etl_assets.steps.base import STEPS as REGISTERED
 from etl_assets_tests.manual import blocks, follow
 from etl_assets_tests.project import REPOSITORY, command
 
@@ -95,8 +95,8 @@ def test_every_step_and_key_is_in_the_docs():
     text = "".join(page.read_text() for page in DOCS.glob("*.md"))
     models = (Pipeline, Extract, Validate, Column, Gate, Guards, Sensor)
     keys = [field.alias or name for model in models for name, field in model.model_fields.items()]
-    assert [key for key in keys if f"`{key}`" not in text] == []
-    assert [name for name in CATALOGUE if f"\n| {name} |" not in text] == []
+    assert [key for key in keys + Extract.every_key() if f"`{key}`" not in text] == []
+    assert [name for name in REGISTERED.built_in if f"\n| {name} |" not in text] == []
 
 
 def test_every_link_leads_somewhere():

@@ -172,7 +172,7 @@ def grown_file(facts: Facts) -> str | None:
     extract, destinations = facts.pipeline.extract, facts.session.destinations
     if (
         not extract.by_arrival
-        or extract.place == "http"
+        or not extract.location.listable
         or facts.may_repeat
         or all(one.identity for one in destinations)
     ):

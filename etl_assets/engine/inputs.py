@@ -50,7 +50,7 @@ class Inputs:
         return {name: self.hash(name) for name in names if name in self._files and self._is_remote(name)}
 
     def _is_remote(self, name: str) -> bool:
-        return self._pipeline.inputs[name].place != "local"
+        return self._pipeline.inputs[name].location.remote
 
     def table(self, name: str) -> pl.DataFrame:
         """An input has no gate: a record that cannot be read is refused, never left out."""

@@ -87,7 +87,7 @@ def _receipts(session: Session) -> list[Receipt]:
 @contextmanager
 def _copied(session: Session, offer: Offer, path: Path) -> Iterator[tuple[Path, str, str]]:
     """The copy's path, the file's name as sent, and its hash."""
-    fetching = session.pipeline.extract.place == "http" and not offer.outside
+    fetching = not session.pipeline.extract.location.listable and not offer.outside
     failed = ""
     try:
         try:

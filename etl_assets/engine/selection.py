@@ -12,7 +12,7 @@ from etl_assets.destinations.contract import Destination, Receipt
 from etl_assets.engine.receive import batch_name, deliveries_among
 from etl_assets.engine.session import Request, Session
 from etl_assets.sources.contract import Offer
-from etl_assets.sources.local import LocalSource, file_offer
+from etl_assets.sources.local import file_offer
 from etl_assets.store.manifest import Manifest, Summary
 
 
@@ -101,15 +101,12 @@ class Selection:
 
     def _file(self, word: str) -> Offer | None:
         source, path = self._session.source, Path(word).absolute()
-        if isinstance(source, LocalSource):
-            return source.offer(word) or source.offer_of(path)
-        return file_offer(path) or (None if self._extract.place == "http" else source.offer(word))
+        on_this_machine = source.offer_at(word) or file_offer(path)
+        return on_this_machine or (source.offer(word) if self._extract.location.listable else None)
 
     def _gone(self, word: str) -> Target | None:
         """The path of a file that was received and has since been removed."""
-        source, path = self._session.source, Path(word).resolve()
-        if isinstance(source, LocalSource) and path.is_relative_to(source.folder):
-            name = path.relative_to(source.folder).as_posix()
+        if name := self._session.source.name_at(Path(word).resolve()):
             return self.batch(self._extract.batch_of(name) or name)
         return None
 

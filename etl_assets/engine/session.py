@@ -72,7 +72,9 @@ class Session:
     def source_id(self) -> str:
         """Stands for what the pipeline reads. Another pipeline with the same one would load the same records."""
         extract = self.pipeline.extract
-        return fingerprint((extract.address(self.pipeline.root), extract.sheet, extract.records))
+        return fingerprint(
+            (extract.location.address(self.pipeline.root), *map(dict(extract).get, ("sheet", "records")))
+        )
 
     @cached_property
     def versions(self) -> Versions:

@@ -31,7 +31,7 @@ class Versions:
     @classmethod
     def of(cls, pipeline: Pipeline, inputs: Inputs, store: Store) -> "Versions":
         hashes = {
-            name: pipeline.inputs[name].place == "local" and inputs.hash(name) for name in pipeline.plan.used_inputs
+            name: not pipeline.inputs[name].location.remote and inputs.hash(name) for name in pipeline.plan.used_inputs
         }
         own = {name: _PREFIX + version for name, version in _chained(pipeline, pipeline.fingerprints, hashes).items()}
         former = _former_names(pipeline, own, hashes, store)

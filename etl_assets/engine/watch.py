@@ -59,7 +59,7 @@ def _needs(session: Session, memory: Memory, viewer: str, now: float) -> list[Ne
     """All that stand, in the natural order of their batches. Updates `memory` to hold nothing else."""
     manifests = {manifest.batch: manifest for manifest in session.store.summaries()}
     found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(session, manifest, viewer))}
-    if session.pipeline.extract.place != "http":
+    if session.pipeline.extract.location.listable:
         ready = _quiet(session, _unseen(session, session.source.offers(), manifests.values()), memory, now)
         found |= {need.batch: need for need in _from_files(session, ready, manifests)}
     elif failed := session.store.note(FETCH_FAILED):
@@ -143,7 +143,7 @@ def _tries(need: Need, memory: Memory) -> tuple[int, float]:
 def _quiet_files(session: Session, selection: Selection) -> set[str]:
     """For a sweep, which has no earlier look to go by: the new file versions that last for the quiet period."""
     offers = [offer for target in selection.offered for offer in target.offers]
-    if session.pipeline.extract.place == "http":
+    if not session.pipeline.extract.location.listable:
         return set(map(version_of, offers))
     if waiting := set(map(version_of, _unseen(session, offers, session.store.summaries()))):
         time.sleep(session.pipeline.sensor.quiet.total_seconds())

@@ -1,14 +1,13 @@
 """What every reader is told, and what it gives back."""
 
 import bisect
-import codecs
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any
 
 import polars as pl
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, field_validator
 
 from etl_assets.columns.column import Column, Known, Spelling
 from etl_assets.core.errors import Held
@@ -17,7 +16,6 @@ from etl_assets.core.model import Model
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import NO_PROBLEMS
 
-Format = Literal["csv", "json", "jsonl", "xlsx", "parquet"]
 _LISTED_LINES = 1_000
 _LISTED_CHARACTERS = 500
 
@@ -54,53 +52,12 @@ class ControlRow(Model):
         return pattern
 
 
-class Reading(Model):
-    """The keys of `extract`, and of an input, that say how bytes become records."""
+class CommonKeys(Model):
+    """The keys that apply to every format."""
 
-    format: Format | None = None
-    encoding: str = "utf-8"
-    delimiter: str | None = None
-    quote: str | None = None
-    """A character, or `none`. If it is not stated, it is `"`, and stray quotes are looked for."""
-    header: bool = True
     skip_footer: NonNegativeInt = 0
     control: dict[str, ControlRow] = Field(default_factory=dict)
-    sheet: str | None = None
-    records: str | None = None
     limits: Limits = Field(default_factory=Limits)
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            "a".encode(name)
-        except (LookupError, ValueError):
-            raise ValueError(f'unknown encoding "{name}". Common ones are utf-8, cp1252 and utf-16.') from None
-        return codecs.lookup(name).name.removesuffix("-sig")
-
-    @field_validator("delimiter")
-    @classmethod
-    def _one_character(cls, delimiter: str | None) -> str | None:
-        if delimiter is not None and delimiter.lower() in ("tab", "\\t"):
-            return "\t"
-        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-            raise ValueError('a delimiter is "tab" or one character, other than a quote or a line break.')
-        return delimiter
-
-    @field_validator("quote")
-    @classmethod
-    def _one_sign(cls, quote: str | None) -> str | None:
-        if quote is not None and quote.lower() == "none":
-            return "none"
-        if quote is not None and (len(quote) != 1 or quote.isalnum() or quote.isspace()):
-            raise ValueError('a quote is "none" or one character, other than a letter, a digit or white space.')
-        return quote
-
-    @model_validator(mode="after")
-    def _quote_is_no_delimiter(self) -> Self:
-        if self.quote is not None and self.quote == self.delimiter:
-            raise ValueError('"quote" and "delimiter" cannot be the same character.')
-        return self
 
 
 @dataclass(frozen=True)

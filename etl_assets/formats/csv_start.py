@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from etl_assets.core.errors import Held
 from etl_assets.formats.content import EMPTY
-from etl_assets.formats.contract import FileInfo, Layout, Reading
+from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.control import as_lines, other_rows
 from etl_assets.formats.dialect import LINE_END, Dialect, Width, line_at
 from etl_assets.formats.headers import (
@@ -22,6 +22,7 @@ from etl_assets.formats.headers import (
     no_header,
     without_footnotes,
 )
+from etl_assets.formats.kinds import Csv
 
 DELIMITERS = ",;\t|"
 _NEARLY_ALL = 0.9
@@ -57,7 +58,7 @@ class Head:
     """The first lines of a file, which begin at `start` in `text`, on the line `first_line`."""
 
     text: str
-    reading: Reading
+    reading: Csv
     start: int = 0
     first_line: int = 1
 
@@ -95,7 +96,7 @@ class Head:
         return best, rank(best)[1]
 
 
-def find_start(text: str, reading: Reading, layout: Layout, info: FileInfo) -> Start:
+def find_start(text: str, reading: Csv, layout: Layout, info: FileInfo) -> Start:
     head, delimiters = Head(text, reading), reading.delimiter or DELIMITERS.replace(reading.quote or '"', "")
     if stated := re.match(rf'"?sep=([^"\r\n])"?[,;\t|]*(?:{LINE_END})', text, re.IGNORECASE):
         head, delimiters = Head(text, reading, stated.end(), 2), reading.delimiter or stated[1]
@@ -150,7 +151,7 @@ def _without_header(head: Head, delimiters: str, layout: Layout) -> tuple[str, S
     return max(used, key=fitting) if len(names) > 1 else used[0], names
 
 
-def _refuse_too_wide(rows: Iterable[Row], reading: Reading) -> None:
+def _refuse_too_wide(rows: Iterable[Row], reading: Csv) -> None:
     for row in rows:
         if len(row.cells) > reading.limits.columns:
             raise reading.limits.too_wide(row.line)

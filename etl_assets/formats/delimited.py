@@ -19,13 +19,14 @@ from etl_assets.formats.csv_start import find_start
 from etl_assets.formats.dialect import LINE_END, Dialect, Width
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import in_declared_order, match
+from etl_assets.formats.kinds import Csv
 from etl_assets.formats.text import after_last_line, joined, lines_of, numbered, utf8_blocks
 
 _HEAD = 2**18
 _DOUBLE_IT = 'Inside a quoted field, a quote is written twice. If quotes are plain text here, set "quote: none".'
 
 
-def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+def read(content: Content[Csv], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     reading, blocks = content.reading, utf8_blocks(content)
     head = _head(blocks, reading.limits)
     cut = re.compile(LINE_END.encode()).search(head, _HEAD)
@@ -33,7 +34,7 @@ def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     start = find_start(text, reading, layout, info)
     cells = start.header
     places = match(cells, layout) if reading.header else in_declared_order(len(cells), layout)
-    parser = _Parser(start.dialect, Grid(cells, places, layout, info, reading, start.top), start.width, reading.limits)
+    parser = _Parser(start.dialect, Grid(cells, places, layout, info, reading, start.top), start.width, reading)
     body, step = len(text[: start.end].encode()), content.chunk_bytes * 2
     rest = chain((head[at : at + step] for at in range(body, len(head), step)), blocks)
     return parser.chunks(rest, 1 + len(re.findall(LINE_END, text[: start.end])))
@@ -69,7 +70,7 @@ class _Parser:
     dialect: Dialect
     grid: Grid
     width: Width
-    limits: Limits
+    reading: Csv
 
     def chunks(self, blocks: Iterator[bytes], line: int) -> Iterator[Chunk]:
         data = next(blocks, b"")
@@ -80,11 +81,11 @@ class _Parser:
                 data, line = block.open + data[end:], block.next_line
             # The start of a record can end inside a character.
             if data and self.dialect.is_too_wide(pl.Series([data.decode(errors="ignore")])).item():
-                raise self.limits.too_wide(line)
-            if len(data) > self.limits.record_size:
+                raise self.reading.limits.too_wide(line)
+            if len(data) > self.reading.limits.record_size:
                 quote = self.dialect.quote.encode()
                 hint = ", perhaps with a quote that is never closed," if quote and quote in data else ""
-                raise self.limits.exceeded("record_size", f"line {line}: the record{hint}")
+                raise self.reading.limits.exceeded("record_size", f"line {line}: the record{hint}")
             data += coming
         data = data.rstrip(b"\x1a")
         block = self._split(data if data.endswith(b"\n") else data + b"\n", line)
@@ -110,10 +111,10 @@ class _Parser:
 
     def _chunk(self, block: _Block, nul_free: bool) -> Chunk:
         records, faults = block.records, []
-        too_long = records[LINE].filter(records["text"].str.len_bytes() > self.limits.record_size)
+        too_long = records[LINE].filter(records["text"].str.len_bytes() > self.reading.limits.record_size)
         if len(too_long):
-            raise self.limits.exceeded("record_size", f"line {too_long[0]}: the record")
-        suspect = block.spans_lines and self.grid.reading.quote is None
+            raise self.reading.limits.exceeded("record_size", f"line {too_long[0]}: the record")
+        suspect = block.spans_lines and self.reading.quote is None
         if suspect and len(swallowed := stray_quotes.joined_rows(records, self.dialect, self.grid, self.width)):
             faults.append(stray_quotes.each_line(swallowed))
             records = records.join(swallowed, on=LINE, how="anti", maintain_order="left")
@@ -146,7 +147,7 @@ class _Parser:
         """The cells of the records that have the right fields. The others are added to `faults`."""
         record, fields = pl.col("text").str.strip_suffix("\r"), pl.col("fields")
         if len(too_wide := odd[LINE].filter(self.dialect.is_too_wide(odd["text"]))):
-            raise self.limits.too_wide(too_wide[0])
+            raise self.reading.limits.too_wide(too_wide[0])
         sound = self.dialect.is_sound(odd["text"])
         broken, odd = odd.filter(~sound), odd.filter(sound)
         if len(spanning := broken.filter(record.str.contains(LINE_END))):

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import polars as pl
 
-from etl_assets.formats.contract import Reading
+from etl_assets.formats.kinds import Csv
 from etl_assets.formats.text import as_series
 
 LINE_END = r"\r\n?|\n"
@@ -44,7 +44,7 @@ class Dialect:
     most_fields: int
 
     @classmethod
-    def of(cls, delimiter: str, reading: Reading) -> "Dialect":
+    def of(cls, delimiter: str, reading: Csv) -> "Dialect":
         return cls(delimiter, "" if reading.quote == "none" else reading.quote or '"', reading.limits.columns)
 
     @property

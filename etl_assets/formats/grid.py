@@ -10,8 +10,9 @@ from etl_assets.columns.column import Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
-from etl_assets.formats.contract import Chunk, FileInfo, Layout, Reading
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import Places, Row
+from etl_assets.formats.kinds import GridFormat
 from etl_assets.formats.titles import pass_over_top
 
 _FEW = 20
@@ -23,7 +24,7 @@ class Grid:
     places: Places
     layout: Layout
     info: FileInfo
-    reading: Reading
+    reading: GridFormat
     top: Sequence[Row] = ()
     """The rows that are not blank, down to and including the header. None in a file without a header."""
 

@@ -18,13 +18,14 @@ from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.headers import header_of
 from etl_assets.formats.json_cursor import Cursor
 from etl_assets.formats.json_values import NOT_JSON, Objects, Picker
+from etl_assets.formats.kinds import Json
 from etl_assets.formats.text import after_last_line, lines_of, numbered, utf8_blocks
 
 _NO_RECORDS = pl.DataFrame(schema={LINE: pl.Int64, "text": pl.String})
 _OTHER_TEXT = 'the file is not JSON, which starts with "[" or "{". If it is of another kind, set "format".'
 
 
-def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+def read(content: Content[Json], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     start = _cursor(content).peek()
     if not start:
         raise Held(EMPTY)
@@ -55,12 +56,12 @@ def _refuse_other_text(start: bytes) -> None:
         raise Held(_OTHER_TEXT)
 
 
-def _cursor(content: Content) -> Cursor:
+def _cursor(content: Content[Json]) -> Cursor:
     return Cursor(utf8_blocks(content), content.reading.limits)
 
 
 def _chunks(
-    batches: Iterable[pl.DataFrame], content: Content, layout: Layout, info: FileInfo, whole: bool = False
+    batches: Iterable[pl.DataFrame], content: Content[Json], layout: Layout, info: FileInfo, whole: bool = False
 ) -> Iterator[Chunk]:
     """In a file that is one `whole` value, bad syntax leaves it open where records end, so it holds the batch."""
     limits = content.reading.limits
@@ -96,7 +97,7 @@ def _chunk(records: pl.DataFrame, objects: Objects, picker: Picker) -> Chunk:
     return Chunk(rows.filter(faults.is_null()), texts, bad, known)
 
 
-def _lines(content: Content) -> Iterator[pl.DataFrame]:
+def _lines(content: Content[Json]) -> Iterator[pl.DataFrame]:
     data, line, limits = b"", 1, content.reading.limits
     for block in chain(utf8_blocks(content), [b"\n"]):
         data += block
@@ -112,7 +113,7 @@ def _lines(content: Content) -> Iterator[pl.DataFrame]:
             raise limits.exceeded("record_size", f"line {line}: the record")
 
 
-def _listed(content: Content) -> Iterator[pl.DataFrame]:
+def _listed(content: Content[Json]) -> Iterator[pl.DataFrame]:
     cursor, path, lists = _cursor(content), content.reading.records or "", 0
     for _ in _walk(cursor, content, path):
         if (lists := lists + 1) > 1:
@@ -146,7 +147,7 @@ def _in_order(runs: Iterable[pl.Series]) -> Iterator[pl.DataFrame]:
         position += len(run)
 
 
-def _walk(cursor: Cursor, content: Content, wanted: str | None, path: str = "", depth: int = 0) -> Iterator[str]:
+def _walk(cursor: Cursor, content: Content[Json], wanted: str | None, path: str = "", depth: int = 0) -> Iterator[str]:
     """Pass over a value, and stop before each list at the `wanted` path, or at any, for the caller to take it."""
     if depth > content.reading.limits.nesting:
         raise content.reading.limits.exceeded("nesting", f"line {cursor.line}: the nesting")
@@ -165,7 +166,7 @@ def _walk(cursor: Cursor, content: Content, wanted: str | None, path: str = "", 
 class _Outline:
     """Where the lists of objects are in a file's first value."""
 
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: Content[Json]) -> None:
         self.lengths: Counter[str] = Counter()
         self._keys: dict[str, set[str]] = {}
         self._own_keys: set[str] = set()

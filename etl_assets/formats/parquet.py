@@ -16,6 +16,7 @@ from etl_assets.core.errors import Held
 from etl_assets.formats import arrow_values as values
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
+from etl_assets.formats.kinds import Parquet
 from etl_assets.formats.typed import SAMPLED, StandIns, are_opaque, frame_chunk
 
 _CELL_BYTES = 8
@@ -29,7 +30,7 @@ _OPTIONS = {
 }
 
 
-def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+def read(content: Content[Parquet], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     with content.on_disk() as path, pa.OSFile(str(path)) as source:
         try:
             file = pq.ParquetFile(source, **_OPTIONS)

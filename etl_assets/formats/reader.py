@@ -1,16 +1,28 @@
 """The one way into every format."""
 
-import importlib
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
 
-from etl_assets.formats.content import opened
-from etl_assets.formats.contract import Chunk, FileInfo, Layout, Reading
+from etl_assets.core.errors import Held
+from etl_assets.formats.content import EMPTY, Content, Format, Signs, shown_sign
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.control import without_control_rows
 from etl_assets.formats.footers import without_footer
+from etl_assets.formats.layers import Layer, Packed, unpacked
+from etl_assets.formats.reading import FORMATS, Reading
 
 CHUNK_BYTES = 6 * 2**20
-_MODULES = {"csv": "delimited", "json": "json_files", "jsonl": "json_files", "xlsx": "workbook", "parquet": "parquet"}
+_SAVE_AS = "Have it saved as .xlsx or CSV."
+_UNREADABLE: Signs = (
+    (
+        rb"\xd0\xcf\x11\xe0|\x09[\x00\x02\x04\x08][\x04\x06\x08\x10]\x00",
+        f"an old .xls workbook, or one with a password. {_SAVE_AS}",
+    ),
+    (rb"%PDF-", "a PDF document. Ask the sender for the data."),
+    (rb"(?i)\s*<(?:!doctype|html|head|meta|style|\?xml|table)|mime-version: 1", f"a web page or XML. {_SAVE_AS}"),
+)
 
 
 def read(
@@ -26,12 +38,42 @@ def read(
     info.skipped.clear()
     info.skipped_counts.clear()
     with opened(path, name, reading, scratch, chunk_bytes) as content:
-        module = importlib.import_module(f"{__package__}.{_MODULES[content.format]}")
 
         def records(info: FileInfo) -> Iterator[Chunk]:
-            return without_control_rows(module.read(content, layout, info), reading.control, info)
+            return without_control_rows(content.reading.read(content, layout, info), reading.control, info)
 
         for chunk in without_footer(records, reading.skip_footer, layout, info):
             info.done = max(info.done, content.done)
             yield chunk
     info.done, info.content = 1.0, content.unpacked_hash
+
+
+@contextmanager
+def opened(path: Path, name: str, reading: Reading, scratch: Path | None, chunk_bytes: int) -> Iterator[Content[Any]]:
+    """Look through a delivery's layers, and tell its format."""
+    layers = [reading.settings(kind) for kind in reading.kinds if issubclass(kind, Layer)]
+    # A file that a user names on the command line need not match the source.
+    formats = [*FORMATS.classes(plug_ins=False), *(kind for kind in reading.kinds if issubclass(kind, Format))]
+    suffixes = [suffix for kind in formats for suffix in kind.suffixes]
+    with (
+        path.open("rb") as file,
+        unpacked(Packed(file, name.lower(), reading.limits, scratch), layers, suffixes) as inner,
+    ):
+        if not (start := inner.start):
+            raise Held(EMPTY)
+        kind = FORMATS[reading.format] if reading.format else _format_of(inner.name, start, formats)
+        format = reading.format or FORMATS.name_of(kind) or ""
+        others = tuple(sign for other in formats for sign in other.signs) + _UNREADABLE
+        if not shown_sign(kind.signs, start) and (what := shown_sign(others, start)):
+            raise Held(f"the content's format is not {format}: it is {what}")
+        yield Content(format, reading.settings(kind), chunk_bytes, inner.stream, file, path, scratch)
+
+
+def _format_of(name: str, start: bytes, formats: list[type[Format]]) -> type[Format]:
+    suffix = PurePosixPath(name).suffix
+    if named := [kind for kind in formats if suffix in kind.suffixes]:
+        return next((kind for kind in named if shown_sign(kind.signs, start)), named[0])
+    if suffix in (".xlsb", ".ods"):
+        raise Held(f"a {suffix} workbook is not a format that can be read. {_SAVE_AS}")
+    *most, last = FORMATS.names()
+    raise Held(f'the name does not tell the format. Set "format" under extract: {", ".join(most)} or {last}.')

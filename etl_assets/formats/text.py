@@ -9,6 +9,7 @@ import polars as pl
 
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Unsettled
+from etl_assets.formats.kinds import TextFormat
 
 _WIDE = re.compile(rb"\0?(?:[^\0]\0){3}")
 """UTF-16 without its mark is valid UTF-8 as long as its letters are ASCII."""
@@ -22,7 +23,7 @@ _MARKS = {
 """Each byte-order mark, and the encodings that agree with it."""
 
 
-def utf8_blocks(content: Content) -> Iterator[bytes]:
+def utf8_blocks(content: Content[TextFormat]) -> Iterator[bytes]:
     """The text without its byte-order mark. No block is empty, or ends inside a character."""
     blocks = _decoded(content)
     if first := next(blocks, b"").removeprefix(codecs.BOM_UTF8):
@@ -30,7 +31,7 @@ def utf8_blocks(content: Content) -> Iterator[bytes]:
     yield from blocks
 
 
-def _decoded(content: Content) -> Iterator[bytes]:
+def _decoded(content: Content[TextFormat]) -> Iterator[bytes]:
     encoding = content.reading.encoding
     decoder, done, block = codecs.getincrementaldecoder(encoding)(), 0, b""
     try:

@@ -7,9 +7,10 @@ import polars as pl
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.core.errors import Held
-from etl_assets.formats.contract import FileInfo, Layout, Reading
+from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.control import as_lines, pass_over
 from etl_assets.formats.headers import Places, Row
+from etl_assets.formats.kinds import GridFormat
 
 
 class RecordAboveHeader(Held):
@@ -21,7 +22,7 @@ class RecordAboveHeader(Held):
         self.row = row
 
 
-def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: Reading, info: FileInfo) -> None:
+def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: GridFormat, info: FileInfo) -> None:
     """Note the rows down to the header, which is the last of `top`, as skipped."""
     *above, header = top
     if above:

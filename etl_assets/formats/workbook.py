@@ -16,17 +16,19 @@ from etl_assets.columns.column import NUMBERS, Column, Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.formats import headers
+from etl_assets.formats.archives import Zip
 from etl_assets.formats.cells import SheetFacts, are_moments, cell_text, changes_values, column_texts
 from etl_assets.formats.content import Content
-from etl_assets.formats.contract import Chunk, FileInfo, Layout, Reading, Unsettled
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import Row
+from etl_assets.formats.kinds import Xlsx
 from etl_assets.formats.number_formats import NumberFormat
 from etl_assets.formats.text import numbered
 from etl_assets.formats.workbook_parts import Package
 
 _CELL_BYTES = 32
-_DAMAGE = (CalamineError, zipfile.BadZipFile, ExpatError, KeyError, ValueError, RuntimeError, OSError)
+_DAMAGE = (CalamineError, *Zip.damage, ExpatError, KeyError, ValueError, RuntimeError, OSError)
 _UNDECLARED = Column()
 
 _Merges = dict[int, list[tuple[int, int]]]
@@ -50,14 +52,14 @@ class _Sheet:
         rows = (Row(line, [cell_text(cell) or "" for cell in row]) for line, row in enumerate(self.rows(), 1))
         return islice((row for row in rows if row.filled), headers.SEARCHED)
 
-    def header(self, reading: Reading, layout: Layout) -> Row | None:
+    def header(self, reading: Xlsx, layout: Layout) -> Row | None:
         if not reading.header:
             names = [headers.header_of(*each) for each in layout.columns.items()]
             return next(self.top(), None) and Row(0, (names + [""] * self.cells.width)[: self.cells.width])
         return headers.find_header(self.top(), layout) if layout.columns else headers.likely_header(self.top())
 
 
-def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+def read(content: Content[Xlsx], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     reading = content.reading
     try:
         with _xlsx(content, layout) as (book, facts):
@@ -78,7 +80,7 @@ def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
 
 
 @contextmanager
-def _xlsx(content: Content, layout: Layout) -> Iterator[tuple[CalamineWorkbook, Callable[[str], SheetFacts]]]:
+def _xlsx(content: Content[Xlsx], layout: Layout) -> Iterator[tuple[CalamineWorkbook, Callable[[str], SheetFacts]]]:
     """The open workbook, and the way to a sheet's facts. Nothing else in this module is particular to .xlsx."""
     columns = [*layout.columns.values(), *[_UNDECLARED] * layout.keep_others]
 
@@ -92,7 +94,7 @@ def _xlsx(content: Content, layout: Layout) -> Iterator[tuple[CalamineWorkbook, 
 
 
 def _choose(
-    book: CalamineWorkbook, facts_of: Callable[[str], SheetFacts], reading: Reading, layout: Layout
+    book: CalamineWorkbook, facts_of: Callable[[str], SheetFacts], reading: Xlsx, layout: Layout
 ) -> tuple[_Sheet, Row]:
     """A hidden sheet is taken only if no visible one has the columns."""
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]

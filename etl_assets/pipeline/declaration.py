@@ -50,14 +50,9 @@ class Pipeline(Model):
 
     @classmethod
     def misplaced(cls, key: str) -> str | None:
-        sections: dict[str, type[Model]] = {"extract": Extract, "validate": Validate}
+        sections = {"extract": Extract.every_key(), "validate": list(Validate.model_fields)}
         return next(
-            (
-                f'"{key}" belongs under {name}. Indent it.'
-                for name, model in sections.items()
-                if key in model.model_fields
-            ),
-            None,
+            (f'"{key}" belongs under {name}. Indent it.' for name, keys in sections.items() if key in keys), None
         )
 
     @field_validator("root")

@@ -10,7 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
+from etl_assets.core.registry import is_built_in, plug_in_of
 from etl_assets.core.secrets import SECRET_NAME, mask_urls
+from etl_assets.formats.reading import Reading
 from etl_assets.pipeline.user_code import Reach, source_file
 from etl_assets.steps.base import Step
 
@@ -24,7 +26,7 @@ def fingerprint(part: object) -> str:
 
 
 class Fingerprint:
-    """Spells out an object as words, and hashes those. No class of this package is known by its Python name."""
+    """Spells out an object as words, and hashes those. A registered class is known by its name in the registry."""
 
     reach = Reach
 
@@ -51,10 +53,14 @@ class Fingerprint:
 
     def spelled(self, model: BaseModel) -> object:
         """Only keys that were set count, so a release that adds a key makes no batch stale."""
-        keys = sorted(model.model_fields_set.difference(NO_CHANGE))
-        given = {key: value for key in keys if (value := _without_secrets(key, getattr(model, key))) is not _NOTHING}
-        own_code = type(model) if source_file(type(model)) else None
-        return model.name if isinstance(model, Step) else "", own_code, given
+        kind = type(model)
+        kinds = model.kinds if isinstance(model, Reading) else [kind]
+        keys = model.model_fields_set - set(NO_CHANGE).difference(*map(_own_keys, kinds))
+        stated = sorted((key, _without_secrets(key, value)) for key, value in model if key in keys)
+        given = {key: value for key, value in stated if value is not _NOTHING}
+        plug_ins = sorted({package for package in map(plug_in_of, kinds) if package})
+        code = plug_ins or (kind if source_file(kind) else None)
+        return model.name if isinstance(model, Step) else "", code, given
 
     def text(self, text: str) -> str:
         return text
@@ -78,6 +84,11 @@ class Fingerprint:
 
 
 _NOTHING = object()
+
+
+def _own_keys(kind: type) -> list[str]:
+    """Those that a plug-in or a user declared. There, `rate` or `options` may mean anything."""
+    return [key for base in kind.__mro__ if not is_built_in(base) for key in inspect.get_annotations(base)]
 
 
 def _without_secrets(key: str, value: Any) -> Any:

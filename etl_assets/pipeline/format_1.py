@@ -1,6 +1,7 @@
 """The fingerprints that format 1 stored, by which the batches of an upgraded state folder are known to be current.
 
-They held Python class names, so this file keeps those names whatever the classes are called now.
+They held Python class names, so this file keeps those of steps and destinations, whatever the classes are called now.
+If another model is renamed, a test fails until `_former_name` knows it.
 """
 
 import ast
@@ -11,11 +12,21 @@ from typing import Any
 from pydantic import BaseModel
 
 from etl_assets.core.secrets import mask_urls
+from etl_assets.destinations.catalogue import DESTINATIONS
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.pipeline.fingerprint import NO_CHANGE, Fingerprint
 from etl_assets.pipeline.user_code import Reach, assigns
+from etl_assets.steps.base import STEPS, Step
 
-_FORMER_NAMES: dict[str, str] = {}
+_DESTINATIONS = {
+    "postgresql": "PostgresTable",
+    "sqlite": "SqliteTable",
+    ".parquet": "ParquetFile",
+    ".csv": "CsvFile",
+    ".json": "JsonFile",
+    ".jsonl": "JsonLinesFile",
+    ".xlsx": "WorkbookFile",
+}
 
 
 @dataclass
@@ -38,11 +49,17 @@ class _Fingerprint(Fingerprint):
     reach = _Reach
 
     def spelled(self, model: BaseModel) -> object:
-        keys, name = sorted(model.model_fields_set - {"headers", *NO_CHANGE}), type(model).__name__
-        return _FORMER_NAMES.get(name, name), {key: getattr(model, key) for key in keys}
+        keys = sorted(model.model_fields_set - {"headers", *NO_CHANGE})
+        return _former_name(type(model)), {key: getattr(model, key) for key in keys}
 
     def text(self, text: str) -> str:
         return mask_urls(text)
+
+
+def _former_name(kind: type[BaseModel]) -> str:
+    if issubclass(kind, Step) and (name := STEPS.name_of(kind)):
+        return name.title().replace("_", "")
+    return _DESTINATIONS.get(DESTINATIONS.name_of(kind) or "", kind.__name__)
 
 
 def fingerprints(pipeline: Pipeline) -> dict[str, str]:

@@ -13,7 +13,6 @@ from etl_assets.columns.expression import columns_of, holds
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
-from etl_assets.sources.local import LocalSource
 from etl_assets.steps.base import Context, Step
 from etl_assets.steps.shape import Shape
 
@@ -80,7 +79,7 @@ class Plan:
         return any(step.external for step in self.steps(stage)) or any(inputs)
 
     def is_external_input(self, name: str) -> bool:
-        return self.inputs[name].place != "local" or any(step.external for step in self.inputs[name].preprocess)
+        return self.inputs[name].location.remote or any(step.external for step in self.inputs[name].preprocess)
 
     @cached_property
     def sensitive(self) -> frozenset[str]:
@@ -128,7 +127,7 @@ class Plan:
                     shape.through(section.preprocess, f"load[{number}].sections.{name}", context, readable)
             needed = dict.fromkeys((load.target.never_null or ["unknown"]) if shape.open_ended else (), pl.Null())
             with _at(f"load[{number}]"):
-                load.target.check(pl.Schema(needed | shape.schema), from_url=self.extract.place == "http")
+                load.target.check(pl.Schema(needed | shape.schema), from_url=not self.extract.location.listable)
         return shapes
 
     def _check_references(self) -> None:
@@ -153,9 +152,8 @@ class Plan:
             shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source.spelling), ())
 
     def _check_files(self) -> None:
-        inbox = LocalSource(self.extract.source, self.root) if self.extract.place == "local" else None
-        others = [LocalSource(source.source, self.root) for source in self.inputs.values() if source.place == "local"]
-        sample = inbox.pattern.example if inbox else "a"
+        pattern = self.extract.location.pattern(self.root)
+        sample = pattern.example if pattern else "a"
         written: set[Path] = set()
         for number, load in enumerate(self.load, 1):
             with _at(f"load[{number}]"):
@@ -165,11 +163,11 @@ class Plan:
                     )
                 if (path := load.target.file(self.root, sample)) is None:
                     continue
-                if any(source.takes(path) for source in (inbox, *others) if source):
+                if any(each.location.takes(path, self.root) for each in (self.extract, *self.inputs.values())):
                     raise ValueError(
                         "the destination is also a source, so it would be read again. Choose another folder."
                     )
-                one_batch = inbox and inbox.pattern.single and not self.extract.by_arrival
+                one_batch = pattern and pattern.single and not self.extract.by_arrival
                 if not one_batch and path == load.target.file(self.root, f"other{sample}"):
                     raise ValueError("every batch would overwrite this one file. Put {stem} or {batch} in its path.")
                 if path in written:

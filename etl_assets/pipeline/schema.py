@@ -1,15 +1,17 @@
 """The JSON Schema of a pipeline file, made from the models. It serves completion: the loader is the judge."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from etl_assets.core.model import Model
-from etl_assets.destinations.catalogue import destination_classes
+from etl_assets.destinations.catalogue import DESTINATIONS
+from etl_assets.formats.reading import FORMATS
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.pipeline.sections import Load
-from etl_assets.steps.base import Step
-from etl_assets.steps.catalogue import CATALOGUE, parse_step, step_class
+from etl_assets.pipeline.sections import Extract, Input, Load
+from etl_assets.steps.base import STEPS, Step
+from etl_assets.steps.catalogue import parse_step
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _VARIABLE = {"type": "string", "pattern": r"\$\{|^\?\?\?"}
@@ -53,8 +55,9 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    steps = {name: step_class(name) for name in CATALOGUE}
-    models: list[type[Model]] = [Pipeline, *steps.values(), *destination_classes()]
+    steps = {name: STEPS[name] for name in STEPS.names()}
+    readers = [kind for registry in Extract.registries() for kind in registry.classes()]
+    models: list[type[Model]] = [Pipeline, *steps.values(), *readers, *DESTINATIONS.classes()]
     for model in models:
         model.model_rebuild()
     references, found = _AsWritten().generate_definitions(
@@ -64,15 +67,39 @@ def json_schema() -> dict[str, Any]:
     named = {name: references[model, "validation"] for name, model in steps.items()}
     one_key = {"type": "object", "properties": named, "additionalProperties": False, "maxProperties": 1}
     definitions["Step"] = {"anyOf": [one_key, {"enum": list(steps)}]}
-    entry = definitions[Load.__name__]["anyOf"][0]
-    for model in destination_classes():
-        entry["properties"] |= definitions.pop(model.__name__)["properties"]
+
+    def keys_of(kinds: Iterable[type[Model]]) -> dict[str, Any]:
+        return _flat(definitions.pop(references[kind, "validation"]["$ref"].rpartition("/")[2]) for kind in kinds)
+
+    reading = keys_of(readers)
+    for section in (Extract, Input):
+        entry = _in_full(definitions[section.__name__])
+        entry["properties"] = reading | entry["properties"] | {"format": {"enum": [*FORMATS.names(), None]}}
+        entry["additionalProperties"] = False
+    entry = _in_full(definitions[Load.__name__])
+    entry["properties"] |= keys_of(DESTINATIONS.classes())
     del entry["properties"]["target"]
     entry["required"] = ["destination"]
     root = definitions.pop(Pipeline.__name__)
     root["required"].remove("name")
     head = {"$schema": GenerateJsonSchema.schema_dialect, **root, "description": "An etl_assets pipeline."}
     return dict(_linked({**head, "$defs": definitions}))
+
+
+def _in_full(definition: dict[str, Any]) -> dict[str, Any]:
+    """A model's definition without its short form."""
+    full: dict[str, Any] = definition.get("anyOf", [definition])[0]
+    return full
+
+
+def _flat(definitions: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """The keys of several models as those of one section. A key may be as any of them has it."""
+    forms: dict[str, list[Any]] = {}
+    for definition in definitions:
+        for key, form in _in_full(definition)["properties"].items():
+            if form not in forms.setdefault(key, []):
+                forms[key].append(form)
+    return {key: {"anyOf": each} if each[1:] else each[0] for key, each in forms.items()}
 
 
 def _linked(part: Any) -> Any:

@@ -51,7 +51,7 @@ class Extract(Origin):
     @property
     def by_arrival(self) -> bool:
         """Each arrival is a batch, so a file's name does not tell its batch."""
-        return self.batch == RECEIVED or self.place == "http"
+        return self.batch == RECEIVED or not self.location.listable
 
     def batch_of(self, name: str) -> str | None:
         """None if `batch` does not match the file's name."""
@@ -63,6 +63,8 @@ class Extract(Origin):
 
 class Input(Origin, Spelling):
     """A table beside the batch. Without `columns`, all of its columns are taken as they are."""
+
+    model_config = Origin.model_config  # Otherwise that of the last base would count.
 
     columns: Columns = Field(default_factory=dict)
     preprocess: Steps = ()

@@ -1,9 +1,17 @@
-"""What the engine asks of the place that deliveries come from."""
+"""What the engine asks of a source: of its declaration, and of the source once it is open."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field
+
+from etl_assets.core.model import Model
+from etl_assets.core.secrets import mask_urls
+from etl_assets.formats.reading import Reading
+from etl_assets.sources.pattern import Pattern
 
 LEADS_OUT = "This is a link that leads out of the source folder. Put the file itself there."
 CHANGED = "The file changed after the run began. Run it again once it is complete."
@@ -44,3 +52,47 @@ class Source(ABC):
         A source may answer from the listing of its last `offers`, so call that first.
         """
         return None
+
+    def offer_at(self, word: str) -> Offer | None:
+        """The file that a user means by a name or a path, if the source is a folder on this machine and holds it."""
+        return None
+
+    def name_at(self, path: Path) -> str | None:
+        """The name that a file at this path of this machine has or had in the source."""
+        return None
+
+
+class Location(Model, ABC):
+    """A kind of source as it is declared. Its fields are its keys under `extract` and in an input."""
+
+    source: str = Field(repr=False)
+
+    remote: ClassVar[bool] = True
+    """Looking at it reaches beyond this machine, so `etl status` does not, and an input of it makes no batch stale."""
+    listable: ClassVar[bool] = True
+    """It has files that can be watched. If not, each run fetches its one offer, and that is a batch."""
+
+    @abstractmethod
+    def open(self, root: Path, reading: Reading) -> Source:
+        """Connect to nothing yet. Relative paths start from `root`."""
+
+    @property
+    def file_names(self) -> str:
+        """A glob whose suffixes all deliveries have."""
+        return self.source.partition("://")[2].partition("/")[2]
+
+    def address(self, root: Path) -> str:
+        """The same text wherever this source is named from, and without a password."""
+        return mask_urls(self.source)
+
+    def pattern(self, root: Path) -> Pattern | None:
+        """The names that it takes, if it is a folder on this machine."""
+        return None
+
+    def takes(self, path: Path, root: Path) -> bool:
+        """Whether a file at this path would be a delivery."""
+        return False
+
+    def reading_of(self, name: str, reading: Reading) -> Reading:
+        """How to read what an offer saved as `name`."""
+        return reading

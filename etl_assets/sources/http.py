@@ -1,10 +1,12 @@
 """A URL as a source. All its pages become one file, which is then a delivery like any other."""
 
+import re
 from pathlib import Path
+from typing import Any
 
-from etl_assets.formats.contract import Reading
-from etl_assets.sources.contract import Offer, Source
-from etl_assets.sources.http_options import Fetching
+from etl_assets.formats.reading import Reading
+from etl_assets.sources.contract import Location, Offer, Source
+from etl_assets.sources.http_options import Fetching, suffixes_in
 
 NAME = "fetch"
 
@@ -23,3 +25,21 @@ class HttpSource(Source):
         from etl_assets.sources.http_fetch import Fetch
 
         return f"{NAME}.{Fetch(self._url, self._fetching, self._reading).into(target)}"
+
+
+class Url(Location, Fetching):
+    listable = False
+
+    def open(self, root: Path, reading: Reading) -> Source:
+        return HttpSource(self.source, self, reading)
+
+    @property
+    def file_names(self) -> str:
+        return "*" + suffixes_in(re.split(r"[?#]", self.source)[0].partition("://")[2].partition("/")[2])
+
+    def reading_of(self, name: str, reading: Reading) -> Reading:
+        """A fetch is kept without its envelope, and its name has the format."""
+        format = reading.format if name == f"{NAME}.{reading.format}" else None
+        unset: dict[str, Any] = {"format": format, "records": None}
+        is_recoded = name.endswith((".json", ".jsonl"))
+        return reading.model_copy(update=unset | {"encoding": "utf-8"} if is_recoded else unset)

@@ -7,32 +7,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from email.message import Message
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import httpx
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.http import CallFailed, Policy, Service, TooLarge, connected, parsed
 from etl_assets.core.http_body import encoding_of
-from etl_assets.formats.content import Content, opened
-from etl_assets.formats.contract import Reading
-from etl_assets.formats.reader import CHUNK_BYTES
-from etl_assets.sources.http_options import Fetching
+from etl_assets.formats.content import Content
+from etl_assets.formats.kinds import TextFormat
+from etl_assets.formats.reader import CHUNK_BYTES, opened
+from etl_assets.formats.reading import Reading
+from etl_assets.sources.http_options import SUFFIXES, Fetching, suffixes_in
 from etl_assets.sources.http_pages import Joiner, Page
 from etl_assets.sources.http_paging import Pager
 
 _RETRY_DELAY = 0.5
-_SUFFIXES = {
-    "csv": r"/(x-)?csv|comma-separated",
-    "tsv": r"tab-separated",
-    "jsonl": r"jsonl|json-?lines",
-    "ndjson": r"ndjson",
-    "json": r"[/+]json",
-    "xlsx": r"spreadsheetml",
-    "parquet": r"parquet",
-    "zip": r"/(x-)?zip",
-}
-"""Each with the Content-Types that mean it."""
 
 
 class Fetch:
@@ -76,7 +66,7 @@ class Fetch:
         return joiner.finish()
 
     @contextmanager
-    def _content(self, response: httpx.Response, path: Path) -> Iterator[Content]:
+    def _content(self, response: httpx.Response, path: Path) -> Iterator[Content[Any]]:
         """A first page that cannot be read points to the declaration, and a later one to the service."""
         self._name = self._name or _file_name(parsed(self._url), response)
         try:
@@ -85,9 +75,9 @@ class Fetch:
         except Held as error:
             raise (error if self._number == 1 else Failed(str(error))) from None
 
-    def _with_charset(self, content: Content, response: httpx.Response) -> Content:
+    def _with_charset(self, content: Content[Any], response: httpx.Response) -> Content[Any]:
         """A declared `encoding` goes before the answer's own."""
-        if "encoding" in self._reading.model_fields_set:
+        if "encoding" in self._reading.model_fields_set or not isinstance(content.reading, TextFormat):
             return content
         encoding = encoding_of(response, content.blocks())
         return replace(content, reading=content.reading.model_copy(update={"encoding": encoding}))
@@ -101,11 +91,11 @@ class Fetch:
 
 
 def _file_name(declared: httpx.URL, response: httpx.Response) -> str:
-    """A name with the format's suffix. Gzip is known by its content, and may have been unpacked on its way."""
+    """A name with the format's suffix."""
     offered = Message()
     offered["Content-Disposition"] = response.headers.get("Content-Disposition", "")
     for name in (declared.path, response.url.path, offered.get_filename("")):
-        if found := re.search(rf"(\.({'|'.join(_SUFFIXES)}))+$", name.lower().removesuffix(".gz")):
-            return f"page{found[0]}"
+        if found := suffixes_in(name):
+            return f"page{found}"
     kind = response.headers.get("Content-Type", "").lower()
-    return "page" + next((f".{suffix}" for suffix, kinds in _SUFFIXES.items() if re.search(kinds, kind)), "")
+    return "page" + next((f".{suffix}" for suffix, kinds in SUFFIXES.items() if re.search(kinds, kind)), "")

@@ -10,6 +10,18 @@ from etl_assets.core.secrets import SECRET_NAME, remember
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
+SUFFIXES = {
+    "csv": r"/(x-)?csv|comma-separated",
+    "tsv": r"tab-separated",
+    "jsonl": r"jsonl|json-?lines",
+    "ndjson": r"ndjson",
+    "json": r"[/+]json",
+    "xlsx": r"spreadsheetml",
+    "parquet": r"parquet",
+    "zip": r"/(x-)?zip",
+}
+"""Each with the Content-Types that mean it."""
+
 _KEYS_OF = {
     "none": (),
     "link": (),
@@ -18,6 +30,12 @@ _KEYS_OF = {
     "page": ("parameter", "start", "more"),
     "offset": ("parameter", "start", "more"),
 }
+
+
+def suffixes_in(name: str) -> str:
+    """Those at the end of a name that tell an answer's format. Gzip is known by its content, and may be gone."""
+    found = re.search(rf"(\.({'|'.join(SUFFIXES)}))+$", name.lower().removesuffix(".gz"))
+    return found[0] if found else ""
 
 
 def _header_name(name: str) -> str:

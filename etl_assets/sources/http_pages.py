@@ -5,14 +5,15 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 from msgspec import Raw
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.formats.content import Content
-from etl_assets.formats.contract import Reading
+from etl_assets.formats.kinds import Csv, Json
+from etl_assets.formats.reading import Reading
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.sources.http_envelope import at_path, members, parsed_json, start_of
 
@@ -41,12 +42,12 @@ class Page:
 
 class Joiner:
     def __init__(self, out: IO[bytes], reading: Reading) -> None:
-        self._out, self._reading = out, reading
+        self._out, self._csv, self._json = out, reading.settings(Csv), reading.settings(Json)
         self._suffix = "jsonl"
         self._header: bytes | None = None
-        self._encoder = codecs.getincrementalencoder(reading.encoding)()
+        self._encoder = codecs.getincrementalencoder(self._csv.encoding)()
 
-    def add(self, content: Content, *, alone: bool) -> Page:
+    def add(self, content: Content[Any], *, alone: bool) -> Page:
         if content.format == "json":
             return self._add_json(_whole(content), alone)
         self._suffix = content.format
@@ -54,7 +55,7 @@ class Joiner:
             return self._add_file(content)
         if content.format == "jsonl":
             return self._add_lines(_LINE.findall(_whole(content)))
-        of_one_file = [f'"{key}"' for key in ("skip_footer", "control") if getattr(self._reading, key)]
+        of_one_file = [f'"{key}"' for key in ("skip_footer", "control") if getattr(self._csv, key)]
         if content.format == "csv" and not of_one_file:
             return self._add_csv(_CSV_RECORD.findall(_whole(content)))
         what = of_one_file[0] if content.format == "csv" else content.format
@@ -67,21 +68,21 @@ class Joiner:
         self._out.write(b"[]")
         return "json"
 
-    def _add_file(self, content: Content) -> Page:
+    def _add_file(self, content: Content[Any]) -> Page:
         """The only page, as it came. Text is counted by its lines, which are never fewer than its records."""
         if content.format not in ("csv", "jsonl"):
             self._out.writelines(content.blocks())
             return Page(counted=False)
-        as_declared = content.format == "csv" and content.reading.encoding == self._reading.encoding
+        as_declared = content.format == "csv" and content.reading.encoding == self._csv.encoding
         lines, block = 0, b""
         for block in content.blocks() if as_declared else utf8_blocks(content):
             self._out.write(block)
             lines += block.count(b"\n") or block.count(b"\r")
-        has_header = content.format == "csv" and self._reading.header
+        has_header = content.format == "csv" and self._csv.header
         return Page(lines + (not block.rstrip(b"\0").endswith((b"\n", b"\r"))) - has_header)
 
     def _add_json(self, text: bytearray, alone: bool) -> Page:
-        path = self._reading.records
+        path = self._json.records
         if alone and not path and not re.match(rb"\s*\[", text):
             # One record, JSON Lines or an envelope: the file's reader can tell, since it knows the columns.
             self._suffix = "json"
@@ -108,17 +109,17 @@ class Joiner:
 
     def _add_csv(self, records: list[bytes]) -> Page:
         written = records
-        if self._reading.header and records:
+        if self._csv.header and records:
             header, records = records[0], records[1:]
             if self._header not in (None, header):
                 raise Failed("its header is not that of the first page")
             written, self._header = (records if self._header else written), header
         self._out.write(self._encoder.encode(b"".join(record + b"\n" for record in written).decode()))
-        start = records[0] if records and not self._reading.header else b""
+        start = records[0] if records and not self._csv.header else b""
         return Page(len(records), hashlib.sha256(b"\n".join(records)).digest(), start)
 
 
-def _whole(content: Content) -> bytearray:
+def _whole(content: Content[Any]) -> bytearray:
     text = bytearray()
     for block in utf8_blocks(content):
         text += block

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from etl_assets.core.errors import Failed, Held
-from etl_assets.sources.contract import CHANGED, LEADS_OUT, Offer, Source
+from etl_assets.formats.reading import Reading
+from etl_assets.sources.contract import CHANGED, LEADS_OUT, Location, Offer, Source
 from etl_assets.sources.pattern import Pattern
 
 
@@ -32,17 +33,14 @@ class LocalSource(Source):
     def written(self, name: str) -> float | None:
         return (self.folder / name).stat().st_ctime if (self.folder / name).exists() else None
 
-    def takes(self, path: Path) -> bool:
-        """Whether a file at this path would be a delivery."""
-        path = path.resolve()
-        return path.is_relative_to(self.folder) and self.pattern.matches(path.relative_to(self.folder).as_posix())
+    def offer_at(self, word: str) -> Offer | None:
+        """A path may lead to any file below the folder, whether it matches or not."""
+        path = Path(word).absolute()
+        name = self.name_at(path.parent.resolve() / path.name)
+        return self.offer(word) or (self._offer(name) if name else None)
 
-    def offer_of(self, path: Path) -> Offer | None:
-        """Any file that the user names. One outside the source folder is known by its own name."""
-        path = path.parent.resolve() / path.name
-        if path.is_relative_to(self.folder):
-            return self._offer(path.relative_to(self.folder).as_posix())
-        return file_offer(path)
+    def name_at(self, path: Path) -> str | None:
+        return path.relative_to(self.folder).as_posix() if path.is_relative_to(self.folder) else None
 
     def _walk(self, folder: str, prefix: str, depth: int) -> Iterator[str]:
         with os.scandir(folder) as entries:
@@ -63,8 +61,32 @@ class LocalSource(Source):
         return _copy(path, signature, target)
 
 
+class LocalFiles(Location):
+    remote = False
+
+    def open(self, root: Path, reading: Reading) -> Source:
+        return LocalSource(self.source, root)
+
+    @property
+    def file_names(self) -> str:
+        return self.source
+
+    def address(self, root: Path) -> str:
+        inbox = LocalSource(self.source, root)
+        return str(inbox.folder / inbox.pattern.glob)
+
+    def pattern(self, root: Path) -> Pattern:
+        return LocalSource(self.source, root).pattern
+
+    def takes(self, path: Path, root: Path) -> bool:
+        inbox = LocalSource(self.source, root)
+        name = inbox.name_at(path.resolve())
+        return name is not None and inbox.pattern.matches(name)
+
+
 def file_offer(path: Path) -> Offer | None:
-    """A file that is in no inbox."""
+    """A file that is in no inbox. It is known by its own name."""
+    path = path.parent.resolve() / path.name
     signature = _signature(str(path))
     return (
         Offer(_printable(path.name), signature, partial(_copy, path, signature), _printable(str(path)))

@@ -1,69 +1,78 @@
-"""The declaration of a place to read from, shared by `extract` and by inputs."""
+"""The declaration of what to read and how, shared by `extract` and by inputs."""
 
 import re
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field, field_validator
 
+from etl_assets.core.model import Model
 from etl_assets.core.names import unknown
-from etl_assets.core.secrets import mask_urls
-from etl_assets.formats.contract import Reading
-from etl_assets.sources.contract import Source
-from etl_assets.sources.http_options import Fetching
-from etl_assets.sources.local import LocalSource
+from etl_assets.core.registry import Registry
+from etl_assets.formats.reading import Reading
+from etl_assets.sources.contract import Location, Source
 
-Place = Literal["local", "http", "remote"]
-_PLACES: dict[str, Place] = {"http": "http", "https": "http", "s3": "remote", "sftp": "remote"}
+_LOCAL = "local"
+SOURCES: Registry[Location] = Registry(
+    "source",
+    Location,
+    "etl_assets.sources",
+    {
+        _LOCAL: "local:LocalFiles",
+        "http": "http:Url",
+        "https": "http:Url",
+        "s3": "s3:S3Files",
+        "sftp": "sftp:SftpFiles",
+    },
+)
+"""By URL scheme, but for the one that stands for a path."""
 
 
-def _scheme(source: str) -> str | None:
-    found = re.match(r"([A-Za-z][\w+.-]+)://", source)
-    return found[1].lower() if found else None
+def _kind_of(source: str) -> type[Location]:
+    if not (url := re.match(r"([A-Za-z][\w+.-]+)://", source)):
+        return SOURCES[_LOCAL]
+    if (scheme := url[1].lower()) != _LOCAL and (kind := SOURCES.get(scheme)):
+        return kind
+    raise ValueError(unknown("scheme", scheme, (name for name in SOURCES.names() if name != _LOCAL)))
 
 
-class Origin(Reading, Fetching):
+class Origin(Reading):
+    """Also takes the keys of its kind of source."""
+
     source: str = Field(min_length=1, repr=False)
-    options: dict[str, str] = Field(default_factory=dict, repr=False)
-    """Settings of an S3 or SFTP connection."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
         return {"source": declared} if isinstance(declared, str | Path) else declared
 
+    @classmethod
+    def registries(cls) -> list[Registry[Any]]:
+        return [SOURCES, *super().registries()]
+
     @field_validator("source", mode="before")
     @classmethod
     def _known_scheme(cls, source: Any) -> Any:
         source = str(source) if isinstance(source, Path) else source
-        if isinstance(source, str) and (scheme := _scheme(source)) and scheme not in _PLACES:
-            raise ValueError(unknown("scheme", scheme, _PLACES))
+        if isinstance(source, str):
+            _kind_of(source)
         return source
 
-    @property
-    def place(self) -> Place:
-        return _PLACES.get(_scheme(self.source) or "", "local")
+    @cached_property
+    def location(self) -> Location:
+        return self.settings(_kind_of(self.source))
 
-    def address(self, root: Path) -> str:
-        """The same text wherever this source is named from, and without a password."""
-        if self.place != "local":
-            return mask_urls(self.source)
-        source = LocalSource(self.source, root)
-        return str(source.folder / source.pattern.glob)
+    @property
+    def file_names(self) -> str:
+        # Not `location`, which would then keep the keys as they were before they are converted.
+        return self.settings(_kind_of(self.source)).file_names
+
+    def _other_kinds(self) -> list[type[Model]]:
+        return [_kind_of(self.source)]
 
     def open(self, root: Path) -> Source:
-        if self.place == "http":
-            from etl_assets.sources.http import HttpSource
-
-            return HttpSource(self.source, self, self)
-        if self.place == "remote":
-            from etl_assets.sources.remote import RemoteSource
-
-            return RemoteSource(self.source, self.options, root)
-        return LocalSource(self.source, root)
+        return self.location.open(root, self)
 
     def reading(self, name: str) -> Reading:
-        """How to read what was kept under `name`. A fetch is kept without its envelope, and its name has the format."""
-        if self.place != "http":
-            return self
-        unset: dict[str, Any] = {"format": None, "records": None}
-        return self.model_copy(update=unset if name.endswith(".csv") else unset | {"encoding": "utf-8"})
+        """How to read what was kept under `name`."""
+        return self.location.reading_of(name, self)

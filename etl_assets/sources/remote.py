@@ -1,38 +1,30 @@
 """An inbox on S3 or on an SFTP server."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from etl_assets.core.errors import Failed, Held, PipelineError, first_line
 from etl_assets.core.secrets import redact
 from etl_assets.sources.contract import LEADS_OUT, Offer, Source
 from etl_assets.sources.pattern import Pattern
 from etl_assets.sources.remote_host import Entry, Host
-from etl_assets.sources.s3 import S3
-from etl_assets.sources.sftp import Sftp
 
-_URL = re.compile(r"(s3|sftp)://([^/*?]+)(/.*)?", re.IGNORECASE | re.DOTALL)
+_URL = re.compile(r"\w+://([^/*?]+)(/.*)?", re.DOTALL)
 """Not urlsplit, to which a glob's ? starts a query."""
 
 
-class RemoteSource(Source):
-    """Making one checks the URL and the options, and connects to nothing. Paths in `options` start from `root`."""
+def host_and_glob(url: str) -> tuple[str, str]:
+    if not (found := _URL.fullmatch(url)):
+        raise PipelineError("write the source as s3://bucket/folder/*.csv or sftp://user@host/folder/*.csv.")
+    return found[1], found[2] or "/"
 
-    def __init__(self, url: str, options: Mapping[str, str], root: Path = Path()) -> None:
-        if not (found := _URL.fullmatch(url)):
-            raise PipelineError("write the source as s3://bucket/folder/*.csv or sftp://user@host/folder/*.csv.")
-        try:
-            self._host: Host = S3(found[2], options) if found[1].lower() == "s3" else Sftp(found[2], options, root)
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(["options", *map(str, first["loc"])])
-            raise PipelineError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
-        self.pattern = Pattern(found[3] or "/")
+
+class RemoteSource(Source):
+    def __init__(self, host: Host, glob: str) -> None:
+        self._host, self.pattern = host, Pattern(glob)
         self._listed: dict[str, dict[str, Entry]] = {}
         """The folders that the last `offers` went through, each with all that it held."""
 

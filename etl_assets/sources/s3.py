@@ -1,16 +1,20 @@
 """A bucket on S3, or on a service that speaks it. Its library is an extra, imported on first use."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from etl_assets.core.errors import Failed, PipelineError, missing_extra
 from etl_assets.core.model import Model
-from etl_assets.sources.contract import CHANGED
+from etl_assets.formats.reading import Reading
+from etl_assets.sources.contract import CHANGED, Location, Source
 from etl_assets.sources.http_options import Seconds
+from etl_assets.sources.remote import RemoteSource, host_and_glob
 from etl_assets.sources.remote_host import Entry, Host, Secret
 
 
@@ -25,13 +29,21 @@ class S3Options(Model):
     timeout: Seconds = 15
 
 
+class S3Files(Location):
+    options: S3Options = Field(default_factory=S3Options, repr=False)
+
+    def open(self, root: Path, reading: Reading) -> Source:
+        bucket, glob = host_and_glob(self.source)
+        return RemoteSource(S3(bucket, self.options), glob)
+
+
 class S3(Host):
-    def __init__(self, bucket: str, options: Mapping[str, str]) -> None:
+    def __init__(self, bucket: str, options: S3Options) -> None:
         if not re.fullmatch(r"[\w.-]+", bucket):
             raise PipelineError('write s3://bucket/folder/*.csv. Credentials go under "options" or in the environment.')
         if not find_spec("s3fs"):
             raise missing_extra("s3")
-        self._bucket, self._options, self.label = bucket, S3Options.model_validate(options), f"s3://{bucket}"
+        self._bucket, self._options, self.label = bucket, options, f"s3://{bucket}"
 
     @cached_property
     def _files(self) -> Any:

@@ -3,15 +3,19 @@
 import re
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
+from pydantic import Field
+
 from etl_assets.core.errors import Failed, PipelineError, missing_extra
-from etl_assets.sources.contract import CHANGED
+from etl_assets.formats.reading import Reading
+from etl_assets.sources.contract import CHANGED, Location, Source
+from etl_assets.sources.remote import RemoteSource, host_and_glob
 from etl_assets.sources.remote_host import Entry, Host
 from etl_assets.sources.sftp_login import Login, SftpOptions
 
@@ -20,15 +24,26 @@ _LONGEST_WAIT = 2
 """Seconds that a download waits for the server's clock to move on."""
 
 
+class SftpFiles(Location):
+    options: SftpOptions = Field(default_factory=SftpOptions, repr=False)
+
+    def open(self, root: Path, reading: Reading) -> Source:
+        authority, glob = host_and_glob(self.source)
+        return RemoteSource(Sftp(authority, self.options, root), glob)
+
+
 class Sftp(Host):
-    def __init__(self, authority: str, options: Mapping[str, str], root: Path) -> None:
+    def __init__(self, authority: str, options: SftpOptions, root: Path) -> None:
         if not (found := _AUTHORITY.fullmatch(authority)) or int(found[5] or 22) >= 2**16:
             raise PipelineError('write sftp://user@host:port/folder/*.csv. A password is best put under "options".')
         if not find_spec("paramiko"):
             raise missing_extra("sftp")
         user = {key: unquote(value) for key, value in (("username", found[1]), ("password", found[2])) if value}
         self._login = Login(
-            found[3] or found[4], int(found[5] or 22), SftpOptions.model_validate(user | dict(options)), root
+            found[3] or found[4],
+            int(found[5] or 22),
+            SftpOptions.model_validate(user | options.model_dump(exclude_unset=True)),
+            root,
         )
         self._open: Any = None
         self._first_seen: dict[str, tuple[Entry, float]] = {}

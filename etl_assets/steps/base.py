@@ -1,7 +1,6 @@
 """What a step is, and what it is given."""
 
 import datetime as dt
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.core.model import Model, OneOrMore
 from etl_assets.core.names import unknown
 from etl_assets.core.problems import Text, problems
+from etl_assets.core.registry import Registry
 from etl_assets.core.secrets import redact
 
 Frames = Iterable[pl.DataFrame]
@@ -150,8 +150,8 @@ class Step(Model):
 
     @property
     def name(self) -> str:
-        """Its key in a pipeline file."""
-        return re.sub(r"(?<=.)([A-Z])", r"_\1", type(self).__name__).lower()
+        """Its key in a pipeline file. A class that is not registered has none, and goes by its own name."""
+        return STEPS.name_of(type(self)) or type(self).__name__
 
     def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
         raise NotImplementedError
@@ -173,3 +173,32 @@ class OnColumns(Step):
     @property
     def reads(self) -> Iterable[str]:
         return self.columns
+
+
+STEPS: Registry[Step] = Registry(
+    "step",
+    Step,
+    "etl_assets.steps",
+    {
+        "lower": "values:Lower",
+        "upper": "values:Upper",
+        "round": "values:Round",
+        "replace": "values:Replace",
+        "derive": "expressions:Derive",
+        "update": "expressions:Update",
+        "filter": "expressions:Filter",
+        "rename": "columns:Rename",
+        "select": "columns:Select",
+        "drop": "columns:Drop",
+        "timestamp": "columns:Timestamp",
+        "dedupe": "whole_batch:Dedupe",
+        "sort": "whole_batch:Sort",
+        "fill_down": "whole_batch:FillDown",
+        "aggregate": "whole_batch:Aggregate",
+        "explode": "explode:Explode",
+        "lookup": "lookup:Lookup",
+        "python": "python:Python",
+        "node": "node:NodeStep",
+        "http": "http:Http",
+    },
+)

@@ -1,44 +1,12 @@
-"""Every step by its key in a pipeline file. A step's module is imported when a pipeline names it."""
+"""From what a pipeline writes to its steps."""
 
-import pkgutil
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainValidator
 
 from etl_assets.core.model import listed
-from etl_assets.core.names import unknown
-from etl_assets.steps.base import Step
-
-CATALOGUE = {
-    "lower": "values:Lower",
-    "upper": "values:Upper",
-    "round": "values:Round",
-    "replace": "values:Replace",
-    "derive": "expressions:Derive",
-    "update": "expressions:Update",
-    "filter": "expressions:Filter",
-    "rename": "columns:Rename",
-    "select": "columns:Select",
-    "drop": "columns:Drop",
-    "timestamp": "columns:Timestamp",
-    "dedupe": "whole_batch:Dedupe",
-    "sort": "whole_batch:Sort",
-    "fill_down": "whole_batch:FillDown",
-    "aggregate": "whole_batch:Aggregate",
-    "explode": "explode:Explode",
-    "lookup": "lookup:Lookup",
-    "python": "python:Python",
-    "node": "node:Node",
-    "http": "http:Http",
-}
-
-
-def step_class(name: str) -> type[Step]:
-    if name not in CATALOGUE:
-        raise ValueError(unknown("step", name, CATALOGUE))
-    found: type[Step] = pkgutil.resolve_name(f"{__package__}.{CATALOGUE[name]}")
-    return found
+from etl_assets.steps.base import STEPS, Step
 
 
 def parse_step(declared: Any) -> Step:
@@ -46,14 +14,14 @@ def parse_step(declared: Any) -> Step:
     if isinstance(declared, Step):
         return declared
     if callable(declared):
-        return step_class("python").model_validate(declared)
+        return STEPS["python"].model_validate(declared)
     declared = {declared: None} if isinstance(declared, str) else declared
     if not isinstance(declared, dict) or len(declared) != 1:
         raise ValueError('a step is one name with its settings, such as "- lower: email". Start each with a dash.')
     ((name, settings),) = declared.items()
     if callable(settings) and name not in ("python", "node"):
-        return step_class("python").model_validate({"column": name, "function": settings})
-    return step_class(name).model_validate(settings)
+        return STEPS["python"].model_validate({"column": name, "function": settings})
+    return STEPS[name].model_validate(settings)
 
 
 def _one_by_one(declared: Any) -> Iterator[Any]:

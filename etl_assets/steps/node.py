@@ -22,7 +22,7 @@ from etl_assets.steps.references import Reference
 Record = dict[str, Any]
 
 
-class Node(Step):
+class NodeStep(Step):
     """Each batch gets a new instance. An exception rejects its record, and the node goes on with the next."""
 
     drops = True

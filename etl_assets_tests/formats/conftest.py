@@ -5,7 +5,8 @@ import pytest
 
 from etl_assets import formats
 from etl_assets.columns.column import Column, Spelling
-from etl_assets.formats.contract import FileInfo, Layout, Reading
+from etl_assets.formats.contract import FileInfo, Layout
+from etl_assets.formats.reading import Reading
 
 
 @dataclass

@@ -1,5 +1,8 @@
+import functools
 import gzip
+import hashlib
 import io
+import random
 import zipfile
 
 import polars as pl
@@ -7,7 +10,7 @@ import pytest
 from pydantic import ValidationError
 
 from etl_assets.core.errors import Held
-from etl_assets.formats.contract import Reading
+from etl_assets.formats.reading import Reading
 from etl_assets_tests.formats.test_parquet import parquet
 from etl_assets_tests.formats.test_workbook import workbook
 
@@ -72,3 +75,39 @@ def test_keys_are_checked_before_any_file_is_read():
     for keys in ({"delimiter": "||"}, {"delimiter": '"'}, {"encoding": "ansi-ish"}, {"encoding": "zlib"}):
         with pytest.raises(ValidationError, match=next(iter(keys))):
             Reading(**keys)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (gzip.compress(zipped({"a.csv": CSV})), "a.zip.gz"),
+        (zipped({"a.csv.GZ": gzip.compress(CSV)}), "a.zip"),
+        (zipped({"b.zip": zipped({"a.csv": CSV})}), "a.zip"),
+        (gzip.compress(gzip.compress(CSV)), "a.csv.gz"),
+    ],
+    ids=["zip in gzip", "gzip in zip", "zip in zip", "gzip twice"],
+)
+def test_layers_come_in_any_order(read, content, name):
+    outcome = read(content, name=name)
+    assert (outcome.rows, outcome.info.content) == ([(2, "1", "a")], hashlib.sha256(CSV).hexdigest())
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "says"),
+    [
+        (zipped({"a.csv.gz": gzip.compress(CSV * 10_000)}), "a.zip", "unpacked_size"),
+        (
+            gzip.compress(zipped({"a.csv": CSV, ".hidden": random.Random(1).randbytes(60_000)})),
+            "a.zip.gz",
+            "unpacked_size",
+        ),
+        (gzip.compress(gzip.compress(CSV) + bytes(60_000)), "a.csv.gz.gz", "unpacked_size"),
+        (functools.reduce(lambda inner, _: gzip.compress(inner), range(6), CSV), "a.csv.gz", "more than 5 times"),
+        (zipped({"a.csv.gz": gzip.compress(CSV)[:-6]}), "a.zip", "cut off"),
+        (gzip.compress(zipped({"a.csv": CSV}))[:-6], "a.zip.gz", "cut off"),
+    ],
+    ids=["large inside", "large zip between", "large gzip between", "deep", "cut inside", "cut outside"],
+)
+def test_limits_and_damage_count_in_every_layer(read, content, name, says):
+    with pytest.raises(Held, match=says):
+        read(content, name=name, limits={"unpacked_size": 50_000})

@@ -4,17 +4,23 @@ import shutil
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from etl_assets import PipelineError
+from etl_assets import Extract, PipelineError
 from etl_assets.core.errors import Failed
+from etl_assets.ops.declared import declaring
 from etl_assets.sources.local import LocalSource
-from etl_assets.sources.remote import RemoteSource
 from etl_assets_tests.project import read_csv
 from etl_assets_tests.remote.inboxes import Bucket, SftpFolder, moto_server, sshd
 from etl_assets_tests.remote.odd_sftp import OddServer
 from etl_assets_tests.remote.web import refusing_port
+
+
+def opened(url, options, root=Path()):
+    with declaring("extract"):
+        return Extract(source=url, options=options).open(root)
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +66,7 @@ def inbox(request):
 
 def source(inbox, glob="/*.csv", **options):
     given = {key: value for key, value in (inbox.options | options).items() if value is not None}
-    return RemoteSource(inbox.url + glob, given)
+    return opened(inbox.url + glob, given)
 
 
 def names(found):
@@ -150,12 +156,12 @@ def test_a_refused_login_is_named(sftp, password):
 
 def test_a_silent_sftp_server_times_out(sftp):
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Failed, match="Cannot read sftp://"):
-        RemoteSource(f"sftp://127.0.0.1:{silent.getsockname()[1]}/*", sftp.options | {"timeout": "0.2"}).offers()
+        opened(f"sftp://127.0.0.1:{silent.getsockname()[1]}/*", sftp.options | {"timeout": "0.2"}).offers()
 
 
 def test_sftp_paths_may_start_at_the_login_folder_and_keys_at_the_pipeline(sftp):
     url = sftp.url.replace(str(sftp.folder), "/~/*r.pub")
-    found = RemoteSource(url, {"key_filename": "user", "known_hosts": "known_hosts"}, sftp.keys)
+    found = opened(url, {"key_filename": "user", "known_hosts": "known_hosts"}, sftp.keys)
     assert names(found) == ["other.pub", "user.pub"]
 
 
@@ -177,7 +183,7 @@ def test_an_sftp_link_that_leads_out_is_held(project, sftp):
 )
 def test_a_wrong_declaration_is_refused(url, options, message):
     with pytest.raises(PipelineError, match=message) as raised:
-        RemoteSource(url, options)
+        opened(url, options)
     assert "hid" not in str(raised.value)
 
 
@@ -185,7 +191,7 @@ def test_a_wrong_declaration_is_refused(url, options, message):
 def test_a_missing_extra_is_named(monkeypatch, extra):
     monkeypatch.setattr(f"etl_assets.sources.{extra}.find_spec", lambda name: None)
     with pytest.raises(PipelineError, match=f'"{extra}" extra'):
-        RemoteSource(f"{extra}://127.0.0.1/*.csv", {})
+        opened(f"{extra}://127.0.0.1/*.csv", {})
 
 
 def test_marker_files_of_other_tools_are_no_deliveries(inbox):

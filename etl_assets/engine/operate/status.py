@@ -26,7 +26,7 @@ class BatchStatus:
 def status(session: Session) -> list[BatchStatus]:
     manifests = list(session.store.summaries())
     states = {manifest.batch: _state(session, manifest) for manifest in manifests}
-    if session.pipeline.extract.place == "local":
+    if not session.pipeline.extract.location.remote:
         seen = {origin: manifest for manifest in sorted(manifests, key=lambda m: m.batch) for origin in manifest.files}
         for target in Selection(session).offered:
             for offer in target.offers:

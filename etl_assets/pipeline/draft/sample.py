@@ -17,12 +17,12 @@ from etl_assets.columns.column import Column
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.formats.content import opened
-from etl_assets.formats.contract import Chunk, FileInfo, Format, Layout, Reading, Unsettled
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.control import kind_of
 from etl_assets.formats.csv_start import Head
 from etl_assets.formats.headers import free_name
-from etl_assets.formats.reader import CHUNK_BYTES
+from etl_assets.formats.reader import CHUNK_BYTES, opened
+from etl_assets.formats.reading import Reading
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.formats.titles import RecordAboveHeader
 from etl_assets.pipeline.draft.delimiters import is_fixed_width, rare_delimiter
@@ -60,7 +60,7 @@ class Sample:
     faults: int = 0
 
     @cached_property
-    def format(self) -> Format:
+    def format(self) -> str:
         with opened(self.path, self.path.name, Reading(), None, CHUNK_BYTES) as content:
             return content.format
 
@@ -115,7 +115,7 @@ class Sample:
     def _settle_delimiter(self) -> None:
         reading = Reading.model_validate(self.settings)
         with opened(self.path, self.path.name, reading, None, _HEAD_BYTES) as content:
-            head = Head(next(utf8_blocks(content), b"").decode(), reading)
+            head = Head(next(utf8_blocks(content), b"").decode(), content.reading)
         if delimiter := rare_delimiter(head):
             self.settings["delimiter"] = delimiter
         elif is_fixed_width(head):

@@ -1,0 +1,135 @@
+"""Takes off what is around a delivery's content, one layer after another."""
+
+import io
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, ClassVar, cast
+
+from etl_assets.core.errors import Held
+from etl_assets.core.limits import Limits
+from etl_assets.core.model import Model
+
+DAMAGED = "the archive is cut off or damaged. Have it sent again."
+_MOST_LAYERS = 5
+_BLOCK = 2**20
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A delivery's bytes after `depth` layers were taken off."""
+
+    stream: IO[bytes]
+    name: str
+    """In lower case, and without the suffixes of those layers."""
+    limits: Limits
+    scratch: Path | None
+    depth: int = 0
+
+    @property
+    def start(self) -> bytes:
+        start = self.stream.read(512)
+        self.stream.seek(0)
+        return start
+
+    @contextmanager
+    def on_disk(self) -> Iterator[IO[bytes]]:
+        """The bytes as an open file, for a layer that needs a path or does not read from start to end."""
+        if not self.depth:
+            yield self.stream
+            return
+        with spooled(iter(lambda: self.stream.read(_BLOCK), b""), self.scratch) as file:
+            yield file
+
+
+class Layer(Model, ABC):
+    """A compression, an archive or an encryption. Its fields are its keys under `extract` and in an input."""
+
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """In lower case, with the dot."""
+    names_content: ClassVar[bool] = False
+    """`unpack` gives a file name, so the suffixes before the layer's own do not tell what is inside."""
+    damage: ClassVar[tuple[type[Exception], ...]] = ()
+    """What its library raises for bytes that are cut off or damaged. These hold the batch."""
+
+    def wraps(self, packed: Packed) -> bool:
+        """Whether this is the outermost layer of those bytes."""
+        return packed.name.endswith(self.suffixes)
+
+    @abstractmethod
+    def unpack(self, packed: Packed) -> AbstractContextManager[tuple[IO[bytes], str]]:
+        """Open a stream of what is inside, which can go back to its start. Give its file name too, or else ""."""
+
+
+@contextmanager
+def unpacked(packed: Packed, layers: Sequence[Layer], format_suffixes: Collection[str]) -> Iterator[Packed]:
+    """What is inside all the layers. A file name that a layer gives counts if it has a known suffix."""
+    suffixes = tuple(suffix for layer in layers for suffix in layer.suffixes)
+    damage: tuple[type[Exception], ...] = ()
+    try:
+        with ExitStack() as stack:
+            while layer := next((each for each in layers if each.wraps(packed)), None):
+                if packed.depth == _MOST_LAYERS:
+                    raise Held(f"the file is packed more than {_MOST_LAYERS} times over. Have it sent packed once.")
+                damage += layer.damage
+                stream, name = stack.enter_context(layer.unpack(packed))
+                if not name.lower().endswith((*suffixes, *format_suffixes)):
+                    name = packed.name.rpartition(".")[0] if packed.name.endswith(suffixes) else packed.name
+                bounded = cast(IO[bytes], _Bounded(stream, packed.limits))
+                packed = replace(packed, stream=bounded, name=name.lower(), depth=packed.depth + 1)
+            if packed.name.endswith(suffixes) and packed.start:
+                raise Held("the file is named as an archive, but is cut off or is none. Check its suffix.")
+            yield packed
+    except damage:
+        raise Held(DAMAGED) from None
+
+
+@contextmanager
+def spooled(blocks: Iterable[bytes], scratch: Path | None) -> Iterator[IO[bytes]]:
+    with tempfile.NamedTemporaryFile(dir=scratch) as file:
+        file.writelines(blocks)
+        file.seek(0)
+        yield file
+
+
+class _Bounded(io.BufferedIOBase):
+    """A layer's content, which is refused once more than `unpacked_size` of it has been read."""
+
+    def __init__(self, stream: IO[bytes], limits: Limits) -> None:
+        self._stream, self._limits, self._position = stream, limits, 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(_BLOCK), b""))
+        return self._counted(self._stream.read(size))
+
+    def readline(self, size: int | None = -1) -> bytes:
+        return self._counted(
+            self._stream.readline(self._limits.unpacked_size + 1 if size is None or size < 0 else size)
+        )
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        """Going forward would unpack bytes that are not counted."""
+        if offset or whence:
+            raise io.UnsupportedOperation("Unpacked bytes can only go back to their start. Use Packed.on_disk.")
+        self._stream.seek(0)
+        self._position = 0
+        return 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def _counted(self, data: bytes) -> bytes:
+        self._position += len(data)
+        if self._position > self._limits.unpacked_size:
+            raise self._limits.exceeded("unpacked_size", "the archive's content")
+        return data
