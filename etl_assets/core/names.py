@@ -48,23 +48,10 @@ def natural_key(name: str) -> str:
     return "\x01".join((re.sub(r"[0-9]+", sized, stem(name).casefold()), name))
 
 
-_MONTHS = (
-    "jan(?:uary?|vier)?|feb(?:ruary?)?|mar(?:ch|s|z)?|m(?:ä|ae)rz|apr(?:il)?|avril|ma[yi]|jun[ei]?|juin|jul[yi]?|juillet"
-    "|aug(?:ust)?|sep(?:t|tember|tembre)?|o[ck]t(?:ober|obre)?|nov(?:ember|embre)?|de[cz](?:ember|embre)?"
-)
-_YEAR, _MONTH, _DAY, _GAP = r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", "[-_./ ]"
-_DATE = re.compile(
-    rf"(?<!\d)(?P<sorts>{_YEAR}{_GAP}?{_MONTH}(?:{_DAY}\d*)?|{_YEAR}{_GAP}\d\d?)(?!\d)"
-    rf"|(?<![^\W\d_])(?i:{_MONTHS})(?![a-z])|(?<=[a-z])(?=[A-Z][a-z])(?i:{_MONTHS})(?![a-z])"
-    rf"|(?<!\d)(?:(?:\d\d?{_GAP})?(?:{_MONTH}|{_DAY}(?<={_GAP}\d\d)|[1-9](?<={_GAP}\d)){_GAP}{_YEAR}(?!{_GAP}{_MONTH}{_GAP}{_DAY})"
-    rf"|(?:{_DAY}{_MONTH}|{_MONTH}{_DAY}?){_YEAR}(?:\d{{4}}|\d{{6}})?|{_DAY}{_GAP}{_DAY}{_GAP}\d\d)(?!\d)"
-)
-
-
-def unsortable_date(name: str) -> str | None:
-    """The first date in a name, if it starts with the day or the month, so that such names do not sort by time."""
-    found = _DATE.search(name)
-    return found[0] if found and not found["sorts"] else None
+def repacked(name: str) -> list[str]:
+    """The other names that a file has when it is packed or unpacked."""
+    bare = name.rpartition(".")[0] if name.lower().endswith(ARCHIVES) else name
+    return [other for other in (bare, *(bare + suffix for suffix in ARCHIVES)) if other != name]
 
 
 def stem(name: str) -> str:

@@ -35,23 +35,23 @@ class Receipt:
     """Stands for the source and sheet that the pipeline reads."""
     version: str = ""
     """Of the pipeline that made the rows."""
-    undone: tuple[str, ...] = ()
-    """The hashes of later deliveries that were undone."""
-    undone_at: datetime | None = None
+    past: tuple[str, ...] = ()
+    """A mark for each of the batch's files whose delivery has been undone or replaced."""
+    past_at: datetime | None = None
 
     def as_texts(self) -> dict[str, str]:
         """The stored form: a text for each field."""
-        moments = {"arrived": self.arrived, "undone_at": self.undone_at}
+        moments = {"arrived": self.arrived, "past_at": self.past_at}
         texts = {name: at.astimezone(UTC).isoformat("T", "microseconds") if at else "" for name, at in moments.items()}
-        return vars(self) | texts | {"undone": " ".join(self.undone)}
+        return vars(self) | texts | {"past": " ".join(self.past)}
 
     @classmethod
     def from_texts(cls, texts: Mapping[str, str]) -> Self:
         return cls(
             **{name: texts[name] for name in ("pipeline", "batch", "hash", "content", "origin", "source", "version")},
             arrived=datetime.fromisoformat(texts["arrived"]),
-            undone=tuple(texts["undone"].split()),
-            undone_at=datetime.fromisoformat(texts["undone_at"]) if texts["undone_at"] else None,
+            past=tuple(texts["past"].split()),
+            past_at=datetime.fromisoformat(texts["past_at"]) if texts["past_at"] else None,
         )
 
 
@@ -172,6 +172,9 @@ class Destination(Model, ABC):
     @abstractmethod
     def stage(self, receipt: Receipt, payload: Payload, publisher: "Publisher") -> Written:
         """Get the batch's new rows ready, with their receipt. Nobody sees them before the publisher commits."""
+
+    def restate(self, receipt: Receipt, publisher: "Publisher") -> None:
+        """Get a fuller receipt ready for the rows that are there. Only a destination that `keeps_list` is asked."""
 
     @abstractmethod
     def withdraw(self, receipt: Receipt, publisher: "Publisher") -> Written:

@@ -1,5 +1,6 @@
 """Holds the changes that a batch staged, and makes them visible together."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar, cast
@@ -38,8 +39,8 @@ class Connection(Protocol):
     def server(self) -> str:
         """The same text for every URL that leads to this database."""
 
-    def begin(self) -> Change:
-        """Keep other runs out until the returned change is committed or discarded."""
+    def begin(self, tables: int) -> Change:
+        """Keep other runs out until the returned change, to that many tables, is committed or discarded."""
 
     def close(self) -> None: ...
 
@@ -85,7 +86,7 @@ class Publisher:
         """Take the turn in each of their databases. All runs do so in one order, so none waits for its waiter."""
         self.discard()
         self._scratch = scratch
-        connections = dict.fromkeys(filter(None, (destination.connection(self) for destination in destinations)))
+        connections = Counter(filter(None, (destination.connection(self) for destination in destinations)))
         servers: dict[str, Connection] = {}
         for connection in connections:
             with failing(connection.label, Failed):
@@ -94,7 +95,7 @@ class Publisher:
                     raise Failed("two different URLs lead to it. Give its tables the same URL")
         for _, connection in sorted(servers.items()):
             with failing(connection.label, Failed):
-                self.add(connection.begin())
+                self.add(connection.begin(connections[connection]))
 
     def add(self, change: Change) -> None:
         self._changes.append(change)

@@ -18,8 +18,9 @@ from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Written
 from etl_assets.engine import gate, stored
+from etl_assets.engine.facts import Facts
 from etl_assets.engine.gate import Closed
-from etl_assets.engine.guards import Facts, output_files
+from etl_assets.engine.guards import output_files
 from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.meter import Meter
 from etl_assets.engine.session import Session

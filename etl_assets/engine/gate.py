@@ -8,7 +8,7 @@ from typing import Literal
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Held
 from etl_assets.engine import guards
-from etl_assets.engine.guards import Facts
+from etl_assets.engine.facts import Facts
 from etl_assets.pipeline.sections import Gate
 
 Point = Literal["validated", "counted", "locked", "staged"]
@@ -22,7 +22,7 @@ class Check:
     at: tuple[Point, ...]
     reason: Callable[[Facts], str | None]
     release: Literal["lifts", "forgives", "refused"] = "lifts"
-    """A release lifts the check, or forgives the rejects that had been reported, or is not possible."""
+    """A release lifts the check; or the check stays, on the counts that `_unforgiven` leaves; or none is possible."""
 
 
 class Closed(Held):
@@ -116,11 +116,12 @@ CHECKS = (
     Check("other_columns", ("validated",), _other_columns),
     Check("batch_order", ("validated",), guards.name_out_of_order),
     Check("duplicate", ("validated",), guards.twin_in_the_ledger),
+    Check("duplicate", ("validated",), guards.same_file_in_another_batch),
     Check("duplicate", ("locked",), guards.twin_in_a_table),
     Check("duplicate", ("validated", "locked"), guards.grown_file),
     Check("shrinking_correction", ("validated", "locked"), guards.shrinking_correction),
     Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot),
-    Check("renamed_pipeline", ("locked",), guards.renamed_pipeline, "refused"),
+    Check("renamed_pipeline", ("locked",), guards.renamed_pipeline),
     Check("taken_file", ("locked",), guards.taken_file, "refused"),
     Check("outdated", ("locked",), guards.outdated, "refused"),
 )

@@ -1,68 +1,19 @@
 """The gate's checks for deliveries that are usually mistakes, and would double, erase or misrank rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import polars as pl
-
-from etl_assets.core.counts import Counts
-from etl_assets.core.names import unsortable_date
-from etl_assets.core.spool import Spool
+from etl_assets.core.dated_names import unsortable_date
+from etl_assets.core.names import repacked
 from etl_assets.destinations.contract import Receipt, Written
-from etl_assets.engine import receive, stored
-from etl_assets.engine.holdings import Holdings
-from etl_assets.engine.overlap import Overlap
+from etl_assets.engine import receive
+from etl_assets.engine.facts import Facts
+from etl_assets.engine.overlap import overlaps
 from etl_assets.engine.session import Session
-from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery, StageRecord
 
 GUARDED_FROM = 20
 """The number of rows from which the two shrinking guards apply."""
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What a check of the gate goes by."""
-
-    session: Session
-    batch: Batch
-    delivery: Delivery
-    holdings: Holdings
-    counts: Mapping[str, Counts]
-    """What each finished stage did, in their order."""
-    extracted: StageRecord
-    rows: Spool | None = None
-    """The rows that are about to go to a table, once it is their turn."""
-    written: Sequence[Written] = ()
-
-    @property
-    def pipeline(self) -> Pipeline:
-        return self.session.pipeline
-
-    @property
-    def total(self) -> Counts:
-        return sum(self.counts.values(), Counts())
-
-    @property
-    def content(self) -> str:
-        """The hash of the delivery's bytes, unpacked."""
-        return self.extracted.content or self.delivery.hash
-
-    @property
-    def is_loaded(self) -> bool:
-        """These bytes are loaded as this batch already, so the guards have had their say."""
-        live = self.batch.manifest.live
-        return (live is not None and live.hash == self.delivery.hash) or self.holdings.have(self.delivery)
-
-    @property
-    def may_repeat(self) -> bool:
-        """Whether it does no harm if another batch has the same records."""
-        lists_everything = any(destination.takes_repeats for destination in self.session.destinations)
-        return self.is_loaded or lists_everything or not self.total.read
 
 
 def name_out_of_order(facts: Facts) -> str | None:
@@ -71,7 +22,7 @@ def name_out_of_order(facts: Facts) -> str | None:
         return None
     return (
         f'"newest_by: _batch" ranks batches by name, and names with a date such as "{date}" do not sort by time. '
-        'Set "newest_by" to a column, or have the files named with the year first.'
+        'Have the files named with the year first. If these names do sort, set "batch_order: false" under guards.'
     )
 
 
@@ -93,18 +44,43 @@ def twin_in_a_table(facts: Facts) -> str | None:
     return None
 
 
-def renamed_pipeline(facts: Facts) -> str | None:
-    """A receipt of format 1 does not tell its source. The same bytes under the same batch's name stand in for that."""
-    name = facts.pipeline.name
-    if facts.holdings.have(facts.delivery):
+def same_file_in_another_batch(facts: Facts) -> str | None:
+    """The file is loaded packed or unpacked, or was loaded before the `batch` key changed."""
+    session, extract, name = facts.session, facts.pipeline.extract, facts.batch.name
+    former = session.former_batches.get(name)
+    if facts.is_loaded or facts.delivery.was_published or extract.by_arrival:
         return None
-    unsourced = _in_tables(facts, besides=name, content=facts.delivery.hash, source="", batch=facts.batch.name)
-    for label, other in chain(_in_tables(facts, besides=name, source=facts.session.source_id), unsourced):
+    if (due := extract.batch_of(facts.delivery.file)) != name:
+        return f'Since "batch" under extract has changed, this file belongs to the batch {due}. Undo this one.'
+    for other in filter(None, [former, *repacked(name)]):
+        if session.store.read(other).live:
+            return f"The batch {other} has this file already. To load this delivery instead, undo that with --all."
+    return None
+
+
+def renamed_pipeline(facts: Facts) -> str | None:
+    for label, other in () if facts.holdings.have(facts.delivery) else _same_source(facts):
         return (
             f'{label} has rows of the pipeline "{other.pipeline}", which reads the same source, so they would be '
-            f'loaded twice. If that is this pipeline under its former name, set "name: {other.pipeline}" in it.'
+            f'loaded twice. If that is this pipeline under its former name, set "name: {other.pipeline}" in it. '
+            "If both are needed, release this batch."
         )
     return None
+
+
+def _same_source(facts: Facts) -> Iterator[tuple[str, Receipt]]:
+    """Another pipeline's receipts of this very batch or, while a table has none of ours, of any file that we read."""
+    session, name, publisher = facts.session, facts.pipeline.name, facts.session.publisher
+    yield from _in_tables(facts, besides=name, source=session.source_id, batch=facts.batch.name)
+    # A receipt of format 1 does not tell its source. Equal bytes stand in for that, until a run of its pipeline does.
+    for label, other in _in_tables(facts, besides=name, source="", content=facts.delivery.hash, batch=facts.batch.name):
+        if not any(receipt.source for _, receipt in _in_tables(facts, pipeline=other.pipeline)):
+            yield label, other
+    for place in [place for place in facts.holdings.places if place.destination.keeps_list and not place.receipt]:
+        others = place.destination.receipts(publisher, besides=name, source=session.source_id)
+        ours = [one for one in others if one.hash and facts.pipeline.extract.location.reads(one.origin)]
+        if ours and not place.destination.receipts(publisher, pipeline=name):
+            yield place.label, ours[0]
 
 
 def _in_tables(facts: Facts, **wanted: str) -> Iterator[tuple[str, Receipt]]:
@@ -145,8 +121,8 @@ def taken_file(facts: Facts) -> str | None:
 
 
 def outdated(facts: Facts) -> str | None:
-    if facts.delivery in facts.holdings.undone_elsewhere():
-        return "This delivery was undone with another state folder. To load it after all, run the file with --resend."
+    if facts.delivery in facts.holdings.in_the_past():
+        return "This delivery was undone or replaced with another state folder. To load it after all, run the file with --resend."
     for place, receipt in facts.holdings.later_than(facts.delivery):
         return (
             f"{place.label} has a later delivery of this batch, which arrived at {receipt.arrived:%Y-%m-%d %H:%M:%S} "
@@ -156,7 +132,7 @@ def outdated(facts: Facts) -> str | None:
 
 
 def shrinking_correction(facts: Facts) -> str | None:
-    for overlap in () if facts.is_loaded or facts.delivery.was_published else _overlaps(facts, facts.batch):
+    for overlap in () if facts.is_loaded or facts.delivery.was_published else overlaps(facts, facts.batch):
         if overlap.before >= GUARDED_FROM and (kept := overlap.kept()) * 2 < overlap.before:
             return (
                 f"This delivery keeps only {kept:,} of the {overlap.before:,} records that it would replace. "
@@ -176,42 +152,13 @@ def grown_file(facts: Facts) -> str | None:
     ):
         return None
     earlier = receive.arrival_before(facts.session, facts.delivery.origin, facts.batch.name)
-    if earlier and any(
-        overlap.has_grown() for overlap in _overlaps(facts, Batch.to_read(facts.session.store, earlier))
-    ):
+    if earlier and any(overlap.has_grown() for overlap in overlaps(facts, Batch.to_read(facts.session.store, earlier))):
         return (
             f"This file repeats the records of the batch {earlier}, which came under the same name, and adds more. "
-            'Undo that batch to load this one. If the sender always adds to the file, remove "batch: _received".'
+            'To load this one, undo that batch with --all. If the sender always adds to the file, also remove "batch: '
+            '_received", so that each version replaces the last.'
         )
     return None
-
-
-def _overlaps(facts: Facts, earlier: Batch) -> Iterator[Overlap]:
-    """With what is loaded of `earlier`: from its kept copy or, in a table's turn, from rows that only the table has."""
-    session, plan, live = facts.session, facts.pipeline.plan, earlier.manifest.live
-    key = next((destination.identity for destination in session.destinations if destination.identity), ())
-    declared, sources = facts.pipeline.validation.columns, plan.shapes["enrich"].sources
-    unique = [name for name, column in declared.items() if column.unique]
-    if "load" not in facts.counts and live and not live.undone:
-        old, new = (
-            partial(stored.replay, session, *each, "validate")
-            for each in ((earlier, live), (facts.batch, facts.delivery))
-        )
-        before = sum((record.counts for stage, record in live.stages.items() if stage in facts.counts), Counts()).valid
-        key = tuple(name for name in declared if name in sources(key))
-        yield Overlap(old, new, before or live.loaded, facts.total.valid, plan.schema("validate"), key, unique)
-    if facts.rows is None:
-        return
-    rows, holdings = facts.rows, facts.holdings
-    if earlier is not facts.batch:
-        (holdings := Holdings(session, earlier.manifest)).ask()
-    from_file = {name: dtype for name, dtype in next(iter(rows)).schema.items() if sources([name]) & declared.keys()}
-    for place, receipt in holdings.foreign():
-        takes_all = any(load.target is place.destination and load.takes_all for load in facts.pipeline.load)
-        found = place.destination.rows_of(receipt, pl.Schema(from_file), session.publisher) if takes_all else None
-        if found is not None and (there := Spool(facts.batch.scratch).fill(found)).height:
-            schema = next(iter(there)).schema
-            yield Overlap(there.__iter__, rows.__iter__, there.height, rows.height, schema, key, unique)
 
 
 def shrinking_snapshot(facts: Facts) -> str | None:

@@ -1,11 +1,17 @@
 """What each destination holds of one batch, by its own word, set against what the ledger says it should."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from etl_assets.destinations.contract import Destination, Holding, Receipt
 from etl_assets.engine.session import Session
+from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.manifest import Delivery, Manifest
+
+
+def file_mark(origin: str, digest: str) -> str:
+    """Stands in a receipt's `past` for a file of that name with those bytes."""
+    return f"{fingerprint(origin)}:{digest[:16]}"
 
 
 @dataclass(frozen=True)
@@ -29,13 +35,21 @@ class Place:
         rows, remaining = (self.holding.rows, self.holding.remaining) if self.holding else (0, 0)
         return bool(self.receipt and self.receipt.hash and (remaining or not rows))
 
+    def has_all_of(self, delivery: Delivery) -> bool:
+        """A file without a receipt passes for any delivery."""
+        if self.holding is None or self.holding.receipt is None:
+            return self.holding is not None
+        whole = self.holding.remaining == self.holding.rows
+        return whole and self.receipt is not None and self.receipt.hash == delivery.hash
+
 
 class Holdings:
-    """Knows of no place until `ask` is called."""
+    """The destinations' latest answers. `ask` gets them anew, as is needed once it is this run's turn to write."""
 
     def __init__(self, session: Session, manifest: Manifest) -> None:
         self._session, self._manifest = session, manifest
         self.places: list[Place] = []
+        """Empty until they have answered."""
 
     def ask(self) -> None:
         self.places = list(map(self._place, self._session.destinations))
@@ -47,10 +61,12 @@ class Holdings:
         ours = receipt and (receipt.pipeline, receipt.batch) == (pipeline.name, batch)
         return Place(destination, destination.label(pipeline.root, batch), holding, receipt if ours else None)
 
-    def published(self, delivery: Delivery) -> None:
-        """Every destination has just taken this delivery."""
-        receipt = self.receipt_for(delivery, delivery.content)
-        self.places = [Place(place.destination, place.label, Holding(receipt), receipt) for place in self.places]
+    def written(self, places: list[Place], delivery: Delivery | None) -> None:
+        """These places have just taken this delivery, or been emptied. That spares asking them again."""
+        receipt = self.receipt_for(delivery, delivery.content if delivery else "")
+        self.places = [
+            replace(one, holding=Holding(receipt), receipt=receipt) if one in places else one for one in self.places
+        ]
 
     @property
     def _receipts(self) -> list[Receipt]:
@@ -59,6 +75,13 @@ class Holdings:
     def have(self, delivery: Delivery) -> bool:
         """Whether any destination has rows of these bytes."""
         return any(place.has_rows and place.receipt and place.receipt.hash == delivery.hash for place in self.places)
+
+    def rows(self) -> int:
+        """How many of the batch's rows are loaded. The ledger's count stands unless the answers speak against it."""
+        live = self._manifest.live
+        if live and (not self.places or self.have(live) or any(place.has_all_of(live) for place in self.places)):
+            return live.loaded
+        return max((place.holding.remaining for place in self.places if place.holding), default=0)
 
     def are_stale(self, delivery: Delivery) -> bool:
         """Whether another version of the pipeline wrote the delivery somewhere, as in a restored backup."""
@@ -74,68 +97,79 @@ class Holdings:
         return [(place, receipt) for place, receipt in self.foreign() if receipt.arrived > delivery.arrived]
 
     def lacking(self, delivery: Delivery) -> list[Place]:
-        """Where neither all of the delivery is, nor a later one. A file without a receipt passes for it."""
+        """Where neither all of the delivery is, nor a later one."""
         later = [place for place, _ in self.later_than(delivery)]
+        return [place for place in self.places if not place.has_all_of(delivery) and place not in later]
 
-        def has_it(holding: Holding | None, receipt: Receipt | None) -> bool:
-            if holding is None or holding.receipt is None:
-                return holding is not None
-            return receipt is not None and receipt.hash == delivery.hash and holding.remaining == holding.rows
+    def in_the_past(self) -> list[Delivery]:
+        """The deliveries that are new to this state folder, but that another one has undone or replaced."""
+        manifest = self._manifest
 
-        return [place for place in self.places if not has_it(place.holding, place.receipt) and place not in later]
+        def is_past(delivery: Delivery, receipt: Receipt) -> bool:
+            ours = (one for one in manifest.deliveries if one.was_published or one in manifest.out)
+            written_here = any(one.hash == receipt.hash and one.number >= delivery.number for one in ours)
+            sent_since = delivery.resent and (receipt.past_at or receipt.arrived) < delivery.arrived
+            marks = {file_mark(name, seen.hash) for name, seen in manifest.files.items() if seen.hash == delivery.hash}
+            return bool(marks) and marks <= set(receipt.past) and not (written_here or sent_since)
 
-    def forerunners(self) -> list[Delivery]:
-        """The deliveries that the current one overtook. Each gets its turn, as if it had arrived alone."""
-        standing = self._manifest.standing
-        passed = max((one.number for one in standing if one.was_published or self.have(one)), default=0)
-        return [one for one in standing[:-1] if one.number > passed and one.outcome.status in ("pending", "failed")]
+        return [one for one in manifest.standing if any(is_past(one, receipt) for receipt in self._receipts)]
 
-    def undone_elsewhere(self) -> list[Delivery]:
-        """The deliveries that a destination remembers as undone, by a state folder other than this one."""
-        known = {one.hash for one in self._manifest.deliveries if one.undone}
+    def have_undone_rows(self) -> bool:
+        return any(map(self._has_undone_rows, self.places))
 
-        def is_undone(delivery: Delivery, receipt: Receipt) -> bool:
-            sent_since = delivery.resent and (receipt.undone_at or receipt.arrived) < delivery.arrived
-            return delivery.hash in receipt.undone and delivery.hash not in known and not sent_since
-
-        return [one for one in self._manifest.standing if any(is_undone(one, receipt) for receipt in self._receipts)]
-
-    def hold_undone_rows(self) -> bool:
-        return any(map(self._is_undone, self._receipts))
-
-    def _is_undone(self, receipt: Receipt) -> bool:
-        manifest, good = self._manifest, self._manifest.last_good
-        if not receipt.hash or (good and good.hash == receipt.hash):
+    def _has_undone_rows(self, place: Place) -> bool:
+        manifest, good, receipt = self._manifest, self._manifest.last_good, place.receipt
+        if not (receipt and place.holding) or (good and good.hash == receipt.hash):
             return False
+        if not receipt.hash:  # The table was restored without its receipts.
+            return place.holding.remaining > 0
         unloaded = manifest.unloaded is not None and receipt.arrived < manifest.unloaded
         return unloaded or any(one.undone and one.hash == receipt.hash for one in manifest.deliveries)
 
     def to_empty(self) -> list[Place]:
         """Where undone rows are, or may be. A table without any takes part too, so that it remembers the undo."""
-
-        def is_due(place: Place) -> bool:
-            if place.receipt and place.receipt.hash:
-                return self._is_undone(place.receipt)
-            return self._manifest.owes_undo and not place.occupant
-
-        return list(filter(is_due, self.places))
+        unsure = [place for place in self.places if not (place.has_rows or place.occupant) and self._manifest.owes_undo]
+        return [place for place in self.places if place in unsure or self._has_undone_rows(place)]
 
     def receipt_for(self, delivery: Delivery | None, content: str = "") -> Receipt:
         """What to store with a delivery's rows or, without one, in the place of the rows that are withdrawn."""
-        session, deliveries = self._session, self._manifest.deliveries
-        digest, last = delivery.hash if delivery else "", delivery or deliveries[-1]
-        undone = {one.hash for one in deliveries[delivery.number if delivery else 0 :] if one.undone}
-        undone.update(each for receipt in self._receipts if digest in ("", receipt.hash) for each in receipt.undone)
-        undone.discard(digest)
+        session, manifest = self._session, self._manifest
+        last = delivery or (manifest.deliveries[-1] if manifest.deliveries else self._receipts[0])
+        past = self._past(delivery)
         return Receipt(
             session.pipeline.name,
-            self._manifest.batch,
-            digest,
+            manifest.batch,
+            delivery.hash if delivery else "",
             last.arrived,
             content=content,
-            origin=last.origin,
+            origin=last.origin or next((name for name, seen in manifest.files.items() if seen.hash == last.hash), ""),
             source=session.source_id,
             version=session.versions.receipt,
-            undone=tuple(sorted(undone)),
-            undone_at=datetime.now(UTC) if undone else None,
+            past=tuple(sorted(past)),
+            past_at=datetime.now(UTC) if past else None,
         )
+
+    def _past(self, delivery: Delivery | None) -> set[str]:
+        """The batch's files that are neither this delivery nor a later one. Unknown ones stay as the receipts say."""
+        manifest = self._manifest
+        to_come = {one.hash for one in manifest.standing if not delivery or one.number >= delivery.number}
+        own = {file_mark(name, seen.hash) for name, seen in manifest.files.items() if seen.hash not in to_come}
+        told = {mark for receipt in self._receipts for mark in receipt.past}
+        told |= {file_mark(one.origin, one.hash) for one in self._receipts if one.hash and one.hash not in to_come}
+        known = {fingerprint(name) for name in manifest.files}
+        return own | {mark for mark in told if mark.partition(":")[0] not in known}
+
+    def outdated_receipts(self) -> list[tuple[Destination, Receipt]]:
+        """New receipts for the tables whose rows are right, but whose receipt is of format 1 or misses an undo."""
+        manifest, live = self._manifest, self._manifest.live
+        tables = [place for place in self.places if place.destination.keeps_list]
+        if not tables or not any(one.was_published for one in manifest.deliveries):
+            return []
+        due, found = self.receipt_for(live), []
+        for place in tables:
+            there = place.receipt
+            if there and there.hash == due.hash and not (there.source and set(due.past) <= set(there.past)):
+                found.append((place.destination, replace(due, content=there.content, version=there.version)))
+            elif not (there or live) and due.past and self._session.has_receipts_in(place.destination):
+                found.append((place.destination, due))
+        return found

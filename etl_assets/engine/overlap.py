@@ -2,13 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import polars as pl
 
+from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError
 from etl_assets.core.names import LINE
+from etl_assets.core.spool import Spool
+from etl_assets.engine import stored
+from etl_assets.engine.facts import Facts
+from etl_assets.engine.holdings import Holdings
 from etl_assets.steps.base import Frames
+from etl_assets.store.batch import Batch
 
 _NEARLY_ALL = 0.9
 
@@ -60,6 +67,34 @@ class Overlap:
         """How many earlier rows are there again by these columns, and how many different ones there were."""
         old, new = _hashes(self.old(), columns), _hashes(self.new(), columns)
         return min(int(old.is_in(new.implode()).sum()), len(new)), old.n_unique()
+
+
+def overlaps(facts: Facts, earlier: Batch) -> Iterator[Overlap]:
+    """With what is loaded of `earlier`: from its kept copy or, in a table's turn, from rows that only the table has."""
+    session, plan, live = facts.session, facts.pipeline.plan, earlier.manifest.live
+    key = next((destination.identity for destination in session.destinations if destination.identity), ())
+    declared, sources = facts.pipeline.validation.columns, plan.shapes["enrich"].sources
+    unique = [name for name, column in declared.items() if column.unique]
+    if "load" not in facts.counts and live and not live.undone:
+        old, new = (
+            partial(stored.replay, session, *each, "validate")
+            for each in ((earlier, live), (facts.batch, facts.delivery))
+        )
+        before = sum((record.counts for stage, record in live.stages.items() if stage in facts.counts), Counts()).valid
+        key = tuple(name for name in declared if name in sources(key))
+        yield Overlap(old, new, before or live.loaded, facts.total.valid, plan.schema("validate"), key, unique)
+    if facts.rows is None:
+        return
+    rows, holdings = facts.rows, facts.holdings
+    if earlier is not facts.batch:
+        (holdings := Holdings(session, earlier.manifest)).ask()
+    from_file = {name: dtype for name, dtype in next(iter(rows)).schema.items() if sources([name]) & declared.keys()}
+    for place, receipt in holdings.foreign():
+        takes_all = any(load.target is place.destination and load.takes_all for load in facts.pipeline.load)
+        found = place.destination.rows_of(receipt, pl.Schema(from_file), session.publisher) if takes_all else None
+        if found is not None and (there := Spool(facts.batch.scratch).fill(found)).height:
+            schema = next(iter(there)).schema
+            yield Overlap(there.__iter__, rows.__iter__, there.height, rows.height, schema, key, unique)
 
 
 def _hashes(frames: Frames, columns: Iterable[str]) -> pl.Series:

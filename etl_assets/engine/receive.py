@@ -9,6 +9,7 @@ from pathlib import Path
 from etl_assets.core.errors import Failed
 from etl_assets.core.names import natural_key
 from etl_assets.destinations.contract import Receipt
+from etl_assets.engine.holdings import file_mark
 from etl_assets.engine.session import Session
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch, hash_of
@@ -65,11 +66,11 @@ def as_a_batch(session: Session, offer: Offer, *, resend: bool) -> str:
 
 def _known_to_destinations(session: Session, origin: str, digest: str) -> str | None:
     """The batch that another state folder made of this arrival. A receipt of format 1 does not tell its origin."""
-    receipts = _receipts(session)
+    receipts, mark = _receipts(session), file_mark(origin, digest)
     candidates = [receipt for receipt in receipts if receipt.origin == origin][-1:]
     if not candidates and not any(destination.takes_repeats for destination in session.destinations):
         candidates = [receipt for receipt in receipts if not receipt.origin]
-    return next((one.batch for one in reversed(candidates) if digest in (one.hash, *one.undone)), None)
+    return next((one.batch for one in reversed(candidates) if one.hash == digest or mark in one.past), None)
 
 
 def arrival_before(session: Session, origin: str, batch: str) -> str | None:

@@ -78,15 +78,13 @@ def _enter(
             result = replace(result_of(session, batch, delivery), stages=stages)
             return result if held and not only_extract else replace(result, status="pending", message="")
     groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
-    batch.manifest.concluded(delivery, _outcome(session, batch, attempt, stages, groups), stages)
+    batch.manifest.concluded(delivery, _outcome(session, attempt, stages, groups), stages)
     result = result_of(session, batch, delivery)
     error_report.write_pages(batch.folder_of(delivery), result, groups)
     return result
 
 
-def _outcome(
-    session: Session, batch: Batch, attempt: Attempt, stages: dict[str, StageRecord], groups: Sequence[Group]
-) -> Outcome:
+def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord], groups: Sequence[Group]) -> Outcome:
     total = sum((record.counts for record in stages.values()), Counts())
     outcome = Outcome(
         counts=replace(total, held=total.remaining),
@@ -99,13 +97,10 @@ def _outcome(
         at=datetime.now(UTC),
     )
     if attempt.error:
-        error, live = _as_ours(session, attempt.error), batch.manifest.live
+        error = _as_ours(session, attempt.error)
         outcome.status = _status_for(error)
         outcome.causes = error.causes if isinstance(error, Closed) else []
-        stays = (
-            " The rows that were loaded before stay." if live and not live.undone and isinstance(error, Held) else ""
-        )
-        more = stays + (_main_problem(groups[0]) if groups and set(outcome.causes) & _COUNT_CAUSES else "")
+        more = _main_problem(groups[0]) if groups and set(outcome.causes) & _COUNT_CAUSES else ""
         outcome.message = redact(f"{error}{more}")
         outcome.brief = "" if error.brief == str(error) else redact(f"{error.brief}{more}")
     elif attempt.written is not None:
@@ -134,7 +129,7 @@ def _remarks(unanswered: int, outputs: Sequence[Output]) -> Iterator[str]:
         yield f"Remote enrichment failed for {unanswered:,} rows. The next run asks again for those only."
     for one in outputs:
         if one.removed:
-            yield f"Replaced {one.removed:,} earlier rows of this batch with {one.rows:,} in {one.destination}."
+            yield f"Replaced this batch's earlier rows in {one.destination}: {one.removed:,} before, {one.rows:,} now."
         if one.outranked:
             yield f"{one.outranked:,} rows are outranked by newer ones in {one.destination}."
 
@@ -212,21 +207,25 @@ def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchRes
     return result
 
 
-def without_delivery(
-    session: Session, batch: Batch, status: Literal["undone", "unchanged"], left_over: Sequence[str] = ()
-) -> BatchResult:
-    left = f"The pipeline no longer writes {', '.join(left_over)}, so remove the rows there yourself. "
-    message = ((left if left_over else "") + _ignored(batch)).strip()
-    result = BatchResult(session.pipeline.name, batch.name, "undone", message, revision=batch.manifest.revision)
+def without_delivery(session: Session, batch: Batch, status: Literal["undone", "unchanged"]) -> BatchResult:
+    result = BatchResult(session.pipeline.name, batch.name, "undone", _ignored(batch), revision=batch.manifest.revision)
     return replace(_with_bare_report(batch, result), status=status)
+
+
+def concluding(batch: Batch, result: BatchResult, remarks: Sequence[str]) -> BatchResult:
+    """The current delivery's result, with what else the run did and found."""
+    stay = "" if result.status != "held" or not batch.manifest.loaded else "The rows that were loaded before stay."
+    message = " ".join(filter(None, [result.message, stay, *remarks]))
+    brief = f"{result.brief or result.message} {stay}".strip() if result.brief or remarks else ""
+    return replace(result, message=message, brief=brief, revision=batch.manifest.revision)
 
 
 def _ignored(batch: Batch) -> str:
     manifest = batch.manifest
-    last, seen = manifest.deliveries[-1], {sighting.hash for sighting in manifest.files.values()}
-    if not last.undone or last.hash not in seen:
-        return ""
-    return f"A delivery of {last.file} was undone. To load it after all, run that file with --resend."
+    seen = {sighting.hash for sighting in manifest.files.values()}
+    for last in [one for one in manifest.deliveries[-1:] if one.undone and one.hash in seen]:
+        return f"A delivery of {last.file} was undone or replaced. To load it after all, run that file with --resend."
+    return ""
 
 
 def outside_any_stage(session: Session, name: str, raised: Exception) -> BatchResult:

@@ -4,8 +4,7 @@ It receives a batch's new files, asks each destination what it holds of the batc
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import contextmanager, suppress
 
 from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.engine import alerts, receive, record, stored
@@ -25,7 +24,7 @@ def run_batches(session: Session, targets: Iterable[Target], request: Request) -
     for target in targets:
         with alerts.if_stopped(session, "runs", PipelineError):
             result = _run_batch(session, target, request, done)
-        if done.get(result.batch) is not result:
+        if done.get(result.batch) is not result:  # An arrival may turn out to be a batch that has been run already.
             done[result.batch] = result
             yield record.as_dry_run(result) if session.dry_run else result
 
@@ -41,8 +40,8 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
         with Batch.locked(session.store, name) as batch:
             for offer in offers:
                 receive.into(session, batch, offer, resend=request.resend)
-            whole = "load" in request.stages
-            result = _bring_in_line(session, batch, request) if whole else _run_subset(session, batch, request)
+            run = _bring_in_line if "load" in request.stages else _run_subset
+            result = run(session, batch, request)
     except PipelineError:
         raise
     except stored.NotReady as error:
@@ -54,33 +53,61 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
 
 
 def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchResult:
-    manifest, whole = batch.manifest, Request(run_id=request.run_id)
-    holdings = _ask_destinations(session, batch)
-    if undone := holdings.undone_elsewhere():
-        manifest.undone(undone)
-        batch.save()
-    for delivery in holdings.forerunners():
-        _attempt(session, batch, delivery, whole, holdings)
+    manifest, holdings = batch.manifest, _ask_destinations(session, batch)
+    remarks = _catch_up(session, batch, request, holdings)
     current = manifest.current
     result = _run_current(session, batch, current, request, holdings) if current else None
-    if result and result.status != "held":
-        return result
-    # Nothing new can be published, so the destinations should hold the last delivery that was, if one is left.
-    good = manifest.last_good
-    if good and good is not current and not _is_in_place(session, batch, good, request, holdings):
-        _attempt(session, batch, good, whole, holdings)
-    if manifest.owes_undo or holdings.hold_undone_rows():
-        left_over = _withdraw(session, batch, holdings)
-        result = result or record.without_delivery(session, batch, "undone", left_over)
-    return replace(result or record.without_delivery(session, batch, "unchanged"), revision=manifest.revision)
+    # After a failure, what was under way is left for the next run to finish.
+    stuck = result and result.status == "failed" and (manifest.owes_undo or manifest.publishing or not holdings.places)
+    if not (result and result.published) and not stuck:
+        remarks += _put_back_last_good(session, batch, request, holdings)
+        if manifest.owes_undo or holdings.have_undone_rows():
+            remarks += _withdraw(session, batch, holdings)
+            remarks += ["The undone rows were taken out all the same."] if result else []
+            result = result or record.without_delivery(session, batch, "undone")
+    _update_receipts(session, batch, holdings)
+    if holdings.places and manifest.found(holdings.rows()):
+        batch.save()
+    return record.concluding(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)
 
 
 def _ask_destinations(session: Session, batch: Batch) -> Holdings:
-    """A delivery that has yet to be published is read and checked also while a destination is down."""
     holdings, current = Holdings(session, batch.manifest), batch.manifest.current
-    with suppress(*([Failed] if current and current.outcome.status != "loaded" else [])):
+    try:
         holdings.ask()
+    except Failed:
+        # A delivery that has yet to be published is read and checked also while a destination is down.
+        if current is None or current.outcome.status == "loaded":
+            raise
     return holdings
+
+
+def _catch_up(session: Session, batch: Batch, request: Request, holdings: Holdings) -> list[str]:
+    """Deal with the deliveries before the current one. Those that came with it are run as if they had come alone."""
+    manifest, remarks = batch.manifest, []
+    if past := holdings.in_the_past():
+        manifest.undone(past)
+        batch.save()
+    overtaken = manifest.overtaken
+    there = max((one.number for one in manifest.standing if holdings.have(one)), default=0)
+    for delivery in [one for one in overtaken if one.number > there]:
+        result = _attempt(session, batch, delivery, request, holdings)
+        remarks += (
+            [] if result.ok else [f"{delivery.file}, which came with it, is {result.status}: see {result.report}."]
+        )
+    abandoned = [one for one in manifest.out if not one.was_published and one not in (manifest.current, *overtaken)]
+    if abandoned:  # It reached some destinations and not others, and has been replaced since.
+        manifest.undone(abandoned)
+    return remarks
+
+
+def _put_back_last_good(session: Session, batch: Batch, request: Request, holdings: Holdings) -> list[str]:
+    """Nothing new can be published, so the destinations should hold the last delivery that was, if one is left."""
+    good = batch.manifest.last_good
+    if not good or good is batch.manifest.current or not _needs_writing(session, batch, good, request, holdings):
+        return []
+    result = _attempt(session, batch, good, request, holdings)
+    return [] if result.published else [f"The delivery before it could not be put back: {result.message}"]
 
 
 def _run_subset(session: Session, batch: Batch, request: Request) -> BatchResult:
@@ -94,7 +121,7 @@ def _run_current(
     session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings
 ) -> BatchResult:
     loaded = delivery.outcome.status == "loaded"
-    if loaded and not request.force and _is_in_place(session, batch, delivery, request, holdings):
+    if loaded and not request.force and not _needs_writing(session, batch, delivery, request, holdings):
         stale = session.is_stale(delivery) or holdings.are_stale(delivery)
         if not (request.stale and (stale or stored.inputs_changed(session, delivery))):
             return record.unchanged(session, batch, delivery, stale=stale)
@@ -105,39 +132,54 @@ def _run_current(
     return _attempt(session, batch, delivery, request, holdings)
 
 
-def _is_in_place(session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings) -> bool:
-    """Whether the delivery was the last to be published, and every destination that should have it does."""
+def _needs_writing(session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings) -> bool:
+    """Whether a delivery that has been published before must be published again."""
     if batch.manifest.live is not delivery or batch.manifest.publishing:
-        return False
+        return True
     lacking = holdings.lacking(delivery)
-    if not lacking or any(place.holding for place in lacking) or not stored.rows_differ(session, delivery):
-        return not lacking
-    # The rows would now come out differently. A destination that was only just added is no reason to rewrite the rest.
+    if any(place.holding for place in lacking) or not stored.rows_differ(session, delivery):
+        return bool(lacking)
+    # The pipeline would now make other rows, so it takes somebody's word, or an output that has gone missing.
     written = {output.destination for output in delivery.outcome.outputs}
-    added = len(lacking) < len(session.destinations) and written.isdisjoint(place.label for place in lacking)
-    return added or request.unattended
+    gone = any(place.label in written for place in lacking) or len(lacking) == len(session.destinations)
+    return gone and not request.unattended
 
 
 def _attempt(session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings) -> BatchResult:
     made = attempt(session, batch, delivery, request.stages, holdings)
     if made.written is not None:
-        holdings.published(delivery)
+        holdings.written(holdings.places, delivery)
     return record.attempted(session, batch, delivery, made, request.run_id)
 
 
 def _withdraw(session: Session, batch: Batch, holdings: Holdings) -> list[str]:
-    """Take the undone rows out. Returns the outputs that the pipeline no longer names, and so cannot reach."""
-    manifest, publisher = batch.manifest, session.publisher
-    outputs = [output.destination for delivery in manifest.out for output in delivery.outcome.outputs]
-    try:
-        publisher.begin(session.destinations, batch.scratch)
-        holdings.ask()
-        for place in holdings.to_empty():
-            place.destination.withdraw(holdings.receipt_for(None), publisher)
-        publisher.commit()
-    finally:
-        publisher.discard()
-    manifest.withdrawn()
+    """Take the undone rows out. Remarks on outputs that the pipeline no longer names, and so cannot reach."""
+    outputs = [output.destination for delivery in batch.manifest.out for output in delivery.outcome.outputs]
+    with _turn(session, batch, holdings):
+        for place in (emptied := holdings.to_empty()):
+            place.destination.withdraw(holdings.receipt_for(None), session.publisher)
+    batch.manifest.withdrawn()
     batch.save()
-    reached = {place.label for place in holdings.places}
-    return [output for output in outputs if output not in reached]
+    holdings.written(emptied, None)
+    left = ", ".join(output for output in outputs if output not in {place.label for place in holdings.places})
+    return [f"The pipeline no longer writes {left}, so remove the rows there yourself."] if left else []
+
+
+def _update_receipts(session: Session, batch: Batch, holdings: Holdings) -> None:
+    """No row depends on this, so a database user who may not do it loses nothing but the protection."""
+    if not batch.manifest.unfinished and holdings.outdated_receipts():
+        with suppress(Failed), _turn(session, batch, holdings):
+            for destination, receipt in holdings.outdated_receipts():
+                destination.restate(receipt, session.publisher)
+
+
+@contextmanager
+def _turn(session: Session, batch: Batch, holdings: Holdings) -> Iterator[None]:
+    """Commit what the block stages. The destinations are asked again once no other run can change them."""
+    try:
+        session.publisher.begin(session.destinations, batch.scratch)
+        holdings.ask()
+        yield
+        session.publisher.commit()
+    finally:
+        session.publisher.discard()

@@ -51,6 +51,8 @@ class Selection:
         """The source's batches, and those in the ledger that need a run though their files are gone."""
         gone = (summary for summary in self._summaries if summary.batch not in self._by_name)
         names = [one.batch for one in gone if self._is_asked_for(one, request) or self.needs_a_run(one)]
+        if self._session.unanswered and not (names or self.offered):  # No batch's run would tell of it.
+            raise self._session.unanswered
         return [*map(Target, sorted(names, key=natural_key)), *self.offered]
 
     def _is_asked_for(self, summary: Summary, request: Request) -> bool:
@@ -77,7 +79,7 @@ class Selection:
             target = Target(name, tuple(offers)) if offers else None
         else:
             target = None if self._extract.by_arrival else self._by_name.get(name)
-        return target or (Target(name) if self._session.store.read(name).deliveries else None)
+        return target or (Target(name) if self._session.store.read(name).revision else None)
 
     def named(self, words: Iterable[str | Path]) -> list[Target]:
         """By what a user typed: paths, names below the source folder, or batches."""
@@ -111,11 +113,13 @@ class Selection:
         return None
 
     def received(self, word: str) -> str:
-        """The batch in the ledger that a user means by its name, or by the name or path of one of its files."""
+        """The batch, in the ledger or in a destination, that a user means by its name, or by the name or path of one of its files."""
         base = Path(word).name
         for name in (word, self._extract.batch_of(word), base, self._extract.batch_of(base)):
             if name and self._session.store.read(name).deliveries and (name == word or not self.batch(word)):
                 return name
+        if any(word in receipts for _, receipts in self._session.receipts):
+            return word
         raise PipelineError(
             f'{word} has not been run yet. Use "etl run".' if self.batch(word) else self.not_found(word)
         )

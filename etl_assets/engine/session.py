@@ -1,8 +1,9 @@
 """What the batches of one run share."""
 
+import json
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +16,14 @@ from etl_assets.engine.inputs import Inputs
 from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.versions import Versions
 from etl_assets.pipeline.declaration import STAGES, Pipeline
-from etl_assets.pipeline.fingerprint import fingerprint
+from etl_assets.pipeline.fingerprint import fingerprint, without_secrets
 from etl_assets.sources.contract import Source
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import Store
 from etl_assets.store.manifest import Delivery, DeliverySummary
 from etl_assets.store.rehearsal import Rehearsal
+
+_WHICH_PART = ("sheet", "records")
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Session:
         self._open.callback(self.inputs.close)
         self.publisher = self._open.enter_context(Publisher(pipeline.root, dry_run=dry_run))
         self.destinations: list[Destination] = [load.target for load in pipeline.load]
+        self.unanswered: Failed | None = None
+        """Why a destination is missing from `receipts`."""
         self.progress: Callable[[str, float], None] = lambda batch, share: None
 
     def __enter__(self) -> Self:
@@ -70,11 +75,11 @@ class Session:
 
     @cached_property
     def source_id(self) -> str:
-        """Stands for what the pipeline reads. Another pipeline with the same one would load the same records."""
+        """Stands for the folder or service that the pipeline reads, and for the part that it takes of each file."""
         extract = self.pipeline.extract
-        return fingerprint(
-            (extract.location.address(self.pipeline.root), *map(dict(extract).get, ("sheet", "records")))
-        )
+        part = {key: value for key, value in extract if key in _WHICH_PART and value}
+        headers = without_secrets("headers", dict(extract).get("headers") or {})
+        return fingerprint((extract.location.address(self.pipeline.root), part, headers or None))
 
     @cached_property
     def versions(self) -> Versions:
@@ -85,10 +90,27 @@ class Session:
         """The pipeline's receipts by batch, as they were when first asked for, in each destination that answers."""
         found = []
         for destination in self.destinations:
-            with suppress(Failed):  # A batch that needs this destination will say that it is down.
+            try:
                 receipts = destination.receipts(self.publisher, pipeline=self.pipeline.name)
                 found.append((destination, {receipt.batch: receipt for receipt in receipts}))
+            except Failed as error:
+                self.unanswered = error
         return found
+
+    def has_receipts_in(self, destination: Destination) -> bool:
+        return any(found for asked, found in self.receipts if asked is destination)
+
+    @cached_property
+    def former_batches(self) -> dict[str, str]:
+        """By the name that it would have now, each loaded batch that was named under another `batch` key."""
+        extract, noted = self.pipeline.extract, self.store.note("batch keys")
+        keys = json.loads(noted or "[]")
+        if extract.batch not in keys:
+            self.store.set_note("batch keys", json.dumps(keys := [*keys, extract.batch]))
+        if len(keys) == 1 or extract.by_arrival:
+            return {}
+        now = ((extract.batch_of(one.live.file), one.batch) for one in self.store.summaries() if one.live)
+        return {name: former for name, former in now if name and name != former}
 
     def is_held(self, delivery: DeliverySummary) -> bool:
         """Under the pipeline as it is now."""

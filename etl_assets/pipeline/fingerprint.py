@@ -56,8 +56,8 @@ class Fingerprint:
         kind = type(model)
         kinds = model.kinds if isinstance(model, Reading) else [kind]
         keys = model.model_fields_set - set(NO_CHANGE).difference(*map(_own_keys, kinds))
-        stated = sorted((key, _without_secrets(key, value)) for key, value in model if key in keys)
-        given = {key: value for key, value in stated if value is not _NOTHING}
+        stated = sorted((key, without_secrets(key, value)) for key, value in model if key in keys)
+        given = {key: value for key, value in stated if value or key != "headers"}
         plug_ins = sorted({package for package in map(plug_in_of, kinds) if package})
         code = plug_ins or (kind if source_file(kind) else None)
         return model.name if isinstance(model, Step) else "", code, given
@@ -83,21 +83,18 @@ class Fingerprint:
             yield re.sub(r" at 0x[0-9a-f]+", "", repr(part))
 
 
-_NOTHING = object()
-
-
 def _own_keys(kind: type) -> list[str]:
     """Those that a plug-in or a user declared. There, `rate` or `options` may mean anything."""
     return [key for base in kind.__mro__ if not is_built_in(base) for key in inspect.get_annotations(base)]
 
 
-def _without_secrets(key: str, value: Any) -> Any:
+def without_secrets(key: str, value: Any) -> Any:
     """A new password is no change. A new Accept-Language or API version is."""
     if key in _ADDRESSES and isinstance(value, str):
         return mask_urls(value)
     if key == "headers" and isinstance(value, Mapping):
         plain = (name for name in value if not SECRET_NAME.search(name) and name.lower() != "cookie")
-        return {name.lower(): _revealed(value[name]) for name in sorted(plain)} or _NOTHING
+        return {name.lower(): _revealed(value[name]) for name in sorted(plain)}
     return value
 
 

@@ -32,6 +32,7 @@ class Guards(Model):
     duplicate: bool = True
     shrinking_correction: bool = True
     shrinking_snapshot: bool = True
+    batch_order: bool = True
 
     @property
     def off(self) -> frozenset[str]:

@@ -82,8 +82,12 @@ class Location(Model, ABC):
         return self.source.partition("://")[2].partition("/")[2]
 
     def address(self, root: Path) -> str:
-        """The same text wherever this source is named from, and without a password."""
-        return mask_urls(self.source)
+        """The same text for every way of naming this source's folder or service, and without a password."""
+        return mask_urls(self.source.removesuffix(Pattern(self.file_names).glob) if self.listable else self.source)
+
+    def reads(self, name: str) -> bool:
+        """Whether it would offer a file of this name."""
+        return not self.listable or Pattern(self.file_names).matches(name)
 
     def pattern(self, root: Path) -> Pattern | None:
         """The names that it takes, if it is a folder on this machine."""

@@ -72,8 +72,7 @@ class LocalFiles(Location):
         return self.source
 
     def address(self, root: Path) -> str:
-        inbox = LocalSource(self.source, root)
-        return str(inbox.folder / inbox.pattern.glob)
+        return str(LocalSource(self.source, root).folder)
 
     def pattern(self, root: Path) -> Pattern:
         return LocalSource(self.source, root).pattern

@@ -4,6 +4,7 @@ The fields are the stored format: add some, with defaults; rename none.
 """
 
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct, field
@@ -107,6 +108,7 @@ class DeliverySummary(Entry):
     origin: str = ""
     """The name under which the source offered it."""
     resent: bool = False
+    """It is known to be a new arrival, though its bytes may have come before."""
     releases: list[Release] = []
     was_published: bool = False
     published_rows: int | None = None
@@ -158,6 +160,8 @@ class _State(Entry, Generic[D]):
     """Set while destinations are being changed, so that a crash in between is seen and completed."""
     unloaded: datetime | None = None
     """When all deliveries were last undone at once, those of other state folders too."""
+    rows_found: int | None = None
+    """What the destinations last said they have of the batch, if that is not the live delivery's count."""
     revision: int = 0
     """Counts the changes that Dagster should show."""
     shown: dict[str, int] = {}
@@ -176,6 +180,11 @@ class _State(Entry, Generic[D]):
     def live(self) -> D | None:
         """The delivery that was last published."""
         return self.deliveries[self.published - 1] if self.published else None
+
+    @property
+    def loaded(self) -> int:
+        """How many of the batch's rows the destinations have, as far as is known."""
+        return self.rows_found if self.rows_found is not None else self.live.loaded if self.live else 0
 
     @property
     def last_good(self) -> D | None:
@@ -214,6 +223,18 @@ class Summary(_State[DeliverySummary]):
 
 
 class Manifest(_State[Delivery]):
+    @property
+    def overtaken(self) -> list[Delivery]:
+        """The deliveries that arrived together with a later one, and have not had their turn."""
+        standing = self.standing
+        if not standing or standing[-1].outcome.status not in ("pending", "failed"):
+            return []
+        passed = max((one.number for one in standing if one.was_published), default=0)
+        waiting = ((one, later) for one, later in pairwise(standing) if one.outcome.status in ("pending", "failed"))
+        return [
+            one for one, later in waiting if one.number > passed and all(later.arrived < run.at for run in one.runs)
+        ]
+
     def received(self, origin: str, sighting: Sighting, file: str, size: int, *, resend: bool) -> None:
         """A file was read. It is a new delivery if it holds other bytes than when it was last seen."""
         seen, current, live = self.files.get(origin), self.current, self.live
@@ -233,7 +254,7 @@ class Manifest(_State[Delivery]):
                 arrived=datetime.now(UTC),
                 outcome=Outcome(),
                 origin=origin,
-                resent=resend,
+                resent=resend or self.knows(sighting.hash),
             )
         )
 
@@ -247,7 +268,7 @@ class Manifest(_State[Delivery]):
         repeated = (last.status, last.gate_version) == (outcome.status, outcome.gate_version)
         outcome.tries = last.tries + 1 if repeated else 1
         if outcome.status in ("loaded", "incomplete"):
-            self.published, self.publishing = delivery.number, None
+            self.published, self.publishing, self.rows_found = delivery.number, None, None
             delivery.was_published, delivery.published_rows = True, outcome.counts.loaded
         elif delivery.was_published:
             delivery.published_rows = delivery.loaded
@@ -277,9 +298,16 @@ class Manifest(_State[Delivery]):
     def withdrawn(self) -> None:
         """The rows of undone deliveries have left the destinations."""
         if self.live and self.live.undone:
-            self.published = None
+            self.published, self.rows_found = None, None
         self.publishing = None
         self.revision += 1
+
+    def found(self, rows: int) -> bool:
+        """The destinations were asked, and have this many of the batch's rows. Says whether that is news."""
+        if news := rows != self.loaded:
+            self.rows_found = rows
+            self.revision += 1
+        return news
 
     def pruned(self, delivery: Delivery, *, whole: bool) -> None:
         """Its stage results are dropped or, if `whole`, its kept copy and report too."""

@@ -28,7 +28,7 @@ def batches(receipts):
 @every_mode
 def test_the_whole_receipt_comes_back(warehouse, keys):
     fields = {"arrived": NOON, "content": "c", "origin": "it's.gz", "source": "s", "version": "v"}
-    fields |= {"undone": ("x", "y"), "undone_at": NOON + dt.timedelta(1)}
+    fields |= {"past": ("x", "y"), "past_at": NOON + dt.timedelta(1)}
     warehouse.load("a", [(1, "a"), (2, "a")], keys, **fields)
     warehouse.sql("delete from t where id = 2")
     assert warehouse.holding("a") == Holding(receipt_for("a", **fields), rows=2, remaining=1)
@@ -64,8 +64,8 @@ def test_a_withdrawn_batch_keeps_a_receipt_that_counts_for_nothing(warehouse):
     warehouse.load("1", [(1, "a")], SNAPSHOT)
     warehouse.load("3", [(3, "c")], SNAPSHOT)
     for batch in "34":  # The second was never there.
-        warehouse.withdraw(batch, SNAPSHOT, undone=("x",), arrived=NOON)
-        assert warehouse.holding(batch) == Holding(receipt_for(batch, hash="", undone=("x",), arrived=NOON))
+        warehouse.withdraw(batch, SNAPSHOT, past=("x",), arrived=NOON)
+        assert warehouse.holding(batch) == Holding(receipt_for(batch, hash="", past=("x",), arrived=NOON))
     warehouse.load("2", [(2, "b")], SNAPSHOT)
     assert warehouse.rows() == [(2, "b")]
     warehouse.withdraw("1", SNAPSHOT)

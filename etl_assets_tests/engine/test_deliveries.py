@@ -57,7 +57,7 @@ def test_a_deleted_output_is_written_again(project):
 def test_a_correction_says_how_many_rows_it_replaced(project):
     project.declare(load=TABLE).load(rows([1, 2, 3]))
     result = project.load(rows([1]))
-    assert (result.outputs[0].removed, "Replaced 3 earlier rows of this batch with 1" in result.message) == (3, True)
+    assert (result.outputs[0].removed, "3 before, 1 now" in result.message) == (3, True)
 
 
 def test_a_newer_file_never_flips_back_to_the_older(project):

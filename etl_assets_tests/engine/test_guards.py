@@ -1,7 +1,7 @@
 import pytest
 
 from etl_assets import Feed
-from etl_assets.core.names import unsortable_date
+from etl_assets.core.dated_names import unsortable_date
 
 SNAPSHOT = "{destination: 'sqlite:///w.db', table: t, mode: snapshot, newest_by: _batch}"
 

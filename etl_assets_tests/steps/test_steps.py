@@ -104,7 +104,7 @@ def test_aggregate_is_for_one_destination(project):
     assert (result.counts.loaded, [output.rows for output in result.outputs]) == (4, [2, 4])
 
 
-def test_a_preprocess_cannot_reject(project):
+def test_a_preprocess_rejects_the_record(project):
     load = '{destination: "out/{stem}.csv", preprocess: [{derive: {x: 1 / (id - 2)}}]}'
     result = project.declare(COLUMNS, load=load).load(FILE)
     assert (result.status, result.counts.held, project.rows()) == ("failed", 4, [])

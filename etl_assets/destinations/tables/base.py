@@ -126,6 +126,10 @@ class Table(Destination):
         with self._books(publisher) as books:
             return staging.stage(books, receipt, self._mode, first.schema, chain([first], shielded(frames)))
 
+    def restate(self, receipt: Receipt, publisher: Publisher) -> None:
+        with self._books(publisher) as books:
+            staging.restate(books, receipt, self._mode)
+
     def withdraw(self, receipt: Receipt, publisher: Publisher) -> Written:
         with self._books(publisher) as books:
             return staging.withdraw(books, receipt, self._mode)

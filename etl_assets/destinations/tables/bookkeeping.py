@@ -16,7 +16,7 @@ FORMAT = 2
 _RECEIPT = [field.name for field in fields(Receipt)]
 _COLUMNS = {"format": "integer", "row_count": "bigint"}
 _COLUMNS |= dict.fromkeys(("rule", "column_names", *_RECEIPT, "sort_key"), "text")
-_IN_FORMAT_1 = dict.fromkeys(("origin", "source", "version", "undone", "undone_at"), "''")
+_IN_FORMAT_1 = dict.fromkeys(("origin", "source", "version", "past", "past_at"), "''")
 _IN_FORMAT_1 |= {"content": "hash", "column_names": "'[]'"}
 """What stands for each column that format 1 lacks."""
 

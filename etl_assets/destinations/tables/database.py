@@ -77,11 +77,11 @@ class Database(ABC):
     def changed(self) -> list[str]:
         return list(self.staged.values())
 
-    def begin(self) -> Self:
+    def begin(self, tables: int) -> Self:
         self._start()
         self.in_transaction = True
         try:
-            self._wait_for_turn()
+            self._wait_for_turn(tables)
         except BaseException:
             self.discard()
             raise
@@ -154,7 +154,7 @@ class Database(ABC):
     def _start(self) -> None:
         """Open a transaction."""
 
-    def _wait_for_turn(self) -> None:
+    def _wait_for_turn(self, tables: int) -> None:
         """Keep other runs out of the whole database until the transaction ends, unless `_start` does."""
         return
 

@@ -86,7 +86,7 @@ class Postgres(Database):
     def _start(self) -> None:
         self.run(_BEGIN)
 
-    def _wait_for_turn(self) -> None:
+    def _wait_for_turn(self, tables: int) -> None:
         self.run(_TURN)
 
     def prepare(self, *, dry_run: bool) -> None:

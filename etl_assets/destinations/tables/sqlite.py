@@ -57,7 +57,7 @@ class Sqlite(Database):
         super().__init__(label)
         self._path, self._dry_run = path, dry_run
         self._connection: sqlite3.Connection | None = None
-        self._orphans_before = 0
+        self._orphans_before, self._defers_all = 0, False
 
     def _connected(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -122,7 +122,10 @@ class Sqlite(Database):
     def _start(self) -> None:
         self.run("begin immediate")
 
-    def _wait_for_turn(self) -> None:
+    def _wait_for_turn(self, tables: int) -> None:
+        # Of a parent and its child, either would break a foreign key while only one of them has been changed.
+        self._defers_all = tables > 1
+        self.run(f"pragma defer_foreign_keys = {self._defers_all}")
         self._orphans_before = self._orphans()
 
     def prepare(self, *, dry_run: bool) -> None:
@@ -131,7 +134,7 @@ class Sqlite(Database):
 
     def _orphans(self) -> int:
         """The rows that break a deferred foreign key. Only a commit checks those, so a dry run has to count them."""
-        deferring = "type = 'table' and sql like '%deferred%'"
+        deferring = f"type = 'table' and sql like '%{'references' if self._defers_all else 'deferred'}%'"
         checks = f"(select name from sqlite_master where {deferring}) as t, pragma_foreign_key_check(t.name)"
         return self.count(checks) if self._dry_run else 0
 

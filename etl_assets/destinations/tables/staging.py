@@ -38,8 +38,15 @@ def withdraw(books: Bookkeeping, receipt: Receipt, mode: Mode) -> Written:
     writer = _open(books, receipt, mode)
     if writer.previous and books.table in books.stores:
         return _change(writer, writer.previous.mode, pl.Schema(), None)
+    strays = books.table in books.stores and writer.delete(books.table, writer.of_batch)  # Rows without a receipt.
     books.record(Entry(receipt, 0, mode, []))
-    return Written(books.label, 0)
+    return Written(books.label, 0, strays)
+
+
+def restate(books: Bookkeeping, receipt: Receipt, mode: Mode) -> None:
+    books.open_for_writing()
+    found = books.entries({"pipeline": receipt.pipeline, "batch": receipt.batch})
+    books.record(replace(found[0], receipt=receipt) if found else Entry(receipt, 0, mode, []))
 
 
 def _open(books: Bookkeeping, receipt: Receipt, mode: Mode) -> Writer:

@@ -10,6 +10,9 @@ from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.store.manifest import Summary
 
+_FOREIGN = "These rows were loaded with another state folder."
+_UNDOING = "An undo is not finished, so its rows are still loaded. Run the batch again."
+
 
 @dataclass(frozen=True)
 class BatchStatus:
@@ -38,19 +41,22 @@ def status(session: Session) -> list[BatchStatus]:
 def _state(session: Session, manifest: Summary) -> BatchStatus:
     current, live = manifest.current, manifest.live
     if current is None:
+        foreign = manifest.loaded > 0 and not manifest.owes_undo
+        state: str = "pending" if manifest.unfinished else "loaded" if foreign else "undone"
+        message = _FOREIGN if foreign else _UNDOING if manifest.owes_undo else ""
         return BatchStatus(
-            manifest.batch, "pending" if manifest.unfinished else "undone", deliveries=len(manifest.deliveries)
+            manifest.batch, state, Counts(loaded=manifest.loaded), len(manifest.deliveries), None, message
         )
     last = current.outcome
-    state: str = last.status
+    state = last.status
     if manifest.publishing or (last.status == "loaded" and live is not current):
         state = "failed" if manifest.publishing else "pending"
     elif last.status == "loaded" and session.is_stale(current):
         state = "stale"
     counts, remarks = last.counts, [last.message]
-    if live and not live.undone and last.status not in ("loaded", "incomplete"):
-        counts = replace(counts, loaded=live.loaded)
-        remarks.insert(0, f"The {live.loaded:,} loaded rows are from an earlier run.")
+    if manifest.loaded and (live is not current or last.status not in ("loaded", "incomplete")):
+        counts = replace(counts, loaded=manifest.loaded)
+        remarks.insert(0, _UNDOING if manifest.owes_undo else "The loaded rows are from an earlier run.")
     remarks += [f"Released by {release.by}: {release.reason}" for release in current.releases]
     message = " ".join(filter(None, remarks))
     return BatchStatus(manifest.batch, state, counts, len(manifest.deliveries), current.arrived, message)

@@ -19,6 +19,8 @@ def _undo_last(manifest: Manifest) -> None:
     if manifest.owes_undo:
         return  # An undo was interrupted. Repeating the command completes it, and goes no further back.
     if not (standing := manifest.standing):
+        if manifest.loaded or not manifest.deliveries:
+            raise PipelineError(f"{manifest.batch} was loaded with another state folder. To unload it, use --all.")
         raise PipelineError(f"Every delivery of {manifest.batch} is undone already.")
     back_to = next((one for one in reversed(standing[:-1]) if one.was_published), None)
     if back_to and back_to.pruned:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -13,6 +14,7 @@ from etl_assets.core.problems import NO_PROBLEMS
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Payload, Receipt, Written
 from etl_assets.destinations.publisher import Publisher
+from etl_assets.engine.stages.extract import among
 from etl_assets.pipeline.sections import Load, Section
 from etl_assets.steps.base import Context, Frames, Step, Tally
 from etl_assets.steps.loop import apply_steps
@@ -41,9 +43,9 @@ class Loading:
                 frames = self._without(found, frames)
         yield from frames
 
-    def _preprocess(self, rows: Spool) -> pl.DataFrame:
-        """Shape the rows for each destination, and return the problems that this met."""
-        found, tally = [NO_PROBLEMS], Tally()
+    def _preprocess(self, rows: Spool) -> Spool:
+        """Shape the rows for each destination, up to the first that meets problems. Return those."""
+        found, tally = Spool(self._context.scratch), Tally()
         context = replace(self._context, report=found.append, in_preprocess=True, tally=tally)
 
         def section_rows(section: Section, own: Frames) -> Spool:
@@ -52,23 +54,25 @@ class Loading:
             return _through(section.preprocess, [context.input(section.input)], replace(context, report=_hold))
 
         for at, load in enumerate(self._loads):
-            if not load.takes_all:
+            if not load.takes_all and not found.height:
                 shaped = _with_keys(apply_steps(load.preprocess, rows, context), _keys([load]), context, "preprocess")
                 own = Spool(context.scratch).fill(shaped)
                 sections = {name: section_rows(each, own) for name, each in (load.sections or {}).items()}
                 self._shaped[at] = Payload(own, sections if load.sections is not None else None)
         self._context.tally.notes, self._context.tally.incomplete = tally.notes, tally.incomplete
-        return pl.concat(found).unique(maintain_order=True)
+        return found
 
-    def _without(self, found: pl.DataFrame, rows: Spool) -> Spool:
+    def _without(self, found: Spool, rows: Spool) -> Spool:
         """A preprocess runs again on what is left, so that no total counts a rejected record."""
-        lines, context = found["line"].implode(), self._context
-        left = Spool(context.scratch).fill(frame.filter(~frame[LINE].is_in(lines)) for frame in rows)
-        if found["line"].has_nulls() or left.height == rows.height:
-            _hold(found.sort("line"))
-        # Which column of a preprocess holds a sensitive value is not followed.
-        shown = found.with_columns(value=pl.lit(None, pl.String)) if context.hide_values else found
-        context.set_aside(shown, rows.height - left.height)
+        lines, context = pl.concat(frame["line"] for frame in found).unique().sort(), self._context
+        left = Spool(context.scratch).fill(frame.filter(~among(frame[LINE], lines.drop_nulls())) for frame in rows)
+        if lines.has_nulls() or left.height == rows.height:
+            _hold(next((frame.sort("line") for frame in found if frame["line"].has_nulls()), found.frame(0)))
+        context.count(rejected=rows.height - left.height)
+        report = context.report or _hold
+        for frame in found:
+            # Which column of a preprocess holds a sensitive value is not followed.
+            report(frame.with_columns(value=pl.lit(None, pl.String)) if context.hide_values else frame)
         return left
 
     def stage(
@@ -91,9 +95,9 @@ def summary_of(batch: str, total: Counts, inputs: object, *, complete: bool) -> 
 
 def as_loaded(frames: Frames, loads: Sequence[Load], problems: Spool) -> Iterator[pl.DataFrame]:
     """What `screened` gave, from the problems that it found then, and without running a preprocess again."""
-    lines = pl.concat([NO_PROBLEMS, *problems]).filter(pl.col("rule") != _KEY)["line"].implode()
+    lines = pl.concat(frame["line"].filter(frame["rule"] != _KEY) for frame in chain([NO_PROBLEMS], problems)).sort()
     keyed = _with_keys(frames, _keys(loads), Context(report=lambda _: None))
-    return (frame.filter(~frame[LINE].is_in(lines)) for frame in keyed)
+    return (frame.filter(~among(frame[LINE], lines)) for frame in keyed)
 
 
 def _keys(loads: Sequence[Load]) -> list[str]:

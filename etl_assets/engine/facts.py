@@ -1,0 +1,54 @@
+"""What the gate knows of a batch when it is asked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from etl_assets.core.counts import Counts
+from etl_assets.core.spool import Spool
+from etl_assets.destinations.contract import Written
+from etl_assets.engine.holdings import Holdings
+from etl_assets.engine.session import Session
+from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.store.batch import Batch
+from etl_assets.store.manifest import Delivery, StageRecord
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a check of the gate goes by."""
+
+    session: Session
+    batch: Batch
+    delivery: Delivery
+    holdings: Holdings
+    counts: Mapping[str, Counts]
+    """What each finished stage did, in their order."""
+    extracted: StageRecord
+    rows: Spool | None = None
+    """The rows that are about to go to a table, once it is their turn."""
+    written: Sequence[Written] = ()
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.session.pipeline
+
+    @property
+    def total(self) -> Counts:
+        return sum(self.counts.values(), Counts())
+
+    @property
+    def content(self) -> str:
+        """The hash of the delivery's bytes, unpacked."""
+        return self.extracted.content or self.delivery.hash
+
+    @property
+    def is_loaded(self) -> bool:
+        """These bytes are loaded as this batch already, so the guards have had their say."""
+        live = self.batch.manifest.live
+        return (live is not None and live.hash == self.delivery.hash) or self.holdings.have(self.delivery)
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether it does no harm if another batch has the same records."""
+        lists_everything = any(destination.takes_repeats for destination in self.session.destinations)
+        return self.is_loaded or lists_everything or not self.total.read
