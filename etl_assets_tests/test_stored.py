@@ -83,3 +83,11 @@ def test_after_the_upgrade_a_change_counts_that_format_1_missed(project, opened)
     assert states(project)[0][0] == "loaded"
     project.write("rates.py", "RATE = 30\n")
     assert states(project)[0][0] == "stale"
+
+
+def test_the_first_run_tells_the_tables_of_earlier_undos(project, opened, database, monkeypatch):
+    feed = opened("format1_postgres")
+    database.execute((project.folder / "postgres.sql").read_text())
+    feed.run()
+    monkeypatch.setenv("ETL_HOME", str(project.folder / "new"))
+    assert [result.status for result in project.run("3.csv")] == ["unchanged"]

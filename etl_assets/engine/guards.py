@@ -122,7 +122,7 @@ def taken_file(facts: Facts) -> str | None:
 
 def outdated(facts: Facts) -> str | None:
     if facts.delivery in facts.holdings.in_the_past():
-        return "This delivery was undone or replaced with another state folder. To load it after all, run the file with --resend."
+        return "Another state folder has undone or replaced this delivery. To load it after all, use --resend."
     for place, receipt in facts.holdings.later_than(facts.delivery):
         return (
             f"{place.label} has a later delivery of this batch, which arrived at {receipt.arrived:%Y-%m-%d %H:%M:%S} "

@@ -112,7 +112,8 @@ class Holdings:
             marks = {file_mark(name, seen.hash) for name, seen in manifest.files.items() if seen.hash == delivery.hash}
             return bool(marks) and marks <= set(receipt.past) and not (written_here or sent_since)
 
-        return [one for one in manifest.standing if any(is_past(one, receipt) for receipt in self._receipts)]
+        new = (one for one in manifest.standing if not self.later_than(one))
+        return [one for one in new if any(is_past(one, receipt) for receipt in self._receipts)]
 
     def have_undone_rows(self) -> bool:
         return any(map(self._has_undone_rows, self.places))

@@ -113,7 +113,7 @@ class Selection:
         return None
 
     def received(self, word: str) -> str:
-        """The batch, in the ledger or in a destination, that a user means by its name, or by the name or path of one of its files."""
+        """The batch in the ledger or a destination that a user means, by its name or by one of its files."""
         base = Path(word).name
         for name in (word, self._extract.batch_of(word), base, self._extract.batch_of(base)):
             if name and self._session.store.read(name).deliveries and (name == word or not self.batch(word)):

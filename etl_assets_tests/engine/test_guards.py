@@ -1,9 +1,12 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from etl_assets import Feed
 from etl_assets.core.dated_names import unsortable_date
 
 SNAPSHOT = "{destination: 'sqlite:///w.db', table: t, mode: snapshot, newest_by: _batch}"
+YEAR = f"{datetime.now(UTC):%y}"
 
 
 def numbered(header, row, numbers):
@@ -15,7 +18,16 @@ def numbered(header, row, numbers):
     [
         *("s_31-01-2026.csv", "s_1.2.2026.csv", "12312025.csv", "s_01012026_v2.csv", "01-2026.csv", "012026.csv"),
         *("31-01-26.csv", "stock_jan.csv", "Stock March 2026.xlsx", "31Jan2026.csv", "2026-Feb.csv", "StockJan.csv"),
-        *("s_31012026093000.csv", "OKTOBER.CSV", "s_01_31_2026_0930.csv"),
+        *(
+            "s_31012026093000.csv",
+            "OKTOBER.CSV",
+            "Q1-2026.csv",
+            "week5_2026.csv",
+            "Jan_2026-01-31.csv",
+            f"s_2001{YEAR}.csv",
+            f"0102{YEAR}.csv",
+            "s_01_31_2026_0930.csv",
+        ),
     ],
 )
 def test_names_that_do_not_sort_by_time(name):
@@ -27,7 +39,15 @@ def test_names_that_do_not_sort_by_time(name):
     [
         *("s_2026-01-31.csv", "20260131.csv", "s_20260131093000.csv", "2026/01/31/s.csv", "2026-01_January.csv"),
         *("day10.csv", "market.csv", "decisions_7.csv", "store_12_2026-01-31.csv", "2026-W05.csv", "2026_Q1.csv"),
-        *("2026-01-31T093000.123456Z", "s_2026-01-31_10-11-12.csv", "000123.csv", "1769851800.csv", "Marketing.csv"),
+        *(
+            "2026-01-31T093000.123456Z",
+            "s_2026-01-31_10-11-12.csv",
+            "000123.csv",
+            "1769851800.csv",
+            "Marketing.csv",
+            "may_corp_20260102.csv",
+            f"{YEAR}0131.csv",
+        ),
     ],
 )
 def test_names_that_do(name):
@@ -38,6 +58,7 @@ def test_such_a_name_is_held_only_where_names_rank_batches(project):
     assert project.declare().load("id,v\n1,a\n", "31-01-2026.csv").status == "loaded"
     result = project.declare(load=SNAPSHOT).load("id,v\n2,a\n", "01-02-2026.csv")
     assert (result.causes, "newest_by" in result.message) == (["batch_order"], True)
+    assert project.declare(load=SNAPSHOT, more="guards: {batch_order: false}").run("01-02-2026.csv")[0].ok
 
 
 @pytest.mark.parametrize(

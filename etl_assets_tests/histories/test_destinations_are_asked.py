@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from etl_assets import Feed, PipelineError
+from etl_assets import Feed
 from etl_assets_tests.project import Project
 
 FILES = '{destination: "out/{stem}.csv"}'
@@ -186,11 +186,16 @@ class TestTwoPipelines:
     @pytest.mark.parametrize("name", ["a.csv", "b.csv"])
     def test_one_that_reads_the_same_source_into_the_table_was_renamed(self, project, name):
         project.declare(load=table()).load(rows([1]))
-        feed = self.other(project, table(), extract="source: './inbox/*'")
+        feed = self.other(project, table(), extract="source: './inbox/*.csv'")
         (result,) = feed.run(project.deliver(rows([1], "b"), name))
         assert (result.status, "name: p" in result.message, shown(project)) == ("held", True, [(1, "a")])
-        with pytest.raises(PipelineError, match="cannot be released"):
-            feed.release(name, "please")
+        assert feed.release(name, "both are needed").ok
+        assert feed.run(project.deliver(rows([2]), "c.csv"))[0].ok
+
+    def test_may_take_other_files_of_one_folder(self, project):
+        project.declare(load=table()).load(rows([1]))
+        feed = self.other(project, table(), extract="source: 'inbox/south*'")
+        assert feed.run(project.deliver(rows([1]), "south.csv"))[0].ok
 
     def test_may_load_the_same_bytes_from_two_sources(self, project):
         project.declare(load=table()).load(rows([2]))

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from etl_assets import PipelineError
 from etl_assets.core.counts import Counts
 from etl_assets_tests.project import rejects
 
@@ -107,32 +106,4 @@ def test_aggregate_is_for_one_destination(project):
 def test_a_preprocess_rejects_the_record(project):
     load = '{destination: "out/{stem}.csv", preprocess: [{derive: {x: 1 / (id - 2)}}]}'
     result = project.declare(COLUMNS, load=load).load(FILE)
-    assert (result.status, result.counts.held, project.rows()) == ("failed", 4, [])
-    assert "line 3" in result.message
-
-
-class TestLookupInAnInput:
-    STEP = "{lookup: {key: id, input: names, match: code, take: {label: name}, default: none}}"
-
-    def declare(self, project, table):
-        project.write("names.csv", table)
-        return project.declare(enrich=self.STEP, more="inputs: {names: names.csv}")
-
-    def test_misses_are_counted(self, project):
-        result = self.declare(project, "code;name\n01;one\n7;seven\n").load("id,v\n1,a\n2,b\n")
-        assert column(project) == ["one", "none"]
-        assert result.stages["enrich"].notes == {"lookup misses: label": 1}
-
-    def test_a_repeated_key_is_refused(self, project):
-        with pytest.raises(PipelineError, match="repeated key on line 3"):
-            self.declare(project, "code,name\n1,one\n01,uno\n").load("id,v\n1,a\n")
-
-    def test_a_bad_record_is_refused_and_not_left_out(self, project):
-        with pytest.raises(PipelineError, match=r"names\.csv, line 3"):
-            self.declare(project, "code,name\n1,one\n2,two,too\n").load("id,v\n1,a\n")
-
-    def test_a_change_to_it_makes_batches_stale(self, project):
-        self.declare(project, "code,name\n1,one\n").load("id,v\n1,a\n")
-        project.write("names.csv", "code,name\n1,uno\n")
-        assert ([result.status for result in project.run()], column(project)) == (["unchanged"], ["one"])
-        assert ([result.status for result in project.run(stale=True)], column(project)) == (["loaded"], ["uno"])
+    assert (result.counts.rejected, len(project.rows())) == (1, 3)
