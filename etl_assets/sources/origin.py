@@ -44,6 +44,10 @@ class Origin(Reading):
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
+        if isinstance(declared, dict) and "source" not in declared:
+            # The other keys are checked once the source is known, but one of them may be its misspelling.
+            for key in sorted(set(map(str, declared)).difference(cls.every_key())):
+                raise ValueError(unknown("key", key, cls.every_key()))
         return {"source": declared} if isinstance(declared, str | Path) else declared
 
     @classmethod

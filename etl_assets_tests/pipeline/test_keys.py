@@ -86,3 +86,8 @@ def test_python_declares_the_keys_flat_and_shows_no_secret():
 def test_a_key_of_a_format_outside_extract_is_pointed_there():
     with pytest.raises(PipelineError, match='"sheet" belongs under extract'):
         Pipeline(**USUAL, sheet="one")
+
+
+def test_a_misspelt_source_is_named(declare):
+    with pytest.raises(PipelineError, match='Did you mean "source"'):
+        declare({"sorce": "in/*", "sheet": "one"})
