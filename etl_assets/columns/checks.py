@@ -8,9 +8,9 @@ import polars as pl
 from etl_assets.columns import moments
 from etl_assets.columns.attempts import patch
 from etl_assets.columns.column import NOTHING_KNOWN, Column, Known, Spelling
-from etl_assets.columns.convert import Converted, convert, convert_partly_typed, declared_values
+from etl_assets.columns.convert import Converted, bare, convert, convert_partly_typed, declared_values
 from etl_assets.core.names import LINE
-from etl_assets.core.problems import Text, problems
+from etl_assets.core.problems import problems
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Finding:
 
     at: pl.Series
     rule: str
-    message: Text
+    message: str | pl.Series
     column: str | None = None
 
 
@@ -86,7 +86,7 @@ def _matcher(pattern: str, on_values: bool) -> Test:
         raise ValueError(f'"matches" is not a regular expression that can be used ({reason}).') from None
     if on_values:
         return lambda values, _: values.str.contains(whole)
-    return lambda values, text: values.is_null() | text.str.strip_chars().str.contains(whole)
+    return lambda values, text: values.is_null() | bare(text).str.contains(whole)
 
 
 class Checks:

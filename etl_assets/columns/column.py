@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 import polars as pl
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from etl_assets.columns.languages import known_language
 from etl_assets.core.dtypes import JSON, TIMESTAMP
 from etl_assets.core.model import Model, OneOrMore
 from etl_assets.core.names import unknown
@@ -30,7 +31,10 @@ _DTYPES: dict[str, pl.DataType] = {
 _ONLY_FOR = {
     "scale": ("decimal",),
     "round": ("decimal",),
+    "implied_point": ("decimal",),
     "unit": NUMBERS,
+    "minus": NUMBERS,
+    "plus": NUMBERS,
     "format": MOMENTS,
     "from_year": MOMENTS,
     "trim": ("text",),
@@ -50,10 +54,19 @@ def _known_zone(name: str) -> str:
         raise ValueError(unknown("time zone", name, sorted(available_timezones()))[:200]) from None
 
 
+def _usable_mark(mark: str) -> str:
+    if any(map(str.isdigit, mark)) or mark.strip() in (".", ","):
+        raise ValueError("a mark cannot be a part of a number. Write a word or a sign, such as DR.")
+    return mark.strip()
+
+
 Spelled = Annotated[str, BeforeValidator(_spelled)]
 """A value in a declaration. It is kept as text and converted like a value in a file."""
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
+
+Mark = Annotated[str, AfterValidator(_usable_mark)]
+"""What stands before or after a number to give its sign. The empty one is for numbers that have no other."""
 
 
 class Column(Model):
@@ -70,7 +83,10 @@ class Column(Model):
     trim: bool = True
     scale: int = Field(default=2, ge=0, le=37)
     round: bool = False
+    implied_point: bool = False
     unit: str | None = Field(default=None, min_length=1)
+    minus: OneOrMore[Mark] = ()
+    plus: OneOrMore[Mark] = ()
     format: OneOrMore[str] = ()
     from_year: int | None = Field(default=None, ge=1000, le=9900)
 
@@ -92,6 +108,16 @@ class Column(Model):
                 raise ValueError(f'"{key}" is for {" or ".join(types)} columns, and this one is {self.type}.')
         return self
 
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if both := {mark.casefold() for mark in self.minus} & {mark.casefold() for mark in self.plus}:
+            raise ValueError(f'"{min(both)}" is under both "minus" and "plus", where letter case does not count.')
+        return self
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        return self.minus + self.plus
+
     @property
     def dtype(self) -> pl.DataType:
         return pl.Decimal(38, self.scale) if self.type == "decimal" else _DTYPES[self.type]
@@ -108,11 +134,13 @@ class Spelling(Model):
     nulls: OneOrMore[Spelled] = ()
     decimal_mark: Literal[".", ","] = "."
     timezone: Zone = "UTC"
+    language: Annotated[str, AfterValidator(known_language)] | None = None
 
     @property
     def spelling(self) -> "Spelling":
         """These keys alone, out of a section that has others. Conversions are cached by them."""
-        return Spelling(nulls=self.nulls, decimal_mark=self.decimal_mark, timezone=self.timezone)
+        language = {"language": self.language} if self.language else {}  # Each key that is set is in the fingerprint.
+        return Spelling(nulls=self.nulls, decimal_mark=self.decimal_mark, timezone=self.timezone, **language)
 
 
 class Known(NamedTuple):

@@ -14,6 +14,9 @@ from etl_assets.core.dtypes import JSON, type_name
 from etl_assets.core.errors import PipelineError
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(("false", "no", "n", "f", "0"), False)
+_FORMULA = r'^="((?:[^"]|"")*)"$'
+_AS_DECLARED = {"implied_point": False, "minus": (), "plus": ()}
+_OWN_SPELLING = {"nulls": (), "decimal_mark": "."}
 _FEW = 20
 _NOWHERE = pl.Series(dtype=pl.get_index_type())
 _NO_REASONS = pl.Series(dtype=pl.String)
@@ -30,14 +33,15 @@ class Converted:
 
 def convert(text: pl.Series, column: Column, spelling: Spelling, known: Known = NOTHING_KNOWN) -> Converted:
     if spelling.nulls:
-        text = where(~text.str.strip_chars().is_in(spelling.nulls), text)
+        text = where(~bare(text).is_in(spelling.nulls), text)
     if column.type == "text":
         return _text(text, column, known)
     values = next(iter(_attempts(column, spelling)))(text).alias(text.name)
     if values.null_count() == text.null_count():
         return Converted(values, _NOWHERE, _NO_REASONS)
     at = unread(text, values)
-    rest = _trimmed(text.gather(at))
+    rest = bare(text.gather(at))
+    rest = where(rest != "", rest)
     distinct = rest.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty():
         return Converted(values, _NOWHERE, _NO_REASONS)
@@ -77,9 +81,9 @@ def _remembered(texts: tuple[str, ...], column: Column, spelling: Spelling) -> t
 
 
 def declared_values(key: str, texts: Iterable[str | None], column: Column, spelling: Spelling) -> pl.Series:
-    """Values that the pipeline itself spells, such as `min`. Their decimal mark is always a point."""
+    """Values that the pipeline itself spells, such as `min`. A number there has its own point and sign."""
     text = pl.Series(key, list(texts), pl.String)
-    converted = convert(text, column, Spelling(timezone=spelling.timezone))
+    converted = convert(text, column.model_copy(update=_AS_DECLARED), spelling.model_copy(update=_OWN_SPELLING))
     if len(converted.failed):
         raise ValueError(f'"{key}" has "{text[converted.failed[0]]}", which is {converted.reasons[0]}')
     return converted.values
@@ -102,16 +106,23 @@ def column_for(dtype: pl.DataType) -> Column:
     return Column.model_validate({"type": type_name(dtype), **scale})
 
 
-def _trimmed(text: pl.Series) -> pl.Series:
-    trimmed = text.str.strip_chars()
-    return where(trimmed != "", trimmed)
+def bare(text: pl.Series) -> pl.Series:
+    """The text of each value, without what may stand around it."""
+    return _out_of_formula(text.str.strip_chars(), trim=True)
+
+
+def _out_of_formula(text: pl.Series, *, trim: bool) -> pl.Series:
+    """Exports write ="00417" so that a spreadsheet keeps the zeros. Any other formula stays as it is."""
+    if not text.str.starts_with('="').any():
+        return text
+    inner = text.str.extract(_FORMULA).str.replace_all('""', '"', literal=True)
+    return (inner.str.strip_chars() if trim else inner).fill_null(text)
 
 
 def _text(text: pl.Series, column: Column, known: Known) -> Converted:
-    if known.trimmed:
-        values = where(text != "", text)
-    else:
-        values = _trimmed(text) if column.trim else where(text.str.contains(r"\S"), text)
+    values = text if known.trimmed or not column.trim else text.str.strip_chars()
+    values = _out_of_formula(values, trim=column.trim)
+    values = where(values != "" if column.trim else values.str.contains(r"\S"), values)
     if known.nul_free or not (has_nul := values.str.contains("\0", literal=True)).any():
         return Converted(values, _NOWHERE, _NO_REASONS)
     at = has_nul.arg_true()

@@ -6,6 +6,7 @@ from functools import partial
 
 import polars as pl
 
+from etl_assets.columns import unix_times
 from etl_assets.columns.attempts import Attempt, first_of, only_if, where
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.patterns import LOCAL, Pattern, parse
@@ -28,14 +29,18 @@ _DAY_AND_TIME = (
 )
 _SERIALS = {"excel": (dt.date(1899, 12, 30), 61), "excel_1904": (dt.date(1904, 1, 1), 1)}
 """Each date system's day 0, and the first day that is taken. Excel counts a 29 February 1900 that never was."""
+_COUNTS = (*_SERIALS, *unix_times.FORMATS)
+"""The formats that are no patterns."""
 _ISO_WITH_TIME = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%z")
 
 
 def check_formats(column: Column) -> None:
     """Raises ValueError for a `format` or a `from_year` that could never apply."""
     for name in column.format:
-        if name not in _SERIALS and (fault := Pattern.of(name).fault()):
+        if name not in _COUNTS and (fault := Pattern.of(name).fault()):
             raise ValueError(f'"format" has "{name}", which cannot be used: {fault}')
+    if len(counts := [name for name in _COUNTS if name in column.format]) > 1 and counts[-1] in unix_times.FORMATS:
+        raise ValueError(f'"format" has {" and ".join(counts)}, and a number could be either. Keep one.')
     if column.from_year and not any(pattern.has_short_year for pattern in _patterns(column)):
         raise ValueError('"from_year" is for a "format" with %y, and this column has none.')
 
@@ -51,8 +56,8 @@ def from_1904(column: Column) -> Column:
     return column.model_copy(update={"format": tuple("excel_1904" if f == "excel" else f for f in column.format)})
 
 
-def _patterns(column: Column) -> list[Pattern]:
-    return [Pattern.of(name) for name in column.format if name not in _SERIALS]
+def _patterns(column: Column, language: str | None = None) -> list[Pattern]:
+    return [Pattern.of(name, language) for name in column.format if name not in _COUNTS]
 
 
 def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
@@ -63,8 +68,11 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
             digits = 5 if any(pattern.is_packed for pattern in _patterns(column)) else 7
             serial = partial(_by_serial, system=name, column=column, zone=spelling.timezone)
             yield only_if(f"[0-9]{{1,{digits}}}(?:[.,][0-9]+)?", serial)
+        elif name in unix_times.FORMATS:
+            yield partial(_by_unix_time, name=name, column=column, zone=spelling.timezone)
         else:
-            yield partial(_by_pattern, pattern=Pattern.of(name), column=column, zone=spelling.timezone)
+            pattern = Pattern.of(name, spelling.language)
+            yield partial(_by_pattern, pattern=pattern, column=column, zone=spelling.timezone)
     if column.type == "date":
         yield lambda text: finish(_iso_days(text))
     for joint in "T ":
@@ -77,14 +85,14 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
             f"{_ISO_DAY}[T ]{_ISO_TIME}(?:Z|[+-][0-9]{{2}}:[0-9]{{2}})",
             lambda text: finish(parse(text.str.replace(" ", "T", literal=True), "%Y-%m-%dT%H:%M:%S%.f%#z", TIMESTAMP)),
         )
-    yield partial(_in_parts, column=column, zone=spelling.timezone)
+    yield partial(_in_parts, column=column, zone=spelling.timezone, language=spelling.language)
 
 
 def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
     """Why each of these texts is not a value of the column."""
     readable = pl.repeat(False, len(text), eager=True)
     if column.type == "date" or spelling.timezone != "UTC":
-        lenient = attempts(column.model_copy(update={"type": "timestamp"}), Spelling())
+        lenient = attempts(column.model_copy(update={"type": "timestamp"}), Spelling(language=spelling.language))
         readable = first_of(lenient, text).is_not_null()
     almost = (
         'has a time of day, which a date would lose. Declare the column as "timestamp".'
@@ -109,6 +117,10 @@ def _unspelled(column: Column, spelling: Spelling) -> str:
     reason = f"not a valid {column.type} in the format {' or '.join(column.format)}."
     if any(pattern.is_packed for pattern in _patterns(column)):
         reason += " Numbers with nothing between them need their leading zeros."
+    if "unix" in column.format:
+        reason += " For milliseconds and /Date(…)/, the format is unix_ms."
+    if not spelling.language and any(pattern.has("bBh") for pattern in _patterns(column)):
+        reason += ' If its month is not in English, set "language".'
     if any(pattern.has("Z") for pattern in _patterns(column)):
         reason += f' %Z reads UTC, GMT and the name that the "timezone", {spelling.timezone}, has at that time.'
     return reason
@@ -119,6 +131,11 @@ def _by_pattern(text: pl.Series, pattern: Pattern, column: Column, zone: str) ->
     if column.type == "date":
         return _finish(pattern.days(text, column.from_year), column, zone)
     return _finish(pattern.times(text, column.from_year, zone), column, zone)
+
+
+def _by_unix_time(text: pl.Series, name: str, column: Column, zone: str) -> pl.Series:
+    values = unix_times.days(text, name, zone) if column.type == "date" else unix_times.instants(text, name)
+    return _finish(values, column, zone)
 
 
 def _iso_days(text: pl.Series) -> pl.Series:
@@ -162,13 +179,13 @@ def _ordinal(days: pl.Series, end: str) -> int:
     return int(getattr(days.to_physical(), end)()) + dt.date(1970, 1, 1).toordinal()
 
 
-def _in_parts(text: pl.Series, column: Column, zone: str) -> pl.Series:
+def _in_parts(text: pl.Series, column: Column, zone: str, language: str | None) -> pl.Series:
     """Any known or declared spelling of the day, then any spelling of the time and its offset."""
     spaced = text.str.replace(r"([0-9]T[0-9]{2})(Z|[+-].*)?$", "${1}00${2}")
     spaced = spaced.str.replace(r"([0-9]T[0-9]{2})([0-9]{2})([0-9]{2})", "${1}:${2}:${3}")
     spaced = spaced.str.replace(r"([0-9]T[0-9]{2})([0-9]{2})", "${1}:${2}")
     parts = spaced.str.extract_groups(_DAY_AND_TIME).struct.unnest()
-    day = first_of(_day_attempts(column), parts["day"])
+    day = first_of(_day_attempts(column, language), parts["day"])
     if day.null_count() == len(day):
         return _finish(day, column, zone)
 
@@ -193,14 +210,19 @@ def _in_parts(text: pl.Series, column: Column, zone: str) -> pl.Series:
     return _finish(times["instant"], column, zone).zip_with(parts["zone"].is_not_null(), here)
 
 
-def _day_attempts(column: Column) -> Iterator[Attempt]:
-    for pattern in _patterns(column):
+def _day_attempts(column: Column, language: str | None) -> Iterator[Attempt]:
+    for pattern in _patterns(column, language):
         if not pattern.has_time:
             yield partial(pattern.days, from_year=column.from_year)
-    yield _known_day
+    yield partial(_known_day, language=language)
 
 
-def _known_day(text: pl.Series) -> pl.Series:
+def _known_day(text: pl.Series, language: str | None) -> pl.Series:
     words = text.str.replace(r"(?i)([0-9])(?:st|nd|rd|th)\b", "${1}").str.replace(r"(?i)\bsept\b", "sep")
-    spellings = (only_if(shape, partial(parse, pattern=pattern, dtype=pl.Date())) for shape, pattern in _DAYS.items())
+    spellings = (
+        partial(Pattern.of(pattern, language).days, from_year=None)
+        if language and "%B" in pattern
+        else only_if(shape, partial(parse, pattern=pattern, dtype=pl.Date()))
+        for shape, pattern in _DAYS.items()
+    )
     return first_of(spellings, words.str.replace_all(r"[\s,./-]+", "-"))

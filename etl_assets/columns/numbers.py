@@ -4,11 +4,19 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from etl_assets.columns import signs
 from etl_assets.columns.attempts import Attempt, only_if, where
 from etl_assets.columns.column import Column, Spelling
 
+_PARTED = "[0-9][^0-9]+[0-9]"
+
 
 def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
+    for attempt in _with_implied_point(column, spelling) if column.implied_point else _as_written(column, spelling):
+        yield lambda text, attempt=attempt: attempt(signs.signed(text, column))  # type: ignore[misc]
+
+
+def _as_written(column: Column, spelling: Spelling) -> Iterator[Attempt]:
     plain = _plain(column)
     yield plain if spelling.decimal_mark == "." or column.type == "integer" else _with_comma(plain)
     yield lambda text: plain(_canonical(text, column, spelling))
@@ -16,8 +24,24 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
         yield lambda text: _exact(_canonical(text, column, spelling), column)
 
 
+def _with_implied_point(column: Column, spelling: Spelling) -> Iterator[Attempt]:
+    """Digits alone. In 1250.00, the sender may have written the point, or a spreadsheet may have added it."""
+    digits = only_if("-?[0-9]+", lambda text: (text + f"e-{column.scale}").cast(column.dtype, strict=False))
+    yield digits
+    yield lambda text: digits(_canonical(where(~text.str.contains(_PARTED), text), column, spelling))
+
+
 def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
     """Why each of these texts is not a value of the column."""
+    if not column.marks:
+        return _explain_number(text, column, spelling)
+    signed, unmarked = signs.signed(text, column), signs.without_marks(text, column)
+    in_doubt = _canonical(signed, column, spelling).is_null() & _canonical(unmarked, column, spelling).is_not_null()
+    other = _explain_number(signed.fill_null(text), column, spelling)
+    return pl.select(pl.when(in_doubt).then(signs.doubt(text, column)).otherwise(other)).to_series()
+
+
+def _explain_number(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
     other = "," if spelling.decimal_mark == "." else "."
     number = _canonical(text, column, spelling)
     facts = pl.DataFrame(
@@ -29,15 +53,19 @@ def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
         }
     )
     too_fine = f'more than {column.scale} decimal places. Raise "scale", or set "round: true".'
+    word = 'a currency sign or a unit, name that in "unit". A mark such as DR goes in "minus" or "plus".'
+    parted = text.str.contains(rf"{_PARTED}|[.,][0-9]|[0-9][.,]") & column.implied_point
     return facts.select(
-        pl.when(pl.col("roundable") & (column.type != "float"))
+        pl.when(parted & pl.any_horizontal("number", "other_mark"))
+        .then(pl.lit('has a decimal mark or a separator, and "implied_point" takes digits alone.'))
+        .when(pl.col("roundable") & (column.type != "float") & (not column.implied_point))
         .then(pl.lit("not a whole number." if column.type == "integer" else too_fine))
         .when("number")
         .then(pl.lit(f"too large for {column.type}."))
         .when("other_mark")
         .then(pl.lit(f"not a number here. If \"{other}\" is its decimal mark, set decimal_mark: '{other}'."))
         .when("unit")
-        .then(pl.lit('not a number. If it has a currency sign or a unit, name that in "unit".'))
+        .then(pl.lit(f"not a number. If it has {word}"))
         .otherwise(pl.lit("not a number."))
     ).to_series()
 

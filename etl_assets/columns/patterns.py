@@ -13,6 +13,7 @@ from itertools import groupby
 import polars as pl
 
 from etl_assets.columns.attempts import where
+from etl_assets.columns.languages import Kind, Names, names_of
 from etl_assets.core.dtypes import TIMESTAMP
 from etl_assets.core.errors import first_line
 
@@ -32,6 +33,7 @@ _SHORTHANDS = {
 }
 _DIGITS = dict.fromkeys("CdegHIklmMSUVWy", 2) | {"Y": 4, "G": 4, "j": 3, "u": 1, "w": 1, "q": 1}
 _SHAPES = dict.fromkeys("aAbBhpP", "[A-Za-z]+") | {"Z": "[A-Za-z]+|[+-][0-9]{2,4}", "%": "%"}
+_NAMED: dict[str, Kind] = {"b": "months", "B": "months", "h": "months", "a": "days", "A": "days"}
 _UTC_NAMES = ("Z", "UTC", "GMT")
 _LITERAL_UTC = re.compile(rf"(?<![a-z])(?:{'|'.join(_UTC_NAMES)})(?![a-z])", re.IGNORECASE)
 _LITERAL_OFFSET = re.compile(r"(?:%[.369]*[HMSfp]\s*|UTC|GMT)([+-])([0-9]{1,2}):?([0-9]{2})?(?![0-9])")
@@ -43,13 +45,14 @@ _CLEAR_YEARS = (1970, 2039)
 class Pattern:
     tokens: tuple[str, ...]
     """Directives, runs of white space, and literal text."""
+    language: str | None = None
 
     @staticmethod
     @lru_cache(256)
-    def of(pattern: str) -> "Pattern":
+    def of(pattern: str, language: str | None = None) -> "Pattern":
         # To Polars, a bare %f counts nanoseconds, and %z takes no Z.
         spelled = "".join(_SHORTHANDS.get(token, token) for token in _TOKEN.findall(pattern))
-        return Pattern(tuple(_TOKEN.findall(spelled.replace(".%f", "%.f").replace("%z", "%#z"))))
+        return Pattern(tuple(_TOKEN.findall(spelled.replace(".%f", "%.f").replace("%z", "%#z"))), language)
 
     def has(self, letters: str) -> bool:
         return any(_letter(token) in set(letters) for token in self.tokens)
@@ -112,18 +115,31 @@ class Pattern:
             if self._packed(at):
                 return f"[0-9]{{{digits}}}"
             return rf"\s*[0-9]{{{digits if letter in 'YGyg' and token[1] != '-' else 1},{digits}}}"
+        if names := self._names(token):
+            return names.shape
         if token.isspace():
             return r"\s+" if self._is_number(at - 1) and self._is_number(at + 1) else r"\s*"
         return f"(?:{_SHAPES.get(letter, '.*?')})" if letter else pl.escape_regex(token)
+
+    def _names(self, token: str) -> Names | None:
+        kind = _NAMED.get(_letter(token))
+        return names_of(kind, self.language) if kind and self.language else None
 
     def _role(self, token: str) -> str:
         """The parts of a text that are read here, and not by Polars."""
         if _letter(token) in ("y", "g") and self.has_short_year:
             return "year"
+        if self._names(token):
+            return token
         return "zone" if token == "%Z" else ""
 
+    def _for_polars(self, part: pl.Expr, role: str, from_year: int | None) -> pl.Expr:
+        if names := self._names(role):
+            return names.in_english(part)
+        return _full_year(part, from_year) if role else part
+
     def _prepared(self, text: pl.Series, from_year: int | None) -> tuple[pl.Series, pl.Series | None]:
-        """The texts that have the pattern's shape, with the year in full, and apart from them the names of zones."""
+        """The texts that have the pattern's shape, in English and with the year in full, and apart their zones."""
         runs = groupby(range(len(self.tokens)), lambda at: self._role(self.tokens[at]))
         shapes = [(role, "".join(map(self._shape, places))) for role, places in runs]
         whole = "^" + "".join(f"({shape})" for _, shape in shapes) + r"\s*$"
@@ -131,9 +147,7 @@ class Pattern:
         if not any(roles):
             return where(text.str.contains(whole), text), None
         parts = text.str.extract_groups(whole).struct.unnest()
-        kept = [
-            _full_year(pl.nth(at), from_year) if role else pl.nth(at) for at, role in enumerate(roles) if role != "zone"
-        ]
+        kept = [self._for_polars(pl.nth(at), role, from_year) for at, role in enumerate(roles) if role != "zone"]
         return parts.select(pl.concat_str(kept)).to_series(), parts[:, roles.index("zone")] if "zone" in roles else None
 
     def _parse(self, text: pl.Series, dtype: pl.DataType) -> pl.Series:
