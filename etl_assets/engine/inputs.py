@@ -15,7 +15,7 @@ from etl_assets.engine.stages.extract import KeptFile, extract
 from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.pipeline.fingerprint import fingerprint
-from etl_assets.steps.base import Context
+from etl_assets.steps.base import Context, layout_for
 from etl_assets.steps.loop import apply_steps
 from etl_assets.store.batch import hash_of
 
@@ -72,7 +72,7 @@ class Inputs:
                 )
             paths = [Path(self._folder.name, f"{len(self._files)}-{at}") for at in range(len(offers))]
             self._files[name] = [
-                KeptFile(path, offer.save(path), declared, declared.layout)
+                KeptFile(path, offer.save(path), declared, layout_for(declared.preprocess, declared.layout))
                 for offer, path in zip(offers, paths, strict=True)
             ]
         return self._files[name]

@@ -96,5 +96,5 @@ class Session:
         return delivery.outcome.version != self.versions.load
 
     def kept_file(self, batch: Batch, delivery: Delivery, scratch: Path | None = None) -> KeptFile:
-        layout = self.pipeline.validation.layout
+        layout = self.pipeline.plan.layout
         return KeptFile(batch.copy_of(delivery), delivery.file, self.pipeline.extract, layout, scratch)

@@ -110,6 +110,8 @@ class Layout:
     columns: Mapping[str, Column]
     keep_others: bool = False
     spelling: Spelling = field(default_factory=Spelling)
+    others_as: Column = field(default_factory=Column)
+    """The column that will read the text of kept columns. A workbook spells its number cells to suit it."""
 
     @property
     def decimal_mark(self) -> str:

@@ -12,7 +12,7 @@ from xml.parsers.expat import ExpatError
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from etl_assets.columns.column import NUMBERS, Column, Known
+from etl_assets.columns.column import NUMBERS, Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.formats import headers
@@ -27,7 +27,6 @@ from etl_assets.formats.workbook_parts import Package
 
 _CELL_BYTES = 32
 _DAMAGE = (CalamineError, zipfile.BadZipFile, ExpatError, KeyError, ValueError, RuntimeError, OSError)
-_UNDECLARED = Column()
 
 _Merges = dict[int, list[tuple[int, int]]]
 """By its top row, the place and bottom row of each cell that is merged downwards. Rows count from 0."""
@@ -80,7 +79,7 @@ def read(content: Content, layout: Layout, info: FileInfo) -> Iterator[Chunk]:
 @contextmanager
 def _xlsx(content: Content, layout: Layout) -> Iterator[tuple[CalamineWorkbook, Callable[[str], SheetFacts]]]:
     """The open workbook, and the way to a sheet's facts. Nothing else in this module is particular to .xlsx."""
-    columns = [*layout.columns.values(), *[_UNDECLARED] * layout.keep_others]
+    columns = [*layout.columns.values(), *[layout.others_as] * layout.keep_others]
 
     def wanted(number_format: NumberFormat) -> bool:
         return any(changes_values(number_format, column) for column in columns)
@@ -159,7 +158,7 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
         lines = numbered(first, len(cells[0]))
         formats = _formats(formatted.filter(pl.col("line").is_between(first, first + len(lines) - 1)), first, sheet)
         texts = [
-            column_texts(each, by_place.get(at, _UNDECLARED), mark, formats[at]).alias(str(at))
+            column_texts(each, by_place.get(at, grid.layout.others_as), mark, formats[at]).alias(str(at))
             for at, each in enumerate(cells)
         ]
         typed = {name: lines.filter(are_moments(cells[at])) for name, at, column in declared if column.format}

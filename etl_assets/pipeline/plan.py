@@ -12,9 +12,10 @@ from etl_assets.columns.checks import Checks
 from etl_assets.columns.expression import columns_of, holds
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, fold, unknown
+from etl_assets.formats.contract import Layout
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
 from etl_assets.sources.local import LocalSource
-from etl_assets.steps.base import Context, Step
+from etl_assets.steps.base import Context, Step, layout_for
 from etl_assets.steps.shape import Shape
 
 _SUMMARY_KEYS = ("ok", "batch", "counts", "inputs")
@@ -64,6 +65,10 @@ class Plan:
             lists = [load.preprocess for load in self.load] + [section.preprocess for section in sections]
             return [step for steps in lists for step in steps]
         return list({"transform": self.transform, "enrich": self.enrich}.get(stage, ()))
+
+    @property
+    def layout(self) -> Layout:
+        return layout_for((*self.transform, *self.enrich, *self.steps("load")), self.validation.layout)
 
     def inputs_of(self, stage: str) -> list[str]:
         sections = [section for load in self.load if stage == "load" for section in (load.sections or {}).values()]

@@ -4,13 +4,13 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import polars as pl
 
-from etl_assets.columns.column import Spelling
+from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.expression import Scope
 from etl_assets.core.counts import Counts
 from etl_assets.core.dtypes import as_text
@@ -19,6 +19,7 @@ from etl_assets.core.model import Model, OneOrMore
 from etl_assets.core.names import unknown
 from etl_assets.core.problems import Text, problems
 from etl_assets.core.secrets import redact
+from etl_assets.formats.contract import Layout
 
 Frames = Iterable[pl.DataFrame]
 """A batch's rows in order: at least one frame, all of one schema. Outside a preprocess they have `_line`."""
@@ -125,6 +126,15 @@ class Step(Model):
         """Existing columns that take in the values of others."""
         return {}
 
+    def writes(self, columns: Iterable[str]) -> Mapping[str, Iterable[str]]:
+        """`creates` and `changes` together. Override it if they depend on the `columns` that reach the step."""
+        return {**self.creates, **self.changes}
+
+    @property
+    def reads_others_as(self) -> Column | None:
+        """The column as which it converts the file's undeclared columns, if it does."""
+        return None
+
     @property
     def inputs(self) -> Iterable[str]:
         """The pipeline's named inputs that it uses."""
@@ -159,6 +169,11 @@ class Step(Model):
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         for frame in frames:
             yield self.apply(frame, context)
+
+
+def layout_for(steps: Iterable[Step], layout: Layout) -> Layout:
+    """The layout, with its undeclared columns read as the first of `steps` that converts them needs."""
+    return next((replace(layout, others_as=column) for step in steps if (column := step.reads_others_as)), layout)
 
 
 class OnColumns(Step):

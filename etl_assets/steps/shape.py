@@ -54,7 +54,7 @@ class Shape:
     def _after(self, step: Step, context: Context, *, triable: bool) -> "Shape":
         before = dict.fromkeys(step.reads if self.open_ended else (), pl.Null()) | dict(self.dtypes)
         check_columns(step, list(before))
-        written = {**step.creates, **step.changes}
+        written = step.writes(before)
         origins = dict(self.origins) | {
             name: self.sources([name, *made_of]) | {name} for name, made_of in written.items()
         }
