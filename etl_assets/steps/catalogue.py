@@ -27,6 +27,7 @@ CATALOGUE = {
     "fill_down": "whole_batch:FillDown",
     "aggregate": "whole_batch:Aggregate",
     "explode": "explode:Explode",
+    "unpivot": "unpivot:Unpivot",
     "lookup": "lookup:Lookup",
     "python": "python:Python",
     "node": "node:Node",
