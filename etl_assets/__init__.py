@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from etl_assets.engine.result import BatchResult
     from etl_assets.orchestration.build import build_definitions
     from etl_assets.pipeline.declaration import Pipeline
-    from etl_assets.pipeline.loader import load_pipeline
+    from etl_assets.pipeline.loader import load_pipeline, load_pipelines
     from etl_assets.pipeline.sections import Extract, Gate, Input, Validate
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "Validate",
     "build_definitions",
     "load_pipeline",
+    "load_pipelines",
     "release",
     "run",
     "undo",

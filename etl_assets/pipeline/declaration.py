@@ -13,6 +13,7 @@ from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.pipeline.operation import Duration, Guards, Schedule, Sensor
 from etl_assets.pipeline.plan import Plan
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
+from etl_assets.pipeline.variables import filled
 from etl_assets.steps.catalogue import Steps
 from etl_assets.steps.references import beside
 
@@ -43,7 +44,7 @@ class Pipeline(Model):
 
     def __init__(self, **declared: Any) -> None:
         try:
-            super().__init__(**declared)
+            super().__init__(**filled(declared))
             _ = self.plan, self.fingerprints
         except ValidationError as error:
             raise PipelineError(in_words(error)) from None

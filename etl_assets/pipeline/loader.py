@@ -7,19 +7,27 @@ from pathlib import Path
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import nearest
 from etl_assets.core.secrets import redact
-from etl_assets.pipeline import yaml_text
+from etl_assets.pipeline import families
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.references import beside, import_file
 
 
 def load_pipeline(path: str | os.PathLike[str]) -> Pipeline:
-    """The pipeline that a YAML file declares, or the one that a Python file builds."""
-    file = Path(path)
+    """The pipeline that a YAML file declares, or one that a Python file builds: `feeds_pipeline.py:north`."""
+    return families.only(load_pipelines(path), Path(path))
+
+
+def load_pipelines(path: str | os.PathLike[str]) -> list[Pipeline]:
+    """As `load_pipeline`, but all that a Python file builds, unless one is named."""
+    file, name = families.split_address(path)
     token = beside.set(file.parent.resolve())
     try:
         if not file.is_file():
             raise PipelineError(_not_found(file))
-        return _from_python(file.resolve()) if file.suffix == ".py" else _from_yaml(file)
+        if families.is_base(file):
+            raise PipelineError('a file whose name starts with "_" is no pipeline. Name one that extends it.')
+        built = _from_python(file.resolve()) if file.suffix == ".py" else [families.from_yaml(file, name_for(file))]
+        return families.chosen(built, name)
     except PipelineError as error:
         raise PipelineError("\n".join(f"{file}: {line}" for line in str(error).splitlines())) from None
     finally:
@@ -31,7 +39,7 @@ def pipeline_files(folder: Path) -> list[Path]:
     if folder.is_file():
         return [folder]
     own = re.compile(r"(?!\.|(dagster|workspace|(docker-)?compose)\.).+(\.ya?ml|_pipeline\.py)")
-    return sorted(path for path in folder.glob("*") if own.fullmatch(path.name))
+    return sorted(path for path in folder.glob("*") if own.fullmatch(path.name) and not families.is_base(path))
 
 
 def name_for(file: Path) -> str:
@@ -43,26 +51,11 @@ def _not_found(file: Path) -> str:
     return "no such pipeline file. " + (f'Did you mean "{found}"?' if found else 'Draft one with "etl init SAMPLE".')
 
 
-def _from_yaml(file: Path) -> Pipeline:
-    try:
-        declared = yaml_text.parse(file.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeDecodeError) as error:
-        raise PipelineError(f"cannot be read as a pipeline file ({error}). It must be YAML, saved as UTF-8.") from None
-    if not isinstance(declared, dict):
-        raise PipelineError(
-            'not a pipeline file, which has the keys extract, validate and load. Try "etl init SAMPLE".'
-        )
-    return Pipeline(**{"name": name_for(file), **declared})
-
-
-def _from_python(file: Path) -> Pipeline:
+def _from_python(file: Path) -> list[Pipeline]:
     try:
         module = import_file(file, file.parent)
     except PipelineError:
         raise
     except Exception as error:
         raise PipelineError(redact(f"running it raised {type(error).__name__}: {error}")) from error
-    found = {id(value): value for value in vars(module).values() if isinstance(value, Pipeline)}
-    if len(found) != 1:
-        raise PipelineError(f"it builds {len(found)} pipelines. Assign exactly one Pipeline(...) to a name in it.")
-    return found.popitem()[1]
+    return families.built_by(module)

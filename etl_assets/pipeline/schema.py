@@ -7,6 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from etl_assets.core.model import Model
 from etl_assets.destinations.catalogue import destination_classes
 from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.pipeline.families import EXTENDS
 from etl_assets.pipeline.sections import Load
 from etl_assets.steps.base import Step
 from etl_assets.steps.catalogue import CATALOGUE, parse_step, step_class
@@ -48,6 +49,7 @@ class _AsWritten(GenerateJsonSchema):
         model, full = schema["cls"], super().model_schema(schema)
         if issubclass(model, Step):
             return {"anyOf": [full, {}]}
+        full.pop("required", None)  # Another file of its family may have the key.
         has_short_form = model.expand.__func__ is not Model.expand.__func__  # type: ignore[attr-defined]
         return {"anyOf": [full, {"not": {"type": "object"}}]} if has_short_form else full
 
@@ -68,9 +70,8 @@ def json_schema() -> dict[str, Any]:
     for model in destination_classes():
         entry["properties"] |= definitions.pop(model.__name__)["properties"]
     del entry["properties"]["target"]
-    entry["required"] = ["destination"]
     root = definitions.pop(Pipeline.__name__)
-    root["required"].remove("name")
+    root["properties"][EXTENDS] = {"type": "string", "description": "The file that this one starts from."}
     head = {"$schema": GenerateJsonSchema.schema_dialect, **root, "description": "An etl_assets pipeline."}
     return dict(_linked({**head, "$defs": definitions}))
 
