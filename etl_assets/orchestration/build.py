@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
@@ -15,7 +16,8 @@ from etl_assets.orchestration.partitions import batch_partitions
 from etl_assets.orchestration.schedule import sweep_schedule
 from etl_assets.orchestration.sensor import inbox_sensor
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.pipeline.loader import load_pipeline, name_for
+from etl_assets.pipeline.families import address
+from etl_assets.pipeline.loader import load_pipelines, name_for
 
 
 def build_definitions(
@@ -33,8 +35,8 @@ def build_definitions(
             continue
         file = Path(declared).resolve()
         try:
-            pipeline = load_pipeline(file)
-            built[_unused(pipeline.name, built)] = _definitions(pipeline, lambda file=file: Feed(file))  # type: ignore[misc]
+            for pipeline in load_pipelines(file):
+                built[_unused(pipeline.name, built)] = _definitions(pipeline, partial(Feed, address(file, pipeline)))
         except (PipelineError, dg.DagsterInvalidDefinitionError) as error:
             name = name_for(file) + ("" if name_for(file) not in built else f"_{len(built)}")
             built[name] = _broken(name, str(error) if str(error).startswith(str(file)) else f"{file}: {error}")
