@@ -153,6 +153,8 @@ class Known(NamedTuple):
     """By column, the lines whose date or time was typed by the file. `format` is not for those."""
     from_1904: bool = False
     """Whether serial dates count from 1904."""
+    formula_free: bool = False
+    """No text is written as `="00417"`. This spares a pass too."""
 
 
 NOTHING_KNOWN = Known()

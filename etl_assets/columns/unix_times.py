@@ -19,7 +19,8 @@ def instants(text: pl.Series, name: str) -> pl.Series:
     whole = only_if(count, lambda text: text.cast(pl.Int64) * 10**places)
 
     def with_fraction(text: pl.Series) -> pl.Series:
-        parts = text.str.extract_groups(rf"^({count})[.,]([0-9]+)$").struct.unnest()
+        text = text.str.replace("([0-9]{4}),", "${1}.")  # After fewer digits, a comma may group thousands.
+        parts = text.str.extract_groups(rf"^({count})\.([0-9]+)$").struct.unnest()
         return (parts[:, 0] + parts[:, 1].str.pad_end(places, "0").str.head(places)).cast(pl.Int64)
 
     wrapped = [lambda text: whole(text.str.extract(_WRAPPED))] if name == "unix_ms" else []

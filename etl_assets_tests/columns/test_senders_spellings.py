@@ -68,6 +68,7 @@ def test_any_amounts_in_cents_with_marks_come_back(cents, form):
     [
         ("1930000000", UNIX, NEW_YORK, utc(2031, 2, 27, 23, 6, 40)),
         (1930000000.25, UNIX, {}, utc(2031, 2, 27, 23, 6, 40, 250000)),
+        ("1930000000,25", UNIX, {}, utc(2031, 2, 27, 23, 6, 40, 250000)),
         ("-0.5", UNIX, {}, utc(1969, 12, 31, 23, 59, 59, 500000)),
         ("2031-02-27T00:00:00Z", UNIX, {}, utc(2031, 2, 27)),
         *[
@@ -133,6 +134,7 @@ def test_a_time_may_follow_a_month_in_another_language():
         ("12.50 CR", MINUS, {}, '"plus"'),
         ("12.505 DR", BOTH, {}, "decimal places"),
         ("1930000000000", UNIX, {}, "unix_ms"),
+        ("1,700", UNIX, {}, "not a valid"),
         ("/Date(1930000000)/", UNIX, {}, "unix_ms"),
         *[("9" * digits, UNIX_MS, {}, "not a valid") for digits in (15, 30)],
         ("1930000000000", DAY_MS, NEW_YORK, "time of day"),
