@@ -76,7 +76,7 @@ class _Parser:
         for coming in blocks:
             if end := after_last_line(data):
                 block = self._split(data[:end], line)
-                yield self._chunk(block, nul_free=b"\0" not in data)
+                yield self._chunk(block, data)
                 data, line = block.open + data[end:], block.next_line
             # The start of a record can end inside a character.
             if data and self.dialect.is_too_wide(pl.Series([data.decode(errors="ignore")])).item():
@@ -90,7 +90,7 @@ class _Parser:
         block = self._split(data if data.endswith(b"\n") else data + b"\n", line)
         if block.open:
             raise Held(f"line {block.next_line}: a quote is never closed, so the file may be cut off. {_DOUBLE_IT}")
-        yield self._chunk(block, nul_free=b"\0" not in data)
+        yield self._chunk(block, data)
 
     def _split(self, data: bytes, line: int) -> _Block:
         if data.endswith(b"\n"):
@@ -108,7 +108,7 @@ class _Parser:
         records = pl.DataFrame({LINE: spans.cum_sum() - spans + line, "text": texts, "plain": plain, "span": spans})
         return _Block(records, None, line + int(spans.sum()), open_record, (spans > 1).any())
 
-    def _chunk(self, block: _Block, nul_free: bool) -> Chunk:
+    def _chunk(self, block: _Block, data: bytes) -> Chunk:
         records, faults = block.records, []
         too_long = records[LINE].filter(records["text"].str.len_bytes() > self.limits.record_size)
         if len(too_long):
@@ -128,7 +128,8 @@ class _Parser:
         def texts(lines: pl.Series) -> pl.Series:
             return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_suffix("\r")
 
-        return replace(self.grid.chunk(cells, texts, faults, Known(nul_free, block.trimmed)), texts=texts)
+        known = Known(nul_free=b"\0" not in data, trimmed=block.trimmed, formula_free=b"=" not in data)
+        return replace(self.grid.chunk(cells, texts, faults, known), texts=texts)
 
     def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
         schema = {str(at): pl.String for at in range(self.width.columns)}
