@@ -34,8 +34,8 @@ def filled(declared: Any) -> Any:
 
 def _model(model: Model) -> Model:
     """A section that was given as its model is built again, so that the new values are checked too."""
-    fields = type(model).model_fields
-    given = {fields[name].alias or name: getattr(model, name) for name in model.model_fields_set}
+    aliases = {name: field.alias for name, field in type(model).model_fields.items()}
+    given = {aliases.get(name) or name: getattr(model, name) for name in model.model_fields_set}
     keys = filled(given)
     return model if keys == given else type(model).model_validate(keys)
 
