@@ -73,9 +73,10 @@ class Pipeline(Model):
     @property
     def parts(self) -> dict[str, object]:
         """Each stage's own part of the declaration, and each input's."""
-        layout = self.validation.layout
+        layout = self.plan.layout
+        others_as = [layout.others_as] if layout.others_as.model_fields_set else []
         stages: dict[str, object] = {
-            "extract": (self.extract, layout.columns, layout.keep_others, layout.spelling),
+            "extract": (self.extract, layout.columns, layout.keep_others, layout.spelling, *others_as),
             "validate": self.validation,
             "transform": self.transform,
             "enrich": self.enrich,

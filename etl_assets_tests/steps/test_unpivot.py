@@ -97,6 +97,11 @@ def test_a_workbooks_percentages_in_an_input(project):
     assert project.rows() == [["A", "2026", "15"]]
 
 
+def test_a_change_to_the_value_reads_the_file_again(project):
+    plain, percent = (Feed(declare(project, value).file).pipeline for value in ("float", "{type: float, unit: '%'}"))
+    assert plain.fingerprints["extract"] != percent.fingerprints["extract"]
+
+
 def test_json_values_of_several_kinds(project):
     records = [{"store": "A", "x": 1.5, "y": 1.25}, {"store": "B", "x": "2,5", "z": 3}]
     declare(project, name="kind", validate="decimal_mark: ','").load(json.dumps(records), "a.json")
