@@ -13,6 +13,7 @@ from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.pipeline.operation import Duration, Guards, Schedule, Sensor
 from etl_assets.pipeline.plan import Plan
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
+from etl_assets.pipeline.variables import filled
 from etl_assets.steps.catalogue import Steps
 from etl_assets.steps.references import beside
 
@@ -43,7 +44,7 @@ class Pipeline(Model):
 
     def __init__(self, **declared: Any) -> None:
         try:
-            super().__init__(**declared)
+            super().__init__(**filled(declared))
             _ = self.plan, self.fingerprints
         except ValidationError as error:
             raise PipelineError(in_words(error)) from None
@@ -67,9 +68,10 @@ class Pipeline(Model):
     @property
     def parts(self) -> dict[str, object]:
         """Each stage's own part of the declaration, and each input's."""
-        layout = self.validation.layout
+        layout = self.plan.layout
+        others_as = [layout.others_as] if layout.others_as.model_fields_set else []
         stages: dict[str, object] = {
-            "extract": (self.extract, layout.columns, layout.keep_others, layout.spelling),
+            "extract": (self.extract, layout.columns, layout.keep_others, layout.spelling, *others_as),
             "validate": self.validation,
             "transform": self.transform,
             "enrich": self.enrich,

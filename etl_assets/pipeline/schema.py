@@ -9,6 +9,7 @@ from etl_assets.core.model import Model
 from etl_assets.destinations.catalogue import DESTINATIONS
 from etl_assets.formats.reading import FORMATS
 from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.pipeline.families import EXTENDS
 from etl_assets.pipeline.sections import Extract, Input, Load
 from etl_assets.steps.base import STEPS, Step
 from etl_assets.steps.catalogue import parse_step
@@ -50,6 +51,7 @@ class _AsWritten(GenerateJsonSchema):
         model, full = schema["cls"], super().model_schema(schema)
         if issubclass(model, Step):
             return {"anyOf": [full, {}]}
+        full.pop("required", None)  # Another file of its family may have the key.
         has_short_form = model.expand.__func__ is not Model.expand.__func__  # type: ignore[attr-defined]
         return {"anyOf": [full, {"not": {"type": "object"}}]} if has_short_form else full
 
@@ -79,9 +81,8 @@ def json_schema() -> dict[str, Any]:
     entry = _in_full(definitions[Load.__name__])
     entry["properties"] |= keys_of(DESTINATIONS.classes())
     del entry["properties"]["target"]
-    entry["required"] = ["destination"]
     root = definitions.pop(Pipeline.__name__)
-    root["required"].remove("name")
+    root["properties"][EXTENDS] = {"type": "string", "description": "The file that this one starts from."}
     head = {"$schema": GenerateJsonSchema.schema_dialect, **root, "description": "An etl_assets pipeline."}
     return dict(_linked({**head, "$defs": definitions}))
 
