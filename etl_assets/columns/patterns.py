@@ -154,6 +154,8 @@ class Pattern:
         spelled = "".join(
             {"year": "%" + token[-1].upper(), "zone": ""}.get(self._role(token), token) for token in self.tokens
         )
+        if self.has("bBh") and not self.has("dejs+UVW"):  # Without a day, Polars reads Jan and not JAN.
+            text, spelled = "01|" + text, "%d|" + spelled
         values = parse(text, spelled.replace("%f", "%3f"), dtype)
         for digits in (6, 9) if "%f" in spelled else ():
             values = values.fill_null(parse(text, spelled.replace("%f", f"%{digits}f"), dtype))

@@ -116,6 +116,12 @@ def test_each_month_as_its_language_writes_it(language):
         assert [row["x"] for row in valid] == days
 
 
+@pytest.mark.parametrize("language", [None, "de"])
+@pytest.mark.parametrize(("text", "pattern"), [("JAN-26", "%b-%y"), ("jan-26", "%b-%y"), ("JANUARY 2026", "%B %Y")])
+def test_a_month_without_a_day_in_any_letter_case(text, pattern, language):
+    assert read(text, {"type": "date", "format": pattern}, language=language) == dt.date(2026, 1, 1)
+
+
 def test_a_time_may_follow_a_month_in_another_language():
     assert read("14. Okt. 2031 09:30", "timestamp", language="de") == utc(2031, 10, 14, 9, 30)
 
