@@ -86,6 +86,7 @@ class _Expressions(Dialect):
         } | {"~": TokenType.RLIKE, "//": TokenType.DIV, "^@": TokenType.CARET_AT, "INT8": TokenType.BIGINT}
 
     class Parser(parser.Parser):
+        __slots__ = ()
         FUNCTIONS: ClassVar = {}
         LAMBDAS: ClassVar = {}
         EXTRACT_FUNCTIONS: ClassVar = {}
@@ -97,13 +98,19 @@ class _Expressions(Dialect):
         NO_PAREN_FUNCTION_PARSERS: ClassVar = {
             name: parser.Parser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("CASE", "ANY")
         }
-        EQUALITY: ClassVar = {**parser.Parser.EQUALITY, TokenType.LT_EQ_GT: exp.NullSafeEQ}
+        EQUALITY: ClassVar = {**parser.Parser.EQUALITY, tokens.Tokenizer.KEYWORDS["<=>"]: exp.NullSafeEQ}
         DISJUNCTION: ClassVar = {**parser.Parser.DISJUNCTION, TokenType.XOR: exp.Xor}
         COLUMN_OPERATORS: ClassVar = {
             **parser.Parser.COLUMN_OPERATORS,
             TokenType.ARROW: lambda _, this, key: exp.Anonymous(this="->", expressions=[this, key]),
             TokenType.DARROW: lambda _, this, key: exp.Anonymous(this="->>", expressions=[this, key]),
         }
+
+    def parser(self, **options: Any) -> parser.Parser:
+        """dagster-dbt brings a compiled sqlglot, which makes no object of a subclass. It does read one's tables."""
+        made = parser.Parser(dialect=self, **options)
+        made.__class__ = self.Parser
+        return made
 
 
 def read(text: str) -> Node:
