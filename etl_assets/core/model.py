@@ -1,6 +1,6 @@
 """The base of every declaration."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -17,6 +17,8 @@ class Model(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    only_shown: ClassVar[frozenset[str]] = frozenset()
+    """Keys that say how something is shown, and change no row. Fingerprints leave them out."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
+from etl_assets.core.model import Model
 from etl_assets.core.secrets import SECRET_NAME, mask_urls
 from etl_assets.pipeline.user_code import Reach, source_file
 from etl_assets.steps.base import Step
@@ -21,6 +22,10 @@ _ADDRESSES = ("source", "destination", "url")
 
 def fingerprint(part: object) -> str:
     return Fingerprint().of(part)
+
+
+def keys_that_count(model: BaseModel) -> set[str]:
+    return model.model_fields_set.difference(NO_CHANGE, model.only_shown if isinstance(model, Model) else ())
 
 
 class Fingerprint:
@@ -51,7 +56,7 @@ class Fingerprint:
 
     def spelled(self, model: BaseModel) -> object:
         """Only keys that were set count, so a release that adds a key makes no batch stale."""
-        keys = sorted(model.model_fields_set.difference(NO_CHANGE))
+        keys = sorted(keys_that_count(model))
         given = {key: value for key in keys if (value := _without_secrets(key, getattr(model, key))) is not _NOTHING}
         own_code = type(model) if source_file(type(model)) else None
         return model.name if isinstance(model, Step) else "", own_code, given

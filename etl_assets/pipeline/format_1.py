@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from etl_assets.core.secrets import mask_urls
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.pipeline.fingerprint import NO_CHANGE, Fingerprint
+from etl_assets.pipeline.fingerprint import Fingerprint, keys_that_count
 from etl_assets.pipeline.user_code import Reach, assigns
 
 _FORMER_NAMES: dict[str, str] = {}
@@ -38,7 +38,7 @@ class _Fingerprint(Fingerprint):
     reach = _Reach
 
     def spelled(self, model: BaseModel) -> object:
-        keys, name = sorted(model.model_fields_set - {"headers", *NO_CHANGE}), type(model).__name__
+        keys, name = sorted(keys_that_count(model) - {"headers"}), type(model).__name__
         return _FORMER_NAMES.get(name, name), {key: getattr(model, key) for key in keys}
 
     def text(self, text: str) -> str:
