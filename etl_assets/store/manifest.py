@@ -158,6 +158,8 @@ class _State(Entry, Generic[D]):
     """Set while destinations are being changed, so that a crash in between is seen and completed."""
     unloaded: datetime | None = None
     """When all deliveries were last undone at once, those of other state folders too."""
+    publications: int = 0
+    """Counts the times that the batch's rows in the destinations were written or taken out."""
     revision: int = 0
     """Counts the changes that Dagster should show."""
     shown: dict[str, int] = {}
@@ -248,6 +250,7 @@ class Manifest(_State[Delivery]):
         outcome.tries = last.tries + 1 if repeated else 1
         if outcome.status in ("loaded", "incomplete"):
             self.published, self.publishing = delivery.number, None
+            self.publications += 1
             delivery.was_published, delivery.published_rows = True, outcome.counts.loaded
         elif delivery.was_published:
             delivery.published_rows = delivery.loaded
@@ -279,6 +282,7 @@ class Manifest(_State[Delivery]):
         if self.live and self.live.undone:
             self.published = None
         self.publishing = None
+        self.publications += 1
         self.revision += 1
 
     def pruned(self, delivery: Delivery, *, whole: bool) -> None:
