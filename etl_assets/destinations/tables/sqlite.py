@@ -12,6 +12,7 @@ import polars as pl
 
 from etl_assets.core.dtypes import as_text, type_name
 from etl_assets.core.errors import Failed
+from etl_assets.destinations.failures import check_folder
 from etl_assets.destinations.tables.database import Database, Refusal, Row, listing, quoted
 
 PATIENCE = 120
@@ -93,6 +94,10 @@ class Sqlite(Database):
 
     def _start(self) -> None:
         self.run("begin immediate")
+
+    def prepare(self, *, dry_run: bool) -> None:
+        if dry_run:  # It made no file and no folder, so it has not met what would stop that.
+            check_folder(self._path)
 
     def server(self) -> str:
         return str(self._path)
