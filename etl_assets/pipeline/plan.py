@@ -114,7 +114,10 @@ class Plan:
         return not self.sensitive.isdisjoint(shape.sources([column]) | {column})
 
     def follow(self, read_input: Callable[[str], pl.DataFrame] | None) -> dict[str, Shape]:
-        """The columns that leave each stage. With `read_input`, the steps that use local inputs are tried too."""
+        """The columns that leave each stage, and as `load[1]` and so on those that reach each destination.
+
+        With `read_input`, the steps that use local inputs are tried too.
+        """
         context = Context(spelling=self.validation.spelling)
         context = replace(context, input=read_input) if read_input else context
         readable = {name for name in self.inputs if read_input and not self.is_external_input(name)}
@@ -123,6 +126,7 @@ class Plan:
         shapes["enrich"] = shapes["transform"].through(self.enrich, "enrich", context, readable)
         for number, load in enumerate(self.load, 1):
             shape = shapes["enrich"].through(load.preprocess, f"load[{number}].preprocess", context, readable)
+            shapes[f"load[{number}]"] = shape
             for name, section in (load.sections or {}).items():
                 if not section.input:
                     shape.through(section.preprocess, f"load[{number}].sections.{name}", context, readable)
