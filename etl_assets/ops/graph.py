@@ -131,8 +131,8 @@ class Stage(FrameNode):
         def absent() -> None:
             raise PipelineError(f"{pipeline}/{stage} is read only in Dagster. Give its rows to run() in inputs.")
 
-        super().__init__(absent, (), (), f"{pipeline}_{stage}")
-        self.key = [pipeline, stage]
+        self.key = [*pipeline.split("/"), stage]  # Any key_prefix comes first.
+        super().__init__(absent, (), (), "_".join(self.key[-2:]))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stage) and other.key == self.key
