@@ -1,7 +1,11 @@
 """The product's exceptions. A message says what to do next, and never holds a cell value or a secret."""
 
+import logging
 import re
+import traceback
 from typing import Self
+
+from etl_assets.core.secrets import redact
 
 
 class EtlError(Exception):
@@ -36,6 +40,15 @@ def missing_extra(extra: str) -> PipelineError:
     return PipelineError(
         f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]"',
     )
+
+
+def cause_of(error: Exception) -> str:
+    """Any error in words, for going on to the next feed. An unexpected one may quote data, so only its stack shows."""
+    if isinstance(error, EtlError | OSError):
+        return redact(str(error))
+    cause, stack = f"Unexpected {type(error).__name__}.", "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("etl_assets").error("%s", redact(f"{cause}\n{stack}"), extra={"unexpected": cause})
+    return cause
 
 
 def first_line(error: BaseException) -> str:
