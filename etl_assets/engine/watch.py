@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 from msgspec import Struct
 
@@ -207,20 +206,3 @@ class Watcher:
             if batch.manifest.shown.get(self.viewer, 0) < result.revision:
                 batch.manifest.was_shown(self.viewer, result.revision)
                 batch.save(durable=False)
-
-    def overdue(self) -> tuple[bool, datetime]:
-        """Whether `expect_every` has passed since the last arrival, or the first look, and that time. Alerts once."""
-        now, store = datetime.now(UTC), self.store
-        last = max(
-            (summary.deliveries[-1].arrived for summary in store.summaries() if summary.deliveries), default=None
-        )
-        if last is None:
-            if not store.note("first look"):
-                store.set_note("first look", now.isoformat())
-            last = datetime.fromisoformat(store.note("first look"))
-        with self.open_session() as session:
-            name, every = session.pipeline.name, session.pipeline.expect_every
-            late = every is not None and now - last > every
-            body = f"Nothing has arrived since {last:%Y-%m-%d %H:%M} UTC, and expect_every is {every}."
-            alerts.alert(session, "late", last.isoformat() if late else "", f"{name} is late", body)
-        return late, last
