@@ -15,6 +15,7 @@ from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Request
 from etl_assets.engine.watch import Watcher
 from etl_assets.orchestration import events, specs
+from etl_assets.orchestration.destination_assets import destination_events
 from etl_assets.orchestration.event_log import kept_open
 from etl_assets.orchestration.lateness import on_time_check
 from etl_assets.orchestration.partitions import NEW, batch_partitions, batches_for, key_for, register
@@ -70,6 +71,7 @@ def _materialize(context: dg.AssetExecutionContext, feed: Feed, options: RunOpti
                 bad += [] if result.ok else [result]
                 yield from _events(context, feed, result, keys, watcher)
         yield from _closing_events(context, feed, keys)
+        yield from destination_events(context.instance, feed)
     if bad:
         raise EtlError("\n".join(f"{result.batch} is {result.status}. {result.message}" for result in bad[:20]))
 
@@ -98,7 +100,7 @@ def _events(
         if not result.revision or watcher.has_shown(result):
             return
         register(context.instance, result.pipeline, [result.batch])
-    made = events.materializations(result)
+    made = events.materializations(feed.pipeline, result)
     assets = [event for event in made if event.asset_key in context.selected_asset_keys]
     selected = {check.name for check in context.selected_asset_check_keys}
     checks = [event for event in events.checks(feed.pipeline, result) if event.check_name in selected]

@@ -10,6 +10,7 @@ import dagster as dg
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine.feed import Feed
 from etl_assets.orchestration.assets import pipeline_assets
+from etl_assets.orchestration.destination_assets import destination_assets
 from etl_assets.orchestration.lateness import lateness_sensor
 from etl_assets.orchestration.partitions import batch_partitions
 from etl_assets.orchestration.schedule import sweep_schedule
@@ -27,18 +28,23 @@ def build_definitions(
     sensor that say what is wrong, and the other pipelines work on.
     """
     built: dict[str, dg.Definitions] = {}
+    loaded: list[Pipeline] = []
     for declared in pipelines:
         if isinstance(declared, Pipeline):
             built[_unused(declared.name, built)] = _definitions(declared, lambda pipeline=declared: Feed(pipeline))  # type: ignore[misc]
+            loaded.append(declared)
             continue
         file = Path(declared).resolve()
         try:
             pipeline = load_pipeline(file)
             built[_unused(pipeline.name, built)] = _definitions(pipeline, lambda file=file: Feed(file))  # type: ignore[misc]
+            loaded.append(pipeline)
         except (PipelineError, dg.DagsterInvalidDefinitionError) as error:
             name = name_for(file) + ("" if name_for(file) not in built else f"_{len(built)}")
             built[name] = _broken(name, str(error) if str(error).startswith(str(file)) else f"{file}: {error}")
-    return dg.Definitions.merge(*built.values(), dg.Definitions(executor=executor), dg.Definitions())
+    return dg.Definitions.merge(
+        *built.values(), dg.Definitions(destination_assets(loaded), executor=executor), dg.Definitions()
+    )
 
 
 def _unused(name: str, built: dict[str, dg.Definitions]) -> str:
@@ -50,7 +56,7 @@ def _unused(name: str, built: dict[str, dg.Definitions]) -> str:
 def _definitions(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.Definitions:
     assets = pipeline_assets(pipeline, open_feed)
     job = dg.define_asset_job(f"{pipeline.name}_job", [assets], description=f"All stages of {pipeline.name}.")
-    late = [lateness_sensor(pipeline, open_feed)] if pipeline.expect_every else []
+    late = [lateness_sensor(pipeline, open_feed)] if pipeline.expectation else []
     return dg.Definitions(
         assets=[assets],
         jobs=[job],

@@ -16,11 +16,13 @@ Metadata = dict[str, Any]
 Event = dg.MaterializeResult[Any] | dg.AssetCheckResult
 
 
-def materializations(result: BatchResult) -> Iterator[dg.MaterializeResult[Any]]:
+def materializations(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.MaterializeResult[Any]]:
     """Of the stages that finished. A batch with no delivery left has zero rows in all of them."""
     if result.ok and not result.hash:
         for stage in STAGES:
-            yield _materialized(result, stage, "none", {ROWS: 0, "status": result.status, "message": result.message})
+            yield _materialized(
+                pipeline, result, stage, "none", {ROWS: 0, "status": result.status, "message": result.message}
+            )
         return
     so_far = Counts()
     for stage in [stage for stage in ROW_STAGES if stage in result.stages]:
@@ -42,16 +44,20 @@ def materializations(result: BatchResult) -> Iterator[dg.MaterializeResult[Any]]
             **_table("preview", result.previews.get(stage, [])),
             **_particulars(result, stage),
         }
-        yield _materialized(result, stage, f"{record.version}-{record.now:%y%m%d%H%M%S%f}", metadata)
+        yield _materialized(pipeline, result, stage, f"{record.version}-{record.now:%y%m%d%H%M%S%f}", metadata)
     if result.report:
         problems = sum(record.problems for record in result.stages.values())
         paths = {"report": result.report, "rejects": result.rejects}
-        yield _materialized(result, "error_report", str(result.revision), {ROWS: problems, **_verdict(result), **paths})
+        yield _materialized(
+            pipeline, result, "error_report", str(result.revision), {ROWS: problems, **_verdict(result), **paths}
+        )
 
 
-def _materialized(result: BatchResult, stage: str, version: str, metadata: Metadata) -> dg.MaterializeResult[Any]:
+def _materialized(
+    pipeline: Pipeline, result: BatchResult, stage: str, version: str, metadata: Metadata
+) -> dg.MaterializeResult[Any]:
     return dg.MaterializeResult(
-        asset_key=specs.asset_key(result.pipeline, stage),
+        asset_key=specs.asset_key(pipeline, stage),
         metadata=metadata,
         data_version=dg.DataVersion(f"{result.hash[:12]}-{version}"),
     )
@@ -93,7 +99,7 @@ def _verdict(result: BatchResult) -> Metadata:
 def checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckResult]:
     def check(name: str, stage: str, passed: bool, metadata: Metadata) -> dg.AssetCheckResult:
         severity = dg.AssetCheckSeverity.WARN if name == specs.COLUMN_DRIFT else dg.AssetCheckSeverity.ERROR
-        key = specs.asset_key(result.pipeline, stage)
+        key = specs.asset_key(pipeline, stage)
         return dg.AssetCheckResult(passed=passed, asset_key=key, check_name=name, metadata=metadata, severity=severity)
 
     if "extract" in result.stages:

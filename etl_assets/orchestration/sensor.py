@@ -81,7 +81,7 @@ def _active_runs(instance: dg.DagsterInstance, watcher: Watcher, pipeline: str, 
                 instance.run_launcher.terminate(run.run_id)
             instance.report_run_failed(run, "The process that ran this step died. Its batches will be run again.")
         elif not lost and (
-            run.job_name == job_name or any(key.path[0] == pipeline for key in run.asset_selection or ())
+            run.job_name == job_name or any(pipeline in key.path[-2:-1] for key in run.asset_selection or ())
         ):
             active.append(run)
     return active
