@@ -22,6 +22,7 @@ demo-customers: $(VENV)/.product
 test: $(VENV)/.tools
 	$(BIN)/pytest --quiet --numprocesses 2
 
+test-slow: .venv-dbt/.installed
 test-slow test-faults test-journey: test-%: $(VENV)/.tools
 	$(BIN)/pytest --quiet --capture=no -m $*
 
@@ -53,4 +54,12 @@ $(VENV)/.tools: pyproject.toml constraints.txt | $(BIN)/python
 .venv-peers/.peers: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
+# A project with dbt and dg, for the slow tests. It cannot be $(VENV): dbt needs an older pathspec than mypy does.
+.venv-dbt/.installed: etl_assets_tests/existing_project/requirements.txt pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-dbt
+	grep -Ev '^(pathspec|sqlglot)==' constraints.txt > .venv-dbt/constraints.txt
+	.venv-dbt/bin/python -m pip install --quiet --disable-pip-version-check --constraint .venv-dbt/constraints.txt \
+		--editable . --requirement $<
 	@touch $@

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, breadth, deliveries
+from benchmarks import against_peers, breadth, deliveries, many_feeds
 from benchmarks.measure import Settings
 
 
@@ -29,7 +29,7 @@ SUITES = {
             against_peers.scale,
         ),
         *(breadth.formats, breadth.workbook, breadth.awkward, breadth.steps, breadth.destinations),
-        *(deliveries.corrections, deliveries.unchanged, deliveries.idle, nodes, http),
+        *(deliveries.corrections, deliveries.unchanged, deliveries.idle, many_feeds.feeds, nodes, http),
     )
 }
 

@@ -35,7 +35,7 @@ def _correct(folder: Path, round_number: int) -> None:
     orders.generate(_BATCH)[0].slice(round_number).write_csv(folder / "inbox/2.csv")
 
 
-def _loaded(folder: Path, files: int) -> None:
+def loaded(folder: Path, files: int) -> None:
     orders.declare(folder, validate={"gate": {"max_error_rate": 1}})
     frame = orders.generate(5 * files)[0]
     (folder / "inbox").mkdir()
@@ -45,7 +45,7 @@ def _loaded(folder: Path, files: int) -> None:
 
 
 def unchanged(settings: Settings) -> None:
-    _loaded(settings.scratch, 1000)
+    loaded(settings.scratch, 1000)
     compare("1,000 unchanged files", [Entry("`etl run`", ETL_RUN, settings.scratch, fresh=False)], settings.rounds)
 
 
@@ -56,7 +56,7 @@ def idle(settings: Settings) -> None:
     from etl_assets.store.home import Store
 
     files = settings.rows // 200
-    _loaded(settings.scratch, files)
+    loaded(settings.scratch, files)
     definitions = etl_assets.build_definitions([settings.scratch / "orders.yaml"])
     with dg.instance_for_test() as instance:
         # As if Dagster had run them, which would take a quarter of an hour.

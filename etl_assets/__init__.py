@@ -7,8 +7,11 @@ if TYPE_CHECKING:
     from etl_assets.columns.column import Column
     from etl_assets.core.errors import EtlError, PipelineError
     from etl_assets.engine.feed import Feed, release, run, undo
+    from etl_assets.engine.folder import summaries
+    from etl_assets.engine.operate.summary import FeedSummary
     from etl_assets.engine.result import BatchResult
     from etl_assets.orchestration.build import build_definitions
+    from etl_assets.orchestration.component import PipelinesComponent
     from etl_assets.pipeline.declaration import Pipeline
     from etl_assets.pipeline.loader import load_pipeline
     from etl_assets.pipeline.sections import Extract, Gate, Input, Validate
@@ -19,19 +22,22 @@ __all__ = [
     "EtlError",
     "Extract",
     "Feed",
+    "FeedSummary",
     "Gate",
     "Input",
     "Pipeline",
     "PipelineError",
+    "PipelinesComponent",
     "Validate",
     "build_definitions",
     "load_pipeline",
     "release",
     "run",
+    "summaries",
     "undo",
 ]
 
-# Imported on first use: `etl --help` needs none of them, and only the last needs Dagster.
+# Imported on first use: `etl --help` needs none of them, and only the last two need Dagster.
 _HOMES = (
     "core.errors",
     "columns.column",
@@ -40,8 +46,15 @@ _HOMES = (
     "pipeline.loader",
     "engine.result",
     "engine.feed",
+    "engine.folder",
     "orchestration.build",
+    "orchestration.component",
 )
+
+
+def __dir__() -> list[str]:
+    """`dg` finds the component by listing the package."""
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:

@@ -30,7 +30,7 @@ def follow(page, folder):
     """Write each titled block to its file, and run each command. `...` in its output stands for any text."""
     for block in blocks(page):
         if block.title:
-            (folder / block.title).parent.mkdir(exist_ok=True)
+            (folder / block.title).parent.mkdir(parents=True, exist_ok=True)
             (folder / block.title).write_text(block.text)
         for example in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:] if block.language == "console" else ():
             line, _, shown = example.partition("\n")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from etl_assets.cli.check import check
 from etl_assets.cli.init import init
 from etl_assets.cli.ledger import prune, status, trace
 from etl_assets.cli.run import release, run, undo
@@ -34,7 +35,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, run, ui, status, trace, undo, release, prune, schema],
+    commands=[init, check, run, ui, status, trace, undo, release, prune, schema],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="etl-assets")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from etl_assets.engine.feed import Progress
     from etl_assets.engine.result import BatchResult
 
-_COLOURS = {"loaded": "green", "held": "red", "failed": "red", "incomplete": "yellow", "stale": "yellow"}
+_COLOURS = {"loaded": "green", "ok": "green", "held": "red", "failed": "red", "incomplete": "yellow", "stale": "yellow"}
 
 
 def printable(text: object) -> str:
@@ -34,8 +34,9 @@ def nearby(path: object) -> str:
     return str(path).replace(f"{Path.cwd()}{os.sep}", "")
 
 
-def summary(result: "BatchResult", pipeline: Path) -> str:
-    head = f"{printable(result.batch)}  {coloured(result.status)}  {result.counts}"
+def summary(result: "BatchResult", pipeline: Path, *, among_feeds: bool = False) -> str:
+    feed = f"{result.pipeline}/" if among_feeds else ""
+    head = f"{feed}{printable(result.batch)}  {coloured(result.status)}  {result.counts}"
     lines = [f"  {printable(nearby(line))}" for line in _details(result, pipeline) if line]
     return "\n".join([head, *lines, *(f"    {line}" for line in table(result.sample))])
 

@@ -1,34 +1,66 @@
 """The commands that look at the ledger and keep it small: status, trace and prune."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 
 import click
 
 from etl_assets.cli import display
-from etl_assets.cli.run import json_option, open_feed, pipeline_argument
+from etl_assets.cli.run import is_one_feed, json_option, open_feed, or_default, pipeline_argument, pipelines_argument
 
 
 @click.command()
-@pipeline_argument
+@pipelines_argument
 @json_option
-def status(pipeline: Path, as_json: bool) -> None:
-    """List the batches, with their states and counts.
+def status(pipelines: Path | None, as_json: bool) -> None:
+    """List a pipeline's batches, or a folder's feeds with the worst first.
+
+    PIPELINES is one file or a folder. By default it is ETL_PIPELINES, ./pipelines if there is one, or this folder.
 
     \b
     Example:
       etl status orders.yaml
+      etl status pipelines
     """
-    states = open_feed(pipeline).status()
-    rows = [
-        {"batch": state.batch, "state": state.state, **asdict(state.counts), "deliveries": state.deliveries}
-        | {"arrived": state.arrived and state.arrived.isoformat(timespec="seconds"), "message": state.message}
-        for state in states
-    ]
-    lines = map(json.dumps, rows) if as_json else display.table(rows) or ["No batches yet."]
+    lines = _batches(pipelines, as_json) if is_one_feed(pipelines) else _feeds(or_default(pipelines), as_json)
     for line in lines:
         click.echo(line)
+
+
+def _batches(pipeline: Path, as_json: bool) -> Iterable[str]:
+    rows = [
+        {"batch": state.batch, "state": state.state, **asdict(state.counts), "deliveries": state.deliveries}
+        | {"arrived": _time(state.arrived), "message": state.message}
+        for state in open_feed(pipeline).status()
+    ]
+    return map(json.dumps, rows) if as_json else display.table(rows) or ["No batches yet."]
+
+
+def _feeds(folder: Path, as_json: bool) -> Iterable[str]:
+    from etl_assets.engine.folder import summaries
+
+    feeds = summaries(folder)
+    if as_json:
+        return (json.dumps(asdict(feed), default=_time) for feed in feeds)
+    rows = [
+        {
+            "pipeline": feed.pipeline,
+            "state": feed.state + (", late" if feed.late and feed.state != "late" else ""),
+            "batches": ", ".join(f"{count:,} {state}" for state, count in feed.batches.items()),
+            "arrived": _time(feed.arrived),
+            "batch": feed.batch,
+            "message": " ".join(display.nearby(feed.message).splitlines()),
+        }
+        for feed in feeds
+    ]
+    return display.table(rows)
+
+
+def _time(moment: datetime | None) -> str | None:
+    return moment.isoformat(timespec="seconds") if moment else None
 
 
 @click.command()
@@ -47,7 +79,7 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
         raise click.UsageError("Write each condition as COLUMN=VALUE, such as id=1042.")
     found = None
     for found in open_feed(pipeline).trace(dict(pair.split("=", 1) for pair in where)):
-        fields = asdict(found) | {"arrived": found.arrived.isoformat(timespec="seconds")}
+        fields = asdict(found) | {"arrived": _time(found.arrived)}
         if as_json:
             click.echo(json.dumps(fields))
             continue

@@ -1,20 +1,22 @@
 """The commands that change what is loaded: run, undo and release."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn, TypeGuard
 
 import click
 
 from etl_assets.cli import display
+from etl_assets.core.errors import PipelineError, cause_of
 
 if TYPE_CHECKING:
     from etl_assets.engine.feed import Feed
     from etl_assets.engine.result import BatchResult
 
 pipeline_argument = click.argument("pipeline", type=click.Path(path_type=Path))
+pipelines_argument = click.argument("pipelines", required=False, type=click.Path(path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each result.")
 
 
@@ -24,8 +26,41 @@ def open_feed(pipeline: Path) -> "Feed":
     return Feed(pipeline)
 
 
+def is_one_feed(pipelines: Path | None) -> TypeGuard[Path]:
+    return pipelines is not None and not pipelines.is_dir()
+
+
+def or_default(pipelines: Path | None) -> Path:
+    from etl_assets.orchestration.settings import pipelines_folder
+
+    if pipelines is None and not pipelines_folder().exists():
+        raise PipelineError(f"ETL_PIPELINES is {pipelines_folder()}, which does not exist. Correct it.")
+    return pipelines or pipelines_folder()
+
+
+def for_each_feed(
+    pipelines: Path | None, act: Callable[["Feed", Path], bool], stopped: Callable[[str, str], None]
+) -> NoReturn:
+    """Exits with the worst status. `act` says if all went well, and `stopped` is told a feed's name and its error."""
+    from etl_assets.engine.folder import feeds_in
+    from etl_assets.pipeline.loader import name_for
+
+    worst = 0
+    for file, feed in feeds_in(or_default(pipelines)):
+        try:
+            if isinstance(feed, PipelineError):
+                raise feed
+            worst = max(worst, 0 if act(feed, file) else 1)
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            stopped(name_for(file) if isinstance(feed, PipelineError) else feed.pipeline.name, cause_of(error))
+            worst = max(worst, 2 if isinstance(error, PipelineError) else 1)
+    raise SystemExit(worst)
+
+
 @click.command()
-@pipeline_argument
+@pipelines_argument
 @click.argument("files", nargs=-1)
 @json_option
 @click.option("--dry-run", is_flag=True, help="Show counts, problems and sample rows, and leave no trace.")
@@ -35,8 +70,11 @@ def open_feed(pipeline: Path) -> "Feed":
     "--resend", is_flag=True, help="Take the named files as new arrivals, though they were undone or replaced."
 )
 @click.option("--log", "logged", is_flag=True, help="Write log records to standard error, as JSON.")
-def run(pipeline: Path, files: tuple[str, ...], as_json: bool, logged: bool, **options: bool) -> None:
+def run(pipelines: Path | None, files: tuple[str, ...], as_json: bool, logged: bool, **options: bool) -> None:
     """Run the named files or batches, or every batch of the source.
+
+    PIPELINES is one file, or a folder whose feeds all run. By default it is ETL_PIPELINES, ./pipelines if there is
+    one, or this folder.
 
     Exits with 0 if every batch is loaded or unchanged, with 1 if not, and with 2 for a wrong call or pipeline file.
 
@@ -44,12 +82,23 @@ def run(pipeline: Path, files: tuple[str, ...], as_json: bool, logged: bool, **o
     Example:
       etl run orders.yaml
       etl run orders.yaml inbox/jan.csv --dry-run
+      etl run pipelines
     """
     from etl_assets.engine.session import Request
 
     display.show_log(everything=logged, alerts=as_json)
-    feed, request = open_feed(pipeline), Request(**options)  # type: ignore[arg-type]
-    _show(display.with_progress(partial(feed.results, files, request)), pipeline, as_json)
+    request, among_feeds = Request(**options), not is_one_feed(pipelines)  # type: ignore[arg-type]
+    if among_feeds and (files or request.resend):
+        raise click.UsageError("Files and batches belong to one pipeline. Name its file in place of the folder.")
+
+    def run_feed(feed: "Feed", file: Path) -> bool:
+        results = display.with_progress(partial(feed.results, files, request))
+        return _show(results, file, as_json, among_feeds=among_feeds)
+
+    def stopped(name: str, cause: str) -> None:
+        click.echo(f"{name} has stopped. {cause}" if among_feeds else cause, err=True)
+
+    for_each_feed(pipelines, run_feed, stopped)
 
 
 @click.command()
@@ -65,7 +114,7 @@ def undo(pipeline: Path, batch: str, everything: bool, as_json: bool) -> None:
       etl undo orders.yaml jan.csv
     """
     display.show_log(everything=False, alerts=as_json)
-    _show([open_feed(pipeline).undo(batch, everything=everything)], pipeline, as_json)
+    raise SystemExit(0 if _show([open_feed(pipeline).undo(batch, everything=everything)], pipeline, as_json) else 1)
 
 
 @click.command()
@@ -84,16 +133,20 @@ def release(pipeline: Path, batch: str, reason: str, by: str | None, as_json: bo
       etl release orders.yaml mar.csv --reason "the sender confirmed the gaps"
     """
     display.show_log(everything=False, alerts=as_json)
-    _show([open_feed(pipeline).release(batch, reason, by=by)], pipeline, as_json)
+    raise SystemExit(0 if _show([open_feed(pipeline).release(batch, reason, by=by)], pipeline, as_json) else 1)
 
 
-def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool) -> None:
+def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool, *, among_feeds: bool = False) -> bool:
+    """Print each result as it comes, and return whether all are good."""
     seen = []
     for result in results:
         seen.append((result.status, result.ok))
-        click.echo(json.dumps(result.summary()) if as_json else display.summary(result, pipeline))
+        if as_json:
+            click.echo(json.dumps(result.summary()))
+        elif not (among_feeds and result.status == "unchanged"):  # Thousands of those would bury the news.
+            click.echo(display.summary(result, pipeline, among_feeds=among_feeds))
     if not seen:
         click.echo(f"No file matches the source of {pipeline}, so there is nothing to do.", err=True)
-    if len(seen) > 1 and not as_json:
-        click.echo(display.totals([status for status, _ in seen]))
-    raise SystemExit(0 if all(ok for _, ok in seen) else 1)
+    elif (among_feeds or len(seen) > 1) and not as_json:
+        click.echo((f"{result.pipeline}: " if among_feeds else "") + display.totals(status for status, _ in seen))
+    return all(ok for _, ok in seen)

@@ -57,7 +57,10 @@ Zone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class Column(Model):
+    only_shown = frozenset({"description"})
+
     type: TypeName = "text"
+    description: str = ""
     required: bool = False
     unique: bool = False
     sensitive: bool = False

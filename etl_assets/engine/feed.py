@@ -10,9 +10,12 @@ import polars as pl
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine import stored
+from etl_assets.engine.lateness import Lateness, watch_lateness
+from etl_assets.engine.operate.check import Trial, check
 from etl_assets.engine.operate.prune import Pruned, prune
 from etl_assets.engine.operate.release import release_batch
-from etl_assets.engine.operate.status import BatchStatus, status
+from etl_assets.engine.operate.status import BatchStatus, published_version, status
+from etl_assets.engine.operate.summary import FeedSummary, summary
 from etl_assets.engine.operate.trace import Trace, trace
 from etl_assets.engine.operate.undo import undo_batch
 from etl_assets.engine.result import BatchResult
@@ -75,6 +78,24 @@ class Feed:
     def status(self) -> list[BatchStatus]:
         with self._session() as session:
             return status(session)
+
+    def summary(self) -> FeedSummary:
+        """The whole feed in one line. Trouble in finding that out is a state of the feed, not an exception."""
+        return summary(self.pipeline.name, self._session)
+
+    def check(self) -> list[Trial]:
+        """Try the state folder, the source, the inputs and the destinations, and leave nothing behind."""
+        with self._session(dry_run=True) as session:
+            return check(session, self._store)
+
+    def watch_lateness(self) -> Lateness:
+        """Whether the next arrival is overdue. If it is, alert once."""
+        with self._session() as session:
+            return watch_lateness(session)
+
+    def published_version(self) -> str:
+        """Changes with each load and undo. It is empty before the first."""
+        return published_version(self._store)
 
     def trace(self, where: Mapping[str, str]) -> Iterator[Trace]:
         """The records that have these values, or this `_batch` and `_line`, and what became of them."""

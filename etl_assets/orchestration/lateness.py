@@ -1,4 +1,4 @@
-"""`expect_every`: a check that fails when nothing has arrived."""
+"""`expect_every` and `expect_by`: a check that fails when nothing has arrived."""
 
 from collections.abc import Callable
 
@@ -10,9 +10,10 @@ from etl_assets.pipeline.declaration import Pipeline
 
 
 def on_time_check(feed: Feed) -> dg.AssetCheckEvaluation:
-    late, last = feed.watched_by("").overdue()
-    metadata = {"nothing new since": dg.MetadataValue.timestamp(last)}
-    return dg.AssetCheckEvaluation(specs.asset_key(feed.pipeline.name, "extract"), specs.ON_TIME, not late, metadata)
+    found = feed.watch_lateness()
+    times = {"nothing new since": found.since, "next due": found.due}
+    metadata = {name: dg.MetadataValue.timestamp(time) for name, time in times.items() if time}
+    return dg.AssetCheckEvaluation(specs.asset_key(feed.pipeline, "extract"), specs.ON_TIME, not found.late, metadata)
 
 
 def lateness_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.SensorDefinition:
@@ -20,7 +21,7 @@ def lateness_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.Sen
 
     @dg.sensor(
         name=f"{pipeline.name}_on_time",
-        description=f"Alerts when nothing has arrived for {pipeline.expect_every}.",
+        description=f"Alerts unless something arrives {pipeline.expectation}.",
         minimum_interval_seconds=max(1, int(pipeline.sensor.interval.total_seconds())),
         default_status=dg.DefaultSensorStatus.RUNNING,
     )

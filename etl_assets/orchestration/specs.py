@@ -1,20 +1,31 @@
 """The six assets and their checks, written out by name."""
 
 import warnings
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 import dagster as dg
+import polars as pl
 
 from etl_assets.core.dtypes import type_name
 from etl_assets.core.secrets import redact
-from etl_assets.pipeline.declaration import STAGES, Pipeline
+from etl_assets.pipeline.declaration import ROW_STAGES, STAGES, Pipeline
+from etl_assets.pipeline.sections import Load
+from etl_assets.steps.base import Step
+from etl_assets.steps.columns import Rename
 
 QUALITY_GATE, COLUMN_DRIFT = "quality_gate", "column_drift"
 ENRICHMENT, RECONCILIATION, ON_TIME = "enrichment_complete", "reconciliation", "on_time"
+SCHEMA, LINEAGE = "dagster/column_schema", "dagster/column_lineage"
 
 
-def asset_key(pipeline: str, stage: str) -> dg.AssetKey:
-    return dg.AssetKey([pipeline, stage])
+def asset_key(pipeline: Pipeline, stage: str) -> dg.AssetKey:
+    prefix = pipeline.dagster.key_prefix
+    return dg.AssetKey([*(prefix.split("/") if prefix else ()), pipeline.name, stage])
+
+
+def group_name(pipeline: Pipeline) -> str:
+    return pipeline.dagster.group or pipeline.name
 
 
 def reader_key(pipeline: str) -> str:
@@ -26,10 +37,12 @@ def asset_specs(pipeline: Pipeline, partitions: dg.PartitionsDefinition) -> list
     descriptions, kinds = _descriptions(pipeline), _kinds(pipeline)
     return [
         dg.AssetSpec(
-            asset_key(pipeline.name, stage),
-            deps=[asset_key(pipeline.name, earlier) for earlier in before.get(stage, ())],
+            asset_key(pipeline, stage),
+            deps=[asset_key(pipeline, earlier) for earlier in before.get(stage, ())],
             description=descriptions[stage],
-            group_name=pipeline.name,
+            group_name=group_name(pipeline),
+            owners=pipeline.dagster.owners,
+            tags=pipeline.dagster.tags,
             kinds=kinds.get(stage, {"polars"}),
             metadata=_columns(pipeline, stage),
             partitions_def=partitions,
@@ -58,16 +71,16 @@ def check_specs(pipeline: Pipeline, partitions: dg.PartitionsDefinition) -> list
         specs = [
             dg.AssetCheckSpec(
                 name,
-                asset=asset_key(pipeline.name, stage),
+                asset=asset_key(pipeline, stage),
                 description=description,
                 blocking=name == QUALITY_GATE,
                 partitions_def=partitions,
             )
             for name, (stage, description) in checks.items()
         ]
-    if pipeline.expect_every:
-        description = f"Something arrives at least every {pipeline.expect_every}."
-        specs.append(dg.AssetCheckSpec(ON_TIME, asset=asset_key(pipeline.name, "extract"), description=description))
+    if pipeline.expectation:
+        description = f"Something arrives {pipeline.expectation}."
+        specs.append(dg.AssetCheckSpec(ON_TIME, asset=asset_key(pipeline, "extract"), description=description))
     return specs
 
 
@@ -76,8 +89,7 @@ def _descriptions(pipeline: Pipeline) -> dict[str, str]:
         return ", ".join(step.name for step in pipeline.plan.steps(stage)) or "none"
 
     validation = pipeline.validation
-    destinations = ", ".join(f"`{load.target.label(pipeline.root, 'BATCH')}`" for load in pipeline.load)
-    destinations = destinations.replace(f"{pipeline.root}/", "")
+    destinations = ", ".join(destination_label(pipeline, load) for load in pipeline.load)
     return {
         "extract": f"{pipeline.description} The records of `{redact(pipeline.extract.source)}`, as text.".strip(),
         "validate": f"The records that fit {len(validation.columns)} columns and {len(validation.rules)} rules.",
@@ -86,6 +98,10 @@ def _descriptions(pipeline: Pipeline) -> dict[str, str]:
         "load": f"The rows published to {destinations}.",
         "error_report": "Every rejected record with its line and problems, and a report for the sender.",
     }
+
+
+def destination_label(pipeline: Pipeline, load: Load) -> str:
+    return f"`{load.target.label(pipeline.root, 'BATCH')}`".replace(f"{pipeline.root}/", "")
 
 
 def _kinds(pipeline: Pipeline) -> dict[str, set[str]]:
@@ -98,23 +114,45 @@ def _columns(pipeline: Pipeline, stage: str) -> dict[str, object]:
     """As far as the declaration tells. A materialization shows the columns that there were."""
     if stage == "error_report":
         return {}
-    shape = pipeline.plan.shape(stage)
-    types = {name: type_name(dtype) for name, dtype in pipeline.plan.schema(stage).items()}
-    metadata: dict[str, object] = {"dagster/column_schema": table_schema(types)}
-    if stage != "extract":
-        earlier = STAGES[STAGES.index(stage) - 1]
-        upstream = pipeline.plan.schema(earlier)
-        lineage = {
-            name: [
-                dg.TableColumnDep(asset_key(pipeline.name, earlier), source)
-                for source in upstream
-                if source == name or (name not in upstream and source in shape.sources([name]))
-            ]
-            for name in types
-        }
-        metadata["dagster/column_lineage"] = dg.TableColumnLineage(lineage)
+    at = ROW_STAGES.index(stage)
+    steps = [step for each in ROW_STAGES[: at + 1] if each != "load" for step in pipeline.plan.steps(each)]
+    schema = pipeline.plan.schema(stage)
+    metadata: dict[str, object] = {SCHEMA: described_schema(pipeline, schema, steps)}
+    if at:
+        own = pipeline.plan.steps(stage) if stage != "load" else ()
+        metadata[LINEAGE] = dg.TableColumnLineage(column_lineage(pipeline, ROW_STAGES[at - 1], own, schema))
     return metadata
 
 
-def table_schema(types: dict[str, str]) -> dg.TableSchema:
-    return dg.TableSchema([dg.TableColumn(name, "unknown" if kind == "null" else kind) for name, kind in types.items()])
+def column_lineage(
+    pipeline: Pipeline, earlier: str, steps: Iterable[Step], names: Iterable[str]
+) -> dict[str, list[dg.TableColumnDep]]:
+    """For each of the columns that `steps` leave, those of the stage `earlier` that it is made of."""
+    made_of = {name: {name} for name in pipeline.plan.schema(earlier)}
+    for step in steps:
+        made_of |= {
+            name: {source for column in columns for source in made_of.get(column, ())}
+            for name, columns in {**step.creates, **step.changes}.items()
+        }
+    key = asset_key(pipeline, earlier)
+    return {name: [dg.TableColumnDep(key, source) for source in sorted(made_of.get(name, ()))] for name in names}
+
+
+def described_schema(pipeline: Pipeline, schema: pl.Schema, steps: Iterable[Step]) -> dg.TableSchema:
+    """The columns that `steps` leave. A declared one keeps its description through a rename."""
+    descriptions = {name: column.description for name, column in pipeline.validation.columns.items()}
+    for step in steps:
+        renamed = step.names if isinstance(step, Rename) else {}
+        descriptions |= dict.fromkeys(step.creates, "") | {
+            new: descriptions.get(old, "") for old, new in renamed.items()
+        }
+    return table_schema({name: type_name(dtype) for name, dtype in schema.items()}, descriptions)
+
+
+def table_schema(types: dict[str, str], descriptions: Mapping[str, str] = {}) -> dg.TableSchema:
+    return dg.TableSchema(
+        [
+            dg.TableColumn(name, "unknown" if kind == "null" else kind, descriptions.get(name) or None)
+            for name, kind in types.items()
+        ]
+    )

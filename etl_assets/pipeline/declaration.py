@@ -10,7 +10,7 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.model import Model, OneOrMore
 from etl_assets.core.secrets import redact
 from etl_assets.pipeline.fingerprint import fingerprint
-from etl_assets.pipeline.operation import Duration, Guards, Schedule, Sensor
+from etl_assets.pipeline.operation import Deadlines, Duration, Guards, InDagster, Schedule, Sensor
 from etl_assets.pipeline.plan import Plan
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
 from etl_assets.steps.catalogue import Steps
@@ -18,6 +18,8 @@ from etl_assets.steps.references import beside
 
 STAGES: tuple[str, ...] = ("extract", "validate", "transform", "enrich", "load", "error_report")
 ROW_STAGES = STAGES[:-1]
+_INNER = ("target", "[key]")
+"""Parts of an error's place that a pipeline file does not have."""
 
 
 class Pipeline(Model):
@@ -39,7 +41,9 @@ class Pipeline(Model):
     sensor: Sensor = Field(default_factory=Sensor)
     schedule: Schedule | None = None
     expect_every: Duration | None = None
+    expect_by: Deadlines | None = None
     alerts: OneOrMore[SecretStr] = ()
+    dagster: InDagster = Field(default_factory=InDagster)
 
     def __init__(self, **declared: Any) -> None:
         try:
@@ -64,6 +68,22 @@ class Pipeline(Model):
     @classmethod
     def _absolute(cls, root: Path) -> Path:
         return ((beside.get() or Path.cwd()) / root).resolve()
+
+    @field_validator("load")
+    @classmethod
+    def _no_key_of_a_stage(cls, loads: tuple[Load, ...]) -> tuple[Load, ...]:
+        """Dagster refuses a whole project in which a key stands twice, and the stage could be any pipeline's."""
+        for key in filter(None, (load.asset_key for load in loads)):
+            if "/" in key and key.rpartition("/")[2] in STAGES:
+                raise ValueError(f'the asset_key "{key}" ends in the name of a stage. Choose another.')
+        return loads
+
+    @property
+    def expectation(self) -> str:
+        """When something should arrive, in words. Empty if the pipeline does not say."""
+        every = f"at least every {self.expect_every}" if self.expect_every else ""
+        by = f'by each tick of "{self.expect_by.cron}" ({self.expect_by.timezone})' if self.expect_by else ""
+        return " and ".join(filter(None, (every, by)))
 
     @cached_property
     def plan(self) -> Plan:
@@ -96,7 +116,7 @@ def in_words(error: ValidationError) -> str:
 
 def _one_in_words(error: Any) -> str:
     place = "".join(
-        f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"] if part != "target"
+        f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"] if part not in _INNER
     )
     wording = {
         "missing": "this key is required.",

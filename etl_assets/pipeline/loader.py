@@ -30,7 +30,7 @@ def pipeline_files(folder: Path) -> list[Path]:
     """The YAML files of a folder, other tools' aside, and its files named *_pipeline.py. A file stands for itself."""
     if folder.is_file():
         return [folder]
-    own = re.compile(r"(?!\.|(dagster|workspace|(docker-)?compose)\.).+(\.ya?ml|_pipeline\.py)")
+    own = re.compile(r"(?!\.|(dagster|defs|workspace|(docker-)?compose)\.).+(\.ya?ml|_pipeline\.py)")
     return sorted(path for path in folder.glob("*") if own.fullmatch(path.name))
 
 
@@ -60,7 +60,7 @@ def _from_python(file: Path) -> Pipeline:
         module = import_file(file, file.parent)
     except PipelineError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PipelineError(redact(f"running it raised {type(error).__name__}: {error}")) from error
     found = {id(value): value for value in vars(module).values() if isinstance(value, Pipeline)}
     if len(found) != 1:

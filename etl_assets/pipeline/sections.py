@@ -13,6 +13,7 @@ from etl_assets.core.names import RESERVED, fold
 from etl_assets.destinations import parse_destination
 from etl_assets.destinations.contract import Destination
 from etl_assets.formats.contract import Layout
+from etl_assets.pipeline.operation import KeyPath
 from etl_assets.sources.origin import Origin
 from etl_assets.steps.catalogue import Steps
 
@@ -110,15 +111,19 @@ class Section(Model):
 class Load(Model):
     """A destination, with what happens to the rows for it alone."""
 
+    only_shown = frozenset({"asset_key"})
+
     target: Annotated[Destination, PlainValidator(parse_destination)]
     preprocess: Steps = ()
     sections: dict[str, Section] | None = None
+    asset_key: KeyPath | None = None
+    """Makes the destination an asset of its own in Dagster, such as raw/order_lines."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
         if not isinstance(declared, dict):
             return {"target": {"destination": str(declared)}}
-        own = {key: value for key, value in declared.items() if key in ("preprocess", "sections")}
+        own = {key: value for key, value in declared.items() if key in cls.model_fields.keys() - {"target"}}
         return {**own, "target": {key: value for key, value in declared.items() if key not in own}}
 
     @property

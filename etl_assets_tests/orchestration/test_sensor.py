@@ -138,6 +138,13 @@ def test_lateness_fails_a_check_and_alerts_once(project, daemon):
         assert (passed(), passed(), [alert["title"] for alert in hook.received]) == ([False], [], ["p is late"])
 
 
+def test_a_calendar_alone_gives_the_check_and_its_sensor(project, daemon):
+    project.declare(more="expect_by: 0 9 * * 1-5\ndagster: {key_prefix: raw}").load(file(1))
+    (check,) = daemon.ask(name="p_on_time").asset_events
+    assert (check.asset_key.path, check.passed) == (["raw", "p", "extract"], True)
+    assert check.metadata["next due"].value > time.time()
+
+
 def test_turning_a_guard_off_retries_what_it_held(project, daemon):
     project.deliver(file(1), "1.csv")
     project.deliver(file(1), "2.csv")

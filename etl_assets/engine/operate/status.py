@@ -1,5 +1,6 @@
 """The state of every batch, from the ledger."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -8,6 +9,8 @@ from etl_assets.core.names import natural_key
 from etl_assets.engine.receive import looks_seen
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
+from etl_assets.pipeline.fingerprint import fingerprint
+from etl_assets.store.home import Store
 from etl_assets.store.manifest import Summary
 
 
@@ -24,15 +27,28 @@ class BatchStatus:
 
 
 def status(session: Session) -> list[BatchStatus]:
-    manifests = list(session.store.summaries())
-    states = {manifest.batch: _state(session, manifest) for manifest in manifests}
+    return sorted(batch_states(session, list(session.store.summaries())), key=lambda state: natural_key(state.batch))
+
+
+def batch_states(session: Session, manifests: Sequence[Summary]) -> Iterator[BatchStatus]:
+    """Those of the ledger, and then the new files, so that a source that cannot be listed hides only those."""
+    yield from (_state(session, manifest) for manifest in manifests)
+    names = {manifest.batch for manifest in manifests}
     if session.pipeline.extract.place == "local":
         seen = {origin: manifest for manifest in sorted(manifests, key=lambda m: m.batch) for origin in manifest.files}
         for target in Selection(session).offered:
             for offer in target.offers:
-                if offer.origin not in seen or (target.batch is None and not looks_seen(seen[offer.origin], offer)):
-                    states.setdefault(target.batch or offer.name, BatchStatus(target.batch or offer.name, "new"))
-    return sorted(states.values(), key=lambda state: natural_key(state.batch))
+                new = offer.origin not in seen or (target.batch is None and not looks_seen(seen[offer.origin], offer))
+                if new and (name := target.batch or offer.name) not in names:
+                    names.add(name)
+                    yield BatchStatus(name, "new")
+
+
+def published_version(store: Store) -> str:
+    """Changes when a load or an undo changes the destinations, and for no held batch. Empty before the first load."""
+    changed = (one for one in store.summaries() if one.publications or one.live)
+    states = sorted(f"{one.batch} {one.publications} {one.live and one.live.hash}" for one in changed)
+    return fingerprint(states) if states else ""
 
 
 def _state(session: Session, manifest: Summary) -> BatchStatus:

@@ -1,0 +1,36 @@
+"""The feeds of a folder. One that is broken stops no other."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from etl_assets.core.errors import PipelineError, cause_of
+from etl_assets.engine.feed import Feed
+from etl_assets.engine.operate.summary import STATES, FeedSummary
+from etl_assets.pipeline.loader import name_for, pipeline_files
+
+
+def feeds_in(folder: Path) -> Iterator[tuple[Path, Feed | PipelineError]]:
+    """Each pipeline file with its feed, or with what is wrong with it. A file stands for itself."""
+    if not (files := pipeline_files(folder) if folder.is_dir() else [folder]):
+        raise PipelineError(f'No pipeline file is in {folder}. Draft one: "etl init SAMPLE > NAME.yaml".')
+    taken: dict[str, Path] = {}
+    for file in files:
+        try:
+            feed = Feed(file)
+            name = feed.pipeline.name
+            if (first := taken.setdefault(name, file)) != file:
+                raise PipelineError(f'{file}: {first.name} is named "{name}" too. Give this one its own "name".')
+        except Exception as error:
+            yield file, error if isinstance(error, PipelineError) else PipelineError(f"{file}: {cause_of(error)}")
+        else:
+            yield file, feed
+
+
+def summaries(folder: str | os.PathLike[str]) -> list[FeedSummary]:
+    """A summary of each feed in the folder, worst first."""
+    found = (
+        feed.summary() if isinstance(feed, Feed) else FeedSummary(name_for(file), "broken", str(feed))
+        for file, feed in feeds_in(Path(folder))
+    )
+    return sorted(found, key=lambda summary: (STATES.index(summary.state), summary.pipeline))

@@ -1,0 +1,68 @@
+"""A whole feed in one line: the worst that can be said of it, and how many batches are in each state."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from etl_assets.core.errors import PipelineError, cause_of
+from etl_assets.core.names import natural_key
+from etl_assets.engine.lateness import last_arrival, lateness
+from etl_assets.engine.operate.status import BatchStatus, batch_states
+from etl_assets.engine.receive import FETCH_FAILED
+from etl_assets.engine.session import Session
+
+STATES = ("broken", "failed", "held", "late", "incomplete", "pending", "stale", "new", "loaded", "undone", "empty")
+"""Worst first. A feed is broken, late or empty as a whole. The others are states of its batches."""
+
+
+@dataclass(frozen=True)
+class FeedSummary:
+    pipeline: str
+    state: str
+    """The worst of `STATES` that holds."""
+    message: str = ""
+    """The cause of that state, if it has one."""
+    batch: str | None = None
+    """The last batch in that state, if it is a batch's."""
+    batches: dict[str, int] = field(default_factory=dict)
+    """How many are in each state, worst first."""
+    arrived: datetime | None = None
+    """The last arrival."""
+    due: datetime | None = None
+    """When the next one is due, or was."""
+    late: bool = False
+    """Also where a worse state hides that."""
+
+
+def summary(name: str, open_session: Callable[[], Session]) -> FeedSummary:
+    batches: list[BatchStatus] = []
+    causes: dict[str, str] = {}
+    arrived = due = None
+    try:
+        with open_session() as session:
+            manifests = list(session.store.summaries())
+            arrived = last_arrival(manifests)
+            timing = lateness(session, arrived)
+            due = timing.due
+            if timing.late:
+                causes["late"] = timing.message
+            if session.store.note(FETCH_FAILED):
+                causes["failed"] = 'The last fetch failed. "etl check" tries it again, and gives the cause.'
+            batches += batch_states(session, manifests)  # Those that came before an error stay in the list.
+    except Exception as error:
+        causes["broken" if isinstance(error, PipelineError) else "failed"] = cause_of(error)
+    counted = Counter(batch.state for batch in batches)
+    state = min((*causes, *counted, "empty"), key=STATES.index)
+    worst = (batch for batch in batches if batch.state == state and state not in causes)
+    last = max(worst, key=lambda batch: natural_key(batch.batch), default=None)
+    return FeedSummary(
+        name,
+        state,
+        last.message if last else causes.get(state, ""),
+        last.batch if last else None,
+        {each: counted[each] for each in STATES if counted[each]},
+        arrived,
+        due,
+        "late" in causes,
+    )
