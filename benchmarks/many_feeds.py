@@ -8,7 +8,11 @@ from benchmarks.deliveries import loaded
 from benchmarks.measure import BIN, Entry, Settings, compare
 
 _FEEDS, _BATCHES = 40, 1000
-_LOAD = (BIN / "python", "-c", "from etl_assets.definitions import defs; defs.validate_loadable(defs)")
+_LOAD = (
+    BIN / "python",
+    "-c",
+    "from etl_assets.definitions import defs; defs.get_repository_def().load_all_definitions()",
+)
 _STATUS = (BIN / "etl", "status")
 
 

@@ -7,6 +7,7 @@ import pytest
 import etl_assets
 
 GOOD, BAD = "id\n1\n", "id\nx\n"
+ALONE = "extract: in/good/*\nvalidate: {columns: {a: text}}\nload: '{stem}.csv'"
 
 
 def feed(project, name, *files, more="", folder="pipelines"):
@@ -52,8 +53,9 @@ def test_status_gives_each_feed_a_line_worst_first(project):
     [
         ("a.yaml", "extract: [", "not valid YAML"),
         ("a.yaml", "self: 1", "a.yaml"),
+        ("a.yaml", f"{ALONE}\ninputs: {{b: b.csv}}\nenrich: {{lookup: {{input: b, key: a, take: c}}}}", "inputs.b"),
         ("a_pipeline.py", "raise SystemExit(0)", "SystemExit"),
-        ("z.yaml", "name: good\nextract: x/*\nvalidate: {columns: {a: text}}\nload: '{stem}.csv'", 'named "good" too'),
+        ("z.yaml", f"{ALONE}\nname: good", 'named "good" too'),
     ],
 )
 def test_a_broken_file_stops_no_other_feed(project, name, text, cause):

@@ -60,7 +60,8 @@ def _asset(spec: dg.AssetSpec) -> dg.AssetsDefinition:
     name = f"to_{re.sub(r'[/-]', '_', key)}_{fingerprint(key)[:6]}"
     out = dg.AssetOut.from_spec(spec.replace_attributes(deps=[]), dagster_type=dg.Nothing, is_required=False)
 
-    @dg.multi_asset(name=name, outs={"result": out}, deps=spec.deps)
+    # Without that policy, Dagster refuses to run a range of batches for a selection that has this asset in it.
+    @dg.multi_asset(name=name, outs={"result": out}, deps=spec.deps, backfill_policy=dg.BackfillPolicy.single_run())
     def loaded(context: dg.AssetExecutionContext) -> Iterator[Any]:
         if versions := _reported(context.instance, spec.key):
             version = dg.DataVersion(_data_version(versions))

@@ -12,7 +12,7 @@ import etl_assets
 from etl_assets import PipelineError, PipelinesComponent, build_definitions
 from etl_assets.ops import Stage, as_assets, node
 from etl_assets_tests.orchestration.running import END, STAGES, START
-from etl_assets_tests.project import REPOSITORY
+from etl_assets_tests.project import REPOSITORY, command
 
 TABLE = "{destination: 'sqlite:///w.db', table: t, asset_key: raw/lines}"
 LINES = dg.AssetKey(["raw", "lines"])
@@ -127,6 +127,14 @@ def test_an_asset_in_the_same_run_waits_for_the_load(project, instance):
     assert dg.materialize(assets, instance=instance, partition_key="a.csv").output_for_node("total") == [(5,)]
     held = dg.materialize(assets, instance=instance, partition_key="held.csv", raise_on_error=False)
     assert (changes(held), held.asset_materializations_for_node("total")) == (0, [])
+
+
+def test_the_command_line_runs_a_range_of_the_whole_group(project):
+    project.declare(load=TABLE, more=PLACED).deliver("id,v\n1,a\n")
+    project.deliver("id,v\n2,b\n", "b.csv")
+    which = ("-m", "etl_assets.definitions", "--select", "group:vendors", "--partition-range", "a.csv...b.csv")
+    done = command("dagster", "asset", "materialize", *which, cwd=project.folder)
+    assert (done.returncode, done.stderr.count("Changed by p.")) == (0, 1), done.stderr
 
 
 def test_two_pipelines_share_the_asset_of_one_table(project, instance):

@@ -49,6 +49,7 @@ def summary(name: str, open_session: Callable[[], Session]) -> FeedSummary:
                 causes["late"] = timing.message
             if session.store.note(FETCH_FAILED):
                 causes["failed"] = 'The last fetch failed. "etl check" tries it again, and gives the cause.'
+            _ = session.versions  # Fails for a missing input, also before any batch is loaded.
             batches += batch_states(session, manifests)  # Those that came before an error stay in the list.
     except Exception as error:
         causes["broken" if isinstance(error, PipelineError) else "failed"] = cause_of(error)
