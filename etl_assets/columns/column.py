@@ -70,7 +70,10 @@ Mark = Annotated[str, AfterValidator(_usable_mark)]
 
 
 class Column(Model):
+    only_shown = frozenset({"description"})
+
     type: TypeName = "text"
+    description: str = ""
     required: bool = False
     unique: bool = False
     sensitive: bool = False

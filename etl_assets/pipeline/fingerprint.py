@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
+from etl_assets.core.model import Model
 from etl_assets.core.registry import is_built_in, plug_in_of
 from etl_assets.core.secrets import SECRET_NAME, mask_urls
 from etl_assets.formats.reading import Reading
@@ -23,6 +24,11 @@ _ADDRESSES = ("source", "destination", "url")
 
 def fingerprint(part: object) -> str:
     return Fingerprint().of(part)
+
+
+def stated_keys(model: BaseModel) -> set[str]:
+    """Without those that are only shown, such as a description."""
+    return model.model_fields_set.difference(model.only_shown if isinstance(model, Model) else ())
 
 
 class Fingerprint:
@@ -55,7 +61,7 @@ class Fingerprint:
         """Only keys that were set count, so a release that adds a key makes no batch stale."""
         kind = type(model)
         kinds = model.kinds if isinstance(model, Reading) else [kind]
-        keys = model.model_fields_set - set(NO_CHANGE).difference(*map(_own_keys, kinds))
+        keys = stated_keys(model) - set(NO_CHANGE).difference(*map(_own_keys, kinds))
         stated = sorted((key, without_secrets(key, value)) for key, value in model if key in keys)
         given = {key: value for key, value in stated if value or key != "headers"}
         plug_ins = sorted({package for package in map(plug_in_of, kinds) if package})

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from etl_assets.core.secrets import mask_urls
 from etl_assets.destinations.catalogue import DESTINATIONS
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.pipeline.fingerprint import NO_CHANGE, Fingerprint
+from etl_assets.pipeline.fingerprint import NO_CHANGE, Fingerprint, stated_keys
 from etl_assets.pipeline.user_code import Reach, assigns
 from etl_assets.steps.base import STEPS, Step
 
@@ -49,7 +49,7 @@ class _Fingerprint(Fingerprint):
     reach = _Reach
 
     def spelled(self, model: BaseModel) -> object:
-        keys = sorted(model.model_fields_set - {"headers", *NO_CHANGE})
+        keys = sorted(stated_keys(model) - {"headers", *NO_CHANGE})
         return _former_name(type(model)), {key: getattr(model, key) for key in keys}
 
     def text(self, text: str) -> str:

@@ -38,7 +38,7 @@ def pipeline_files(folder: Path) -> list[Path]:
     """The YAML files of a folder, other tools' aside, and its files named *_pipeline.py. A file stands for itself."""
     if folder.is_file():
         return [folder]
-    own = re.compile(r"(?!\.|(dagster|workspace|(docker-)?compose)\.).+(\.ya?ml|_pipeline\.py)")
+    own = re.compile(r"(?!\.|(dagster|defs|workspace|(docker-)?compose)\.).+(\.ya?ml|_pipeline\.py)")
     return sorted(path for path in folder.glob("*") if own.fullmatch(path.name) and not families.is_base(path))
 
 
@@ -56,6 +56,6 @@ def _from_python(file: Path) -> list[Pipeline]:
         module = import_file(file, file.parent)
     except PipelineError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PipelineError(redact(f"running it raised {type(error).__name__}: {error}")) from error
     return families.built_by(module)

@@ -162,6 +162,8 @@ class _State(Entry, Generic[D]):
     """When all deliveries were last undone at once, those of other state folders too."""
     rows_found: int | None = None
     """What the destinations last said they have of the batch, if that is not the live delivery's count."""
+    publications: int = 0
+    """Counts the times that the batch's rows in the destinations were written or taken out."""
     revision: int = 0
     """Counts the changes that Dagster should show."""
     shown: dict[str, int] = {}
@@ -269,6 +271,7 @@ class Manifest(_State[Delivery]):
         outcome.tries = last.tries + 1 if repeated else 1
         if outcome.status in ("loaded", "incomplete"):
             self.published, self.publishing, self.rows_found = delivery.number, None, None
+            self.publications += 1
             delivery.was_published, delivery.published_rows = True, outcome.counts.loaded
         elif delivery.was_published:
             delivery.published_rows = delivery.loaded
@@ -300,6 +303,7 @@ class Manifest(_State[Delivery]):
         if self.live and self.live.undone:
             self.published, self.rows_found = None, None
         self.publishing = None
+        self.publications += 1
         self.revision += 1
 
     def found(self, rows: int) -> bool:

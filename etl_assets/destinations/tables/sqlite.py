@@ -129,6 +129,8 @@ class Sqlite(Database):
         self._orphans_before = self._orphans()
 
     def prepare(self, *, dry_run: bool) -> None:
+        if dry_run:  # It made no file and no folder, so it has not met what would stop that.
+            check_folder(self._path)
         if self._orphans() > self._orphans_before:
             raise Refusal(_FOREIGN_KEY)
 
