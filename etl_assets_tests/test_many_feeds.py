@@ -5,6 +5,7 @@ import json
 import pytest
 
 import etl_assets
+from etl_assets_tests.project import command
 
 GOOD, BAD = "id\n1\n", "id\nx\n"
 ALONE = "extract: in/good/*\nvalidate: {columns: {a: text}}\nload: '{stem}.csv'"
@@ -111,3 +112,15 @@ def test_files_cannot_be_named_for_a_folder(project):
     feed(project, "a", GOOD)
     done = project.etl("run", "pipelines", "1.csv")
     assert (done.returncode, "Name its file" in done.stderr) == (2, True)
+
+
+def test_each_pipeline_of_a_python_file_is_a_feed(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    (tmp_path / "inbox/a.csv").write_text("id\n1\n")
+    (tmp_path / "both_pipeline.py").write_text(
+        "from etl_assets import Pipeline\n"
+        "keys = {'extract': 'inbox/*', 'validate': {'columns': {'id': 'integer'}}}\n"
+        "feeds = [Pipeline(name=name, load=name + '/{stem}.csv', **keys) for name in ('north', 'south')]\n"
+    )
+    assert command("etl", "run", ".", cwd=tmp_path).returncode == 0
+    assert sorted(path.parent.name for path in tmp_path.glob("*th/a.csv")) == ["north", "south"]

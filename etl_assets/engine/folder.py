@@ -7,24 +7,24 @@ from pathlib import Path
 from etl_assets.core.errors import PipelineError, cause_of
 from etl_assets.engine.feed import Feed
 from etl_assets.engine.operate.summary import STATES, FeedSummary
-from etl_assets.pipeline.loader import name_for, pipeline_files
+from etl_assets.pipeline.families import address, split_address
+from etl_assets.pipeline.loader import load_pipelines, name_for, pipeline_files
 
 
 def feeds_in(folder: Path) -> Iterator[tuple[Path, Feed | PipelineError]]:
-    """Each pipeline file with its feed, or with what is wrong with it. A file stands for itself."""
+    """Each feed with the path that names it, or a file with what is wrong with it. A file stands for itself."""
     if not (files := pipeline_files(folder) if folder.is_dir() else [folder]):
         raise PipelineError(f'No pipeline file is in {folder}. Draft one: "etl init SAMPLE > NAME.yaml".')
     taken: dict[str, Path] = {}
     for file in files:
         try:
-            feed = Feed(file)
-            name = feed.pipeline.name
-            if (first := taken.setdefault(name, file)) != file:
-                raise PipelineError(f'{file}: {first.name} is named "{name}" too. Give this one its own "name".')
+            for pipeline in load_pipelines(file):
+                if (first := taken.setdefault(pipeline.name, file)) != file:
+                    cure = 'Give this one its own "name".'
+                    raise PipelineError(f'{file}: {first.name} is named "{pipeline.name}" too. {cure}')
+                yield Path(address(split_address(file)[0], pipeline)), Feed(pipeline)
         except Exception as error:
             yield file, error if isinstance(error, PipelineError) else PipelineError(f"{file}: {cause_of(error)}")
-        else:
-            yield file, feed
 
 
 def summaries(folder: str | os.PathLike[str]) -> list[FeedSummary]:

@@ -114,6 +114,8 @@ class Reading(CommonKeys):
         if isinstance(declared, cls):
             return declared
         reading = validate(declared)
+        if reading.file_names.startswith("${"):  # Its kind is known once the pipeline has filled that in.
+            return reading
         others, converted = reading.model_extra or {}, dict[str, Any]()
         for key in sorted(set(others).difference(*map(_keys, reading.kinds))):
             if others[key] is not None or key not in cls.every_key():

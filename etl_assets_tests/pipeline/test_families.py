@@ -177,7 +177,7 @@ def test_variables_in_python_are_filled_once_and_secrets_are_masked(monkeypatch)
     monkeypatch.setenv("API_TOKEN", "${HOST}-family")
     keys = {"name": "p", "validate": {"columns": {"v": Column(default="$${HOST}")}}, "load": "out/{stem}.csv"}
     pipeline = Pipeline(extract=Extract(source="${HOST}/a.csv", token="${API_TOKEN}"), **keys)
-    assert (pipeline.extract.place, pipeline.extract.token.get_secret_value()) == ("http", "${HOST}-family")
+    assert (pipeline.extract.location.remote, pipeline.extract.token.get_secret_value()) == (True, "${HOST}-family")
     assert (pipeline.validation.columns["v"].default, redact("${HOST}-family")) == ("${HOST}", "***")
     with pytest.raises(PipelineError, match="NO_SUCH is not set"):
         Pipeline(extract="${NO_SUCH}", **keys)
