@@ -1,5 +1,6 @@
 """The six assets and their checks, written out by name."""
 
+import keyword
 import warnings
 from itertools import pairwise
 
@@ -18,7 +19,15 @@ def asset_key(pipeline: str, stage: str) -> dg.AssetKey:
 
 
 def reader_key(pipeline: str) -> str:
-    return f"{pipeline}_stages"
+    return f"stages_of_{pipeline}"
+
+
+def op_name(pipeline: str) -> str:
+    """Dagster keeps Python's keywords, and a few more words, for itself."""
+    reserved = (
+        "context conf config meta arg_dict dict input_arg_dict output_arg_dict int str float bool input output type"
+    )
+    return f"{pipeline}_" if keyword.iskeyword(pipeline) or pipeline in reserved.split() else pipeline
 
 
 def asset_specs(pipeline: Pipeline, partitions: dg.PartitionsDefinition) -> list[dg.AssetSpec]:
