@@ -3,6 +3,10 @@ telemetry:
 nux:
   enabled: false
 
+# Keeps the terminal free of a debug line for each event. The UI still shows them all.
+python_logs:
+  python_log_level: INFO
+
 # SQLite, or Postgres when ETL_POSTGRES_URL is set.
 storage:
   custom:

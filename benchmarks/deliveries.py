@@ -52,7 +52,7 @@ def unchanged(settings: Settings) -> None:
 def idle(settings: Settings) -> None:
     import dagster as dg
 
-    from etl_assets.orchestration.assets import viewer_of
+    from etl_assets.orchestration.internals import viewer_of
     from etl_assets.store.home import Store
 
     files = settings.rows // 200

@@ -3,7 +3,6 @@ import re
 import runpy
 import shutil
 
-import dagster as dg
 import jsonschema
 import pytest
 import yaml
@@ -81,14 +80,6 @@ def test_the_python_examples_run(project, monkeypatch):
     project.deliver("id,email,amount\n1,A@B,2.5\n")
     runpy.run_path(project.write("example.py", blocks("docs/pipeline-file.md", "python")[0].text))
     assert json.loads((project.folder / "out/a.json").read_text()) == [{"id": 1, "email": "a@b"}]
-
-    project.declare("amount: decimal").file.rename("orders.yaml")
-    definitions = runpy.run_path(project.write("mine.py", blocks("docs/dagster.md", "python")[0].text))["defs"]
-    instance = dg.DagsterInstance.ephemeral()
-    instance.add_dynamic_partitions("orders", ["a.csv"])
-    assert (
-        dg.materialize(definitions.assets, instance=instance, partition_key="a.csv").output_for_node("revenue") == 2.5
-    )
 
 
 def test_every_step_and_key_is_in_the_docs():

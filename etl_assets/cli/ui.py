@@ -12,6 +12,7 @@ def ui(pipelines: Path | None, port: int) -> None:
     """Start the Dagster UI, with its sensors and schedules.
 
     PIPELINES is a folder or one file. By default it is ETL_PIPELINES, ./pipelines if there is one, or this folder.
+    A workspace.yaml in this folder says what is loaded. With neither that nor a pipeline, definitions.py is loaded.
 
     \b
     Example:

@@ -76,6 +76,11 @@ class Feed:
         with self._session() as session:
             return status(session)
 
+    def versions(self) -> Mapping[str, str]:
+        """For each stage, the version that its result would have now. A batch that was loaded with another is stale."""
+        with self._session() as session:
+            return session.versions.stages
+
     def trace(self, where: Mapping[str, str]) -> Iterator[Trace]:
         """The records that have these values, or this `_batch` and `_line`, and what became of them."""
         with self._session() as session:

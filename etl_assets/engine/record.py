@@ -192,13 +192,14 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
         brief=last.brief,
         drift=list(_drift(session, delivery.stages)),
         previews=stored.previews(session, batch, delivery, delivery.stages),
+        releases=delivery.releases,
     )
 
 
 def unchanged(session: Session, batch: Batch, delivery: Delivery, *, stale: bool) -> BatchResult:
     changed = "The pipeline has changed since. Run this batch by name, or use --stale." if stale else ""
     message = " ".join(filter(None, [changed, _ignored(batch)]))
-    return replace(result_of(session, batch, delivery), status="unchanged", message=message)
+    return replace(result_of(session, batch, delivery), status="unchanged", message=message, stale=stale)
 
 
 def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchResult:
@@ -234,7 +235,8 @@ def outside_any_stage(session: Session, name: str, raised: Exception) -> BatchRe
     error = _as_ours(session, raised)
     result = BatchResult(session.pipeline.name, name, _status_for(error), redact(str(error)), brief=redact(error.brief))
     with suppress(Exception), Batch.locked(session.store, name) as batch:
-        return _with_bare_report(batch, result)
+        midway = batch.manifest.owes_undo or batch.manifest.publishing
+        return _with_bare_report(batch, replace(result, revision=batch.manifest.revision if midway else 0))
     return result
 
 

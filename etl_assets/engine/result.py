@@ -6,7 +6,7 @@ from typing import Literal
 
 from etl_assets.core.counts import Counts
 from etl_assets.engine.meter import Preview
-from etl_assets.store.manifest import Output, ProblemKind, StageRecord
+from etl_assets.store.manifest import Output, ProblemKind, Release, StageRecord
 
 Status = Literal["loaded", "unchanged", "incomplete", "held", "failed", "pending", "undone"]
 
@@ -33,6 +33,7 @@ class BatchResult:
     file: str = ""
     hash: str = ""
     revision: int = 0
+    """Of the batch's entry in the ledger. It is 0 if the run was refused or failed, and left no word there."""
     brief: str = field(default="", repr=False)
     """The message without what it quotes, if it quotes a file or a user's error."""
     drift: list[str] = field(default_factory=list, repr=False)
@@ -41,6 +42,16 @@ class BatchResult:
     """The first rows of each finished stage."""
     sample: Preview = field(default_factory=list, repr=False)
     """The first rows that a dry run would load."""
+    releases: list[Release] = field(default_factory=list, repr=False)
+    stale: bool = field(default=False, repr=False)
+    """It was left as it was loaded, though the pipeline has changed since."""
+
+    @property
+    def state(self) -> str:
+        """As `etl status` names it, which does not tell whether this run changed anything."""
+        if self.status != "unchanged":
+            return self.status
+        return "undone" if not self.hash else "stale" if self.stale else "loaded"
 
     @property
     def ok(self) -> bool:

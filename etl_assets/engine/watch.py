@@ -1,6 +1,7 @@
 """What an unattended pipeline should run next. It reads the ledger and the source's listing, and no file's content."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from etl_assets.core.errors import EtlError
 from etl_assets.core.names import natural_key, stem
-from etl_assets.engine import alerts
+from etl_assets.engine import alerts, record
 from etl_assets.engine.receive import FETCH_FAILED, batch_name, deliveries_among
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.run import run_batches
@@ -31,6 +32,8 @@ class Memory(Struct):
     """When each waiting file version was first seen."""
     tries: dict[str, tuple[int, float]] = {}
     """For each need that still stands, how often and when last a run was asked for."""
+    looked: float = 0.0
+    """When the last tick began."""
 
 
 @dataclass
@@ -45,28 +48,53 @@ class Need:
     """The versions of its files that are complete."""
     tried: tuple[int, float] = (0, 0.0)
     """How often, and when last, the ledger says it was tried."""
+    only_shows: bool = False
+    """The work is done, but the viewer has yet to show it."""
 
     @property
     def key(self) -> str:
         return fingerprint((self.batch, self.reason))
 
 
+@dataclass
+class Look:
+    """What one tick found."""
+
+    due: list[Need]
+    """The needs that it is time to ask a run for."""
+    batches: list[str]
+    """All that the ledger has."""
+    waiting: Counter[str]
+    """How many files or batches are not due, by what they wait for."""
+
+
 def version_of(offer: Offer) -> str:
     return fingerprint((offer.name, offer.signature))
 
 
-def _needs(session: Session, memory: Memory, viewer: str, now: float) -> list[Need]:
-    """All that stand, in the natural order of their batches. Updates `memory` to hold nothing else."""
+def _look(session: Session, memory: Memory, viewer: str, now: float) -> Look:
+    """Needs come in the natural order of their batches. Updates `memory` to hold nothing that has passed."""
     manifests = {manifest.batch: manifest for manifest in session.store.summaries()}
     found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(session, manifest, viewer))}
+    waiting: Counter[str] = Counter()
     if session.pipeline.extract.place != "http":
-        ready = _quiet(session, _unseen(session, session.source.offers(), manifests.values()), memory, now)
+        marked, waiting["a marker file"] = _unseen(session, session.source.offers(), manifests.values())
+        ready = _quiet(session, marked, memory, now)
+        waiting["the quiet period to end"] = len(marked) - len(ready)
         found |= {need.batch: need for need in _from_files(session, ready, manifests)}
     elif failed := session.store.note(FETCH_FAILED):
         found[None] = Need(None, FETCH_FAILED, True, list(map(version_of, session.source.offers())), (1, float(failed)))
     standing = {need.key for need in found.values()}
     memory.tries = {key: tries for key, tries in memory.tries.items() if key in standing}
-    return sorted(found.values(), key=lambda need: natural_key(need.batch or ""))
+    waits = [(need, _wait_of(session, need, memory, now)) for need in found.values()]
+    waiting.update(wait for _, wait in waits if wait)
+    waiting["a correction or a release"] = sum(_is_held(one) for one in manifests.values() if one.batch not in found)
+    due = sorted((need for need, wait in waits if not wait), key=lambda need: natural_key(need.batch or ""))
+    return Look(due, list(manifests), waiting)
+
+
+def _is_held(manifest: Manifest | Summary) -> bool:
+    return manifest.current is not None and manifest.current.outcome.status == "held"
 
 
 def _from_files(session: Session, ready: Iterable[Offer], known: Container[str]) -> Iterator[Need]:
@@ -88,20 +116,21 @@ def _from_ledger(session: Session, manifest: Manifest | Summary, viewer: str) ->
     if current and current.outcome.status == "held" and not session.is_held(current):
         return Need(manifest.batch, f"held {session.versions.gate}", alone=True)
     if manifest.shown.get(viewer, 0) < manifest.revision:
-        return Need(manifest.batch, f"not shown {manifest.revision}", alone=False)
+        return Need(manifest.batch, f"not shown {manifest.revision}", alone=False, only_shows=True)
     return None
 
 
-def _unseen(session: Session, offers: Iterable[Offer], manifests: Iterable[Summary]) -> list[Offer]:
-    """Without those that wait for their marker. A file whose source cannot tell if it has changed is among them."""
+def _unseen(session: Session, offers: Iterable[Offer], manifests: Iterable[Summary]) -> tuple[list[Offer], int]:
+    """The new and changed files, and how many more wait for their marker. If the source cannot tell, a file is new."""
     seen = {(name, sighting.signature) for manifest in manifests for name, sighting in manifest.files.items()}
     unseen = deliveries_among(
         session, (offer for offer in offers if not offer.signature or (offer.origin, offer.signature) not in seen)
     )
     if not session.pipeline.sensor.marker:
-        return unseen
+        return unseen, 0
     known = {name for name, _ in seen}
-    return [offer for offer in unseen if _is_marked(session, offer, offer.origin in known)]
+    marked = [offer for offer in unseen if _is_marked(session, offer, offer.origin in known)]
+    return marked, len(unseen) - len(marked)
 
 
 def _is_marked(session: Session, offer: Offer, is_correction: bool) -> bool:
@@ -121,13 +150,13 @@ def _quiet(session: Session, offers: list[Offer], memory: Memory, now: float) ->
     return [offer for version, offer in versions.items() if now - memory.since[version] >= quiet]
 
 
-def _is_due(session: Session, need: Need, memory: Memory, now: float) -> bool:
-    """A need that outlasts its run is tried again after a wait that doubles, a bounded number of times."""
+def _wait_of(session: Session, need: Need, memory: Memory, now: float) -> str | None:
+    """What a need waits for, unless it is due. One that outlasts its run is retried after a pause that doubles."""
     sensor = session.pipeline.sensor
     count, last = _tries(need, memory)
-    return not count or (
-        count <= sensor.retries and now - last >= sensor.retry_after.total_seconds() * 2 ** (count - 1)
-    )
+    if count > sensor.retries:
+        return "a run by hand, as no retry is left"
+    return "a retry" if count and now - last < sensor.retry_after.total_seconds() * 2 ** (count - 1) else None
 
 
 def asked(need: Need, memory: Memory, now: float) -> None:
@@ -145,7 +174,7 @@ def _quiet_files(session: Session, selection: Selection) -> set[str]:
     offers = [offer for target in selection.offered for offer in target.offers]
     if session.pipeline.extract.place == "http":
         return set(map(version_of, offers))
-    if waiting := set(map(version_of, _unseen(session, offers, session.store.summaries()))):
+    if waiting := set(map(version_of, _unseen(session, offers, session.store.summaries())[0])):
         time.sleep(session.pipeline.sensor.quiet.total_seconds())
         waiting &= set(map(version_of, session.source.offers()))
     return waiting
@@ -159,29 +188,34 @@ class Watcher:
     store: Store
     viewer: str
 
-    def due(self, memory: Memory, now: float) -> list[Need]:
-        """The needs that it is time to ask a run for. Updates `memory` to hold nothing that has passed."""
+    def look(self, memory: Memory, now: float) -> Look:
+        """Compare the source with the ledger. Updates `memory` to hold nothing that has passed."""
         with self.open_session() as session, alerts.if_stopped(session, "sensor", EtlError):
-            return [need for need in _needs(session, memory, self.viewer, now) if _is_due(session, need, memory, now)]
+            return _look(session, memory, self.viewer, now)
 
     def run(self, batches: Iterable[str], request: Request, ready: Container[str] | None) -> Iterator[BatchResult]:
         """By names that never lead outside the source. With `ready`, nobody asked, and only those files are taken."""
         with self.open_session(dry_run=request.dry_run) as session:
             selection = Selection(session)
             for name in batches:
-                if (target := selection.batch(name)) is None:
-                    yield BatchResult(session.pipeline.name, name, "failed", selection.not_found(name))
-                elif ready is None:
+                target = selection.batch(name)
+                if ready is not None:  # A file that has gone since the tick is no failure.
+                    yield from self._unattended(session, selection, [target] if target else [], request, ready)
+                elif target:
                     yield from run_batches(session, [target], replace(request, stale=True))
                 else:
-                    yield from self._unattended(session, selection, [target], request, ready)
+                    yield BatchResult(session.pipeline.name, name, "failed", selection.not_found(name))
 
     def sweep(self, request: Request, ready: Container[str] | None) -> Iterator[BatchResult]:
-        """Take whatever is new, or needs a run."""
+        """Take whatever is new, needs a run, or has yet to be shown."""
         with self.open_session(dry_run=request.dry_run) as session:
             selection = Selection(session)
             ready = _quiet_files(session, selection) if ready is None else ready
-            yield from self._unattended(session, selection, selection.everything(Request()), request, ready)
+            targets = selection.everything(Request())
+            listed = {target.batch for target in targets}
+            rest = (one for one in session.store.summaries() if one.batch not in listed)
+            targets += [Target(one.batch) for one in rest if _from_ledger(session, one, self.viewer)]
+            yield from self._unattended(session, selection, targets, request, ready)
 
     def _unattended(
         self, session: Session, selection: Selection, targets: list[Target], request: Request, ready: Container[str]
@@ -198,6 +232,20 @@ class Watcher:
             replace(one, offers=tuple(each for each in one.offers if version_of(each) in ready)) for one in targets
         )
         return run_batches(session, filter(is_needed, trimmed), replace(request, unattended=True))
+
+    def recorded(self, batches: Iterable[str]) -> Iterator[BatchResult]:
+        """What the ledger says of those that have a current delivery. Nothing is run."""
+        with self.open_session() as session:
+            for batch in (Batch.to_read(session.store, name) for name in batches):
+                if (current := batch.manifest.current) and current.outcome.status == "loaded":
+                    yield record.unchanged(session, batch, current, stale=session.is_stale(current))
+                elif current:
+                    yield record.result_of(session, batch, current)
+
+    def is_in_trouble(self, batch: str) -> bool:
+        """Whether it is held, has failed, or was left unfinished."""
+        manifest = self.store.read(batch)
+        return manifest.unfinished or _is_held(manifest)
 
     def has_shown(self, result: BatchResult) -> bool:
         return self.store.read(result.batch).shown.get(self.viewer, 0) >= result.revision

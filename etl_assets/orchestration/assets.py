@@ -1,7 +1,7 @@
 """A pipeline's six stages as one subsettable multi-asset."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,109 +14,120 @@ from etl_assets.engine.feed import Feed
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Request
 from etl_assets.engine.watch import Watcher
-from etl_assets.orchestration import events, specs
-from etl_assets.orchestration.event_log import kept_open
+from etl_assets.orchestration import internals, runs, specs
+from etl_assets.orchestration.display import Display
 from etl_assets.orchestration.lateness import on_time_check
-from etl_assets.orchestration.partitions import NEW, batch_partitions, batches_for, key_for, register
-from etl_assets.orchestration.reader import StageReader
-from etl_assets.pipeline.declaration import STAGES, Pipeline
+from etl_assets.orchestration.partitions import NEW, batch_partitions, batches_for, forget_vanished, key_for, register
+from etl_assets.orchestration.reader import StageReader, stage_of
+from etl_assets.pipeline.declaration import Pipeline
 
 
 class RunOptions(dg.Config):
     force: bool = Field(default=False, description="Run the batch again though nothing has changed.")
     dry_run: bool = Field(default=False, description="Log counts and problems, and write nothing.")
     release: str = Field(default="", description="A reason. With one, a held batch's valid rows are published.")
-    released_by: str = Field(default="Dagster", description="Who releases it, for the ledger.")
+    released_by: str = Field(default="", description="Who releases it. By default, the user that Dagster runs as.")
+    undo: bool = Field(default=False, description="Go back to the batch's previous loaded delivery, or to none.")
     only: list[str] | None = Field(default=None, description="Set by the sensor: the file versions that are complete.")
 
 
-def pipeline_assets(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.AssetsDefinition:
+def pipeline_assets(
+    pipeline: Pipeline, open_feed: Callable[[], Feed], versions: Mapping[str, str]
+) -> dg.AssetsDefinition:
+    """Dagster shows a partition as stale if its stage was run with another version than the one in `versions`."""
     partitions = batch_partitions(pipeline.name, open_feed)
 
     @dg.multi_asset(
-        name=pipeline.name,
-        specs=specs.asset_specs(pipeline, partitions),
+        name=specs.op_name(pipeline.name),
+        specs=[
+            spec.replace_attributes(code_version=versions.get(stage_of(spec.key)))
+            for spec in specs.asset_specs(pipeline, partitions)
+        ],
         check_specs=specs.check_specs(pipeline, partitions),
         can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def stages(context: dg.AssetExecutionContext, config: RunOptions) -> Iterator[Any]:
+        display = Display(context, pipeline, assets, _keys(context))
         try:
-            with _logged_to(context), kept_open(context.instance, context.run.run_id):
-                yield from _materialize(context, open_feed(), config)
+            with _logged_to(context), internals.kept_open(context.instance, context.run.run_id):
+                yield from _execute(display, open_feed(), config)
         except EtlError as error:
+            display.leave_the_rest()
             raise dg.Failure(str(error), allow_retries=False) from None
+        display.leave_the_rest()
 
     (assets,) = dg.with_resources([stages], {specs.reader_key(pipeline.name): StageReader(open_feed)})
     return assets
 
 
-def _materialize(context: dg.AssetExecutionContext, feed: Feed, options: RunOptions) -> Iterator[Any]:
-    keys = [context.partition_key] if context.has_partition_key else list(context.partition_keys)
-    watcher, bad = feed.watched_by(viewer_of(context.instance)), []
+def _keys(context: dg.AssetExecutionContext) -> list[str]:
+    if context.has_partition_key:
+        return [context.partition_key]
+    return list(context.partition_keys) if context.has_partition_key_range else []
+
+
+def _execute(display: Display, feed: Feed, options: RunOptions) -> Iterator[Any]:
+    context, keys = display.context, display.keys
+    watcher = feed.watched_by(internals.viewer_of(context.instance))
+    bad: list[BatchResult] = []
     if len(keys) == 1:  # A job that is executed in process makes its instance after the key was checked.
         context.instance.add_dynamic_partitions(feed.pipeline.name, keys)
-    if not keys:
-        raise PipelineError(
-            "The range holds no partition. Its ends must be in the order in which they were registered."
-        )
-    if options.dry_run:
-        bad = [
-            result for result in _results(context, feed, keys, options, watcher) if not _log_dry_run(context, result)
-        ]
+    elif keys:
+        context.instance.add_run_tags(context.run.run_id, runs.files_tag(keys))
+    if not context.selected_asset_keys:
+        registered = keys or context.instance.get_dynamic_partitions(feed.pipeline.name)
+        for result in watcher.recorded(batches_for(feed, registered)):
+            yield from display.checks(result)
+    elif options.dry_run:
+        bad = [result for result in _results(display, feed, watcher, options) if not _log_dry_run(context, result)]
     else:
         with watcher.store.alive(context.run.run_id):
-            for result in _results(context, feed, keys, options, watcher):
+            for result in _results(display, feed, watcher, options):
                 bad += [] if result.ok else [result]
-                yield from _events(context, feed, result, keys, watcher)
-        yield from _closing_events(context, feed, keys)
+                yield from _show(display, watcher, result)
+        yield from display.fill_new()
+        if keys == [NEW]:
+            display.swept(failed=any(not result.revision for result in bad))
+        elif options.only is not None:
+            forget_vanished(context.instance, feed, display.not_shown)
+    if not options.dry_run and any(check.name == specs.ON_TIME for check in context.selected_asset_check_keys):
+        yield on_time_check(feed)
     if bad:
         raise EtlError("\n".join(f"{result.batch} is {result.status}. {result.message}" for result in bad[:20]))
 
 
-def _results(
-    context: dg.AssetExecutionContext, feed: Feed, keys: list[str], options: RunOptions, watcher: Watcher
-) -> Iterator[BatchResult]:
-    stages = frozenset(key.path[-1] for key in context.selected_asset_keys)
+def _results(display: Display, feed: Feed, watcher: Watcher, options: RunOptions) -> Iterator[BatchResult]:
+    context, keys = display.context, display.keys
+    if not keys:
+        raise PipelineError("The run has no partition. A range's ends must be in the order of their registration.")
+    stages = frozenset(map(stage_of, context.selected_asset_keys))
     request = Request(stages, force=options.force, dry_run=options.dry_run, run_id=context.run.run_id)
-    ready = None if options.only is None else set(options.only)
-    if options.release and (len(keys) > 1 or options.dry_run or "load" not in stages):
-        raise PipelineError("A release is for one batch, with load selected and without dry_run.")
-    if keys == [NEW]:
-        return watcher.sweep(request, ready)
     batches = batches_for(feed, [key for key in keys if key != NEW])
-    if options.release:
-        return iter([feed.release(batches[0], options.release, by=options.released_by, run_id=request.run_id)])
-    return watcher.run(batches, request, ready)
+    if options.release or options.undo:
+        return iter([_decide(feed, batches, request, options)])
+    ready = None if options.only is None else set(options.only)
+    return watcher.sweep(request, ready) if keys == [NEW] else watcher.run(batches, request, ready)
 
 
-def _events(
-    context: dg.AssetExecutionContext, feed: Feed, result: BatchResult, keys: list[str], watcher: Watcher
-) -> Iterator[Any]:
-    key = key_for(result.batch)
-    if keys == [NEW]:
-        if not result.revision or watcher.has_shown(result):
-            return
+def _decide(feed: Feed, batches: list[str], request: Request, options: RunOptions) -> BatchResult:
+    if len(batches) != 1 or request.dry_run or "load" not in request.stages or (options.release and options.undo):
+        raise PipelineError("A release or an undo is for one batch, with load selected, and without dry_run.")
+    if options.undo:
+        return feed.undo(batches[0], run_id=request.run_id)
+    return feed.release(batches[0], options.release, by=options.released_by, run_id=request.run_id)
+
+
+def _show(display: Display, watcher: Watcher, result: BatchResult) -> Iterator[Any]:
+    context, key = display.context, key_for(result.batch)
+    if not result.revision or (key not in display.keys and watcher.has_shown(result)):
+        return
+    if key not in display.keys:
         register(context.instance, result.pipeline, [result.batch])
-    made = events.materializations(result)
-    assets = [event for event in made if event.asset_key in context.selected_asset_keys]
-    selected = {check.name for check in context.selected_asset_check_keys}
-    checks = [event for event in events.checks(feed.pipeline, result) if event.check_name in selected]
-    shown: list[events.Event] = [*assets, *checks]
-    for event in shown:
-        yield event if keys == [key] else events.for_partition(event, key)
-    if result.revision and len(context.selected_asset_keys) == len(STAGES):
+    is_being_read = runs.is_being_read(key, runs.readers(context.instance, result.pipeline))
+    yield from display.batch(result)
+    if context.selected_asset_keys == display.whole.keys and not is_being_read:
         watcher.mark_shown(result)
-
-
-def _closing_events(context: dg.AssetExecutionContext, feed: Feed, keys: list[str]) -> Iterator[Any]:
-    if NEW in keys:  # Left missing, it would keep assets that wait for all partitions from ever running.
-        for asset in context.selected_asset_keys:
-            yield dg.AssetMaterialization(
-                asset, metadata={events.ROWS: 0}, partition=NEW, tags={"dagster/data_version": "none"}
-            )
-    if any(check.name == specs.ON_TIME for check in context.selected_asset_check_keys):
-        yield on_time_check(feed)
 
 
 def _log_dry_run(context: dg.AssetExecutionContext, result: BatchResult) -> bool:
@@ -124,11 +135,6 @@ def _log_dry_run(context: dg.AssetExecutionContext, result: BatchResult) -> bool
     rows = "".join(f"\n{row}" for row in result.sample)
     context.log.info(f"{result.batch} would be {result.status}: {result.counts}. {result.message}{problems}{rows}")
     return result.ok
-
-
-def viewer_of(instance: dg.DagsterInstance) -> str:
-    """Tells one Dagster storage from another, so that a new one is brought up to date."""
-    return str(instance.run_storage.get_run_storage_id())  # type: ignore[attr-defined]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import dagster as dg
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine.feed import Feed
+from etl_assets.orchestration import specs
 from etl_assets.orchestration.assets import pipeline_assets
 from etl_assets.orchestration.lateness import lateness_sensor
-from etl_assets.orchestration.partitions import batch_partitions
+from etl_assets.orchestration.partitions import batch_partitions, key_for
+from etl_assets.orchestration.reloading import versions_of
 from etl_assets.orchestration.schedule import sweep_schedule
 from etl_assets.orchestration.sensor import inbox_sensor
 from etl_assets.pipeline.declaration import Pipeline
@@ -23,8 +26,8 @@ def build_definitions(
 ) -> dg.Definitions:
     """Assets, checks, a job, sensors and any schedule for each pipeline or pipeline file.
 
-    A file is read again for each run and tick, so an edit needs no reload. A broken file becomes a failing asset and
-    sensor that say what is wrong, and the other pipelines work on.
+    A file is read again for each run and tick, so an edit needs no reload. A broken file becomes a red asset
+    that says what is wrong, and the other pipelines work on.
     """
     built: dict[str, dg.Definitions] = {}
     for declared in pipelines:
@@ -37,7 +40,10 @@ def build_definitions(
             built[_unused(pipeline.name, built)] = _definitions(pipeline, lambda file=file: Feed(file))  # type: ignore[misc]
         except (PipelineError, dg.DagsterInvalidDefinitionError) as error:
             name = name_for(file) + ("" if name_for(file) not in built else f"_{len(built)}")
-            built[name] = _broken(name, str(error) if str(error).startswith(str(file)) else f"{file}: {error}")
+            with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # About the backfill policy.
+                built[name] = _broken(
+                    name, file, str(error) if str(error).startswith(str(file)) else f"{file}: {error}"
+                )
     return dg.Definitions.merge(*built.values(), dg.Definitions(executor=executor), dg.Definitions())
 
 
@@ -48,36 +54,43 @@ def _unused(name: str, built: dict[str, dg.Definitions]) -> str:
 
 
 def _definitions(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.Definitions:
-    assets = pipeline_assets(pipeline, open_feed)
+    versions = versions_of(Feed(pipeline))
+    assets = pipeline_assets(pipeline, open_feed, versions)
     job = dg.define_asset_job(f"{pipeline.name}_job", [assets], description=f"All stages of {pipeline.name}.")
     late = [lateness_sensor(pipeline, open_feed)] if pipeline.expect_every else []
     return dg.Definitions(
         assets=[assets],
         jobs=[job],
-        sensors=[inbox_sensor(pipeline, open_feed, job), *late],
+        sensors=[inbox_sensor(pipeline, open_feed, job, assets.keys, versions), *late],
         schedules=[sweep_schedule(pipeline.name, pipeline.schedule, job)] if pipeline.schedule else [],
     )
 
 
-def _broken(name: str, message: str) -> dg.Definitions:
+def _broken(name: str, file: Path, message: str) -> dg.Definitions:
+    """An asset that says what is wrong, and a sensor that runs it once, which turns it red."""
     logging.getLogger("etl_assets").error("%s", message)
-    cure = f"{message}\nMend the file, then reload the definitions."
+    cure, partitions = f"{message}\nMend the file, then reload the definitions.", f"{name}_broken"
+    headline = message.removeprefix(f"{file}: ").partition("\n")[0]
 
     def refuse() -> Feed:
         raise PipelineError(message)
 
     @dg.asset(
-        key=[name, "broken_pipeline_file"],
+        key=specs.asset_key(name, "broken_pipeline_file"),
         group_name=name,
-        description=f"```\n{cure}\n```",
-        partitions_def=batch_partitions(f"{name}_broken", refuse),
+        description=f"{headline}\n\n```\n{cure}\n```",
+        partitions_def=batch_partitions(partitions, refuse),
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def asset() -> None:
-        raise dg.Failure(cure)
+        raise dg.Failure(cure, allow_retries=False)
 
-    @dg.sensor(name=f"{name}_broken", minimum_interval_seconds=600, default_status=dg.DefaultSensorStatus.RUNNING)
-    def sensor() -> None:
-        raise PipelineError(cure)
+    @dg.sensor(name=partitions, target=asset, description=headline, default_status=dg.DefaultSensorStatus.RUNNING)
+    def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        if context.cursor == message:
+            return dg.SkipReason(cure)
+        context.instance.add_dynamic_partitions(partitions, [key_for(file.name)])
+        context.update_cursor(message)
+        return dg.RunRequest(partition_key=key_for(file.name))
 
     return dg.Definitions(assets=[asset], sensors=[sensor])

@@ -11,17 +11,21 @@ from etl_assets.engine.result import BatchResult
 from etl_assets.orchestration import specs
 from etl_assets.pipeline.declaration import ROW_STAGES, STAGES, Pipeline
 
-ROWS = "dagster/partition_row_count"
+ROWS, CODE_VERSION = "dagster/partition_row_count", "dagster/code_version"
 Metadata = dict[str, Any]
-Event = dg.MaterializeResult[Any] | dg.AssetCheckResult
+Materialized = dg.MaterializeResult[Any]
+Event = Materialized | dg.AssetObservation | dg.AssetCheckResult
 
 
-def materializations(result: BatchResult) -> Iterator[dg.MaterializeResult[Any]]:
-    """Of the stages that finished. A batch with no delivery left has zero rows in all of them."""
-    if result.ok and not result.hash:
-        for stage in STAGES:
-            yield _materialized(result, stage, "none", {ROWS: 0, "status": result.status, "message": result.message})
-        return
+def for_batch(pipeline: Pipeline, result: BatchResult) -> list[Event]:
+    """All that Dagster shows of a batch. An asset comes after those that it depends on, and before its checks."""
+    if result.state == "undone":
+        emptied = {ROWS: 0, "status": result.state, "message": result.message or "The batch has no rows."}
+        return [_materialized(result, stage, "none", emptied) for stage in STAGES]
+    return [*_finished_stages(result), *_unpublished(result), *_report(result), *_checks(pipeline, result)]
+
+
+def _finished_stages(result: BatchResult) -> Iterator[Materialized]:
     so_far = Counts()
     for stage in [stage for stage in ROW_STAGES if stage in result.stages]:
         record = result.stages[stage]
@@ -42,19 +46,33 @@ def materializations(result: BatchResult) -> Iterator[dg.MaterializeResult[Any]]
             **_table("preview", result.previews.get(stage, [])),
             **_particulars(result, stage),
         }
-        yield _materialized(result, stage, f"{record.version}-{record.now:%y%m%d%H%M%S%f}", metadata)
+        version = f"{record.version}-{record.now:%y%m%d%H%M%S%f}"
+        yield _materialized(result, stage, version, metadata, {CODE_VERSION: record.version})
+
+
+def _unpublished(result: BatchResult) -> Iterator[dg.AssetObservation]:
+    """Puts the cause on the red partition of load, and the counts in its plots, and starts nothing downstream."""
+    if not (result.ok or result.published):
+        yield dg.AssetObservation(_key(result, "load"), metadata=_verdict(result) | asdict(result.counts))
+
+
+def _report(result: BatchResult) -> Iterator[Materialized]:
     if result.report:
         problems = sum(record.problems for record in result.stages.values())
         paths = {"report": result.report, "rejects": result.rejects}
-        yield _materialized(result, "error_report", str(result.revision), {ROWS: problems, **_verdict(result), **paths})
+        metadata = {ROWS: problems, **_verdict(result), **asdict(result.counts), **paths}
+        yield _materialized(result, "error_report", str(result.revision), metadata, {CODE_VERSION: "none"})
 
 
-def _materialized(result: BatchResult, stage: str, version: str, metadata: Metadata) -> dg.MaterializeResult[Any]:
-    return dg.MaterializeResult(
-        asset_key=specs.asset_key(result.pipeline, stage),
-        metadata=metadata,
-        data_version=dg.DataVersion(f"{result.hash[:12]}-{version}"),
-    )
+def _key(result: BatchResult, stage: str) -> dg.AssetKey:
+    return specs.asset_key(result.pipeline, stage)
+
+
+def _materialized(
+    result: BatchResult, stage: str, version: str, metadata: Metadata, tags: dict[str, str] | None = None
+) -> Materialized:
+    data_version = dg.DataVersion(f"{result.hash[:12]}-{version}")
+    return dg.MaterializeResult(asset_key=_key(result, stage), metadata=metadata, data_version=data_version, tags=tags)
 
 
 def _particulars(result: BatchResult, stage: str) -> Metadata:
@@ -65,7 +83,7 @@ def _particulars(result: BatchResult, stage: str) -> Metadata:
             {"destination": one.destination, "rows": one.rows, "removed": one.removed, "outranked": one.outranked}
             for one in result.outputs
         ]
-        return {"status": result.status, **_table("destinations", outputs)}
+        return {"status": result.state, **_releases(result), **_table("destinations", outputs)}
     return {}
 
 
@@ -76,13 +94,19 @@ def _table(name: str, rows: list[Metadata]) -> Metadata:
     return {name: dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)}
 
 
+def _releases(result: BatchResult) -> Metadata:
+    told = [f"By {one.by} on {one.at:%Y-%m-%d %H:%M} UTC: {one.reason}" for one in result.releases]
+    return {"released": "\n".join(told)} if told else {}
+
+
 def _verdict(result: BatchResult) -> Metadata:
     problems = [
         {"column": kind.column or "(record)", "rule": kind.rule, "stage": kind.stage, "count": kind.count}
         for kind in result.problems
     ]
     return {
-        "verdict": f"{result.status}. {result.message}".strip(),
+        "verdict": f"{result.state}. {result.message}".strip(),
+        **_releases(result),
         "read": result.counts.read,
         "rejected": result.counts.rejected,
         "error_rate": result.counts.rejected / max(result.counts.read, 1),
@@ -90,40 +114,29 @@ def _verdict(result: BatchResult) -> Metadata:
     }
 
 
-def checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckResult]:
-    def check(name: str, stage: str, passed: bool, metadata: Metadata) -> dg.AssetCheckResult:
-        severity = dg.AssetCheckSeverity.WARN if name == specs.COLUMN_DRIFT else dg.AssetCheckSeverity.ERROR
-        key = specs.asset_key(result.pipeline, stage)
+def _checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckResult]:
+    """Without those that the batch did not reach."""
+
+    def check(name: str, stage: str, passed: bool, metadata: Metadata, *, warns: bool = False) -> dg.AssetCheckResult:
+        severity = dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR
+        key = _key(result, stage)
         return dg.AssetCheckResult(passed=passed, asset_key=key, check_name=name, metadata=metadata, severity=severity)
 
+    held = result.status == "held"
     if "extract" in result.stages:
         found = " ".join(result.drift)
-        yield check(specs.COLUMN_DRIFT, "extract", not found, {"drift": found or "none"})
-    if "validate" in result.stages or result.status not in ("failed", "pending"):
-        report = {"report": result.report} if result.report else {}
-        yield check(specs.QUALITY_GATE, "validate", result.status != "held", _verdict(result) | report)
+        yield check(specs.COLUMN_DRIFT, "extract", not found, {"drift": found or "none"}, warns=True)
+    if "validate" in result.stages or held:
+        released = bool(result.releases) and not held
+        metadata = _verdict(result) | ({"report": result.report} if result.report else {})
+        yield check(specs.QUALITY_GATE, "validate", not (held or released), metadata, warns=released)
     if "enrich" in result.stages:
         missing = sum(record.incomplete for record in result.stages.values())
         yield check(specs.ENRICHMENT, "enrich", not missing, {"rows without an answer": missing})
-    if result.stages and result.status != "pending":
+    if result.published:
         counted = {f"counted by destination {number}": one.rows for number, one in enumerate(result.outputs, 1)}
         whole = [one for load, one in zip(pipeline.load, result.outputs, strict=False) if load.takes_all]
         agreed = result.status == "unchanged" or all(one.rows == result.counts.loaded for one in whole)
         yield check(specs.RECONCILIATION, "load", result.counts.balanced and agreed, asdict(result.counts) | counted)
-
-
-def for_partition(event: Event, key: str) -> Any:
-    """In a run of several partitions, a result would stand for all of them. These events name their own."""
-    assert event.asset_key
-    if isinstance(event, dg.MaterializeResult):
-        tags = {"dagster/data_version": event.data_version.value} if event.data_version else {}
-        return dg.AssetMaterialization(event.asset_key, metadata=event.metadata, partition=key, tags=tags)
-    return dg.AssetCheckEvaluation(
-        event.asset_key,
-        str(event.check_name),
-        event.passed,
-        event.metadata,
-        severity=event.severity,
-        blocking=event.check_name == specs.QUALITY_GATE,
-        partition=key,
-    )
+    elif result.status == "failed":
+        yield check(specs.RECONCILIATION, "load", False, _verdict(result) | asdict(result.counts))

@@ -10,7 +10,7 @@ import dagster as dg
 from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.names import nearest
 from etl_assets.engine.feed import Feed
-from etl_assets.orchestration.event_log import kept_open
+from etl_assets.orchestration.internals import kept_open
 
 NEW = "_new"
 """The partition whose run takes whatever is new: it fetches a URL, or sweeps the inbox."""
@@ -33,6 +33,12 @@ def batches_for(feed: Feed, keys: Sequence[str]) -> list[str]:
 
 def register(instance: dg.DagsterInstance, pipeline: str, batches: Iterable[str]) -> None:
     instance.add_dynamic_partitions(pipeline, [key_for(batch) for batch in batches])
+
+
+def forget_vanished(instance: dg.DagsterInstance, feed: Feed, keys: Sequence[str]) -> None:
+    """Delete those of these partitions whose files went before they were ever received."""
+    for key in set(keys).difference(map(key_for, feed.batches())) if keys else ():
+        instance.delete_dynamic_partition(feed.pipeline.name, key)
 
 
 def batch_partitions(name: str, open_feed: Callable[[], Feed]) -> dg.DynamicPartitionsDefinition:

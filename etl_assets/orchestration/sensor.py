@@ -1,96 +1,126 @@
 """The sensor that turns what the engine says is needed into runs."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
 import dagster as dg
 import msgspec
 
+from etl_assets.core.names import natural_key
 from etl_assets.engine import watch
 from etl_assets.engine.feed import Feed
-from etl_assets.engine.watch import Memory, Need, Watcher
-from etl_assets.orchestration.assets import viewer_of
-from etl_assets.orchestration.partitions import NEW, key_for
+from etl_assets.engine.watch import Look, Memory, Need, Watcher
+from etl_assets.orchestration import internals, runs, specs
+from etl_assets.orchestration.partitions import NEW, batches_for, key_for
+from etl_assets.orchestration.reloading import ask_for_reload, versions_of
 from etl_assets.pipeline.declaration import Pipeline
 
-_START, _END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
-_ACTIVE = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
-_TIME_TO_BEGIN = 600
+_TIME_TO_BEGIN, _CLOCKS_DIFFER_BY = 600, 5
 _MOST_RUNS, _LONGEST_RANGE = 25, 200
 
 
-def inbox_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed], target: Any) -> dg.SensorDefinition:
+def inbox_sensor(
+    pipeline: Pipeline,
+    open_feed: Callable[[], Feed],
+    job: Any,
+    assets: Collection[dg.AssetKey],
+    versions: Mapping[str, str],
+) -> dg.SensorDefinition:
+    """`versions` are those with which the assets were defined."""
+
+    def is_ours(run: dg.DagsterRun) -> bool:
+        return run.job_name == job.name or any(key in assets for key in run.asset_selection or ())
+
     @dg.sensor(
         name=f"{pipeline.name}_sensor",
-        job=target,
+        job=job,
         description="Runs new and corrected files, retries failed batches, and shows what was done outside Dagster.",
         minimum_interval_seconds=max(1, int(pipeline.sensor.interval.total_seconds())),
         default_status=dg.DefaultSensorStatus.RUNNING if pipeline.sensor.enabled else dg.DefaultSensorStatus.STOPPED,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        instance, feed, now = context.instance, open_feed(), time.time()
         memory = msgspec.json.decode(context.cursor or "{}", type=Memory)
-        return _tick(context.instance, open_feed(), target.name, memory)
+        watcher = feed.watched_by(internals.viewer_of(instance))
+        # Runs are listed before the ledger is read: one that ends in between must not look as if it had done nothing.
+        active = list(filter(is_ours, _active_runs(instance, watcher)))
+        for run in filter(is_ours, _stopped_runs(instance, memory.looked or now)):
+            _leave_untouched_batches(instance, feed, watcher, run, assets)
+        memory.looked, remark = now, ""
+        if (current := versions_of(feed)) != versions:
+            remark = ask_for_reload(pipeline.name, current)
+        return _tick(instance, pipeline.name, watcher.look(memory, now), memory, active, remark)
 
     return sensor
 
 
-def _tick(instance: dg.DagsterInstance, feed: Feed, job_name: str, memory: Memory) -> dg.SensorResult:
-    name, now, watcher = feed.pipeline.name, time.time(), feed.watched_by(viewer_of(instance))
-    # Runs are listed before the ledger is read: one that ends in between must not look as if it had done nothing.
-    runs = _active_runs(instance, watcher, name, job_name)
-    due = watcher.due(memory, now)
-    if not due:
-        return dg.SensorResult(skip_reason=f"{len(memory.since):,} files are waiting.", cursor=_text(memory))
+def _tick(
+    instance: dg.DagsterInstance, name: str, look: Look, memory: Memory, active: list[dg.DagsterRun], remark: str
+) -> dg.SensorResult:
     registered = list(instance.get_dynamic_partitions(name))
-    busy = {key for run in runs for key in _keys(run, registered)}
-    due = [need for need in due if NEW not in busy and _key(need) not in busy][: watch.MOST_PER_TICK]
-    known = set(registered)
-    added = [_key(need) for need in due if _key(need) not in known]
-    groups = list(islice(_groups(due, registered + added), max(0, _MOST_RUNS - len(runs))))
+    due = _not_busy(look.due, active, runs.readers(instance, name), registered)[: watch.MOST_PER_TICK]
+    # A partition that somebody deleted comes back with its history, since only an undo unloads a batch.
+    missing = {*map(key_for, look.batches), *map(_key, due)}.difference(registered)
+    added = sorted(missing, key=natural_key)
+    groups = list(islice(_groups(due, registered + added), max(0, _MOST_RUNS - len(active))))
     for need in (need for group in groups for need in group):
-        watch.asked(need, memory, now)
+        watch.asked(need, memory, memory.looked)
+    look.waiting["a run to end"] = len(look.due)
+    waits = [f"{count:,} waiting for {what}." for what, count in look.waiting.items() if count]
     return dg.SensorResult(
         run_requests=[_request(name, group) for group in groups],
+        skip_reason=None if groups else " ".join([*(waits or ["Nothing is new."]), remark]).strip(),
         dynamic_partitions_requests=[dg.AddDynamicPartitionsRequest(name, added)] if added else [],
-        cursor=_text(memory),
+        cursor=msgspec.json.encode(memory).decode(),
     )
-
-
-def _text(memory: Memory) -> str:
-    return msgspec.json.encode(memory).decode()
 
 
 def _key(need: Need) -> str:
     return NEW if need.batch is None else key_for(need.batch)
 
 
-def _active_runs(instance: dg.DagsterInstance, watcher: Watcher, pipeline: str, job_name: str) -> list[dg.DagsterRun]:
+def _not_busy(
+    needs: list[Need], active: list[dg.DagsterRun], readers: list[dg.DagsterRun], registered: list[str]
+) -> list[Need]:
+    busy = {key for run in active for key in runs.keys_of(run, registered)}
+    free = [need for need in needs if NEW not in busy and _key(need) not in busy]
+    return [need for need in free if not (need.only_shows and runs.is_being_read(_key(need), readers))]
+
+
+def _active_runs(instance: dg.DagsterInstance, watcher: Watcher) -> Iterator[dg.DagsterRun]:
     """Dagster cannot tell that a machine or a worker died. Its run would block batches, and a place in the queue."""
-    active = []
-    for record in instance.get_run_records(dg.RunsFilter(statuses=_ACTIVE)):
+    for record in instance.get_run_records(dg.RunsFilter(statuses=runs.ACTIVE)):
         run = record.dagster_run
         # One that died before its step began cannot be told from a slow one. A second run would only wait its turn.
-        lost = time.time() - (record.start_time or time.time()) > _TIME_TO_BEGIN and not watcher.store.has_begun(
-            run.run_id
-        )
+        overdue = time.time() - (record.start_time or time.time()) > _TIME_TO_BEGIN
         if watcher.store.died(run.run_id):
             with suppress(Exception):  # Under Celery the run's own process waits on. It may be gone too.
                 instance.run_launcher.terminate(run.run_id)
             instance.report_run_failed(run, "The process that ran this step died. Its batches will be run again.")
-        elif not lost and (
-            run.job_name == job_name or any(key.path[0] == pipeline for key in run.asset_selection or ())
-        ):
-            active.append(run)
-    return active
+        elif not overdue or watcher.store.has_begun(run.run_id):
+            yield run
 
 
-def _keys(run: dg.DagsterRun, registered: list[str]) -> Sequence[str]:
-    if run.tags.get(_START) in registered and run.tags.get(_END) in registered:
-        return registered[registered.index(run.tags[_START]) : registered.index(run.tags[_END]) + 1]
-    return [run.tags.get("dagster/partition", "")]
+def _stopped_runs(instance: dg.DagsterInstance, since: float) -> list[dg.DagsterRun]:
+    stopped = dg.RunsFilter(
+        statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED],
+        updated_after=datetime.fromtimestamp(since - _CLOCKS_DIFFER_BY, UTC),
+    )
+    return [record.dagster_run for record in instance.get_run_records(stopped)]
+
+
+def _leave_untouched_batches(
+    instance: dg.DagsterInstance, feed: Feed, watcher: Watcher, run: dg.DagsterRun, assets: Collection[dg.AssetKey]
+) -> None:
+    """A run that was killed or canceled could not correct its plan, and would leave loaded batches red."""
+    keys = [key for key in runs.keys_of(run, list(instance.get_dynamic_partitions(feed.pipeline.name))) if key != NEW]
+    fine = [key for key, batch in zip(keys, batches_for(feed, keys), strict=True) if not watcher.is_in_trouble(batch)]
+    internals.drop_unreported_checks(instance, run.run_id, assets)
+    internals.drop_from_plan(instance, run.run_id, assets, fine)
 
 
 def _groups(needs: list[Need], order: list[str]) -> Iterator[list[Need]]:
@@ -110,7 +140,8 @@ def _groups(needs: list[Need], order: list[str]) -> Iterator[list[Need]]:
 
 
 def _request(pipeline: str, group: list[Need]) -> dg.RunRequest:
-    config = {"ops": {pipeline: {"config": {"only": [version for need in group for version in need.files]}}}}
-    if len(group) == 1:
-        return dg.RunRequest(partition_key=_key(group[0]), run_config=config)
-    return dg.RunRequest(tags={_START: _key(group[0]), _END: _key(group[-1])}, run_config=config)
+    only, keys = [version for need in group for version in need.files], list(map(_key, group))
+    config = {"ops": {specs.op_name(pipeline): {"config": {"only": only}}}}
+    if len(keys) == 1:
+        return dg.RunRequest(partition_key=keys[0], run_config=config)
+    return dg.RunRequest(tags={runs.START: keys[0], runs.END: keys[-1], **runs.files_tag(keys)}, run_config=config)

@@ -19,7 +19,7 @@ class Convert(Transformer):
 
 
 def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\b.*?\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
 
 
 def test_the_python_examples_run(project, monkeypatch):
@@ -28,7 +28,7 @@ def test_the_python_examples_run(project, monkeypatch):
     names = {"__name__": __name__}
     for example in examples("ops.md", "python"):
         exec(example, names)
-    dg.Definitions.validate_loadable(names["defs"])
+    dg.Definitions.validate_loadable(names["defs"]())
 
 
 @pytest.mark.parametrize(

@@ -109,23 +109,18 @@ def test_new_takes_each_arrival_as_its_own_partition(project, instance):
     project.declare(extract="batch: _received", more="sensor: {quiet: 0}").deliver(GOOD)
     run = materialize(project, instance, "_new")
     _, arrival = instance.get_dynamic_partitions("p")
-    assert (run.success, materialized(run, arrival)["load"][ROWS], materialized(run, "_new")["load"][ROWS]) == (
-        True,
-        2,
-        0,
-    )
+    assert (run.success, materialized(run, arrival)["load"][ROWS], materialized(run, "_new")["load"]) == (True, 2, {})
 
 
 def test_dry_run_and_force_are_run_config(project, instance):
     project.declare().deliver(GOOD)
     run = materialize(project, instance, "a.csv", dry_run=True)
     assert (run.success, materialized(run), (project.folder / ".etl").exists()) == (True, {}, False)
-    said = [
-        materialized(materialize(project, instance, "a.csv", force=force))["load"]["status"]
-        for force in (0, 0, 1)
-        for force in [bool(force)]
-    ]
-    assert said == ["loaded", "unchanged", "loaded"]
+    written = []
+    for force in (False, False, True):
+        assert materialized(materialize(project, instance, "a.csv", force=force))["load"]["status"] == "loaded"
+        written.append((project.folder / "out/a.csv").stat().st_mtime_ns)
+    assert written[0] == written[1] != written[2]
 
 
 class TestSubsets:

@@ -6,6 +6,7 @@ import pytest
 
 import etl_assets
 from etl_assets import build_definitions
+from etl_assets.orchestration.reloading import REQUESTS
 from etl_assets_tests.orchestration.running import END, START, materialize, materialized
 from etl_assets_tests.webhook import free_port, webhook
 
@@ -174,3 +175,46 @@ def test_a_schedule_sweeps_the_inbox(project, daemon, instance):
         context = dg.build_schedule_context(lasting, repository_def=definitions.get_repository_def())
         (request,) = definitions.resolve_schedule_def("p_schedule").evaluate_tick(context).run_requests
     assert (materialize(project, instance, request.partition_key).success, project.rows()) == (True, [["1", "a"]])
+
+
+def test_a_sweep_shows_an_undo_of_a_file_that_is_gone(project, daemon, instance):
+    project.deliver(file(1))
+    materialize(project, instance, "_new")
+    (project.folder / "inbox/a.csv").unlink()
+    etl_assets.undo(project.file, "a.csv")
+    assert materialized(materialize(project, instance, "_new"), "a.csv")["load"]["status"] == "undone"
+
+
+def test_a_file_that_vanishes_after_the_tick_leaves_no_partition(project, daemon, instance):
+    files = [project.deliver(file(number), f"{number}.csv") for number in (1, 2)]
+    (request,) = daemon.ask().run_requests
+    files[1].unlink()
+    daemon.run(request)
+    assert (daemon.last.success, instance.get_dynamic_partitions("p")) == (True, ["1.csv"])
+
+
+def test_a_tick_says_what_is_waited_for(project, daemon):
+    load = f"{{destination: 'postgresql://me@127.0.0.1:{free_port()}/x', table: t}}"
+    project.declare(load=load, more="sensor: {retries: 1}").deliver(file(1))
+    assert daemon.ask().skip_message == "1 waiting for the quiet period to end."
+    assert (daemon.tick(31), daemon.ask().skip_message) == (["a.csv"], "1 waiting for a retry.")
+    assert (daemon.tick(99), daemon.ask().skip_message) == (
+        ["a.csv"],
+        "1 waiting for a run by hand, as no retry is left.",
+    )
+
+
+def test_a_changed_input_asks_for_a_reload_once(project, instance, monkeypatch):
+    def tick():
+        context = dg.build_sensor_context(instance=instance, definitions=definitions)
+        return definitions.resolve_sensor_def("p_sensor").evaluate_tick(context).skip_message
+
+    project.write("names.csv", "v,name\na,Ada\n")
+    project.declare(enrich="{lookup: {key: v, input: names, take: {name: name}}}", more="inputs: {names: names.csv}")
+    definitions = build_definitions([project.file])
+    assert tick() == "Nothing is new."
+    project.write("names.csv", "v,name\na,Alan\n")
+    assert "Reload the definitions" in tick()
+    monkeypatch.setenv(REQUESTS, str(project.folder))
+    asked = [(tick(), (project.folder / "p").stat().st_mtime_ns) for _ in range(2)]
+    assert asked == [("Nothing is new.", asked[0][1])] * 2

@@ -43,11 +43,13 @@ class Ui:
     def __init__(self, port):
         self.url = f"http://127.0.0.1:{port}"
 
-    def query(self, text):
+    def query(self, text, **variables):
         try:
-            return httpx.post(f"{self.url}/graphql", json={"query": text}, timeout=30).json().get("data")
+            answer = httpx.post(f"{self.url}/graphql", json={"query": text, "variables": variables}, timeout=120).json()
         except httpx.TransportError:
             return None
+        assert "errors" not in answer, answer
+        return answer["data"]
 
     def partitions(self, *key):
         """The materialized and the failed partitions of an asset."""

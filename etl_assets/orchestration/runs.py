@@ -1,0 +1,42 @@
+"""What Dagster's runs are about, as their tags tell."""
+
+from collections.abc import Sequence
+
+import dagster as dg
+
+PARTITION = "dagster/partition"
+START, END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+ACTIVE = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+_NAMES_SHOWN, _LONGEST_NAME = 5, 80
+
+
+def keys_of(run: dg.DagsterRun, registered: list[str]) -> Sequence[str]:
+    if run.tags.get(START) in registered and run.tags.get(END) in registered:
+        return registered[registered.index(run.tags[START]) : registered.index(run.tags[END]) + 1]
+    return [run.tags[PARTITION]] if PARTITION in run.tags else []
+
+
+def files_tag(names: Sequence[str]) -> dict[str, str]:
+    """The list of runs shows a single partition, but not a range, nor what a sweep found."""
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return {"files": ", ".join(name[:_LONGEST_NAME] for name in names[:_NAMES_SHOWN]) + more if names else "none"}
+
+
+def reader_tag(pipeline: str) -> dict[str, str]:
+    """Marks a run in which a user's asset has read the pipeline's rows."""
+    return {f"dagster/etl_reads_{pipeline}": "true"}
+
+
+def readers(instance: dg.DagsterInstance, pipeline: str) -> list[dg.DagsterRun]:
+    """The runs that have read rows and not yet ended.
+
+    Dagster's automation takes an asset to be up to date if it ended after its upstream, whenever it read the rows. So a
+    change that is shown while such a run lasts has to be shown again after it.
+    """
+    wanted = dg.RunsFilter(statuses=ACTIVE, tags=reader_tag(pipeline))
+    return [record.dagster_run for record in instance.get_run_records(wanted)]
+
+
+def is_being_read(key: str, runs: list[dg.DagsterRun]) -> bool:
+    """A run that is not of one partition may have read any."""
+    return any(run.tags.get(PARTITION, key) == key for run in runs)

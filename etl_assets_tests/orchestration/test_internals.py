@@ -1,0 +1,102 @@
+"""Each use of Dagster's private API, on real storage. The slow tests ask the webserver for the same states."""
+
+import dagster as dg
+import pytest
+
+from etl_assets import build_definitions
+from etl_assets.orchestration import internals
+from etl_assets_tests.orchestration.running import materialize
+from etl_assets_tests.project import REPOSITORY
+from etl_assets_tests.webhook import free_port
+
+GOOD, BAD = "id,v\n1,A\n", "id,v\n1,A\nx,B\n"
+PARTITIONS, LOAD = dg.DynamicPartitionsDefinition(name="p"), dg.AssetKey(["p", "load"])
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def stored(request, project, monkeypatch):
+    if request.param == "postgres":
+        monkeypatch.setenv("ETL_POSTGRES_URL", request.getfixturevalue("postgres_url"))
+    home = project.write("home/dagster.yaml", (REPOSITORY / "dagster.yaml").read_text()).parent
+    monkeypatch.setenv("DAGSTER_HOME", str(home))
+    with dg.DagsterInstance.get() as instance:
+        yield instance
+
+
+def loads(instance):
+    keys = instance.get_dynamic_partitions("p")
+    return {
+        key: state and state.name for key, state in instance.get_status_by_partition(LOAD, keys, PARTITIONS).items()
+    }
+
+
+def results(instance, stage, name):
+    key = dg.AssetCheckKey(dg.AssetKey(["p", stage]), name)
+    with dg.partition_loading_context(dynamic_partitions_store=instance):
+        subsets = instance.event_log_storage.get_asset_check_state([(key, PARTITIONS)])[key].subsets
+        return {one: state.name for state, subset in subsets.items() for one in subset.value.get_partition_keys()}
+
+
+def test_a_run_corrects_its_plan(project, stored):
+    project.declare(gate="", more="sensor: {quiet: 0}").deliver(GOOD, "a.csv")
+    project.deliver(BAD, "b.csv")
+    for key, options in [("_new", {}), ("a.csv", {"release": "It is not held"}), ("b.csv", {"dry_run": True})]:
+        assert not materialize(project, stored, key, **options).success
+        assert loads(stored) == {"_new": "MATERIALIZED", "a.csv": "MATERIALIZED", "b.csv": "FAILED"}
+        assert results(stored, "validate", "quality_gate") == {"a.csv": "SUCCEEDED", "b.csv": "FAILED"}
+        assert results(stored, "load", "reconciliation") == {"a.csv": "SUCCEEDED"}
+
+
+def test_new_is_red_from_a_failed_fetch_until_the_next_sweep(project, instance):
+    local = project.declare().file.read_text()
+    project.write("p.yaml", local.replace("'inbox/*',", f"'http://127.0.0.1:{free_port()}/a.csv', attempts: 1"))
+    assert (materialize(project, instance, "_new").success, loads(instance)) == (False, {"_new": "FAILED"})
+    project.write("p.yaml", local)
+    assert (materialize(project, instance, "_new").success, loads(instance)) == (True, {"_new": None})
+
+
+def test_an_undo_that_fails_midway_is_red(project, instance):
+    project.declare(load='{destination: "sqlite:///w.db", table: t}').deliver(GOOD)
+    materialize(project, instance, "a.csv")
+    project.execute("create trigger keep before delete on t begin select raise(abort, 'no'); end")
+    assert (materialize(project, instance, "a.csv", undo=True).success, loads(instance)) == (False, {"a.csv": "FAILED"})
+
+
+def test_the_sensor_corrects_the_plan_of_a_run_that_died(project, instance):
+    project.declare(gate="").deliver(GOOD, "a.csv")
+    project.deliver(BAD, "b.csv")
+    materialize(project, instance, "a.csv", until="b.csv")
+    definitions = build_definitions([project.file])
+    for key in ("a.csv", "b.csv"):
+        with dg.partition_loading_context(dynamic_partitions_store=instance):
+            run = instance.create_run_for_job(definitions.resolve_job_def("p_job"), tags={"dagster/partition": key})
+        instance.report_run_failed(run)
+    assert loads(instance) == {"a.csv": "FAILED", "b.csv": "FAILED"}
+    context = dg.build_sensor_context(instance=instance, definitions=definitions)
+    definitions.resolve_sensor_def("p_sensor").evaluate_tick(context)
+    assert loads(instance) == {"a.csv": "MATERIALIZED", "b.csv": "FAILED"}
+    assert results(instance, "validate", "quality_gate") == {"a.csv": "SUCCEEDED", "b.csv": "FAILED"}
+
+
+def test_a_range_writes_eleven_events_a_file(project, instance):
+    for number in range(5):
+        project.declare().deliver(f"id,v\n{number},a\n", f"{number}.csv")
+    runs = [
+        materialize(project, instance, first, until=last) for first, last in [("0.csv", "1.csv"), ("2.csv", "4.csv")]
+    ]
+    two, three = (instance.all_logs(run.run_id) for run in runs)
+    planned = 6  # Dagster's own, when it creates the run.
+    assert len(three) - len(two) - planned == 11
+
+
+def test_a_storage_has_a_lasting_name_of_its_own(stored, instance):
+    with dg.DagsterInstance.get() as again:
+        assert internals.viewer_of(again) == internals.viewer_of(stored) != internals.viewer_of(instance)
+
+
+def test_the_event_log_is_kept_open(tmp_path):
+    with dg.instance_for_test(temp_dir=str(tmp_path)) as instance:
+        assert not list(tmp_path.rglob("index.db-wal"))
+        with internals.kept_open(instance):
+            instance.report_runless_asset_event(dg.AssetObservation("a"))
+            assert list(tmp_path.rglob("index.db-wal"))
