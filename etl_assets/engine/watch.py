@@ -50,6 +50,8 @@ class Need:
     """How often, and when last, the ledger says it was tried."""
     only_shows: bool = False
     """The work is done, but the viewer has yet to show it."""
+    waits_for: str | None = None
+    """In words, unless it is time to ask for a run."""
 
     @property
     def key(self) -> str:
@@ -60,12 +62,12 @@ class Need:
 class Look:
     """What one tick found."""
 
-    due: list[Need]
-    """The needs that it is time to ask a run for."""
+    needs: list[Need]
+    """In the natural order of their batches."""
     batches: list[str]
     """All that the ledger has."""
     waiting: Counter[str]
-    """How many files or batches are not due, by what they wait for."""
+    """How many files or batches have no need of a run yet, by what they wait for."""
 
 
 def version_of(offer: Offer) -> str:
@@ -73,7 +75,7 @@ def version_of(offer: Offer) -> str:
 
 
 def _look(session: Session, memory: Memory, viewer: str, now: float) -> Look:
-    """Needs come in the natural order of their batches. Updates `memory` to hold nothing that has passed."""
+    """Updates `memory` to hold nothing that has passed."""
     manifests = {manifest.batch: manifest for manifest in session.store.summaries()}
     found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(session, manifest, viewer))}
     waiting: Counter[str] = Counter()
@@ -86,11 +88,9 @@ def _look(session: Session, memory: Memory, viewer: str, now: float) -> Look:
         found[None] = Need(None, FETCH_FAILED, True, list(map(version_of, session.source.offers())), (1, float(failed)))
     standing = {need.key for need in found.values()}
     memory.tries = {key: tries for key, tries in memory.tries.items() if key in standing}
-    waits = [(need, _wait_of(session, need, memory, now)) for need in found.values()]
-    waiting.update(wait for _, wait in waits if wait)
     waiting["a correction or a release"] = sum(_is_held(one) for one in manifests.values() if one.batch not in found)
-    due = sorted((need for need, wait in waits if not wait), key=lambda need: natural_key(need.batch or ""))
-    return Look(due, list(manifests), waiting)
+    needs = [replace(need, waits_for=_wait_of(session, need, memory, now)) for need in found.values()]
+    return Look(sorted(needs, key=lambda need: natural_key(need.batch or "")), list(manifests), waiting)
 
 
 def _is_held(manifest: Manifest | Summary) -> bool:
@@ -246,6 +246,11 @@ class Watcher:
         """Whether it is held, has failed, or was left unfinished."""
         manifest = self.store.read(batch)
         return manifest.unfinished or _is_held(manifest)
+
+    def has_only_releases(self) -> bool:
+        """Whether some batch was released, and none is held now."""
+        summaries = list(self.store.summaries())
+        return any(one.current and one.current.releases for one in summaries) and not any(map(_is_held, summaries))
 
     def has_shown(self, result: BatchResult) -> bool:
         return self.store.read(result.batch).shown.get(self.viewer, 0) >= result.revision

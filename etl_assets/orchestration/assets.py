@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import dagster as dg
@@ -13,11 +13,10 @@ from etl_assets.core.log_fields import fields_of
 from etl_assets.engine.feed import Feed
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Request
-from etl_assets.engine.watch import Watcher
 from etl_assets.orchestration import internals, runs, specs
 from etl_assets.orchestration.display import Display
 from etl_assets.orchestration.lateness import on_time_check
-from etl_assets.orchestration.partitions import NEW, batch_partitions, batches_for, forget_vanished, key_for, register
+from etl_assets.orchestration.partitions import NEW, batch_partitions, batches_for, forget_vanished
 from etl_assets.orchestration.reader import StageReader, stage_of
 from etl_assets.pipeline.declaration import Pipeline
 
@@ -48,28 +47,22 @@ def pipeline_assets(
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def stages(context: dg.AssetExecutionContext, config: RunOptions) -> Iterator[Any]:
-        display = Display(context, pipeline, assets, _keys(context))
         try:
-            with _logged_to(context), internals.kept_open(context.instance, context.run.run_id):
-                yield from _execute(display, open_feed(), config)
+            with (
+                _logged_to(context),
+                internals.kept_open(context.instance, context.run.run_id),
+                closing(Display(context, open_feed(), assets)) as display,
+            ):
+                yield from _execute(display, config)
         except EtlError as error:
-            display.leave_the_rest()
             raise dg.Failure(str(error), allow_retries=False) from None
-        display.leave_the_rest()
 
     (assets,) = dg.with_resources([stages], {specs.reader_key(pipeline.name): StageReader(open_feed)})
     return assets
 
 
-def _keys(context: dg.AssetExecutionContext) -> list[str]:
-    if context.has_partition_key:
-        return [context.partition_key]
-    return list(context.partition_keys) if context.has_partition_key_range else []
-
-
-def _execute(display: Display, feed: Feed, options: RunOptions) -> Iterator[Any]:
-    context, keys = display.context, display.keys
-    watcher = feed.watched_by(internals.viewer_of(context.instance))
+def _execute(display: Display, options: RunOptions) -> Iterator[Any]:
+    context, feed, watcher, keys = display.context, display.feed, display.watcher, display.keys
     bad: list[BatchResult] = []
     if len(keys) == 1:  # A job that is executed in process makes its instance after the key was checked.
         context.instance.add_dynamic_partitions(feed.pipeline.name, keys)
@@ -80,12 +73,12 @@ def _execute(display: Display, feed: Feed, options: RunOptions) -> Iterator[Any]
         for result in watcher.recorded(batches_for(feed, registered)):
             yield from display.checks(result)
     elif options.dry_run:
-        bad = [result for result in _results(display, feed, watcher, options) if not _log_dry_run(context, result)]
+        bad = [result for result in _results(display, options) if not _log_dry_run(context, result)]
     else:
         with watcher.store.alive(context.run.run_id):
-            for result in _results(display, feed, watcher, options):
+            for result in _results(display, options):
                 bad += [] if result.ok else [result]
-                yield from _show(display, watcher, result)
+                yield from display.batch(result)
         yield from display.fill_new()
         if keys == [NEW]:
             display.swept(failed=any(not result.revision for result in bad))
@@ -97,8 +90,8 @@ def _execute(display: Display, feed: Feed, options: RunOptions) -> Iterator[Any]
         raise EtlError("\n".join(f"{result.batch} is {result.status}. {result.message}" for result in bad[:20]))
 
 
-def _results(display: Display, feed: Feed, watcher: Watcher, options: RunOptions) -> Iterator[BatchResult]:
-    context, keys = display.context, display.keys
+def _results(display: Display, options: RunOptions) -> Iterator[BatchResult]:
+    context, feed, watcher, keys = display.context, display.feed, display.watcher, display.keys
     if not keys:
         raise PipelineError("The run has no partition. A range's ends must be in the order of their registration.")
     stages = frozenset(map(stage_of, context.selected_asset_keys))
@@ -116,18 +109,6 @@ def _decide(feed: Feed, batches: list[str], request: Request, options: RunOption
     if options.undo:
         return feed.undo(batches[0], run_id=request.run_id)
     return feed.release(batches[0], options.release, by=options.released_by, run_id=request.run_id)
-
-
-def _show(display: Display, watcher: Watcher, result: BatchResult) -> Iterator[Any]:
-    context, key = display.context, key_for(result.batch)
-    if not result.revision or (key not in display.keys and watcher.has_shown(result)):
-        return
-    if key not in display.keys:
-        register(context.instance, result.pipeline, [result.batch])
-    is_being_read = runs.is_being_read(key, runs.readers(context.instance, result.pipeline))
-    yield from display.batch(result)
-    if context.selected_asset_keys == display.whole.keys and not is_being_read:
-        watcher.mark_shown(result)
 
 
 def _log_dry_run(context: dg.AssetExecutionContext, result: BatchResult) -> bool:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import dagster as dg
 
+from etl_assets.engine.feed import Feed
 from etl_assets.engine.result import BatchResult
+from etl_assets.engine.watch import Watcher
 from etl_assets.orchestration import events, internals, runs
-from etl_assets.orchestration.partitions import NEW, key_for
-from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.orchestration.partitions import NEW, key_for, register
 
 _DATA_VERSION = "dagster/data_version"
 
@@ -17,33 +19,60 @@ _DATA_VERSION = "dagster/data_version"
 @dataclass
 class Display:
     context: dg.AssetExecutionContext
-    pipeline: Pipeline
+    feed: Feed
     whole: dg.AssetsDefinition
     """All of the pipeline's assets and checks, of which the run may have selected some."""
-    keys: list[str]
-    """The partitions that the run was launched for."""
     shown: dict[str, str] = field(default_factory=dict)
     """The name of each partition's file."""
     _published: bool = False
     _latest: dict[tuple[dg.AssetKey, str], dg.EventLogRecord | None] = field(default_factory=dict)
+
+    @cached_property
+    def watcher(self) -> Watcher:
+        return self.feed.watched_by(internals.viewer_of(self.context.instance))
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The partitions that the run was launched for."""
+        if self.context.has_partition_key:
+            return [self.context.partition_key]
+        return list(self.context.partition_keys) if self.context.has_partition_key_range else []
+
+    @cached_property
+    def _gate_only_warns(self) -> bool:
+        """Dagster colours all of a check's failures by the severity of its latest result, even one that passed."""
+        return self.watcher.has_only_releases()
 
     @property
     def not_shown(self) -> list[str]:
         return [key for key in self.keys if key not in self.shown]
 
     def batch(self, result: BatchResult) -> Iterator[Any]:
+        """Show what became of a batch, unless the ledger has no word of it, or a sweep found nothing new in it."""
+        instance, key = self.context.instance, key_for(result.batch)
+        if not result.revision or (key not in self.keys and self.watcher.has_shown(result)):
+            return
+        if key not in self.keys:
+            register(instance, result.pipeline, [result.batch])
+        is_being_read = runs.is_being_read(key, runs.readers(instance, result.pipeline))
+        yield from self._events(result, key)
+        if self.context.selected_asset_keys == self.whole.keys and not is_being_read:
+            self.watcher.mark_shown(result)
+
+    def _events(self, result: BatchResult, key: str) -> Iterator[Any]:
         """The selected assets, and the checks that go with them. A bad batch is red in each asset that it missed."""
-        key, selected = key_for(result.batch), self.context.selected_asset_keys
-        made = events.for_batch(self.pipeline, result)
+        made, selected = events.for_batch(self.feed.pipeline, result), self.context.selected_asset_keys
         self._latest.clear()
         self.shown[key] = result.file or result.batch
+        if result.status == "held":
+            self._gate_only_warns = False
         self._published |= result.published or result.state == "undone"
         for event in made:
             if isinstance(event, dg.AssetObservation):
                 yield dg.AssetObservation(event.asset_key, metadata=event.metadata, partition=key)
             elif isinstance(event, dg.MaterializeResult) and event.asset_key in selected:
                 yield event if self.keys == [key] else self._materialization(event, key)
-        yield from self._checks(made, key, blocking=True, untold=not result.ok)
+        yield from self._checks(made, key, blocking=True, bad=not result.ok)
         if not result.ok:
             reached = {event.asset_key for event in made if isinstance(event, dg.MaterializeResult)}
             for asset in self.whole.keys - reached - (selected if key in self.keys else set()):
@@ -53,14 +82,14 @@ class Display:
     def checks(self, result: BatchResult) -> Iterator[Any]:
         """For a run of checks alone, which reports a closed gate and does not fail by it."""
         self._latest.clear()
-        return self._checks(events.for_batch(self.pipeline, result), key_for(result.batch), blocking=False)
+        return self._checks(events.for_batch(self.feed.pipeline, result), key_for(result.batch), blocking=False)
 
     def fill_new(self) -> Iterator[dg.AssetMaterialization]:
         """While `_new` is missing, an asset that waits for all partitions never runs.
 
         It is materialized once, and along with a batch, so that a sweep which finds nothing starts nothing.
         """
-        if self._published and self.context.instance.has_dynamic_partition(self.pipeline.name, NEW):
+        if self._published and self.context.instance.has_dynamic_partition(self.feed.pipeline.name, NEW):
             for asset in (spec.key for spec in self.whole.specs):
                 if asset in self.context.selected_asset_keys and not self._last(asset, NEW):
                     yield dg.AssetMaterialization(asset, "This is no batch.", partition=NEW)
@@ -73,23 +102,25 @@ class Display:
         else:
             internals.drop_from_plan(self.context.instance, None, self.whole.keys, [NEW])
 
-    def leave_the_rest(self) -> None:
+    def close(self) -> None:
         """Whatever the run has not shown keeps its state."""
         instance, run_id, assets = self.context.instance, self.context.run.run_id, self.whole.keys
         internals.drop_unreported_checks(instance, run_id, assets)
         internals.drop_from_plan(instance, run_id, assets, self.not_shown)
 
-    def _checks(self, made: list[events.Event], key: str, *, blocking: bool, untold: bool = False) -> Iterator[Any]:
+    def _checks(self, made: list[events.Event], key: str, *, blocking: bool, bad: bool = False) -> Iterator[Any]:
         """A check that is not selected is reported with its asset, since a materialization voids the last result."""
         results = {(one.asset_key, one.check_name): one for one in made if isinstance(one, dg.AssetCheckResult)}
         for spec in self.whole.check_specs:
             selected = spec.key in self.context.selected_asset_check_keys
-            if not (spec.partitions_def and (selected or untold or spec.asset_key in self.context.selected_asset_keys)):
+            if not (spec.partitions_def and (selected or bad or spec.asset_key in self.context.selected_asset_keys)):
                 continue
             if result := results.get((spec.asset_key, spec.name)):
+                if result.passed and spec.blocking and self._gate_only_warns:
+                    result = result._replace(severity=dg.AssetCheckSeverity.WARN)
                 own = selected and blocking and self.keys == [key]  # A later step of the run may wait for its output.
                 yield result if own else self._evaluation(result, spec, key, blocking=blocking and spec.blocking)
-            elif untold and self._last(spec.asset_key, key):
+            elif bad and self._last(spec.asset_key, key):
                 # An earlier delivery's result would stand. One that points to no materialization clears it.
                 warning, words = dg.AssetCheckSeverity.WARN, "Not evaluated: the batch did not get this far."
                 yield dg.AssetCheckEvaluation(

@@ -1,6 +1,7 @@
 """The sensor that turns what the engine says is needed into runs."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ from etl_assets.pipeline.declaration import Pipeline
 
 _TIME_TO_BEGIN, _CLOCKS_DIFFER_BY = 600, 5
 _MOST_RUNS, _LONGEST_RANGE = 25, 200
+_A_RUN = "a run to end"
 
 
 def inbox_sensor(
@@ -62,15 +64,17 @@ def _tick(
     instance: dg.DagsterInstance, name: str, look: Look, memory: Memory, active: list[dg.DagsterRun], remark: str
 ) -> dg.SensorResult:
     registered = list(instance.get_dynamic_partitions(name))
-    due = _not_busy(look.due, active, runs.readers(instance, name), registered)[: watch.MOST_PER_TICK]
+    free = _not_busy(look.needs, active, runs.readers(instance, name), registered)
+    due = [need for need in free if not need.waits_for][: watch.MOST_PER_TICK]
     # A partition that somebody deleted comes back with its history, since only an undo unloads a batch.
     missing = {*map(key_for, look.batches), *map(_key, due)}.difference(registered)
     added = sorted(missing, key=natural_key)
     groups = list(islice(_groups(due, registered + added), max(0, _MOST_RUNS - len(active))))
     for need in (need for group in groups for need in group):
         watch.asked(need, memory, memory.looked)
-    look.waiting["a run to end"] = len(look.due)
-    waits = [f"{count:,} waiting for {what}." for what, count in look.waiting.items() if count]
+    waiting = look.waiting + Counter(need.waits_for or _A_RUN for need in free)
+    waiting[_A_RUN] += len(look.needs) - len(free)
+    waits = [f"{count:,} waiting for {what}." for what, count in waiting.items() if count]
     return dg.SensorResult(
         run_requests=[_request(name, group) for group in groups],
         skip_reason=None if groups else " ".join([*(waits or ["Nothing is new."]), remark]).strip(),

@@ -94,6 +94,21 @@ def test_a_held_batch_materializes_what_it_finished_and_can_be_released(project,
     assert project.rows() == [["1", "A"]]
 
 
+def test_a_release_keeps_the_gate_a_warning_until_a_batch_is_held(project, instance):
+    def severity(name, text=None, **options):
+        project.deliver(text or BAD, name)
+        evaluations = materialize(project, instance, name, **options).get_asset_check_evaluations()
+        return next(one.severity.name for one in evaluations if one.check_name == "quality_gate")
+
+    project.declare(gate="")
+    assert (severity("1.csv"), severity("1.csv", release="agreed"), severity("2.csv", GOOD)) == (
+        "ERROR",
+        "WARN",
+        "WARN",
+    )
+    assert (severity("3.csv", BAD + "3,C\n"), severity("2.csv", GOOD)) == ("ERROR", "ERROR")
+
+
 def test_a_range_reports_each_partition_by_itself(project, instance):
     project.declare(gate="").deliver(BAD, "1.csv")
     project.deliver(GOOD, "2...csv.csv")

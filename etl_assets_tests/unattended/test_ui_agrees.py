@@ -1,5 +1,7 @@
 """A table of actions against what the UI then shows. Each test has its own pipeline, and all share one `etl ui`."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from etl_assets_tests.orchestration.running import STAGES
@@ -43,7 +45,10 @@ def feed(tmp_path_factory):
     no_queue = "run_coordinator: {module: dagster._core.run_coordinator, class: DefaultRunCoordinator}"
     settings = (REPOSITORY / "dagster.yaml").read_text()
     project.write("dagster.yaml", settings.replace("concurrency:\n  runs:\n    max_concurrent_runs: 4", no_queue))
-    with etl_ui(project) as ui:
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as services:
+        for name in ("ETL_HOME", "ETL_PIPELINES", "ETL_POSTGRES_URL", "DAGSTER_HOME"):
+            patch.delenv(name, raising=False)
+        ui = services.enter_context(etl_ui(project))
         yield lambda name: View(ui, project, name)
 
 
