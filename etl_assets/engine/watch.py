@@ -252,8 +252,9 @@ class Watcher:
         summaries = list(self.store.summaries())
         return any(one.current and one.current.releases for one in summaries) and not any(map(_is_held, summaries))
 
-    def has_shown(self, result: BatchResult) -> bool:
-        return self.store.read(result.batch).shown.get(self.viewer, 0) >= result.revision
+    def last_shown(self, batch: str) -> int:
+        """The revision, or 0 if the viewer has never shown the batch."""
+        return self.store.read(batch).shown.get(self.viewer, 0)
 
     def mark_shown(self, result: BatchResult) -> None:
         with Batch.locked(self.store, result.batch) as batch:

@@ -50,11 +50,14 @@ class Display:
     def batch(self, result: BatchResult) -> Iterator[Any]:
         """Show what became of a batch, unless the ledger has no word of it, or a sweep found nothing new in it."""
         instance, key = self.context.instance, key_for(result.batch)
-        if not result.revision or (key not in self.keys and self.watcher.has_shown(result)):
+        if not result.revision:
             return
+        last = self.watcher.last_shown(result.batch)
+        is_being_read = last and runs.is_being_read(key, runs.readers(instance, result.pipeline))
         if key not in self.keys:
+            if last >= result.revision or (is_being_read and result.status == "unchanged"):
+                return
             register(instance, result.pipeline, [result.batch])
-        is_being_read = runs.is_being_read(key, runs.readers(instance, result.pipeline))
         yield from self._events(result, key)
         if self.context.selected_asset_keys == self.whole.keys and not is_being_read:
             self.watcher.mark_shown(result)

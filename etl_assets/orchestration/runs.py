@@ -1,12 +1,15 @@
 """What Dagster's runs are about, as their tags tell."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
 PARTITION = "dagster/partition"
 START, END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 ACTIVE = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+AUTOMATION_LOOKS_WITHIN = timedelta(seconds=45)
+"""It ticks every 30 seconds by default."""
 _NAMES_SHOWN, _LONGEST_NAME = 5, 80
 
 
@@ -28,13 +31,14 @@ def reader_tag(pipeline: str) -> dict[str, str]:
 
 
 def readers(instance: dg.DagsterInstance, pipeline: str) -> list[dg.DagsterRun]:
-    """The runs that have read rows and not yet ended.
+    """The runs that have read rows, until Dagster's automation has seen them end.
 
-    Dagster's automation takes an asset to be up to date if it ended after its upstream, whenever it read the rows. So a
-    change that is shown while such a run lasts has to be shown again after it.
+    `eager` drops a change upstream that comes while its asset runs, or before the automation's next tick after that.
+    So a change that is shown in that time has to be shown again later.
     """
-    wanted = dg.RunsFilter(statuses=ACTIVE, tags=reader_tag(pipeline))
-    return [record.dagster_run for record in instance.get_run_records(wanted)]
+    tags, lately = reader_tag(pipeline), datetime.now(UTC) - AUTOMATION_LOOKS_WITHIN
+    filters = (dg.RunsFilter(statuses=ACTIVE, tags=tags), dg.RunsFilter(updated_after=lately, tags=tags))
+    return [record.dagster_run for wanted in filters for record in instance.get_run_records(wanted)]
 
 
 def is_being_read(key: str, runs: list[dg.DagsterRun]) -> bool:

@@ -64,7 +64,8 @@ def _tick(
     instance: dg.DagsterInstance, name: str, look: Look, memory: Memory, active: list[dg.DagsterRun], remark: str
 ) -> dg.SensorResult:
     registered = list(instance.get_dynamic_partitions(name))
-    free = _not_busy(look.needs, active, runs.readers(instance, name), registered)
+    busy, readers = {key for run in active for key in runs.keys_of(run, registered)}, runs.readers(instance, name)
+    free = [need for need in look.needs if not ({NEW, _key(need)} & busy or _is_too_soon(need, memory, readers))]
     due = [need for need in free if not need.waits_for][: watch.MOST_PER_TICK]
     # A partition that somebody deleted comes back with its history, since only an undo unloads a batch.
     missing = {*map(key_for, look.batches), *map(_key, due)}.difference(registered)
@@ -87,12 +88,9 @@ def _key(need: Need) -> str:
     return NEW if need.batch is None else key_for(need.batch)
 
 
-def _not_busy(
-    needs: list[Need], active: list[dg.DagsterRun], readers: list[dg.DagsterRun], registered: list[str]
-) -> list[Need]:
-    busy = {key for run in active for key in runs.keys_of(run, registered)}
-    free = [need for need in needs if NEW not in busy and _key(need) not in busy]
-    return [need for need in free if not (need.only_shows and runs.is_being_read(_key(need), readers))]
+def _is_too_soon(need: Need, memory: Memory, readers: list[dg.DagsterRun]) -> bool:
+    """A change is shown at once. To show it again is of use only when its readers are done."""
+    return need.only_shows and need.key in memory.tries and runs.is_being_read(_key(need), readers)
 
 
 def _active_runs(instance: dg.DagsterInstance, watcher: Watcher) -> Iterator[dg.DagsterRun]:

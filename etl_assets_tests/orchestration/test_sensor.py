@@ -1,5 +1,6 @@
 import os
 import time
+from datetime import timedelta
 
 import dagster as dg
 import pytest
@@ -218,3 +219,35 @@ def test_a_changed_input_asks_for_a_reload_once(project, instance, monkeypatch):
     monkeypatch.setenv(REQUESTS, str(project.folder))
     asked = [(tick(), (project.folder / "p").stat().st_mtime_ns) for _ in range(2)]
     assert asked == [("Nothing is new.", asked[0][1])] * 2
+
+
+@pytest.mark.parametrize("undo_while_it_runs", [True, False])
+def test_an_eager_asset_follows_an_undo_that_dagster_overlooks(
+    project, daemon, instance, monkeypatch, undo_while_it_runs
+):
+    def undo():
+        materialize(project, instance, "a.csv", undo=True)
+
+    @dg.asset(
+        partitions_def=dg.DynamicPartitionsDefinition(name="p"),
+        ins={"rows": dg.AssetIn(["p", "load"])},
+        automation_condition=dg.AutomationCondition.eager(),
+    )
+    def follower(rows) -> None:
+        if undo_while_it_runs:
+            undo()
+
+    assets, looks = [*build_definitions([project.file]).assets, follower], []
+
+    def requested():
+        looks.append(dg.evaluate_automation_conditions(assets, instance, cursor=looks[-1].cursor if looks else None))
+        return looks[-1].total_requested
+
+    project.deliver(file(1))
+    assert (requested(), daemon.tick(), requested()) == (0, ["a.csv"], 1)
+    dg.materialize(assets, selection=[follower], instance=instance, partition_key="a.csv")
+    if not undo_while_it_runs:
+        undo()
+    assert (daemon.tick(), daemon.tick(61), requested()) == (["a.csv"], [], 0)
+    monkeypatch.setattr("etl_assets.orchestration.runs.AUTOMATION_LOOKS_WITHIN", timedelta(0))
+    assert (daemon.tick(), requested(), daemon.tick(9999)) == (["a.csv"], 1, [])

@@ -56,7 +56,8 @@ def test_the_ops_examples_run_and_a_pipeline_that_is_left_out_is_named(project):
         assert (view.run(batch), view.run(batch, job="by_category_job")) == ("SUCCESS", "SUCCESS")
         asset = {"assetSelection": [{"path": ["by_category"]}]}
         assert view.run(batch, job="__ASSET_JOB", selection=asset) == "SUCCESS"
-        assert View(ui, project, "total", "plain.py").run() == "SUCCESS"
+        plain = View(ui, project, "total", "plain.py")
+        assert plain.run(selection={"repositoryName": "__repository__total_job"}) == "SUCCESS"
     said = [line for line in (project.folder / "services.log").read_text().splitlines() if "is not running" in line]
     assert [line.partition(",")[0] for line in said] == ["other.yaml is not running"]
 
