@@ -123,12 +123,8 @@ class Display:
                     result = result._replace(severity=dg.AssetCheckSeverity.WARN)
                 own = selected and blocking and self.keys == [key]  # A later step of the run may wait for its output.
                 yield result if own else self._evaluation(result, spec, key, blocking=blocking and spec.blocking)
-            elif bad and self._last(spec.asset_key, key):
-                # An earlier delivery's result would stand. One that points to no materialization clears it.
-                warning, words = dg.AssetCheckSeverity.WARN, "Not evaluated: the batch did not get this far."
-                yield dg.AssetCheckEvaluation(
-                    spec.asset_key, spec.name, False, severity=warning, description=words, partition=key
-                )
+            elif bad:
+                internals.void_results(self.context.instance, spec.key, key)
 
     def _evaluation(self, result: dg.AssetCheckResult, spec: dg.AssetCheckSpec, key: str, *, blocking: bool) -> Any:
         target = internals.target_of(self._last(spec.asset_key, key))

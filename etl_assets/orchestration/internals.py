@@ -54,6 +54,15 @@ def drop_unreported_checks(instance: dg.DagsterInstance, run_id: str, assets: Co
     _execute(instance, unreported)
 
 
+def void_results(instance: dg.DagsterInstance, check: dg.AssetCheckKey, key: str) -> None:
+    """So that the partition shows as not evaluated, though an earlier delivery was. The history stays."""
+    checks = AssetCheckExecutionsTable
+    earlier = checks.update().where(
+        checks.c.asset_key == check.asset_key.to_string(), checks.c.check_name == check.name, checks.c.partition == key
+    )
+    _execute(instance, earlier.values(materialization_event_storage_id=None))
+
+
 def _execute(instance: dg.DagsterInstance, statement: Any) -> int:
     """Returns how many rows changed. An event log that is no SQL database is left as it is."""
     if not isinstance(storage := instance.event_log_storage, SqlEventLogStorage):

@@ -47,6 +47,15 @@ def test_a_run_corrects_its_plan(project, stored):
         assert results(stored, "load", "reconciliation") == {"a.csv": "SUCCEEDED"}
 
 
+def test_a_held_correction_voids_the_later_checks(project, stored):
+    for text, expected in [(GOOD, {"a.csv": "SUCCEEDED"}), (BAD, {})]:
+        project.declare(gate="").deliver(text)
+        materialize(project, stored, "a.csv")
+        assert results(stored, "load", "reconciliation") == expected
+    materialize(project, stored, "a.csv", undo=True)
+    assert results(stored, "load", "reconciliation") == {"a.csv": "SUCCEEDED"}
+
+
 def test_new_is_red_from_a_failed_fetch_until_the_next_sweep(project, instance):
     local = project.declare().file.read_text()
     project.write("p.yaml", local.replace("'inbox/*',", f"'http://127.0.0.1:{free_port()}/a.csv', attempts: 1"))
@@ -62,16 +71,18 @@ def test_an_undo_that_fails_midway_is_red(project, instance):
     assert (materialize(project, instance, "a.csv", undo=True).success, loads(instance)) == (False, {"a.csv": "FAILED"})
 
 
-def test_the_sensor_corrects_the_plan_of_a_run_that_died(project, instance):
+@pytest.mark.parametrize("end", ["report_run_failed", "report_run_canceled"])
+def test_the_sensor_corrects_the_plan_of_a_run_that_was_stopped(project, instance, end):
     project.declare(gate="").deliver(GOOD, "a.csv")
     project.deliver(BAD, "b.csv")
     materialize(project, instance, "a.csv", until="b.csv")
     definitions = build_definitions([project.file])
+    assert loads(instance) == {"a.csv": "MATERIALIZED", "b.csv": "FAILED"}
     for key in ("a.csv", "b.csv"):
         with dg.partition_loading_context(dynamic_partitions_store=instance):
             run = instance.create_run_for_job(definitions.resolve_job_def("p_job"), tags={"dagster/partition": key})
-        instance.report_run_failed(run)
-    assert loads(instance) == {"a.csv": "FAILED", "b.csv": "FAILED"}
+        getattr(instance, end)(run)
+    assert results(instance, "validate", "quality_gate")["a.csv"] in ("EXECUTION_FAILED", "SKIPPED")
     context = dg.build_sensor_context(instance=instance, definitions=definitions)
     definitions.resolve_sensor_def("p_sensor").evaluate_tick(context)
     assert loads(instance) == {"a.csv": "MATERIALIZED", "b.csv": "FAILED"}

@@ -7,14 +7,14 @@ import pytest
 from etl_assets_tests.orchestration.running import STAGES
 from etl_assets_tests.project import REPOSITORY, Project
 from etl_assets_tests.unattended.services import etl_ui, wait_for
-from etl_assets_tests.unattended.viewing import CHECKS, ENDED, View, values
+from etl_assets_tests.unattended.viewing import CHECKS, View, values
 
 pytestmark = pytest.mark.slow
 
 ROWS = "dagster/partition_row_count"
 BAD = "id,v\n" + "".join(f"{number},a\n" for number in range(5)) + "x,a\n"
 PLAIN = """ranged backfill subset release undo outside delete dry refused later stale listed plots rename empty
-    3pl_orders import config broken canceled"""
+    3pl_orders import config broken"""
 PIPELINES = {
     **{name: {} for name in PLAIN.split()},
     "sweep": {"extract": "batch: _received"},
@@ -234,18 +234,6 @@ def test_a_sweep_of_an_empty_inbox_materializes_nothing(feed):
     view = feed("empty")
     assert (view.run("_new"), view.runs()) == ("SUCCESS", [("SUCCESS", "none")])
     assert view.everything() == ([{"_new": "missing"}] * 6, [{}] * 4, [])
-
-
-def test_a_canceled_run_leaves_a_loaded_batch_as_it_was(feed):
-    (view := feed("canceled")).deliver(a=good(1))
-    view.tick()
-    before = view.everything()
-    run = view.start("a.csv")
-    arguments = {"runId": "String!", "terminatePolicy": "TerminateRunPolicy"}
-    view.mutate("terminateRun", arguments, runId=run, terminatePolicy="SAFE_TERMINATE")
-    wait_for("the run to end", lambda: view.status_of(run) in ENDED)
-    view.tick()
-    assert view.everything() == before
 
 
 @pytest.mark.parametrize("name", ["3pl_orders", "import", "config"])
