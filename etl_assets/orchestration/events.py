@@ -51,7 +51,7 @@ def _finished_stages(result: BatchResult) -> Iterator[Materialized]:
 
 
 def _unpublished(result: BatchResult) -> Iterator[dg.AssetObservation]:
-    """Puts the cause on the red partition of load, and the counts in its plots, and starts nothing downstream."""
+    """Puts the cause and the counts among load's events and in its plots by time, and starts nothing downstream."""
     if not (result.ok or result.published):
         yield dg.AssetObservation(_key(result, "load"), metadata=_verdict(result) | asdict(result.counts))
 

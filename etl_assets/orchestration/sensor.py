@@ -118,11 +118,12 @@ def _stopped_runs(instance: dg.DagsterInstance, since: float) -> list[dg.Dagster
 def _leave_untouched_batches(
     instance: dg.DagsterInstance, feed: Feed, watcher: Watcher, run: dg.DagsterRun, assets: Collection[dg.AssetKey]
 ) -> None:
-    """A run that was killed or canceled could not correct its plan, and would leave loaded batches red."""
+    """A run that was killed or canceled could not correct its plan, and would leave wrong states behind."""
     keys = [key for key in runs.keys_of(run, list(instance.get_dynamic_partitions(feed.pipeline.name))) if key != NEW]
-    fine = [key for key, batch in zip(keys, batches_for(feed, keys), strict=True) if not watcher.is_in_trouble(batch)]
+    if run.status == dg.DagsterRunStatus.FAILURE:  # Those that it may have harmed stay red.
+        keys = [key for key, name in zip(keys, batches_for(feed, keys), strict=True) if not watcher.is_in_trouble(name)]
     internals.drop_unreported_checks(instance, run.run_id, assets)
-    internals.drop_from_plan(instance, run.run_id, assets, fine)
+    internals.drop_from_plan(instance, run.run_id, assets, keys)
 
 
 def _groups(needs: list[Need], order: list[str]) -> Iterator[list[Need]]:
