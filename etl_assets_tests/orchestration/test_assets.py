@@ -94,6 +94,21 @@ def test_a_held_batch_materializes_what_it_finished_and_can_be_released(project,
     assert project.rows() == [["1", "A"]]
 
 
+def test_a_release_keeps_the_gate_a_warning_until_a_batch_is_held(project, instance):
+    def severity(name, text=None, **options):
+        project.deliver(text or BAD, name)
+        evaluations = materialize(project, instance, name, **options).get_asset_check_evaluations()
+        return next(one.severity.name for one in evaluations if one.check_name == "quality_gate")
+
+    project.declare(gate="")
+    assert (severity("1.csv"), severity("1.csv", release="agreed"), severity("2.csv", GOOD)) == (
+        "ERROR",
+        "WARN",
+        "WARN",
+    )
+    assert (severity("3.csv", BAD + "3,C\n"), severity("2.csv", GOOD)) == ("ERROR", "ERROR")
+
+
 def test_a_range_reports_each_partition_by_itself(project, instance):
     project.declare(gate="").deliver(BAD, "1.csv")
     project.deliver(GOOD, "2...csv.csv")
@@ -109,23 +124,18 @@ def test_new_takes_each_arrival_as_its_own_partition(project, instance):
     project.declare(extract="batch: _received", more="sensor: {quiet: 0}").deliver(GOOD)
     run = materialize(project, instance, "_new")
     _, arrival = instance.get_dynamic_partitions("p")
-    assert (run.success, materialized(run, arrival)["load"][ROWS], materialized(run, "_new")["load"][ROWS]) == (
-        True,
-        2,
-        0,
-    )
+    assert (run.success, materialized(run, arrival)["load"][ROWS], materialized(run, "_new")["load"]) == (True, 2, {})
 
 
 def test_dry_run_and_force_are_run_config(project, instance):
     project.declare().deliver(GOOD)
     run = materialize(project, instance, "a.csv", dry_run=True)
     assert (run.success, materialized(run), (project.folder / ".etl").exists()) == (True, {}, False)
-    said = [
-        materialized(materialize(project, instance, "a.csv", force=force))["load"]["status"]
-        for force in (0, 0, 1)
-        for force in [bool(force)]
-    ]
-    assert said == ["loaded", "unchanged", "loaded"]
+    written = []
+    for force in (False, False, True):
+        assert materialized(materialize(project, instance, "a.csv", force=force))["load"]["status"] == "loaded"
+        written.append((project.folder / "out/a.csv").stat().st_mtime_ns)
+    assert written[0] == written[1] != written[2]
 
 
 class TestSubsets:

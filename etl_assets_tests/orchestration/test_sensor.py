@@ -1,11 +1,13 @@
 import os
 import time
+from datetime import timedelta
 
 import dagster as dg
 import pytest
 
 import etl_assets
 from etl_assets import build_definitions
+from etl_assets.orchestration.reloading import REQUESTS
 from etl_assets_tests.orchestration.running import END, START, materialize, materialized
 from etl_assets_tests.webhook import free_port, webhook
 
@@ -181,3 +183,78 @@ def test_a_schedule_sweeps_the_inbox(project, daemon, instance):
         context = dg.build_schedule_context(lasting, repository_def=definitions.get_repository_def())
         (request,) = definitions.resolve_schedule_def("p_schedule").evaluate_tick(context).run_requests
     assert (materialize(project, instance, request.partition_key).success, project.rows()) == (True, [["1", "a"]])
+
+
+def test_a_sweep_shows_an_undo_of_a_file_that_is_gone(project, daemon, instance):
+    project.deliver(file(1))
+    materialize(project, instance, "_new")
+    (project.folder / "inbox/a.csv").unlink()
+    etl_assets.undo(project.file, "a.csv")
+    assert materialized(materialize(project, instance, "_new"), "a.csv")["load"]["status"] == "undone"
+
+
+def test_a_file_that_vanishes_after_the_tick_leaves_no_partition(project, daemon, instance):
+    files = [project.deliver(file(number), f"{number}.csv") for number in (1, 2)]
+    (request,) = daemon.ask().run_requests
+    files[1].unlink()
+    daemon.run(request)
+    assert (daemon.last.success, instance.get_dynamic_partitions("p")) == (True, ["1.csv"])
+
+
+def test_a_tick_says_what_is_waited_for(project, daemon):
+    load = f"{{destination: 'postgresql://me@127.0.0.1:{free_port()}/x', table: t}}"
+    project.declare(load=load, more="sensor: {retries: 1}").deliver(file(1))
+    assert daemon.ask().skip_message == "1 waiting for the quiet period to end."
+    assert (daemon.tick(31), daemon.ask().skip_message) == (["a.csv"], "1 waiting for a retry.")
+    assert (daemon.tick(99), daemon.ask().skip_message) == (
+        ["a.csv"],
+        "1 waiting for a run by hand, as no retry is left.",
+    )
+
+
+def test_a_changed_input_asks_for_a_reload_once(project, instance, monkeypatch):
+    def tick():
+        context = dg.build_sensor_context(instance=instance, definitions=definitions)
+        return definitions.resolve_sensor_def("p_sensor").evaluate_tick(context).skip_message
+
+    project.write("names.csv", "v,name\na,Ada\n")
+    project.declare(enrich="{lookup: {key: v, input: names, take: {name: name}}}", more="inputs: {names: names.csv}")
+    definitions = build_definitions([project.file])
+    assert tick() == "Nothing is new."
+    project.write("names.csv", "v,name\na,Alan\n")
+    assert "Reload the definitions" in tick()
+    monkeypatch.setenv(REQUESTS, str(project.folder))
+    asked = [(tick(), (project.folder / "p").stat().st_mtime_ns) for _ in range(2)]
+    assert asked == [("Nothing is new.", asked[0][1])] * 2
+
+
+@pytest.mark.parametrize("undo_while_it_runs", [True, False])
+def test_an_eager_asset_follows_an_undo_that_dagster_overlooks(
+    project, daemon, instance, monkeypatch, undo_while_it_runs
+):
+    def undo():
+        materialize(project, instance, "a.csv", undo=True)
+
+    @dg.asset(
+        partitions_def=dg.DynamicPartitionsDefinition(name="p"),
+        ins={"rows": dg.AssetIn(["p", "load"])},
+        automation_condition=dg.AutomationCondition.eager(),
+    )
+    def follower(rows) -> None:
+        if undo_while_it_runs:
+            undo()
+
+    assets, looks = [*build_definitions([project.file]).assets, follower], []
+
+    def requested():
+        looks.append(dg.evaluate_automation_conditions(assets, instance, cursor=looks[-1].cursor if looks else None))
+        return looks[-1].total_requested
+
+    project.deliver(file(1))
+    assert (requested(), daemon.tick(), requested()) == (0, ["a.csv"], 1)
+    dg.materialize(assets, selection=[follower], instance=instance, partition_key="a.csv")
+    if not undo_while_it_runs:
+        undo()
+    assert (daemon.tick(), daemon.tick(61), requested()) == (["a.csv"], [], 0)
+    monkeypatch.setattr("etl_assets.orchestration.runs.AUTOMATION_LOOKS_WITHIN", timedelta(0))
+    assert (daemon.tick(), requested(), daemon.tick(9999)) == (["a.csv"], 1, [])
