@@ -15,17 +15,19 @@ from etl_assets.formats.dialect import LINE_END, Dialect, Width, line_at
 from etl_assets.formats.headers import (
     SAMPLED,
     SEARCHED,
+    Places,
     Row,
     find_header,
     header_of,
+    in_declared_order,
     likely_header,
+    match,
     no_header,
     without_footnotes,
 )
-from etl_assets.formats.kinds import Csv
-
-DELIMITERS = ",;\t|"
-_NEARLY_ALL = 0.9
+from etl_assets.formats.kinds import DELIMITERS, Csv
+from etl_assets.formats.long_rows import LongRows
+from etl_assets.formats.stand_ins import DELIMITER, StandIns
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Start:
     header: Sequence[str]
     top: Sequence[Row]
     end: int
+    places: Places
     width: Width
+    long_rows: LongRows
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Head:
             for dialect in dialects:
                 if dialect is dialects[0] or dialect.delimiter in line or (dialect.quote and dialect.quote in line):
                     cells, end = dialect.cells_at(self.text, at)
-                    yield _Line(number, cells, dialect, end, line)
+                    yield self._line(number, cells, dialect, end, line)
             at += len(line)
 
     def sample(self, delimiter: str) -> list[Row]:
@@ -80,9 +84,13 @@ class Head:
         while at < len(self.text) and len(rows) < SAMPLED:
             cells, end = dialect.cells_at(self.text, at)
             if any(map(str.strip, cells)):
-                rows.append(_Line(len(rows), cells, dialect, end, self.text[at:end]))
+                rows.append(self._line(len(rows), cells, dialect, end, self.text[at:end]))
             at = end
         return other_rows(rows, self.reading.control)
+
+    def _line(self, number: int, cells: list[str], dialect: Dialect, end: int, text: str) -> _Line:
+        cells, text = StandIns.of(self.reading).in_row(cells, text)
+        return _Line(number, cells, dialect, end, text)
 
     def steadiest(self, delimiters: str) -> tuple[str, int]:
         """The delimiter that cuts the most rows into the same number of fields, and that number."""
@@ -97,9 +105,10 @@ class Head:
 
 
 def find_start(text: str, reading: Csv, layout: Layout, info: FileInfo) -> Start:
-    head, delimiters = Head(text, reading), reading.delimiter or DELIMITERS.replace(reading.quote or '"', "")
+    delimiter = DELIMITER if len(reading.delimiter or "") > 1 else reading.delimiter
+    head, delimiters = Head(text, reading), delimiter or DELIMITERS.replace(reading.quote or '"', "")
     if stated := re.match(rf'"?sep=([^"\r\n])"?[,;\t|]*(?:{LINE_END})', text, re.IGNORECASE):
-        head, delimiters = Head(text, reading, stated.end(), 2), reading.delimiter or stated[1]
+        head, delimiters = Head(text, reading, stated.end(), 2), delimiter or stated[1]
         info.skip("separator", as_lines([Row(1, [stated[0].rstrip("\r\n")])]))
     if not text[head.start :].strip(f" \r\n\x1a{delimiters}"):
         _refuse_too_wide(head.lines(delimiters), reading)
@@ -114,8 +123,11 @@ def find_start(text: str, reading: Csv, layout: Layout, info: FileInfo) -> Start
         dialect, header, end = Dialect.of(delimiter, reading), Row(head.first_line, names), head.start
     _refuse_too_wide([*top, header], reading)
     names = header.cells[: header.width or None]  # Separators after the last name make no column.
-    width = _width(replace(head, start=end), dialect.delimiter, len(names), len(header.cells))
-    return Start(dialect, names, [row for row in top if row.filled], end, width)
+    places = match(names, layout) if reading.header else in_declared_order(len(names), layout)
+    long_rows = LongRows(dialect, places, layout, reading.long_rows == "trim")
+    sample = replace(head, start=end).sample(dialect.delimiter)
+    width = long_rows.width(sample[: -reading.skip_footer or None] or sample, len(names), len(header.cells))
+    return Start(dialect, names, [row for row in top if row.filled], end, places, width, long_rows)
 
 
 def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
@@ -144,7 +156,8 @@ def _without_header(head: Head, delimiters: str, layout: Layout) -> tuple[str, S
         return delimiter, names[:width]
 
     def fitting(delimiter: str) -> int:
-        return sum(row.width <= len(names) <= len(row.cells) for row in head.sample(delimiter))
+        fewest = 2 if head.reading.short_rows == "pad" else len(names)
+        return sum(row.width <= len(names) and fewest <= len(row.cells) for row in head.sample(delimiter))
 
     # With one column, a delimiter that the file never uses fits every row, and would hide a second column.
     used = [each for each in delimiters if each != layout.decimal_mark or len(names) > 1] or [delimiters]
@@ -155,20 +168,3 @@ def _refuse_too_wide(rows: Iterable[Row], reading: Csv) -> None:
     for row in rows:
         if len(row.cells) > reading.limits.columns:
             raise reading.limits.too_wide(row.line)
-
-
-def _width(body: Head, delimiter: str, columns: int, in_header: int) -> Width:
-    """Blank fields after the last column are allowed as far as the file has the habit.
-
-    In a single record, such a field may be the blank last column, pushed out by a delimiter inside a value.
-    """
-    rows = body.sample(delimiter)
-    rows = rows[: -body.reading.skip_footer or None] or rows
-    rows = [row for row in rows if row.width <= columns <= len(row.cells)]
-    counts = Counter(len(row.cells) for row in rows)
-    ending_blank = sum(row.width < len(row.cells) != in_header for row in rows)
-    if not rows or counts[in_header] > ending_blank:
-        return Width(columns, columns, in_header)
-    usual, records = counts.most_common(1)[0]
-    most = usual if records >= _NEARLY_ALL * counts.total() else min(counts)
-    return Width(columns, most if most > in_header else columns, most)

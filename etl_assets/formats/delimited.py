@@ -18,23 +18,25 @@ from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.csv_start import find_start
 from etl_assets.formats.dialect import LINE_END, Dialect, Width
 from etl_assets.formats.grid import Grid
-from etl_assets.formats.headers import in_declared_order, match
 from etl_assets.formats.kinds import Csv
-from etl_assets.formats.text import after_last_line, joined, lines_of, numbered, utf8_blocks
+from etl_assets.formats.long_rows import OR_TRIM, QUOTE_IT, LongRows
+from etl_assets.formats.stand_ins import LINE_BREAK, StandIns
+from etl_assets.formats.text import after_last_line, as_series, joined, lines_of, numbered, utf8_blocks
 
 _HEAD = 2**18
+_OR_PAD = 'If the sender leaves blank last fields out, set "short_rows: pad" under extract.'
 _DOUBLE_IT = 'Inside a quoted field, a quote is written twice. If quotes are plain text here, set "quote: none".'
 
 
 def read(content: Content[Csv], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
-    reading, blocks = content.reading, utf8_blocks(content)
+    reading = content.reading
+    blocks = StandIns.of(reading).put_in(utf8_blocks(content), reading.limits)
     head = _head(blocks, reading.limits)
     cut = re.compile(LINE_END.encode()).search(head, _HEAD)
     text = (head[: cut.end()] if cut else head).decode()
     start = find_start(text, reading, layout, info)
-    cells = start.header
-    places = match(cells, layout) if reading.header else in_declared_order(len(cells), layout)
-    parser = _Parser(start.dialect, Grid(cells, places, layout, info, reading, start.top), start.width, reading)
+    grid = Grid(start.header, start.places, layout, info, reading, start.top)
+    parser = _Parser(start.dialect, grid, start.width, start.long_rows, reading)
     body, step = len(text[: start.end].encode()), content.chunk_bytes * 2
     rest = chain((head[at : at + step] for at in range(body, len(head), step)), blocks)
     return parser.chunks(rest, 1 + len(re.findall(LINE_END, text[: start.end])))
@@ -70,6 +72,7 @@ class _Parser:
     dialect: Dialect
     grid: Grid
     width: Width
+    long_rows: LongRows
     reading: Csv
 
     def chunks(self, blocks: Iterator[bytes], line: int) -> Iterator[Chunk]:
@@ -94,7 +97,8 @@ class _Parser:
         yield self._chunk(block, data)
 
     def _split(self, data: bytes, line: int) -> _Block:
-        if data.endswith(b"\n"):
+        escaped_break = self.reading.escape and as_series(data).str.contains(LINE_BREAK).item()
+        if data.endswith(b"\n") and not escaped_break:
             texts = lines_of(data)
             plain = self.dialect.is_tidy(texts, self.width)
             if not (trimmed := plain.all()):
@@ -103,7 +107,8 @@ class _Parser:
                 records = pl.DataFrame({LINE: numbered(line, len(texts)), "text": texts, "plain": plain})
                 return _Block(records, data if plain.all() else None, line + len(texts), trimmed=trimmed)
         texts, open_record = self.dialect.records(data)
-        spans = texts.str.count_matches(LINE_END if b"\r" in data else "\n").cast(pl.Int64)
+        line_end = f"{LINE_END}|{LINE_BREAK}" if escaped_break else LINE_END if b"\r" in data else "\n"
+        spans = texts.str.count_matches(line_end).cast(pl.Int64)
         texts = texts.str.strip_suffix("\n").str.strip_suffix("\r")
         plain = self.dialect.is_plain(texts, self.width)
         records = pl.DataFrame({LINE: spans.cum_sum() - spans + line, "text": texts, "plain": plain, "span": spans})
@@ -126,11 +131,16 @@ class _Parser:
             if odd.height:
                 cells = cells.merge_sorted(self._odd_cells(odd, faults), LINE)
 
-        def texts(lines: pl.Series) -> pl.Series:
-            return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_suffix("\r")
+        stand_ins = StandIns.of(self.reading)
 
-        known = Known(nul_free=b"\0" not in data, trimmed=block.trimmed, formula_free=b"=" not in data)
-        return replace(self.grid.chunk(cells, texts, faults, known), texts=texts)
+        def texts(lines: pl.Series) -> pl.Series:
+            found = records["text"].gather(records[LINE].search_sorted(lines))
+            return stand_ins.as_written(found.str.strip_suffix("\r"))
+
+        faults = [each.with_columns(stand_ins.as_written(each["record"])) for each in faults]
+        trimmed = block.trimmed and not stand_ins.meant
+        known = Known(nul_free=b"\0" not in data, trimmed=trimmed, formula_free=b"=" not in data)
+        return replace(self.grid.chunk(stand_ins.as_meant(cells), texts, faults, known), texts=texts)
 
     def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
         schema = {str(at): pl.String for at in range(self.width.columns)}
@@ -157,14 +167,15 @@ class _Parser:
         odd = odd.with_columns(fields=self.dialect.fields(odd["text"]))
         count, width = fields.list.len(), self.width
         filled_past = ~_blank(fields.list.slice(width.columns))
-        lacks_only_its_last_delimiter = (count == width.columns) & ~_blank(fields.list.tail(1))
-        fits = (count.is_between(width.fewest, width.most) & ~filled_past) | lacks_only_its_last_delimiter
-        ragged = odd.filter(~fits).filter(~_blank(fields))
-        expected = pl.when(filled_past).then(width.columns).otherwise(count.clip(width.fewest, width.most))
-        cure = pl.when(count > expected).then(pl.lit(". A value that holds the delimiter needs quotes around it."))
-        message = pl.format("the row should have {} fields, and has {}{}", expected, count, cure.fill_null(""))
-        faults.append(problems(ragged, "fields", message, record=record))
-        cells = (fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(width.columns))
+        fits = ~filled_past & ((count >= width.columns) | (self.reading.short_rows == "pad"))
+        cells = [fields.list.get(at, null_on_oob=True).alias(str(at)) for at in range(width.columns)]
+        if (long := odd.filter(fits & (count > width.most))).height:
+            shifted = self.long_rows.may_have_shifted(long.select(cells), long["text"])
+            fits &= ~pl.col(LINE).is_in(long[LINE].filter(shifted).implode())
+        expected = pl.when(filled_past | (count < width.columns)).then(width.columns).otherwise(width.most)
+        cure = pl.when(filled_past).then(pl.lit(QUOTE_IT)).when(count > expected).then(pl.lit(f"{QUOTE_IT} {OR_TRIM}"))
+        message = pl.format("the row should have {} fields, and has {}. {}", expected, count, cure.fill_null(_OR_PAD))
+        faults.append(problems(odd.filter(~fits).filter(~_blank(fields)), "fields", message, record=record))
         return odd.filter(fits).select(*cells, LINE)
 
 

@@ -32,20 +32,20 @@ class Width:
     """How many fields a file's records have. Those past its `columns` are blank."""
 
     columns: int
-    fewest: int
     most: int
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
+    """One character, which may stand in for several."""
     quote: str
     """Empty where quotes are plain text."""
     most_fields: int
 
     @classmethod
     def of(cls, delimiter: str, reading: Csv) -> "Dialect":
-        return cls(delimiter, "" if reading.quote == "none" else reading.quote or '"', reading.limits.columns)
+        return cls(delimiter, reading.quote_character, reading.limits.columns)
 
     @property
     def _mark(self) -> str:
@@ -135,7 +135,7 @@ class Dialect:
     def _has_fields(self, records: pl.Series, width: Width, field: str) -> pl.Series:
         if not (self.delimiter + self.quote).isascii() or width.columns > 1_000:
             return pl.repeat(False, len(records), eager=True)
-        spare = f"{self._mark}{{{width.fewest - width.columns},{width.most - width.columns}}}"
+        spare = f"{self._mark}{{0,{width.most - width.columns}}}"
         return records.str.contains(rf"^{field}(?:{self._mark}{field}){{{width.columns - 1}}}{spare}\r?$")
 
     def is_sound(self, records: pl.Series) -> pl.Series:

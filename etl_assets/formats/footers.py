@@ -1,6 +1,7 @@
 """`skip_footer`: leaves a file's last lines off, and holds the batch where one of them is a record."""
 
 import math
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +10,14 @@ from typing import Any
 import polars as pl
 
 from etl_assets.columns.checks import Checks, passing
-from etl_assets.columns.column import NUMBERS
+from etl_assets.columns.column import NUMBERS, Column
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.labels import has_label
+
+_COMPARED = 50
+"""A faulty last line is compared with this many records above it."""
 
 
 @dataclass
@@ -29,7 +33,7 @@ class Sums:
     def above(cls, line: int, chunks: Iterable[Chunk], layout: Layout) -> "Sums":
         found = cls(layout, sums={name: 0 for name, column in layout.columns.items() if column.type in NUMBERS})
         checks = Checks(layout.columns, layout.spelling)
-        for chunk in chunks if found.sums else ():
+        for chunk in chunks:
             rows, _ = checks.apply(chunk.rows.filter(chunk.rows[LINE] < line), chunk.known)
             found.rows += rows.height
             found.filled.update({name: rows[name].count() for name in layout.columns})
@@ -47,7 +51,15 @@ class Sums:
         if has_gap and row[first] is None and all(row[name] is None or name in numbers for name in others):
             return bool(equal)
         telling = any(self.rows >= (3 if self.layout.columns[name].type == "integer" else 2) for name in equal)
-        return telling and (has_gap or not differing)
+        has_id = any(_identifies(row[name], column) for name, column in self.layout.columns.items())
+        return telling and (has_gap or not (differing or has_id))
+
+
+def _identifies(value: Any, column: Column) -> bool:
+    """Whether the value is a date, a code or the like, which a record has and a total has not."""
+    if value is None or column.type in NUMBERS:
+        return False
+    return column.type != "text" or bool(column.matches or column.one_of or re.fullmatch(r"\S*\d\S*", value))
 
 
 def without_footer(
@@ -55,12 +67,13 @@ def without_footer(
 ) -> Iterator[Chunk]:
     """The chunks of `records` without their last `count` lines. To check a sum, they are read a second time."""
     waiting: deque[Chunk] = deque()
-    size = 0
+    size, above = 0, list[tuple[int, str]]()
     for chunk in records(info):
         waiting.append(chunk)
         size += _size(chunk)
         while waiting and size - _size(waiting[0]) >= count:
             size -= _size(waiting[0])
+            above = _last_records(above, waiting[0], math.inf) if count else above
             yield waiting.popleft()
     if not waiting:
         return
@@ -68,27 +81,81 @@ def without_footer(
     kept = pl.concat([first.rows[LINE], first.faults["line"]]).sort().head(max(size - count, 0))
     last = kept[-1] if len(kept) else 0
     footer = pl.concat([chunk.lines(after=last) for chunk in waiting])
-    if doubtful := [row for chunk in waiting for row in _like_records(chunk, last, layout)]:
+    if doubtful := list(_like_records(waiting, last, _last_records(above, first, last), layout)):
         sums = Sums.above(footer[LINE][0], records(FileInfo()), layout)
-        if line := next((row[LINE] for row in doubtful if not sums.shown_by(row)), None):
+        for line, text, row in doubtful:
+            if sums.shown_by(row) if row else text.strip().lstrip("0") == str(sums.rows).lstrip("0"):
+                continue
             raise Held(
-                f'line {line}: "skip_footer" would leave off a row that looks like a record, so the footer may be '
-                'missing. If the row is a footer, name it under "control" in extract, in place of "skip_footer".'
+                f'line {line}: "skip_footer" would leave off a row that looks like a record, so the file may be cut '
+                "off or lack its footer. "
+                'If the row is a footer, name it under "control" in extract, in place of "skip_footer".'
             )
     info.skip("footer", footer)
     yield first.without(footer[LINE])
 
 
-def _like_records(chunk: Chunk, after: int, layout: Layout) -> Iterator[dict[str, Any]]:
-    """The rows past the line `after` that are valid and have no label, typed."""
-    rows = chunk.rows.filter(chunk.rows[LINE] > after)
-    typed, findings = Checks(layout.columns, layout.spelling).apply(rows, chunk.known)
-    texts = dict(chunk.lines(after).rows())
-    for at in passing(rows.height, findings).arg_true():
-        line, *values = rows.row(at)
-        # A JSON trailer has none of the records' keys, and so is blank in every column.
-        if any(value is not None for value in values) and not has_label(texts[line], values):
-            yield typed.row(at, named=True)
+def _last_records(earlier: list[tuple[int, str]], chunk: Chunk, last: float) -> list[tuple[int, str]]:
+    """The line and text of the last rows down to the line `last`."""
+    lines = chunk.rows[LINE].filter(chunk.rows[LINE] <= last).tail(_COMPARED)
+    return [*earlier, *zip(lines, (chunk.texts or chunk.records)(lines), strict=True)][-_COMPARED:]
+
+
+def _like_records(
+    chunks: Iterable[Chunk], after: int, above: list[tuple[int, str]], layout: Layout
+) -> Iterator[tuple[int, str, dict[str, Any] | None]]:
+    """The lines past `after` that may be records, whole or faulty, each with its text and any typed row."""
+    typed_names = [name for name, column in layout.columns.items() if column.type != "text"]
+    shapes = {_shape(text) for _, text in above}
+    in_footer = False
+    for chunk in chunks:
+        rows = chunk.rows.filter(chunk.rows[LINE] > after)
+        typed, findings = Checks(layout.columns, layout.spelling).apply(rows, chunk.known)
+        valid, positions = passing(rows.height, findings), {line: at for at, line in enumerate(rows[LINE])}
+        for line, text in chunk.lines(after).rows():
+            at = positions.get(line)
+            cells = {} if at is None else rows.drop(LINE).row(at, named=True)
+            filled = [name for name, cell in cells.items() if cell is not None and str(cell).strip()]
+            in_footer = in_footer or _follows_a_gap(line, above)
+            if has_label(text, cells.values()):
+                in_footer = True
+            elif at is None:
+                if _starts_like(text, shapes) or _is_damaged(text, shapes):
+                    yield line, text, None
+            # A JSON trailer has none of the records' keys, and so is blank in every column.
+            elif filled:
+                row = typed.row(at, named=True)
+                converting = sum(row[name] is not None for name in filled if name in typed_names)
+                if in_footer and not converting and len(filled) == 1 < len(cells):
+                    continue
+                if valid[at] or converting * 2 > len(typed_names) or (len(filled) > 1 and _starts_like(text, shapes)):
+                    yield line, text, row
+            above = []
+
+
+def _follows_a_gap(line: int, above: list[tuple[int, str]]) -> bool:
+    """A blank line stands between the records and this line, as it does not between the last two records."""
+    starts = [*(start for start, _ in above[-2:]), line]
+    gaps = [end - start - text.count("\n") for (start, text), end in zip(above[-2:], starts[1:], strict=True)]
+    return bool(gaps) and gaps[-1] > max(gaps[:-1], default=1)
+
+
+def _shape(text: str) -> str:
+    """The text with `9` for each number and `a` for each run of words, such as `9-9-9,a,9`."""
+    numbers = re.sub(r"(?:(?<!\w)-)?\d+(?:\.\d*)*", "9", text[:1_000].replace('"', "").strip())
+    return re.sub(r"[^\W\d](?:[^\W\d]|[ .'&-])*", "a", numbers)
+
+
+def _starts_like(text: str, shapes: set[str]) -> bool:
+    """Its first field is a number, a date or a code, as that of the records is."""
+    first, *others = (re.split(r"[,;|\t^~]", shape)[0] for shape in (_shape(text), *shapes))
+    return "9" in first and not first.startswith("{") and first in (others or ("9", "9-9-9", "9/9/9"))
+
+
+def _is_damaged(text: str, shapes: set[str]) -> bool:
+    """It is the start of a record, or a record with a comma in a value. A word alone shows nothing."""
+    readings = {_shape(text), _shape(re.sub(r",(?= |\d{3}\b)", "", text))} - {"a", ""}
+    return any(shape.startswith(each) for each in readings for shape in shapes)
 
 
 def _size(chunk: Chunk) -> int:

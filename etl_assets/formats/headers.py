@@ -1,5 +1,6 @@
 """Finds the header among a table's first rows, and matches its names to the declared columns."""
 
+import re
 import statistics
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from etl_assets.columns.column import Column
 from etl_assets.core.errors import Held
 from etl_assets.core.names import RESERVED, fold, nearest
 from etl_assets.formats.contract import Layout
+from etl_assets.formats.labels import YEAR, is_title_label
 
 SEARCHED = 1_000
 """The header is looked for in this many rows."""
@@ -79,7 +81,28 @@ def likely_header(rows: Iterable[R]) -> R | None:
     filled = without_footnotes(filled)
     width = statistics.median_high(row.width for row in filled)
     usual = statistics.median_high(row.filled for row in filled)
-    return next((row for row in filled if row.width >= width and row.filled * 2 > usual), filled[0])
+    first = next((row for row in filled if row.width >= width and row.filled * 2 > usual), filled[0])
+    return _below_titles(filled[filled.index(first) :], width) or first
+
+
+def _below_titles(rows: list[R], width: int) -> R | None:
+    """The row of names after the first blank line, where the rows above it are labels with their values."""
+    at = next((at for at in range(1, len(rows) - 1) if rows[at].line > rows[at - 1].line + 1), None)
+    if at is None or rows[at + 1].line > rows[at].line + 1:
+        return None
+    titles, names, record = rows[:at], rows[at], rows[at + 1]
+    if names.filled < width or _numbers(names) or any(0 in _numbers(row) for row in titles):
+        return None
+    labelled = all(is_title_label(row.cells[0]) for row in titles)
+    if _numbers(record):
+        starts_with_a_value = any(not re.fullmatch(YEAR, titles[0].cells[each]) for each in _numbers(titles[0]))
+        return names if labelled or starts_with_a_value else None
+    return names if labelled and len(titles) > 1 else None
+
+
+def _numbers(row: Row) -> list[int]:
+    """The places of the cells that are numbers or dates."""
+    return [at for at, cell in enumerate(row.cells) if re.fullmatch(r"\W*\d[\W\d]*", cell)]
 
 
 def without_footnotes(rows: list[R]) -> list[R]:

@@ -3,7 +3,7 @@
 import codecs
 import pkgutil
 from collections.abc import Iterator
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import field_validator, model_validator
 
@@ -41,6 +41,10 @@ class GridFormat(Format):
     header: bool = True
 
 
+DELIMITERS = ",;\t|"
+"""Those that are tried when none is stated."""
+
+
 class Csv(_BuiltIn, TextFormat, GridFormat):
     reader = "delimited"
     # Many programs put .xls on whatever Excel will open, which is most often delimited text.
@@ -49,15 +53,35 @@ class Csv(_BuiltIn, TextFormat, GridFormat):
     delimiter: str | None = None
     quote: str | None = None
     """A character, or `none`. If it is not stated, it is `"`, and stray quotes are looked for."""
+    escape: str | None = None
+    """The character that makes a quote, a delimiter, a line break or itself plain text."""
+    short_rows: Literal["reject", "pad"] = "reject"
+    """`pad` reads a row's missing last fields as blank."""
+    long_rows: Literal["check", "trim"] = "check"
+    """`trim` ignores blank fields after the last column, even where a value may have shifted."""
+
+    @property
+    def quote_character(self) -> str:
+        """Empty where quotes are plain text."""
+        return "" if self.quote == "none" else self.quote or '"'
 
     @field_validator("delimiter")
     @classmethod
-    def _one_character(cls, delimiter: str | None) -> str | None:
+    def _usable_delimiter(cls, delimiter: str | None) -> str | None:
         if delimiter is not None and delimiter.lower() in ("tab", "\\t"):
             return "\t"
-        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-            raise ValueError('a delimiter is "tab" or one character, other than a quote or a line break.')
+        if delimiter is not None and (not delimiter or set(delimiter) & set('"\r\n')):
+            raise ValueError('a delimiter is "tab", or any text without a quote or a line break.')
+        if delimiter is not None and len(delimiter) > 1 and delimiter.isalpha():
+            raise ValueError("write the delimiter itself, such as ',' or '|'. Only \"tab\" has a name.")
         return delimiter
+
+    @field_validator("escape")
+    @classmethod
+    def _usable_escape(cls, escape: str | None) -> str | None:
+        if escape is not None and (len(escape) != 1 or escape.isalnum() or escape.isspace()):
+            raise ValueError("an escape is one character, other than a letter, a digit or white space.")
+        return escape
 
     @field_validator("quote")
     @classmethod
@@ -69,9 +93,12 @@ class Csv(_BuiltIn, TextFormat, GridFormat):
         return quote
 
     @model_validator(mode="after")
-    def _quote_is_no_delimiter(self) -> Self:
-        if self.quote is not None and self.quote == self.delimiter:
-            raise ValueError('"quote" and "delimiter" cannot be the same character.')
+    def _signs_differ(self) -> Self:
+        for key, sign in (("quote", self.quote_character), ("escape", self.escape)):
+            if sign and sign in (self.delimiter or ""):
+                raise ValueError(f'"{key}" and "delimiter" cannot have the same character.')
+        if self.escape == self.quote_character:
+            raise ValueError('"escape" cannot be the quote. A quote that is written twice needs no key.')
         return self
 
 

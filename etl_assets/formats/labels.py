@@ -1,4 +1,4 @@
-"""The labels by which a row shows itself to be a total or a note.
+"""The labels by which a row shows itself to be a title, a total or a note.
 
 A label is a whole cell of known words, since Total Energies and Colgate Total are the names in records.
 """
@@ -22,13 +22,26 @@ _NOTES = (
     r"(?:record|row) ?count|\(?\d+ (?:rows?|records?)(?: affected| selected| exported)?\.?\)?",
     r"\W*(?:eof|(?-i:TRAILER)|end of (?:file|report))\W*",
     r"(?:closing|ending) balance",
+    r"(?:report )?(?:generated|printed|exported)(?: on| at| by)?",
 )
 
 TOTAL = (
     rf"(?:(?:{_BEFORE})[ -]?)?(?:{_SUM})(?: ?(?:{_AFTER}))*(?:(?: for |\s*:){_REST}| ?\([^()]*\):?| \d+ (?:{_AFTER}))?"
 )
-_ANY = "|".join((TOTAL, f"(?:{'|'.join(_NOTE_STARTS)}){_REST}", *_NOTES))
+STATISTIC = r"(?:averages?|avg|mean|median|minimum|maximum|count|(?:(?:number|no\.?) of )?(?:records|rows))\.?:?"
+NOTE = "|".join((f"(?:{'|'.join(_NOTE_STARTS)}){_REST}", *_NOTES))
+YEAR = r"(?:19|20)\d\d"
+_ANY = f"{TOTAL}|{STATISTIC}|{NOTE}"
+_TITLE = (
+    r"(?:account|report|statement|customer|company)(?: (?:name|number|no\.?|id|date|period|type))?|iban|sort code"
+    r"|(?:opening|starting|beginning|available|current) balance|period|date|from|to|currency|title|(?:run|created) \w+"
+)
 _LOOKED_AT = 500
+
+
+def is_title_label(cell: str) -> bool:
+    """Whether the cell names the value beside it, as in the lines above a statement."""
+    return bool(re.fullmatch(f"(?i)[^:]+:|{_TITLE}|{_ANY}", cell.strip()[:_LOOKED_AT]))
 
 
 def has_label(text: str, values: Iterable[Any], label: str = _ANY) -> bool:

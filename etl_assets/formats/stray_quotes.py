@@ -38,10 +38,13 @@ def joined_rows(records: pl.DataFrame, dialect: Dialect, grid: Grid, width: Widt
         ditto=fits & cells.list.eval(pl.element().str.strip_chars() == dialect.quote).list.any(),
         quotes=quotes,
         prose=text.str.contains(f"{dialect.delimiter} ", literal=True),
+        tight=marks > text.str.count_matches(f"{dialect.delimiter} ", literal=True),
     )
     dittos = (pl.len() > 1) & pl.col("ditto").first() & pl.col("ditto").last()
     # With three lines that look like rows, a whole row lies inside the field.
     many = (row.sum() >= 3) & (row.mean() >= _NEARLY_ALL) & (pl.lit(bool(looks)) | (pl.col("quotes").sum() == 2))
+    if not looks:  # The inner lines of an address have a space after each comma, which the row around it has not.
+        many &= pl.col("tight").slice(1, pl.len().cast(pl.Int64).sub(2).clip(0)).any() | ~pl.col("tight").any()
     # Two can well be one address, so they need more: several numbers or dates, or delimiters unlike prose's commas.
     tight = pl.lit(bool(looks) or per_row > 1) & ~pl.col("prose").any()
     two = (pl.len() == 2) & row.all() & (pl.lit(len(looks) > 1) | tight)

@@ -1,9 +1,12 @@
 """The rows above a header. A title is passed over, and a record there holds the batch, since it would be lost."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
+from etl_assets.columns.checks import Checks
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.core.errors import Held
@@ -11,15 +14,32 @@ from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.control import as_lines, pass_over
 from etl_assets.formats.headers import Places, Row
 from etl_assets.formats.kinds import GridFormat
+from etl_assets.formats.labels import YEAR, is_title_label
+
+_NAMED_LINES = 20
 
 
 class RecordAboveHeader(Held):
-    def __init__(self, row: Row, header: Row) -> None:
+    def __init__(self, rows: Sequence[Row], header: Row) -> None:
+        lines = ", ".join(str(row.line) for row in rows[:_NAMED_LINES])
+        lines += f" and {len(rows) - _NAMED_LINES:,} more" if len(rows) > _NAMED_LINES else ""
+        found = f"lines {lines}: each row" if len(rows) > 1 else f"line {lines}: the row"
         super().__init__(
-            f"line {row.line}: the row looks like a record, but stands above the header on line {header.line}. "
+            f"{found} looks like a record, but stands above the header on line {header.line}. "
             'If it is a title, name it under "control" in extract. Otherwise have the file sent with its header first.'
         )
-        self.row = row
+        self.rows = rows
+
+
+@dataclass
+class _Evidence:
+    """What the declared columns make of a row's cells."""
+
+    converting: set[int] = field(default_factory=set)
+    """The places of typed cells that convert."""
+    failing: int = 0
+    refused: bool = False
+    """A text fails its column's `matches` or `one_of`."""
 
 
 def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: GridFormat, info: FileInfo) -> None:
@@ -28,8 +48,8 @@ def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: G
     if above:
         named = set(pass_over(as_lines(above), reading.control, info))
         titles = [row for row in above if row.line not in named]
-        if records := _converting([row for row in titles if _is_full(row, header)], places, layout):
-            raise RecordAboveHeader(records[0], header)
+        if records := list(_records([row for row in titles if _is_full(row, header)], top, places, layout)):
+            raise RecordAboveHeader(records, header)
         info.skip("title", as_lines(titles))
     info.skip("header", as_lines([header]))
 
@@ -39,14 +59,51 @@ def _is_full(row: Row, header: Row) -> bool:
     return row.width <= header.width <= len(row.cells) and row.filled * 2 > header.filled
 
 
-def _converting(rows: list[Row], places: Places, layout: Layout) -> list[Row]:
+def _records(rows: list[Row], top: Sequence[Row], places: Places, layout: Layout) -> Iterator[Row]:
+    header, lines = top[-1], {row.line for row in top}
+    last_blank = max(set(range(1, header.line)) - lines, default=0)
+    for row, found in zip(rows, _evidence(rows, places, layout), strict=True):
+        first = next(cell.strip() for cell in row.cells if cell.strip())
+        set_apart = row.line < last_blank
+        is_label = first.endswith(":") or (set_apart and is_title_label(first))
+        if (is_label and row.filled == 2) or (row is top[-2] and _names_groups(row, found)):
+            continue
+        if found.converting:
+            one_bad_cell = found.failing == 1 and (len(found.converting) > 1 or 0 in found.converting)
+            if not found.failing or one_bad_cell:
+                yield row
+        elif not (found.failing or found.refused or set_apart or re.match(r"#(?!\w*\d)|[^\d:]+:(?: |$)", first)):
+            yield row
+
+
+def _names_groups(row: Row, found: _Evidence) -> bool:
+    """It stands over several columns, as `,2025,2026` and `Customer,Customer,Address` do."""
+    first, *others = (cell.strip() for cell in row.cells[: row.width])
+    if len(others) < 2:
+        return False
+    if not first and all(re.fullmatch(YEAR, cell) for cell in others if cell):
+        return True
+    return first in ("", others[0]) and not found.converting and not re.search(r"\d", row.text)
+
+
+def _evidence(rows: list[Row], places: Places, layout: Layout) -> list[_Evidence]:
+    found = [_Evidence() for _ in rows]
     for name, at in places.declared.items():
         if at is None or not rows:
             continue
-        column, cells = layout.columns[name], pl.Series([row.cells[at] for row in rows], dtype=pl.String)
-        failed = set(convert(cells, column, layout.spelling).failed)
-        if failed and rows[0].typed:
+        column, cells = layout.columns[name], pl.Series(name, [row.cells[at] for row in rows], pl.String)
+        if column.type == "text":
+            _, findings = Checks({name: column}, layout.spelling).apply(cells.to_frame())
+            for position in (each for one in findings if one.rule in ("matches", "one_of") for each in one.at):
+                found[position].refused = True
+            continue
+        readings = [convert(cells, column, layout.spelling)]
+        if rows[0].typed:
             plain = Column(type="float" if column.type == "decimal" else column.type)
-            failed &= set(convert(cells, plain, Spelling()).failed)
-        rows = [row for position, row in enumerate(rows) if position not in failed]
-    return rows
+            readings.append(convert(cells, plain, Spelling()))
+        failed = set.intersection(*(set(each.failed) for each in readings))
+        for position, evidence in enumerate(found):
+            evidence.failing += position in failed
+            if any(each.values[position] is not None for each in readings):
+                evidence.converting.add(at)
+    return found

@@ -22,7 +22,7 @@ def values(result):
         '"Orders; all\nid,v\n1,a\n2,"b"\n',
         " V , ID \na,1\nb,2\n",
         "id,v,\n1,a,\n2,b\n",
-        "id,v\n1,a,,\n2,b, ,\n",
+        "id,v,,\n1,a,,\n2,b, ,\n",
         '"id", "v"\n1, "a"\n "2" , "b" \n',
         ",,\n,id,v\n,1,a\n,,\n,2,b\n",
         'id,v\n\n1,a\n  \n,\n"",""\n,,,,\n2,b\n\n',
@@ -222,11 +222,6 @@ def test_shifted_rows_are_rejects_even_as_the_majority(read):
     assert (result.rows, result.rejects) == ([(3, "3", "5", "")], [(1, "fields"), (2, "fields")])
 
 
-def test_where_every_record_ends_in_a_delimiter(read):
-    result = read("id,v\n" + "1,a,\n" * 20 + "2,b\n3,\nTotal,x\n", skip_footer=1)
-    assert (len(result.rows), result.rejects) == (21, [(23, "fields")])
-
-
 @pytest.mark.parametrize(
     "lines",
     [
@@ -252,9 +247,16 @@ def test_without_quoting_a_quote_is_text(read, end):
 
 
 def test_a_stated_quote_is_trusted(read):
-    content = 'id,v\nAnn,"12 High St\nSoho, London\nEngland, UK"\n'
+    content = 'id,v\nAnn,"12 High St\nSoho,London\nEngland,UK"\n'
     assert """quote: '"'""" in read(content).faults["message"][0]
-    assert read(content, quote='"').rows == [(2, "Ann", "12 High St\nSoho, London\nEngland, UK")]
+    assert read(content, quote='"').rows == [(2, "Ann", "12 High St\nSoho,London\nEngland,UK")]
+
+
+@pytest.mark.parametrize("start", ["", "Flat 2, "])
+def test_an_address_of_three_lines_is_a_value(read, start):
+    address = f"{start}High St\nLeeds, West Yorks\nLS1, UK"
+    assert read(f'id,v\nAnn,"{address}"\n').rows == [(2, "Ann", address)]
+    assert len(read('id, v\na, "b\nc, d\ne, f"\n').rejects) == 3
 
 
 @pytest.mark.parametrize("quote", ["'", "^", "]", "\\", "|", "¬"])

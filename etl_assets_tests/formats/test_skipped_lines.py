@@ -64,7 +64,7 @@ def test_a_sheets_own_numbers_and_dates_convert_whatever_the_spelling(read):
     columns = {"day": {"type": "date", "format": "%d/%m/%Y"}, "amount": "decimal"}
     with pytest.raises(Held, match="line 1: the row looks like a record"):
         read(workbook(S=[[dt.date(2026, 1, 31), 2.5], list(columns)]), columns, "a.xlsx", mark=",")
-    assert read("2026-01-31;2.5\nday;amount\n", columns, mark=",").rows == []
+    assert read("March;2.5\nday;amount\n", columns, mark=",").rows == []
 
 
 def test_control_settles_a_title_that_looks_like_a_record(table):
@@ -160,3 +160,74 @@ def test_a_footer_that_would_be_rejected_is_no_record(read):
     assert len(read("id,v\n1,a\nchecked,\n", {"id": "integer", "v": "text"}, skip_footer=1).rows) == 1
     assert len(read("id,v\n1,a\nchecked,\n", {"id": "text", "v": {"required": True}}, skip_footer=1).rows) == 1
     assert len(read('{"id": 1}\n{"count": 1}\n', name="a.jsonl", skip_footer=1).rows) == 1
+
+
+SALES = {"id": "integer", "name": "text", "amount": {"type": "decimal", "min": 0}}
+NAMES = {"name": "text", "city": "text"}
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 2**20])
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        *((f"id,name,amount\n1,a,10\n2,b,20\n{last}", SALES) for last in ("7", "7,c", "7,c,oops", "7,c,d,5", "7,c,-5")),
+        ("id,name,amount\n7,c", SALES),
+        ("name,amount\nA,10\nB,20\nC,-5", {"name": "text", "amount": SALES["amount"]}),
+        ("name,amount\nA,10\nB,20\nLee, Ann,5", {"name": "text", "amount": "decimal"}),
+        ("name,city,n\nA,x,1\nB,y,2\nCy,Osl", NAMES),
+        ("name,city\n\nA,x\n\nB,y\n\nCy,", NAMES),
+        ("day,amount\n2026-01-01,10\n2026-01-02,20\n2026-01-03,30", {"day": "date", "amount": "decimal"}),
+        ("id,amount\nA-1,10\nA-2,20\nA-3,30", {"id": "text", "amount": "decimal"}),
+    ],
+)
+def test_a_faulty_or_cut_off_last_record_is_no_footer(read, content, columns, chunk_bytes):
+    with pytest.raises(Held, match="skip_footer"):
+        read(content, columns, skip_footer=1, chunk_bytes=chunk_bytes)
+
+
+def test_a_cut_off_json_line_is_no_footer(read):
+    with pytest.raises(Held, match="skip_footer"):
+        read('{"id": 1, "v": "a"}\n{"id": 2, "v', name="a.jsonl", skip_footer=1)
+
+
+@pytest.mark.parametrize("footer", ["2", "T,2", "End", "Records,,2", "Checked by,Bob,"])
+def test_a_footer_that_is_unlike_the_records(read, footer):
+    assert len(read(f"id,name,amount\n1,a,10\n2,b,20\n{footer}\n", SALES, skip_footer=1).rows) == 2
+
+
+def test_lone_texts_below_a_blank_line_or_a_label_are_a_footer(table):
+    notes = [["My report"], ["Copyright (c) 2026"], ["Acme Inc"]]
+    for footer in ([[], *notes], notes[1:]):
+        rows = [HEADER, *RECORDS, *([*row, None, None] if row else [] for row in footer)]
+        assert items(table(rows, skip_footer=sum(map(bool, footer)))) == ["nut", "tap"]
+
+
+def test_all_records_above_the_header_are_named_even_with_a_bad_cell(read):
+    with pytest.raises(Held, match=r"lines 1, 3: each row looks like a record"):
+        read("9,z,n/a\nTotal,,35\n8,y,1\n\nid,name,amount\n", SALES)
+
+
+@pytest.mark.parametrize(
+    ("titles", "columns"),
+    [
+        ([["Sales for January"], []], {"email": "text"}),
+        ([["Sales for January"]], {"email": {"matches": ".+@.+"}}),
+        ([["Report", "Customers"]], {"name": "text", "city": {"one_of": ["Oslo"]}}),
+        ([["Report", "Sales", None], ["Run by", "Bob", None], []], NAMES | {"amount": "decimal"}),
+        ([["Report:", "Customers"], ["Date: today", "EUR"]], NAMES),
+        ([["Account", 12345678], ["Opening balance", 100], []], {"payee": "text", "amount": "decimal"}),
+        ([["Balance:", 100]], {"payee": "text", "amount": "decimal"}),
+        ([["# made by foo", " version 2"]], NAMES),
+        ([[None, 2025, 2026]], {"region": "text", "before": "decimal", "now": "decimal"}),
+        ([["Customer", "Customer", "Address"]], NAMES | {"street": "text"}),
+    ],
+)
+def test_a_full_row_that_shows_itself_to_be_a_title(table, titles, columns):
+    kinds = [kind for _, kind in skipped(table([*titles, list(columns)], columns))]
+    assert kinds == ["title"] * sum(map(bool, titles)) + ["header"]
+
+
+@pytest.mark.parametrize("row", ["#1001,Oslo", "Ann,Oslo", "10:30,Oslo"])
+def test_a_row_of_texts_with_no_such_sign_holds(read, row):
+    with pytest.raises(Held, match="looks like a record"):
+        read(f"{row}\nname,city\n", NAMES)

@@ -1,14 +1,16 @@
 """Finds a sample's rows that are not records: units below the header, and totals and notes at the end."""
 
 import re
+from itertools import dropwhile, takewhile
+from typing import NamedTuple
 
 import polars as pl
 
 from etl_assets.columns.checks import Checks
-from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.column import MOMENTS, Column, Spelling
 from etl_assets.formats.contract import Layout
 from etl_assets.formats.footers import Sums
-from etl_assets.formats.labels import TOTAL, has_label
+from etl_assets.formats.labels import NOTE, STATISTIC, TOTAL, has_label
 from etl_assets.pipeline.draft.guess import MARKERS, Guess, guess
 from etl_assets.pipeline.draft.sample import Line, Sample
 
@@ -21,38 +23,65 @@ Types = dict[str, tuple[Guess, str]]
 """The columns that are not text, each with its declaration and the decimal mark that it needs."""
 
 
+class _Found(NamedTuple):
+    kind: str
+    row: Line
+    sure: bool = True
+    """It cannot be a record, so the draft need not ask."""
+    like_a_record: bool = False
+    """Only its place at the end tells it from a record."""
+
+
 def name_control_rows(sample: Sample) -> None:
     """Add them to the sample's `control`."""
+    statistics = []
     while sample.is_table and sample.rows > 1 and sample.has_room_for_control and (found := _next(sample)):
-        kind, row = found
-        sample.pass_over(kind, row.text)
+        name = sample.pass_over(found.kind, found.row, sure=found.sure, like_a_record=found.like_a_record)
+        if found.kind == "statistic":
+            statistics.append(name)
+        elif found.kind == "total" and name not in sample.questions:
+            for below_a_total in statistics:
+                sample.questions.pop(below_a_total, None)
         sample.explore()
 
 
-def _next(sample: Sample) -> tuple[str, Line] | None:
+def _next(sample: Sample) -> _Found | None:
     first, last, types = sample.first[0], sample.last, _types(sample)
+    for row in (first, last):
+        if all(re.fullmatch(r"[-=_]{2,}", cell) for cell in row.cells.values() or [row.text]):
+            return _Found("rule", row)
+    odd = not last.cells or _has_gap(last, sample) or bool(_misfits(last, types))
     if has_label(last.text, last.cells.values(), TOTAL):
-        return "total", last
-    if len(sample.headers) > 1 and _is_note(last, sample, types):
-        return "note", last
-    if _is_sum(last, sample, types):
-        return "total", last
-    return ("units", first) if sample.settings.get("header", True) and _is_units(first, types) else None
+        return _Found("total", last, odd or _is_sum(last, sample, types), like_a_record=not odd)
+    if types and has_label(last.text, last.cells.values(), STATISTIC):
+        return _Found("statistic", last, odd, like_a_record=not odd)
+    if len(sample.headers) > 1 and (note := _note(last, sample, types)):
+        return note
+    # A record can equal the sum by chance, so a total also needs a gap, a word out of place, or a telling word.
+    if (odd or re.search(r"(?i)^\W*alle?\b|total", last.text)) and _is_sum(last, sample, types):
+        return _Found("total", last, odd, like_a_record=True)
+    return _units(first, types) if sample.settings.get("header", True) else None
 
 
-def _is_note(last: Line, sample: Sample, types: Types) -> bool:
-    """A short row with values is no note, but a record that is cut off."""
-    if not last.cells:
-        return has_label(last.text, ()) or _is_prose(last.text.strip('",;|\t '))
+def _note(last: Line, sample: Sample, types: Types) -> _Found | None:
+    """A short row with values is no note, but a record that is cut off. Words in a text column may be a name."""
     filled = {header: cell for header, cell in last.cells.items() if cell}
     if has_label(last.text, filled.values()):
-        return len(filled) < len(last.cells) or bool(_misfits(last, types))
-    if len(filled) != 1 or any(sum(map(bool, row.cells.values())) == 1 for row in _inner(sample)[:-5]):
-        return False
-    ((header, cell),) = filled.items()
-    if header in types:
-        return bool(_misfits(last, types)) and (_is_prose(cell) or not re.search(r"\d", cell))
-    return _is_prose(cell) and (len(sample.headers) > 2 or bool(re.search(r"^[*#†]|\w{5}\.$", cell)))
+        is_full = last.cells and len(filled) == len(last.cells) and not _misfits(last, types)
+        return None if is_full else _Found("note", last)
+    valueless = takewhile(lambda row: row.cells and not _has_value(row, types), reversed(sample.ends))
+    if types and any(has_label(row.text, row.cells.values(), NOTE) for row in valueless):
+        return _Found("note", last)
+    header, cell = next(iter(filled.items()), (sample.headers[0], last.text.strip('",;|\t ')))
+    if not last.cells:
+        is_note = _is_prose(cell)
+    elif len(filled) != 1 or any(sum(map(bool, row.cells.values())) == 1 for row in _inner(sample)[:-5]):
+        is_note = False
+    elif header in types:
+        is_note = bool(_misfits(last, types)) and (_is_prose(cell) or not re.search(r"\d", cell))
+    else:
+        is_note = _is_prose(cell) and (len(sample.headers) > 2 or bool(re.search(r"^[*#†]|\w{5}\.$", cell)))
+    return _Found("note", last, header in types or bool(re.match(r"[*†]|# |[(\[]\w[)\]]", cell))) if is_note else None
 
 
 def _is_prose(text: str) -> bool:
@@ -61,12 +90,10 @@ def _is_prose(text: str) -> bool:
 
 
 def _is_sum(last: Line, sample: Sample, types: Types) -> bool:
-    """A record can equal the sum by chance, so a total also needs a gap, a word out of place, or a telling word."""
     numbers = {header: (found.keys, mark) for header, (found, mark) in types.items() if found.is_number}
-    words = _misfits(last, types)
+    words = _misfits(last, types) | {header for header, cell in last.cells.items() if has_label(cell, (), TOTAL)}
     cells = {header: None if header in words else last.cells.get(header) or None for header in sample.first[0].cells}
-    has_gap = any(not cell and all(row.cells[header] for row in _inner(sample)) for header, cell in cells.items())
-    if not (numbers and last.cells and (has_gap or re.search(r"(?i)^\W*alle?\b|total", last.text))):
+    if not (numbers and last.cells):
         return False
     columns = {header: Column.model_validate(numbers[header][0] if header in numbers else {}) for header in cells}
     spelling = Spelling.model_validate({"decimal_mark": min(mark for _, mark in numbers.values())})
@@ -75,19 +102,37 @@ def _is_sum(last: Line, sample: Sample, types: Types) -> bool:
     return sums.shown_by(typed.row(0, named=True))
 
 
-def _is_units(first: Line, types: Types) -> bool:
+def _units(first: Line, types: Types) -> _Found | None:
     """It has no value in any column of numbers or dates, but units or a second set of names."""
-    words = _misfits(first, types)
-    if any(first.cells.get(header, "") not in ("", *MARKERS) for header in types.keys() - words):
-        return False
-    cells = {first.cells[header] for header in words}
-    return any(map(_UNIT.fullmatch, cells)) or (len(cells) == len(types) > 1 and not re.search(r"\d", first.text))
+    if _has_value(first, types):
+        return None
+    words = {first.cells[header] for header in _misfits(first, types)}
+    texts = [cell for header, cell in first.cells.items() if header not in types]
+    # Beside texts of its own the row may be a record, and a lone letter is more often a size or a grade.
+    has_text = any(cell not in ("", *MARKERS) and not re.fullmatch(r"[(\[].*[)\]]", cell) for cell in texts)
+    if any(_UNIT.fullmatch(word) and not (has_text and len(word) == 1 and word.isalpha()) for word in words):
+        return _Found("units", first, sure=not has_text)
+    if len(words) > 1 and not re.search(r"\d", first.text) and (len(words) == len(types) or not has_text):
+        return _Found("units", first, sure=bool(texts) and not has_text)
+    return None
+
+
+def _has_value(row: Line, types: Types) -> bool:
+    return any(row.cells.get(header, "") not in ("", *MARKERS) for header in types.keys() - _misfits(row, types))
+
+
+def _has_gap(row: Line, sample: Sample) -> bool:
+    """It is blank in a column that every record fills."""
+    records = [each for each in _inner(sample) if not has_label(each.text, ())]
+    return any(not cell and all(each.cells[header] for each in records) for header, cell in row.cells.items())
 
 
 def _inner(sample: Sample) -> list[Line]:
     """Rows that are taken to be records: those below the first, and above the last if that leaves any."""
-    rows = [row for row in sample.first if row.line < sample.last.line]
-    return rows[1:] or sample.first[1:]
+    rows = [row for row in sample.first if row.line < sample.last.line][1:] or sample.first[1:]
+    # A second and a third row of units have no number either.
+    numbered = list(dropwhile(lambda row: not any(re.match(r"\W*\d", cell) for cell in row.cells.values()), rows))
+    return numbered if numbered and len(rows) - len(numbered) < 3 else rows
 
 
 def _types(sample: Sample) -> Types:
@@ -106,10 +151,11 @@ def _types(sample: Sample) -> Types:
 
 
 def _misfits(row: Line, types: Types) -> set[str]:
-    """The columns of numbers or dates in which the row has a word."""
+    """The columns of numbers or dates in which the row has a word, or a footnote's number for a date."""
     cells = {header: row.cells.get(header, "") for header in types}
+    marks = {header for header, (found, _) in types.items() if found.keys["type"] in MOMENTS and len(cells[header]) < 3}
     return {
         header
         for header, cell in cells.items()
-        if cell not in ("", *MARKERS) and guess(pl.Series([cell]), types[header][1]).is_text
+        if cell not in ("", *MARKERS) and (header in marks or guess(pl.Series([cell]), types[header][1]).is_text)
     }

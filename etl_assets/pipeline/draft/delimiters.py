@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 
-from etl_assets.formats.csv_start import DELIMITERS, Head
+from etl_assets.formats.csv_start import Head
 from etl_assets.formats.headers import SAMPLED
+from etl_assets.formats.kinds import DELIMITERS
 
 _SELDOM_IN_VALUES = "^~¦§¬þ\x01\x1e\x1f"
 _MOST = 0.8
@@ -14,6 +15,8 @@ _SHORT = 20
 
 def rare_delimiter(head: Head) -> str | None:
     """A sign that values can hold too, such as # or a colon, counts only if a first line of names has it."""
+    if several := _several_signs(_lines(head)):
+        return several
     first = next(iter(_lines(head)), "")
     in_names = "" if re.search(r"\d", first) else "".join(each for each in "!#*:`\\" if each in first)
     rare = [each for each in _SELDOM_IN_VALUES + in_names if each in head.text]
@@ -22,6 +25,31 @@ def rare_delimiter(head: Head) -> str | None:
         return None
     rows = head.sample(best)
     return best if sum(row.filled > 1 for row in rows) * 2 > len(rows) else None
+
+
+def _several_signs(lines: list[str]) -> str | None:
+    """A delimiter such as ~|~ or ||, which most lines have equally often, and whose signs they have nowhere else."""
+    runs = Counter(run for line in lines for run in re.findall(r"[|~^:;#*!@$%&<>]+", line))
+    if not runs or len(best := runs.most_common(1)[0][0]) < 2:
+        return None
+    # Blank fields make a run of a plain delimiter too, but then the header has it alone.
+    rows = [line for line in lines if best in line]
+    if len(rows) * 2 <= len(lines) or any(sign in rows[0].replace(best, "") for sign in set(best) & set(DELIMITERS)):
+        return None
+    steady = Counter(line.count(best) for line in rows).most_common(1)[0][1] >= _MOST * len(rows)
+    return best if steady and not _is_delimited([line.replace(best, " ") for line in lines]) else None
+
+
+def is_split_by_spaces(head: Head) -> bool:
+    """Single spaces cut every row alike, and a name stands over a number. Two words alone may be one value."""
+    lines, rows = _lines(head), head.sample(" ")
+    if len(rows) < 2 or _is_delimited(lines) or any(row.filled != len(rows[0].cells) for row in rows):
+        return False
+    if len(rows[0].cells) < 2 or re.search(r"\d", rows[0].text) or any(row.filled < row.width for row in rows):
+        return False
+    columns = zip(*(row.cells for row in rows[1:]), strict=False)
+    numbers = sum(all(re.fullmatch(r"[-+]?\d[\d.]*", cell) for cell in column) for column in columns)
+    return numbers >= (1 if rows[0].text.islower() or rows[0].filled > 2 else 2)
 
 
 def is_fixed_width(head: Head) -> bool:

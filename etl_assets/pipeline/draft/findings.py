@@ -1,17 +1,21 @@
 """What a sample says about `validate`: its columns, its decimal mark and its null markers."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
+from etl_assets.columns.column import Column, Spelling
 from etl_assets.core.errors import Held
+from etl_assets.formats.contract import Layout
+from etl_assets.formats.labels import YEAR
 from etl_assets.pipeline.draft.control_rows import name_control_rows
 from etl_assets.pipeline.draft.guess import MARKERS, Guess, from_type, guess
 from etl_assets.pipeline.draft.sample import Sample
 from etl_assets.pipeline.yaml_text import QUESTION
 
+_NO_NUMBERS = ("NaN", "inf", "-inf")
 _NEVER_WORDS = ("NULL", "\\N", "#N/A")
 
 
@@ -26,8 +30,20 @@ def examine(sample: Sample) -> Findings:
     findings = _examine(sample)
     if _first_row_is_data(sample, findings):
         sample.settings["header"] = False
-        return _examine(sample)
+        findings = _examine(sample)
+    if sample.is_table:
+        sample.settle_with(_layout(findings))
     return findings
+
+
+def _layout(findings: Findings) -> Layout:
+    """The drafted columns. One that has a question stays text."""
+    columns = {
+        str(at): Column.model_validate(({} if QUESTION in str(found.keys) else found.keys) | {"header": header})
+        for at, (header, found) in enumerate(findings.columns.items())
+    }
+    mark = "," if findings.settings.get("decimal_mark") == "," else "."
+    return Layout(columns, spelling=Spelling.model_validate({"decimal_mark": mark}))
 
 
 def _examine(sample: Sample) -> Findings:
@@ -49,9 +65,12 @@ def _as_typed(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, G
     """The file's own types. NaN stands for a blank, as pandas writes it."""
     columns = {header: from_type(sample.types[header], found) for header, found in values.items()}
     nulls = _nulls(values, columns)
-    for header, found in values.items():
-        if columns[header].is_number and (odd := set(found.filter(found.is_in(["NaN", "inf", "-inf"]))) - set(nulls)):
-            columns[header] = replace(columns[header], note=f"rows with {min(odd)} are rejected, unless nulls lists it")
+    numbers = [found for header, found in values.items() if columns[header].is_number]
+    if odd := sorted({each for found in numbers for each in found.filter(found.is_in(_NO_NUMBERS))} - set(nulls)):
+        return columns, {
+            "nulls": f"{QUESTION} Is {' or '.join(odd)} a blank, in text columns too? Then write "
+            f"[{', '.join(nulls + odd)}]. To reject the rows that have it for a number, write [{', '.join(nulls)}]."
+        }
     return columns, {"nulls": nulls} if nulls else {}
 
 
@@ -107,7 +126,7 @@ def _nulls(values: dict[str, pl.Series], columns: dict[str, Guess]) -> list[str]
 def _first_row_is_data(sample: Sample, findings: Findings) -> bool:
     """It is if it has numbers and dates wherever the other rows do. Years are the usual headers that look so."""
     typed = [header for header, found in findings.columns.items() if not found.is_text and found.keys["type"] != "json"]
-    if not typed or not sample.is_table or all(re.fullmatch(r"(?:19|20)\d\d", header) for header in typed):
+    if not typed or not sample.is_table or all(re.fullmatch(YEAR, header) for header in typed):
         return False
     mark = "," if findings.settings.get("decimal_mark") == "," else "."
     return all(not guess(pl.Series([header]), mark).is_text for header in typed)

@@ -21,15 +21,17 @@ from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.control import kind_of
 from etl_assets.formats.csv_start import Head
 from etl_assets.formats.headers import free_name
+from etl_assets.formats.labels import has_label
 from etl_assets.formats.reader import CHUNK_BYTES, opened
 from etl_assets.formats.reading import Reading
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.formats.titles import RecordAboveHeader
-from etl_assets.pipeline.draft.delimiters import is_fixed_width, rare_delimiter
+from etl_assets.pipeline.draft.delimiters import is_fixed_width, is_split_by_spaces, rare_delimiter
 
 _COMMON_ENCODINGS = "utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp1253 cp1255 cp1256 cp932 cp949 gb18030 big5"
 _HEAD_BYTES = 2**18
 _FIRST_ROWS = 200
+_LAST_ROWS = 10
 _LONGEST_START = 40
 _MOST_CONTROL_ROWS = 30
 
@@ -48,14 +50,17 @@ class Sample:
     settings: dict[str, Any] = field(default_factory=dict)
     choices: dict[str, list[str]] = field(default_factory=dict)
     """The keys that could have another value than the one in `settings`."""
-    repeated: dict[str, int] = field(default_factory=dict)
-    """The totals under `control` that match several rows, which may then be records, and how many."""
+    questions: dict[str, str] = field(default_factory=dict)
+    """The names under `control` whose rows may be records, each with what to ask."""
+    footers: set[str] = field(default_factory=set)
+    """The names under `control` that become `skip_footer`, since a pattern would take later records too."""
     headers: list[str] = field(default_factory=list)
     nested: set[str] = field(default_factory=set)
     types: dict[str, pl.DataType] = field(default_factory=dict)
     """The file's own, where it has any."""
     first: list[Line] = field(default_factory=list)
-    last: Line = field(default_factory=lambda: Line(0, "", {}))
+    ends: list[Line] = field(default_factory=list)
+    """The last few lines."""
     rows: int = 0
     faults: int = 0
 
@@ -63,6 +68,10 @@ class Sample:
     def format(self) -> str:
         with opened(self.path, self.path.name, Reading(), None, CHUNK_BYTES) as content:
             return content.format
+
+    @property
+    def last(self) -> Line:
+        return self.ends[-1]
 
     @property
     def is_table(self) -> bool:
@@ -84,9 +93,7 @@ class Sample:
             try:
                 return self._explore()
             except RecordAboveHeader as above:
-                if not self.has_room_for_control:
-                    raise
-                self.pass_over("title", above.row.text)
+                self._ask_about_titles(above)
             except Unsettled as unsettled:
                 if unsettled.key in self.settings or not (found := list(unsettled.choices) or self._encoding()):
                     raise
@@ -99,7 +106,7 @@ class Sample:
             self._settle_delimiter()
         headers: dict[str, None] = {}
         self.rows = self.faults = 0
-        self.first = []
+        self.first, self.ends = [], []
         for chunk in self.chunks(Layout({}, keep_others=True)):
             headers |= dict.fromkeys(chunk.rows.columns[1:])
             self.nested.update(column.name for column in chunk.rows if _is_nested(column))
@@ -107,10 +114,30 @@ class Sample:
             self.rows += chunk.rows.height
             self.faults += chunk.faults.height
             self.first += _lines(chunk, chunk.rows.head(_FIRST_ROWS - len(self.first)))
-            faults = [Line(line, text, {}) for line, text in chunk.faults.select("line", "record").tail(1).rows()]
-            ends = [*_lines(chunk, chunk.rows.tail(1)), *faults]
-            self.last = max(ends, key=lambda each: each.line, default=self.last)
+            faults = [Line(line, text, {}) for line, text in chunk.faults["line", "record"].tail(_LAST_ROWS).rows()]
+            ends = [*self.ends, *_lines(chunk, chunk.rows.tail(_LAST_ROWS)), *faults]
+            self.ends = sorted(ends, key=lambda each: each.line)[-_LAST_ROWS:]
         self.headers = list(headers)
+
+    def settle_with(self, layout: Layout) -> None:
+        """Judge titles and long rows again. Types can clear a doubt, and can show a title to be a record."""
+        control = self.settings.get("control", {})
+        for name in [name for name in control if name.startswith("title")]:
+            del control[name], self.questions[name]
+        self.settings.pop("long_rows", None)
+        while True:
+            try:
+                next(self.chunks(layout))
+                return
+            except RecordAboveHeader as above:
+                self._ask_about_titles(above)
+            except Unsettled as unsettled:
+                self.settings[unsettled.key] = unsettled.choices[0]
+
+    def _ask_about_titles(self, above: RecordAboveHeader) -> None:
+        if not self.has_room_for_control:
+            raise above
+        self.pass_over("title", Line(above.rows[0].line, above.rows[0].text, {}), sure=False)
 
     def _settle_delimiter(self) -> None:
         reading = Reading.model_validate(self.settings)
@@ -118,26 +145,35 @@ class Sample:
             head = Head(next(utf8_blocks(content), b"").decode(), content.reading)
         if delimiter := rare_delimiter(head):
             self.settings["delimiter"] = delimiter
+        elif is_split_by_spaces(head):
+            self.settings["delimiter"] = " "
         elif is_fixed_width(head):
             raise Held(
                 "the sample looks like fixed width: its values stand at fixed places, with no delimiter between them. "
                 "That format cannot be read. Have it sent as CSV."
             )
 
-    def pass_over(self, kind: str, text: str) -> None:
-        """Name the row with this text under `control`, by its start if no record has the same, else by all of it."""
+    def pass_over(self, kind: str, row: Line, *, sure: bool, like_a_record: bool = False) -> str:
+        """Name the row under `control`, by its start if no record has the same, else by all of it. Gives the name."""
         control = self.settings.setdefault("control", {})
         name = free_name(kind, control)
         # Only a total's absence shows that a file is cut off.
         keys = {} if kind == "total" else {"required": False}
-        control[name] = {"matches": _start_pattern(text), **keys}
+        control[name] = {"matches": _start_pattern(row.text), **keys}
         info = FileInfo()
         with suppress(Held):
             deque(self.chunks(Layout({}), info), maxlen=0)
-        if (rows := info.skipped_counts[kind_of(name)]) > 1 and kind == "total":
-            self.repeated[name] = rows
-        elif rows != 1:
-            control[name]["matches"] = f"^{_literal(text)}$"
+        rows = info.skipped_counts[kind_of(name)]
+        if rows > 1 and kind == "total" and has_label(row.text, row.cells.values()):
+            self.questions[name] = f"Are all {rows:,} rows that match {control[name]['matches']} totals?"
+            return name
+        if rows != 1:
+            control[name]["matches"] = f"^{_literal(row.text)}$"
+        if not sure:
+            self.questions[name] = f"Is line {row.line}, which matches {control[name]['matches']}, no record?"
+        if like_a_record:
+            self.footers.add(name)
+        return name
 
     def _encoding(self) -> list[str]:
         from charset_normalizer import from_bytes
@@ -183,12 +219,14 @@ def _lines(chunk: Chunk, rows: pl.DataFrame) -> list[Line]:
 def _start_pattern(text: str) -> str:
     """A pattern for the row's text up to its first number, which the next file will have another of."""
     start = re.split(r"""["'(+\-$€£\s]*(?<![^\W\d])\d""", text.replace("\t", "\0"))[0].replace("\0", "\t")
-    if start == text or not start:
+    if start == text or not re.search(r"\w", start):
         whole = text.rstrip(",;|\t")
         return "^" + _literal(whole[:_LONGEST_START]) + (r"\W*$" if len(whole) <= _LONGEST_START else "")
-    if not re.search(r"\w", start):
-        return f"^{_literal(start)}" + ("" if re.search(r"[^\W\d]", text) else r"\PL*$")
-    return f"^{_literal(start)}" + ("" if start[-1] in ",;|\t^" else r"\W*\d")
+    if not re.search(r"[^\W\d]", text.removeprefix(start)):
+        return rf"^{_literal(start)}\PL*$"
+    # Such as "Total (4 sites),,47": the blank cells after the label tell it from a record.
+    blanks = re.search(r"[,;|\t]{2,}(?=[\W\d]*\d)", text.removeprefix(start))
+    return rf"^{_literal(start)}[^\w,;|\t]*\d" + (f".*{_literal(blanks[0])}" if blanks else "")
 
 
 def _literal(text: str) -> str:

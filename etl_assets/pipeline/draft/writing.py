@@ -19,6 +19,8 @@ _INBOXES = ("inbox", "incoming")
 _NOTES = {
     "encoding": "a guess: check the accented letters and currency signs in the output",
     "header": "the first row looks like data; give the columns their names below",
+    "skip_footer": "closing totals; a record in their place holds the batch",
+    "long_rows": "if a value holds the delimiter, have the sender quote it",
     "other_columns": "some headers are blank or repeated, so their columns cannot be declared",
 }
 
@@ -43,7 +45,11 @@ def _extract(sample: Sample) -> Iterator[str]:
     yield "extract:"
     yield _entry("source", _source(sample.path), "a file or a glob, from the folder of this file")
     settings = dict(sample.settings)
-    control = settings.pop("control", {})
+    footers = sample.footers - sample.questions.keys()
+    control = {name: keys for name, keys in settings.pop("control", {}).items() if name not in footers}
+    settings |= {"skip_footer": len(footers)} if footers else {}
+    if "long_rows" in settings:
+        settings["long_rows"] = f"{QUESTION} Do the rows only end in spare delimiters? Then write trim."
     for key, value in settings.items():
         choices = " or ".join(sample.choices.get(key, ()))
         question = f"{QUESTION} Which one: {choices}? The columns below are those of {value}."
@@ -51,9 +57,9 @@ def _extract(sample: Sample) -> Iterator[str]:
     if control:
         yield "  control:  # rows that are not records; the report lists them"
     for name, keys in control.items():
-        if rows := sample.repeated.get(name):
-            question = f"{QUESTION} Are all {rows:,} rows that match {keys['matches']} totals? Then write that pattern."
-            yield "  " + _entry(name, {"matches": question}, "if they are records, remove this entry")
+        if asked := sample.questions.get(name):
+            question = f"{QUESTION} {asked} Then write that pattern."
+            yield "  " + _entry(name, keys | {"matches": question}, "to load it as a record, remove this entry")
         else:
             yield "  " + _entry(name, keys, "")
 
