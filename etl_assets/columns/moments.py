@@ -123,6 +123,11 @@ def _unspelled(column: Column, spelling: Spelling) -> str:
         reason += ' If its month is not in English, set "language".'
     if any(pattern.has("Z") for pattern in _patterns(column)):
         reason += f' %Z reads UTC, GMT and the name that the "timezone", {spelling.timezone}, has at that time.'
+    if name := next(filter(None, (pattern.zone_name for pattern in _patterns(column))), None):
+        reason += (
+            f' {name} is read as %Z would be, so the "timezone", {spelling.timezone}, must have that name at that'
+            ' time. Set "timezone" to the place that uses it.'
+        )
     return reason
 
 

@@ -12,6 +12,7 @@ from itertools import groupby
 
 import polars as pl
 
+from etl_assets.columns import zone_names
 from etl_assets.columns.attempts import where
 from etl_assets.columns.languages import Kind, Names, names_of
 from etl_assets.core.dtypes import TIMESTAMP
@@ -34,8 +35,7 @@ _SHORTHANDS = {
 _DIGITS = dict.fromkeys("CdegHIklmMSUVWy", 2) | {"Y": 4, "G": 4, "j": 3, "u": 1, "w": 1, "q": 1}
 _SHAPES = dict.fromkeys("aAbBhpP", "[A-Za-z]+") | {"Z": "[A-Za-z]+|[+-][0-9]{2,4}", "%": "%"}
 _NAMED: dict[str, Kind] = {"b": "months", "B": "months", "h": "months", "a": "days", "A": "days"}
-_UTC_NAMES = ("Z", "UTC", "GMT")
-_LITERAL_UTC = re.compile(rf"(?<![a-z])(?:{'|'.join(_UTC_NAMES)})(?![a-z])", re.IGNORECASE)
+_LITERAL_UTC = re.compile(rf"(?<![a-z])(?:{'|'.join(zone_names.UTC_NAMES)})(?![a-z])", re.IGNORECASE)
 _LITERAL_OFFSET = re.compile(r"(?:%[.369]*[HMSfp]\s*|UTC|GMT)([+-])([0-9]{1,2}):?([0-9]{2})?(?![0-9])")
 _CLEAR_YEARS = (1970, 2039)
 """The years that two digits are taken for when no `from_year` is given."""
@@ -93,15 +93,28 @@ class Pattern:
             return Pattern(("%H:%M ", *self.tokens))._parse("00:00 " + text, TIMESTAMP)
         local = self._parse(text, LOCAL if self.has_time else pl.Date()).cast(LOCAL)
         if names is not None:
-            return _in_named_zone(local, names, zone)
-        offset = self._literal_offset()
-        return local if offset is None else (local - offset).dt.replace_time_zone("UTC")
+            return zone_names.instants(local, names, zone)
+        if place := zone_names.place_in(self._literal):
+            return local.dt.replace_time_zone(place, ambiguous="null", non_existent="null").dt.convert_time_zone("UTC")
+        if (offset := self._literal_offset()) is not None:
+            return (local - offset).dt.replace_time_zone("UTC")
+        if name := self.zone_name:
+            return zone_names.instants(local, pl.repeat(name, len(local), eager=True), zone)
+        return local
+
+    @property
+    def _literal(self) -> str:
+        return " ".join(token for token in self.tokens if not _letter(token))
+
+    @property
+    def zone_name(self) -> str | None:
+        """A zone's abbreviation that the pattern spells out."""
+        return zone_names.abbreviation_in(self._literal)
 
     def _literal_offset(self) -> dt.timedelta | None:
         if found := _LITERAL_OFFSET.search("".join(self.tokens)):
             return dt.timedelta(hours=int(found[2]), minutes=int(found[3] or 0)) * (-1 if found[1] == "-" else 1)
-        in_utc = any(_LITERAL_UTC.search(token) for token in self.tokens if not _letter(token))
-        return dt.timedelta() if in_utc else None
+        return dt.timedelta() if _LITERAL_UTC.search(self._literal) else None
 
     def _is_number(self, at: int) -> bool:
         return 0 <= at < len(self.tokens) and _letter(self.tokens[at]) in _DIGITS
@@ -176,14 +189,3 @@ def _full_year(digits: pl.Expr, from_year: int | None) -> pl.Expr:
     first, last = (from_year, from_year + 99) if from_year else _CLEAR_YEARS
     year = first + (digits.str.strip_chars().cast(pl.Int32) - first) % 100
     return pl.when(year <= last).then(year.cast(pl.String).str.zfill(4))
-
-
-def _in_named_zone(local: pl.Series, names: pl.Series, zone: str) -> pl.Series:
-    """The name must be the one in force at that time, so it also settles an hour that a clock change repeats."""
-    names = names.str.to_uppercase()
-    instants = where(names.is_in(_UTC_NAMES), local).dt.replace_time_zone("UTC")
-    for which in ("earliest", "latest"):
-        there = local.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
-        named = where(there.dt.to_string("%Z").str.to_uppercase() == names, there)
-        instants = instants.fill_null(named.dt.convert_time_zone("UTC"))
-    return instants

@@ -31,12 +31,27 @@ def timestamp(text, pattern, **keys):
         ("%d/%m/%Y %H:%M %Z", "31/01/2026 12:00 gmt", 12),
         ("%a %b %e %T %Z %Y", "Sat Jan 31 12:00:00 EST 2026", 17),
         ("%d/%m/%y %I:%M %p %Z", "31/01/26 1:00 PM EST", 18),
+        *[(f"%F %R {name}", f"2026-01-31 12:00 {name}", 17) for name in ("EST", "(est)", "ET", "Eastern Time")],
+        ("%F %R Zulu", "2026-01-31 12:00 Zulu", 12),
+        ("%F %R[Europe/Paris]", "2026-01-31 12:00[Europe/Paris]", 11),
+        ("%F AT %R", "2026-01-31 AT 12:00", 17),
         ("%s", "1769860800", 12),
         ("%+", "2026-01-31T12:00:00+01:00", 11),
     ],
 )
 def test_a_zone_in_the_format_counts(pattern, text, hour):
     assert timestamp(text, pattern) == utc(2026, 1, 31, hour)
+
+
+@pytest.mark.parametrize("name", ["CET", "PST", "EST", "MESZ", "MSK", "SGT", "AEST"])
+def test_an_abbreviation_in_the_format_must_be_the_timezones(name):
+    assert f'{name} is read as %Z would be, so the "timezone"' in timestamp(f"2026-07-01 10:00 {name}", f"%F %R {name}")
+
+
+def test_a_zone_has_its_common_names_too():
+    column = {"type": "timestamp", "format": "%F %R SGT"}
+    assert read("2026-07-01 10:00 SGT", column, timezone="Asia/Singapore") == utc(2026, 7, 1, 2)
+    assert "America/New_York" in timestamp("2026-11-01 01:30 ET", "%F %R ET")
 
 
 def test_a_zones_name_settles_the_repeated_hour_and_must_be_in_force():
