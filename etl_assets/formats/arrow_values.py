@@ -1,11 +1,12 @@
 """Gives Polars the Arrow values that it cannot take as they are, or would take for something else."""
 
+import re
 import uuid
 from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 
-from etl_assets.formats.typed import is_text
+from etl_assets.formats.binary import CONTROL
 
 Leaf = Callable[[pa.Array], pa.Array]
 """Converts an array that has no children."""
@@ -70,11 +71,15 @@ def hex_text(array: pa.Array) -> pa.Array:
     return _spelled(array, bytes.hex)
 
 
-def text_or_hex(array: pa.Array) -> pa.Array:
-    try:
-        return array.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return _spelled(array, lambda value: value.decode() if is_text(value) else value.hex())
+def decoded(array: pa.Array, encoding: str) -> pa.Array:
+    """Raises UnicodeError unless each value is text."""
+
+    def text(value: bytes) -> str:
+        if re.search(CONTROL, found := value.decode(encoding).rstrip("\0")):  # NULs pad a fixed length.
+            raise UnicodeError
+        return found
+
+    return _spelled(array, text)
 
 
 def uuid_text(array: pa.Array) -> pa.Array:

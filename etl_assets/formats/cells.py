@@ -2,18 +2,20 @@
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 from python_calamine import CellError
 
-from etl_assets.columns.column import MOMENTS, NUMBERS, Column
+from etl_assets.columns.column import MOMENTS, NUMBERS, Column, Spelling
 from etl_assets.formats.number_formats import NumberFormat
 from etl_assets.formats.typed import float_text
 
 POSITIONS = pl.Schema({"line": pl.Int64, "column": pl.Int64})
 """A cell's row from 1, and its column from 0."""
+FORMULAS = pl.Schema({**POSITIONS, "missing": pl.Boolean(), "placeholder": pl.Boolean()})
+"""A formula's result is missing, or is what a writer that cannot calculate would leave, or else is real."""
 
 _DIGITS = 15
 
@@ -22,26 +24,37 @@ _DIGITS = 15
 class SheetFacts:
     """What a file says of a sheet's cells besides their values, which are all that Calamine tells."""
 
-    uncalculated: pl.DataFrame
-    """The positions of formulas that were never calculated."""
+    formulas: pl.DataFrame
+    """Where no result can be a placeholder, those with a real one may be left out."""
     formatted: pl.DataFrame
     """The position and `style` of each cell that has one of `formats`."""
     formats: Mapping[int, NumberFormat]
     """By style, the number formats that can change a value."""
     from_1904: bool
+    negative_moments: Mapping[tuple[int, int], float] = field(default_factory=dict)
+    """By position, the numbers below zero that have the format of a date or time."""
+
+
+def first_uncalculated(formulas: pl.DataFrame) -> int | None:
+    """Its line. What looks like a placeholder is a result, if another formula in its column has a real one."""
+    doubtful = pl.col("missing") | pl.col("placeholder")
+    line: int | None = formulas.filter(pl.col("missing") | doubtful.all().over("column")).select(pl.min("line")).item()
+    return line
 
 
 def column_texts(
-    cells: Sequence[Any], column: Column, mark: str, formats: Sequence[tuple[NumberFormat, Sequence[int]]]
+    cells: Sequence[Any], column: Column, spelling: Spelling, formats: Sequence[tuple[NumberFormat, Sequence[int]]]
 ) -> pl.Series:
     """One column's cells as the text that it reads. `formats` has each number format with the cells that have it."""
-    mark = mark if column.type in NUMBERS else "."
+    mark = spelling.decimal_mark if column.type in NUMBERS else "."
     changed = list(cells) if formats else []
     for number_format, places in formats:
         if not changes_values(number_format, column):
             continue
         numbers = {at: cells[at] for at in places if type(cells[at]) in (float, int)}
-        meant = {number: _meant(number, number_format, column) for number in set(numbers.values())}
+        meant: dict[float, Any] = {number: _meant(number, number_format, column) for number in set(numbers.values())}
+        if spelling.nulls:
+            meant |= {n: text for n in meant for text in (cell_text(n), cell_text(n, mark)) if text in spelling.nulls}
         for at, number in numbers.items():
             changed[at] = meant[number]
     return _texts(changed or cells, mark)
@@ -49,7 +62,7 @@ def column_texts(
 
 def changes_values(number_format: NumberFormat, column: Column) -> bool:
     if column.type in NUMBERS:
-        return number_format.has_percent and column.unit == "%"
+        return number_format.has_percent and "%" in (column.unit or "")
     return number_format.pads and column.type in ("text", *MOMENTS)
 
 

@@ -23,10 +23,21 @@ _LISTED_CHARACTERS = 500
 class Unsettled(Held):
     """The file can be read once `key` is set, to one of `choices` if there are any."""
 
-    def __init__(self, message: str, key: str, choices: Sequence[str] = ()) -> None:
+    def __init__(self, message: str, key: str, choices: Sequence[Any] = ()) -> None:
         super().__init__(message)
         self.key = key
         self.choices = choices
+
+
+class Uncalculated(Held):
+    """A cell that would be loaded has a formula that was never calculated."""
+
+    def __init__(self, line: int, text: str) -> None:
+        super().__init__(
+            f"line {line}: a formula has no stored result, since it was never calculated. Open the workbook in a "
+            'spreadsheet, recalculate all of it, and save it. If the row is no record, name it under "control".'
+        )
+        self.text = text
 
 
 class ControlRow(Model):

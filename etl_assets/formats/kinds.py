@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Iterator
 from typing import ClassVar, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from etl_assets.formats.content import Content, Format
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
@@ -20,6 +20,14 @@ class _BuiltIn(Format):
         return chunks
 
 
+def _codec(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f'unknown encoding "{name}". Common ones are utf-8, cp1252 and utf-16.') from None
+    return codecs.lookup(name).name.removesuffix("-sig")
+
+
 class TextFormat(Format):
     """A format whose bytes are text."""
 
@@ -28,11 +36,7 @@ class TextFormat(Format):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
-        try:
-            "a".encode(name)
-        except (LookupError, ValueError):
-            raise ValueError(f'unknown encoding "{name}". Common ones are utf-8, cp1252 and utf-16.') from None
-        return codecs.lookup(name).name.removesuffix("-sig")
+        return _codec(name)
 
 
 class GridFormat(Format):
@@ -101,3 +105,11 @@ class Parquet(_BuiltIn):
     reader = "parquet"
     suffixes = (".parquet",)
     signs = ((rb"PAR1[\x00-\x08\x15-\x1f]", 'Parquet. Name it .parquet, or set "format: parquet".'),)
+
+    binary: dict[str, str] = Field(default_factory=dict)
+    """By the file's name for a column of bytes, `hex` or the encoding of its text."""
+
+    @field_validator("binary")
+    @classmethod
+    def _known_readings(cls, readings: dict[str, str]) -> dict[str, str]:
+        return {name: how if how == "hex" else _codec(how) for name, how in readings.items()}

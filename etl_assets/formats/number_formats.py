@@ -20,7 +20,8 @@ _Condition = tuple[str, float] | None
 _BY_SIGN: dict[int, list[_Condition]] = {1: [None], 2: [(">=", 0), None], 3: [(">", 0), ("<", 0), None]}
 """By the count of sections, the numbers that each is for unless it has a condition of its own."""
 _DIGIT_PLACES = ("0", "#", "?")
-_NOT_IN_A_CODE = frozenset(",%/@eEdDmMyYhHsS")
+_IN_A_MOMENT = frozenset("dDmMyYhHsS")
+_NOT_IN_A_CODE = _IN_A_MOMENT.union(",%/@eE")
 """Unquoted, these make an amount, a fraction, a power of ten or a date."""
 
 
@@ -37,7 +38,12 @@ class _Section:
 
     @property
     def pads(self) -> bool:
-        return self.whole.count("0") > 1 and _NOT_IN_A_CODE.isdisjoint(self.tokens)
+        """A zero before the last digit's place pads, whether it is a place itself or is written out in front."""
+        places = [at for at, token in enumerate(self.whole) if token in _DIGIT_PLACES]
+        if not places or not _NOT_IN_A_CODE.isdisjoint(self.tokens):
+            return False
+        front = "".join(map(_literal, self.whole[: places[0]]))
+        return "0" in self.whole[: places[-1]] or bool(re.search("(?<![0-9])0", front))
 
     def padded(self, value: float) -> str | None:
         fraction = self.tokens[len(self.whole) :]
@@ -81,6 +87,7 @@ class NumberFormat:
         ]
         self.pads = any(section.pads for section in self._sections)
         self.has_percent = any("%" in section.tokens for section in self._sections)
+        self.is_moment = not _IN_A_MOMENT.isdisjoint(parts[0])
 
     def _section(self, value: float) -> _Section:
         for section in self._sections:
@@ -96,6 +103,10 @@ class NumberFormat:
         """The code as the sheet shows it. None if it is not padded, or if that would hide a digit or a sign."""
         section = self._section(value)
         return section.padded(value) if value >= 0 and section.pads else None
+
+
+BUILT_IN = {9: "0%", 10: "0.00%", 67: "0%", 68: "0.00%"} | dict.fromkeys([*range(14, 23), 45, 47], "d")
+"""Excel's numbered formats that show a percentage, a date or a time. None pads, and any date stands for all."""
 
 
 def _condition(tokens: list[str]) -> _Condition:

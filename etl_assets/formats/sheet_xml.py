@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO
+from typing import IO, NamedTuple
 
 import polars as pl
 
@@ -24,6 +24,7 @@ _FORMULA = rf"(?:<{_NS}f(?:\s[^>]*)?/>|</{_NS}f>)\s*"
 _NO_VALUE = rf"{_FORMULA}</{_NS}c\s*>"
 _EMPTY_VALUE = rf"{_FORMULA}<{_NS}v(?:\s[^>]*)?(?:/>|></)"
 _ZERO_VALUE = rf"{_FORMULA}<{_NS}v>0(?:\.0)?</"
+_NEGATIVE = rf"<{_NS}v>(-[0-9.]+(?:[eE][-+]?[0-9]+)?)<"
 _CELLS = pl.Schema({**POSITIONS, "xml": pl.String()})
 
 
@@ -36,26 +37,32 @@ def _fits(size: int, limits: Limits) -> bool:
     return size * _SHARE <= limits.unpacked_size
 
 
-def scan(
-    open_part: Callable[[], IO[bytes]], styles: Sequence[int], stale: bool, limits: Limits
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The positions of uncalculated formulas, and the position and style of each cell that has one of `styles`.
+class Sought(NamedTuple):
+    styles: Sequence[int]
+    """Those whose cells are worth finding."""
+    moment_styles: Sequence[int]
+    stale: bool
+    """The workbook asks to be calculated again, so a result of 0 may be a placeholder."""
 
-    In a `stale` workbook, a column whose formulas all have the result 0 was never calculated.
-    """
-    found = _Found(styles, stale)
+
+def scan(
+    open_part: Callable[[], IO[bytes]], sought: Sought, limits: Limits
+) -> tuple[pl.DataFrame, pl.DataFrame, dict[tuple[int, int], float]]:
+    """The `formulas`, `formatted` and `negative_moments` of a sheet's facts."""
+    found = _Found(sought)
     if not _skim(_blocks(open_part), found) or not _fits(found.size, limits) or found.is_too_wide(limits):
-        found = _Found(styles, stale)
+        found = _Found(sought)
         _parse(_blocks(open_part), found)
         if found.is_too_wide(limits):
             raise limits.exceeded("columns", "the number of columns")
         check_size(found.size, limits)
-    return found.uncalculated(), pl.concat(found.formatted)
+    return found.formulas(), pl.concat(found.formatted), found.negative_moments
 
 
 class _Found:
-    def __init__(self, styles: Sequence[int], stale: bool) -> None:
-        self.styles, self.stale = styles, stale
+    def __init__(self, sought: Sought) -> None:
+        self.styles, self.moment_styles, self.stale = sought
+        self.negative_moments: dict[tuple[int, int], float] = {}
         self.width = self.height = 0
         self.formatted: list[pl.DataFrame] = []
         self._formulas: list[pl.DataFrame] = []
@@ -71,8 +78,12 @@ class _Found:
         return self.width > limits.columns and self.size > limits.record_size
 
     def add_styled(self, cells: pl.DataFrame) -> None:
-        style = _attribute("s", "[0-9]{1,9}").cast(pl.Int64).fill_null(0)
-        self.formatted.append(cells.select(*POSITIONS, style=style).filter(pl.col("style").is_in(self.styles)))
+        self.formatted.append(cells.select(*POSITIONS, style=_style()).filter(pl.col("style").is_in(self.styles)))
+
+    def add_negative_moments(self, cells: pl.DataFrame) -> None:
+        number = pl.col("xml").str.extract(_NEGATIVE).cast(pl.Float64, strict=False)
+        found = cells.filter(_style().is_in(self.moment_styles)).select(*POSITIONS, number).drop_nulls()
+        self.negative_moments |= {(line, column): value for line, column, value in found.iter_rows()}
 
     def add_formulas(self, cells: pl.DataFrame) -> None:
         """An empty result is a real one only if it is text. An array formula stands for each column that it fills."""
@@ -80,13 +91,12 @@ class _Found:
         missing = xml.str.contains(_NO_VALUE) | (xml.str.contains(_EMPTY_VALUE) & _attribute("t", "str").is_null())
         last = _column_number(xml.str.extract(r"""\sref=["'][A-Z0-9]+:([A-Z]{1,3})"""))
         last = pl.when(xml.str.contains(r"""\st=["']array""")).then(last)
-        self._formulas.append(cells.select(*POSITIONS, last=last, missing=missing, zero=xml.str.contains(_ZERO_VALUE)))
+        placeholder = xml.str.contains(_ZERO_VALUE) & self.stale
+        self._formulas.append(cells.select(*POSITIONS, last=last, missing=missing, placeholder=placeholder))
 
-    def uncalculated(self) -> pl.DataFrame:
-        placeholder = (pl.col("zero") | pl.col("missing")).all().over("column") & self.stale
-        formulas = pl.concat(self._formulas).filter(pl.col("missing") | placeholder)
+    def formulas(self) -> pl.DataFrame:
         columns = pl.int_ranges("column", pl.max_horizontal("column", "last") + 1)
-        return formulas.select("line", column=columns).explode("column")
+        return pl.concat(self._formulas).with_columns(column=columns).drop("last").explode("column")
 
 
 def _blocks(open_part: Callable[[], IO[bytes]]) -> Iterator[bytes]:
@@ -103,9 +113,8 @@ def _blocks(open_part: Callable[[], IO[bytes]]) -> Iterator[bytes]:
 
 def _skim(blocks: Iterator[bytes], found: _Found) -> bool:
     """The quick way, which takes out only the cells of interest. False unless each cell starts `<c r="A1"`."""
-    styled = rf"""<c r=[^>]*\ss=["'](?:{"|".join(map(str, found.styles))})["']"""
-    if 0 in found.styles:
-        styled = "<c r=[^>]*>"
+    styled = _with_style(found.styles)
+    negative = rf"{_with_style(found.moment_styles)}\s*(?:<f[^<]*(?:</f>\s*)?)?<v>-[^<]*<"
     result = r"\s*(?:<v[^<]*)?<" if found.stale else r"\s*(?:<v(?:\s[^>]*)?(?:/>|></v>)\s*)?</c>"
     formula = rf"<c r=[^>]*>\s*<f(?:\s[^>]*)?(?:/>|>[^<]*</f>){result}(?:/[cv]>)?"
     for block in blocks:
@@ -118,9 +127,16 @@ def _skim(blocks: Iterator[bytes], found: _Found) -> bool:
         found.height = max(found.height, int(last[1]) if last else 0)
         if found.styles:
             found.add_styled(_placed(_matches(block, styled)))
+        if found.moment_styles and b"<v>-" in block:
+            found.add_negative_moments(_placed(_matches(block, negative)))
         if _may_lack_a_result(block, found.stale):
             found.add_formulas(_placed(_matches(block, formula)))
     return True
+
+
+def _with_style(styles: Sequence[int]) -> str:
+    """Matches the start tag of such a cell. One that states no style has style 0."""
+    return "<c r=[^>]*>" if 0 in styles else rf"""<c r=[^>]*\ss=["'](?:{"|".join(map(str, styles))})["'][^>]*>"""
 
 
 def _may_lack_a_result(block: bytes, stale: bool) -> bool:
@@ -145,6 +161,7 @@ def _parse(blocks: Iterator[bytes], found: _Found) -> None:
             height, last = filled.select(pl.col(*POSITIONS).max()).row(0)
             found.width, found.height = max(found.width, last + 1), max(found.height, height)
         found.add_styled(filled)
+        found.add_negative_moments(filled)
         found.add_formulas(cells.filter(pl.col("xml").str.contains(_FORMULA)))
 
 
@@ -164,6 +181,10 @@ def _placed(tags: pl.DataFrame) -> pl.DataFrame:
     letters = place.str.strip_chars_end("0123456789")
     line = place.str.slice(letters.str.len_bytes()).cast(pl.Int64)
     return tags.with_columns(line=line, column=_column_number(pl.lit(letters)))
+
+
+def _style() -> pl.Expr:
+    return _attribute("s", "[0-9]{1,9}").cast(pl.Int64).fill_null(0)
 
 
 def _attribute(name: str, value: str) -> pl.Expr:

@@ -1,7 +1,6 @@
 """Values that their format has typed become the text that the declared columns read."""
 
 import datetime as dt
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -13,12 +12,11 @@ from etl_assets.core.dtypes import TIMESTAMP, as_json, as_text
 from etl_assets.core.frames import from_pandas, from_users
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
+from etl_assets.formats import binary
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import header_of, lacking, match
 from etl_assets.formats.text import numbered
 
-SAMPLED = 1_000
-"""So many values tell whether a column of bytes is text."""
 _CALENDAR_DAYS = 90_000_000
 """Polars can spell no date much further from 1970. Some writers mean infinity by such a date."""
 _PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -56,8 +54,12 @@ def frame_chunk(
         column = layout.columns.get(name)
         values, reason = _usable(given, "UTC" if column else layout.spelling.timezone)
         if values.null_count() > given.null_count():
-            lost = lines.gather(unread(given, values))
-            faults.append(problems(lost.to_frame(), "type", reason, column=name, record=records(lost)))
+            lost = unread(given, values)
+            shown, at_fault = _shown(given.gather(lost)), lines.gather(lost)
+            value = as_text(pl.lit(shown), shown.dtype)
+            faults.append(
+                problems(at_fault.to_frame(), "type", reason, column=name, value=value, record=records(at_fault))
+            )
         if column and column.format and values.dtype in (pl.Date, pl.Datetime):
             typed[name] = lines
         rows.append((_text(values, column, layout, stand_ins or StandIns(set(), {})) if column else values).alias(name))
@@ -68,20 +70,12 @@ def frame_chunk(
 
 
 def users_chunk(frame: Any, layout: Layout) -> Chunk:
-    """A pandas or Polars frame, whose times and bytes mean what they would in a Parquet file."""
+    """A pandas or Polars frame, whose times mean what they would in Parquet. Bytes are text if declared, or hex."""
     given = (frame if isinstance(frame, pl.DataFrame) else from_pandas(frame)).drop(LINE, strict=False)
-    hashes = [each for each in given.select(pl.col(pl.Binary)) if are_opaque(each.drop_nulls()[:SAMPLED].to_list())]
+    declared = {fold(header_of(*each)) for each in layout.columns.items()}
+    hashes = [each for each in given.select(pl.col(pl.Binary)) if fold(each.name) not in declared]
     rows = from_users(given).with_columns(*given.select(cs.datetime()), *(each.bin.encode("hex") for each in hashes))
     return frame_chunk(rows, 1, layout, FileInfo())
-
-
-def is_text(value: bytes) -> bool:
-    return value.decode(errors="ignore").encode() == value
-
-
-def are_opaque(sample: Sequence[bytes]) -> bool:
-    """Whether a column of bytes holds hashes or the like. Many writers store text as bytes too."""
-    return 2 * sum(map(is_text, sample)) < len(sample)
 
 
 def with_mark(numbers: pl.Series, column: Column, layout: Layout) -> pl.Series:
@@ -97,14 +91,22 @@ def float_text(numbers: pl.Series) -> pl.Series:
 
 
 def _nested(frame: pl.DataFrame, layout: Layout) -> list[pl.Series]:
-    """The fields of struct columns on the way to a declared dotted path."""
-    paths = [fold(header_of(*each)) for each in layout.columns.items()]
+    """The fields of structs and the entries of maps on the way to a declared dotted path."""
+    paths = [header_of(*each) for each in layout.columns.items()]
     found: list[pl.Series] = []
     for column in frame:
-        if column.dtype == pl.Struct and any(path.startswith(f"{fold(column.name)}.") for path in paths):
-            fields = pl.DataFrame([each.alias(f"{column.name}.{each.name}") for each in column.struct.unnest()])
+        inner = [path[len(column.name) + 1 :] for path in paths if fold(path).startswith(f"{fold(column.name)}.")]
+        if inner and isinstance(column.dtype, pl.Struct | pl.Map):
+            fields = pl.DataFrame([each.alias(f"{column.name}.{each.name}") for each in _fields(column, inner)])
             found += [*fields, *_nested(fields, layout)]
     return found
+
+
+def _fields(column: pl.Series, paths: list[str]) -> list[pl.Series]:
+    if not isinstance(column.dtype, pl.Map):
+        return column.struct.unnest().get_columns()
+    keys = [path.partition(".")[0] for path in paths] if column.dtype.value.is_nested() else paths
+    return [column.map.get(key).alias(key) for key in dict.fromkeys(keys)]
 
 
 def _text(values: pl.Series, column: Column, layout: Layout, stand_ins: StandIns) -> pl.Series:
@@ -125,26 +127,30 @@ def _usable(values: pl.Series, zone: str) -> tuple[pl.Series, str]:
     if values.dtype == pl.Object:
         return pl.Series(values.name, [None if value is None else str(value) for value in values], pl.String), ""
     if values.dtype == pl.Binary:  # Among rows, that type stands for JSON.
-        return _decoded(values), "the bytes are not UTF-8 text, as the column's others are."
+        return _decoded(values), f"the bytes are not UTF-8 text. {binary.CURE}"
     if values.dtype not in (pl.Date, pl.Datetime):
         return values, ""
     per_day = _PER_DAY[values.dtype.time_unit] if isinstance(values.dtype, pl.Datetime) else 1
     values = where((values.to_physical() // per_day).is_between(-_CALENDAR_DAYS, _CALENDAR_DAYS), values)
-    reason = "the date is outside the calendar."
     if zone == "UTC" or not isinstance(values.dtype, pl.Datetime) or values.dtype.time_zone:
-        return values, reason
+        return values, "the date is outside the calendar."
     instants = values.dt.cast_time_unit("us").dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
-    return instants.cast(TIMESTAMP), f"a clock change in {zone} repeats or skips this local time, or {reason}"
+    instants = instants.cast(TIMESTAMP)
+    return where(instants.cast(pl.Date).is_between(dt.date.min, dt.date.max), instants), (
+        f"a clock change in {zone} repeats or skips this local time, or in UTC it lies outside the years 1 to 9999. "
+        'If it stands for "none", declare the column and list it under "nulls".'
+    )
 
 
 def _decoded(values: pl.Series) -> pl.Series:
     try:
-        return values.cast(pl.String)
+        text = values.cast(pl.String)
     except pl.exceptions.PolarsError:
-        return where(pl.Series([is_text(value or b"") for value in values]), values).cast(pl.String)
+        text = where(pl.Series([binary.is_utf8(value or b"") for value in values]), values).cast(pl.String)
+    return where(~text.str.contains(binary.CONTROL), text)
 
 
 def _shown(values: pl.Series) -> pl.Series:
-    """The values in a reject's record."""
+    """The values in a reject."""
     usable, _ = _usable(values, "UTC")
     return usable.fill_null(values.bin.encode("hex")) if values.dtype == pl.Binary else usable

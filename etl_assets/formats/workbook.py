@@ -1,7 +1,8 @@
 """Workbooks: finds the sheet and its header, and gives each cell as Excel shows it in full."""
 
+import datetime as dt
 import zipfile
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,9 +18,17 @@ from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.formats import headers
 from etl_assets.formats.archives import Zip
-from etl_assets.formats.cells import SheetFacts, are_moments, cell_text, changes_values, column_texts
+from etl_assets.formats.cells import (
+    SheetFacts,
+    are_moments,
+    cell_text,
+    changes_values,
+    column_texts,
+    first_uncalculated,
+)
 from etl_assets.formats.content import Content
-from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
+from etl_assets.formats.contract import Chunk, CommonKeys, FileInfo, Layout, Uncalculated, Unsettled
+from etl_assets.formats.control import pass_over
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import Row
 from etl_assets.formats.kinds import Xlsx
@@ -38,6 +47,8 @@ _Merges = dict[int, list[tuple[int, int]]]
 class _Sheet:
     cells: CalamineSheet
     facts: SheetFacts
+    names: frozenset[str]
+    """The declared headers, folded."""
 
     @property
     def left(self) -> int:
@@ -45,10 +56,31 @@ class _Sheet:
 
     def rows(self) -> Iterator[list[Any]]:
         """From the sheet's first row, and from the first column that is in use."""
-        return self.cells.iter_rows(preserve_errors=True, empty_as_none=True) if self.cells.start else iter(())
+        rows = self.cells.iter_rows(preserve_errors=True, empty_as_none=True) if self.cells.start else iter(())
+        try:
+            yield from self._with_negative_moments(rows) if self.facts.negative_moments else rows
+        except OverflowError:
+            raise Held("a cell has the format of a duration, and is too large for one. Have it corrected.") from None
+
+    def _with_negative_moments(self, rows: Iterator[list[Any]]) -> Iterator[list[Any]]:
+        """Excel has no date below zero. The library gives a time of day, so the number is put back."""
+        numbers = self.facts.negative_moments
+        for line, row in enumerate(rows, 1):
+            yield [numbers.get((line, at), c) if type(c) is dt.time else c for at, c in enumerate(row, self.left)]
 
     def top(self) -> Iterator[Row]:
-        rows = (Row(line, [cell_text(cell) or "" for cell in row]) for line, row in enumerate(self.rows(), 1))
+        styled = self.facts.formatted.filter(pl.col("line") <= headers.SEARCHED)
+        formats = {(line, at): self.facts.formats[style] for line, at, style in styled.iter_rows()}
+
+        def text(cell: Any, shown: NumberFormat | None) -> str:
+            plain = cell_text(cell) or ""
+            is_code = shown and type(cell) in (int, float) and plain not in self.names
+            return (shown and is_code and shown.padded(cell)) or plain
+
+        rows = (
+            Row(line, [text(cell, formats.get((line, at))) for at, cell in enumerate(row, self.left)])
+            for line, row in enumerate(self.rows(), 1)
+        )
         return islice((row for row in rows if row.filled), headers.SEARCHED)
 
     def header(self, reading: Xlsx, layout: Layout) -> Row | None:
@@ -74,8 +106,9 @@ def read(content: Content[Xlsx], layout: Layout, info: FileInfo) -> Iterator[Chu
     )
     top = list(takewhile(lambda row: row.line <= header.line, sheet.top()))
     grid = Grid(header.cells, places, layout, info, reading, top)
-    _refuse_uncalculated(sheet, header, grid)
-    return _chunks(sheet, header.line, grid, max(content.chunk_bytes // (_CELL_BYTES * len(header.cells)), 1))
+    step = max(content.chunk_bytes // (_CELL_BYTES * len(header.cells)), 1)
+    _refuse_uncalculated(sheet, header.line, grid, step)
+    return _chunks(sheet, header.line, grid, step)
 
 
 @contextmanager
@@ -83,13 +116,21 @@ def _xlsx(content: Content[Xlsx], layout: Layout) -> Iterator[tuple[CalamineWork
     """The open workbook, and the way to a sheet's facts. Nothing else in this module is particular to .xlsx."""
     columns = [*layout.columns.values(), *[layout.others_as] * layout.keep_others]
 
+    numbered_headers = layout.keep_others or any(map(str.isdigit, "".join(_names(layout))))
+
     def wanted(number_format: NumberFormat) -> bool:
+        if number_format.pads and numbered_headers:
+            return True
         return any(changes_values(number_format, column) for column in columns)
 
     with content.on_disk() as path, zipfile.ZipFile(path) as archive:
         package = Package(archive, content.reading.limits, wanted)
         with package.for_calamine(path, content.scratch) as file, CalamineWorkbook.from_filelike(file) as book:
             yield book, package.facts
+
+
+def _names(layout: Layout) -> frozenset[str]:
+    return frozenset(fold(headers.header_of(*each)) for each in layout.columns.items())
 
 
 def _choose(
@@ -112,7 +153,7 @@ def _choose(
         found = {}
         for name in group:
             facts = facts_of(name)
-            sheet = _Sheet(book.get_sheet_by_name(name, load_merged_cells=True), facts)
+            sheet = _Sheet(book.get_sheet_by_name(name, load_merged_cells=True), facts, _names(layout))
             if header := sheet.header(reading, layout):
                 found[name] = sheet, header
             else:
@@ -128,22 +169,29 @@ def _choose(
     raise headers.no_header(tops, headers.likely_header(tops), layout) if tops else Held("the sheet is empty.")
 
 
-def _refuse_uncalculated(sheet: _Sheet, header: Row, grid: Grid) -> None:
-    """Only in a cell that would be loaded: a title, a footer or an ignored column may have such a formula."""
+def _refuse_uncalculated(sheet: _Sheet, after: int, grid: Grid, step: int) -> None:
+    """Only the cells that would be loaded count. A formula in any other holds nothing, and vouches for nothing."""
     used = {*grid.places.declared.values(), *(grid.places.others.values() if grid.layout.keep_others else ())}
-    cells = sheet.facts.uncalculated.filter(
-        pl.col("line") > header.line, (pl.col("column") - sheet.left).is_in([at for at in used if at is not None])
+    formulas = sheet.facts.formulas.filter(
+        pl.col("line") > after, (pl.col("column") - sheet.left).is_in([at for at in used if at is not None])
     )
-    if cells.height and (line := cells["line"].sort()[0]) < _footer_line(sheet, grid.reading.skip_footer):
-        raise Held(
-            f"line {line}: a formula has no stored result, since it was never calculated. "
-            "Open the workbook in a spreadsheet, recalculate all of it, and save it."
-        )
+    if (grid.reading.control or grid.reading.skip_footer) and (formulas["missing"] | formulas["placeholder"]).any():
+        chunks = _chunks(sheet, after, replace(grid, info=FileInfo(), top=()), step)
+        formulas = formulas.filter(_is_loaded(chunks, grid.reading))
+    if line := first_uncalculated(formulas):
+        row = next(islice(sheet.rows(), line - 1, None), [])
+        raise Uncalculated(line, "\t".join(cell_text(cell) or "" for cell in row))
 
 
-def _footer_line(sheet: _Sheet, rows: int) -> float:
-    filled = (line for line, row in enumerate(sheet.rows(), 1) if any(cell not in (None, "") for cell in row))
-    return deque(filled, rows)[0] if rows else float("inf")
+def _is_loaded(chunks: Iterator[Chunk], reading: CommonKeys) -> pl.Expr:
+    """Whether a `line` is neither a control row nor in the footer. A row of formulas without results is in no chunk."""
+    control, others = [], []
+    for lines in map(Chunk.lines, chunks):
+        control.append(pass_over(lines, reading.control, FileInfo()))
+        others.append(lines[LINE].filter(~lines[LINE].is_in(control[-1].implode())))
+    footer = pl.concat(others).tail(reading.skip_footer)
+    loaded = ~pl.col("line").is_in(pl.concat(control).implode())
+    return loaded & (pl.col("line") < footer[0]) if len(footer) else loaded
 
 
 def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]:
@@ -152,7 +200,7 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
     merges = _merges(sheet, after, {at for _, at, column in declared if column.type in NUMBERS})
     rows = islice(_filled(sheet.rows(), merges) if merges else sheet.rows(), after, None)
     formatted = _formatted(sheet, merges)
-    height, mark = sheet.cells.total_height + 1, grid.layout.decimal_mark
+    height, spelling = sheet.cells.total_height + 1, grid.layout.spelling
     for first in range(after + 1, max(height, after + 1) + 1, step):
         # Rows that were kept as lists would each be a job for the garbage collector.
         flat = list(chain.from_iterable(islice(rows, step)))
@@ -160,7 +208,7 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
         lines = numbered(first, len(cells[0]))
         formats = _formats(formatted.filter(pl.col("line").is_between(first, first + len(lines) - 1)), first, sheet)
         texts = [
-            column_texts(each, by_place.get(at, grid.layout.others_as), mark, formats[at]).alias(str(at))
+            column_texts(each, by_place.get(at, grid.layout.others_as), spelling, formats[at]).alias(str(at))
             for at, each in enumerate(cells)
         ]
         typed = {name: lines.filter(are_moments(cells[at])) for name, at, column in declared if column.format}
@@ -168,7 +216,7 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
         chunk = _chunk(pl.DataFrame(texts), first, grid, Known(typed=typed, from_1904=sheet.facts.from_1904))
         # Two columns may be declared under one header, and a cell can mean something else to each.
         own = [
-            column_texts(cells[at], column, mark, formats[at]).gather(chunk.rows[LINE] - first).alias(name)
+            column_texts(cells[at], column, spelling, formats[at]).gather(chunk.rows[LINE] - first).alias(name)
             for name, at, column in declared
             if column != by_place[at]
         ]

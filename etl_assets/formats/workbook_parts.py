@@ -1,6 +1,8 @@
 """The parts of an .xlsx file: where each is, and what the small ones say."""
 
+import io
 import posixpath
+import re
 import shutil
 import tempfile
 import zipfile
@@ -14,13 +16,13 @@ from xml.parsers import expat
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.cells import SheetFacts
-from etl_assets.formats.number_formats import NumberFormat
-from etl_assets.formats.sheet_xml import BLOCK_BYTES, check_size, scan
+from etl_assets.formats.number_formats import BUILT_IN, NumberFormat
+from etl_assets.formats.sheet_xml import BLOCK_BYTES, Sought, check_size, scan
 
 _WORKBOOK = "xl/workbook.xml"
 _USUAL_NAMES = {"styles": "xl/styles.xml", "sharedStrings": "xl/sharedStrings.xml"}
-_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%", "67": "0%", "68": "0.00%"}
-"""The others neither pad nor show a percentage."""
+_UTF_16 = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
+"""By a part's first two bytes. The standard allows only this and UTF-8."""
 _TRUE, _FALSE = ("1", "true"), ("0", "false")
 
 Tags = dict[str, list[dict[str, str]]]
@@ -44,15 +46,18 @@ class Package:
         self._sheets = {sheet["name"]: by_id[sheet["id"]] for sheet in sheets if sheet.get("id") in by_id}
         self._shared = {usual: _linked(self._book, links, kind) or _key(usual) for kind, usual in _USUAL_NAMES.items()}
         """By its usual name, the name that each shared part has here."""
-        self._formats = _formats(self._tags(self._shared[_USUAL_NAMES["styles"]]), wanted)
+        formats = _formats(self._tags(self._shared[_USUAL_NAMES["styles"]]))
+        self._formats = {style: each for style, each in formats.items() if wanted(each)}
+        self._moment_styles = [style for style, each in formats.items() if each.is_moment]
 
     @property
-    def _has_usual_names(self) -> bool:
+    def _is_usual(self) -> bool:
         return (
             self._book == _WORKBOOK
             and all(name == _key(usual) for usual, name in self._shared.items())
             and not any(part.filename.startswith("/") for part in self._parts.values())
             and not any("./" in link["Target"] or "%" in link["Target"] for link in self._sheets.values())
+            and not any(self._utf_16(name) for name in self._parts if name.endswith((".xml", ".rels")))
         )
 
     def _tags(self, name: str) -> Tags:
@@ -74,7 +79,15 @@ class Package:
         return tags
 
     def _open(self, name: str) -> IO[bytes]:
+        """The part in UTF-8."""
+        if encoding := self._utf_16(name):
+            text = self._archive.read(self._parts[name]).decode(encoding)
+            return io.BytesIO(re.sub(r"^<\?xml[^>]*>", "", text).encode())
         return self._archive.open(self._parts[name])
+
+    def _utf_16(self, name: str) -> str | None:
+        with self._archive.open(self._parts[name]) as part:
+            return _UTF_16.get(part.read(2))
 
     def _links(self, source: str) -> list[dict[str, str]]:
         folder, name = posixpath.split(source)
@@ -90,13 +103,15 @@ class Package:
             self._setting("calcPr", "calcOnSave") in _FALSE and self._setting("calcPr", "calcMode") == "manual"
         )
         part = _target(self._book, self._sheets[sheet])
-        uncalculated, formatted = scan(lambda: self._open(part), list(self._formats), stale, self._limits)
-        return SheetFacts(uncalculated, formatted, self._formats, self._setting("workbookPr", "date1904") in _TRUE)
+        sought = Sought(list(self._formats), self._moment_styles, stale)
+        formulas, formatted, negative = scan(lambda: self._open(part), sought, self._limits)
+        from_1904 = self._setting("workbookPr", "date1904") in _TRUE
+        return SheetFacts(formulas, formatted, self._formats, from_1904, negative)
 
     @contextmanager
     def for_calamine(self, path: Path, scratch: Path | None) -> Iterator[IO[bytes]]:
-        """The file, or a copy with its parts under their usual names, which is where the library looks for some."""
-        if self._has_usual_names:
+        """The file, or a copy with its parts in UTF-8 and under their usual names, as the library needs them."""
+        if self._is_usual:
             if (strings := self._shared[_USUAL_NAMES["sharedStrings"]]) in self._parts:
                 with self._open(strings) as part:
                     while part.read(BLOCK_BYTES):
@@ -141,10 +156,10 @@ def _linked(source: str, links: list[dict[str, str]], kind: str) -> str | None:
     return next((_target(source, link) for link in links if _kind(link) == kind), None)
 
 
-def _formats(styles: Tags, wanted: Callable[[NumberFormat], bool]) -> dict[int, NumberFormat]:
+def _formats(styles: Tags) -> dict[int, NumberFormat]:
     """By the style that has it."""
     own = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.get("numFmts/numFmt", [])}
-    by_id = {key: found for key, code in (_BUILT_IN_FORMATS | own).items() if wanted(found := NumberFormat(code))}
+    by_id = {str(key): NumberFormat(code) for key, code in [*BUILT_IN.items(), *own.items()]}
     used = (style.get("numFmtId", "0") for style in styles.get("cellXfs/xf", []))
     return {style: by_id[key] for style, key in enumerate(used) if key in by_id}
 

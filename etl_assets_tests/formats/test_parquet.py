@@ -27,7 +27,6 @@ def parquet(frame):
         ),
         (pl.Series([dt.date(2026, 7, 1)]).cast(pl.Datetime), "2026-07-01T00:00:00"),
         (pl.Series([b"abc"]), "abc"),
-        (pl.Series([b"\xff\x00"]), "ff00"),
         (pl.Series(["a"], dtype=pl.Categorical), "a"),
         (pl.Series([[1, 2]]), "[1,2]"),
         (pl.Series([[b"a"]]), '["a"]'),

@@ -13,6 +13,7 @@ import pytest
 
 from etl_assets.core.errors import Held
 from etl_assets.ops import transform, validate
+from etl_assets_tests.formats.test_draft import loaded
 
 SWAPPED = {"type": "date", "format": "%Y-%d-%m"}
 DAY = dt.date(2026, 3, 4)
@@ -29,7 +30,7 @@ def parquet(columns, **options):
     ("values", "text"),
     [
         (pa.array([[(1, "a")]], pa.map_(pa.int32(), pa.string())), '{"1":"a"}'),
-        (pa.array([[[("k", b"a")], None]], pa.list_(pa.map_(pa.string(), pa.binary()))), '[{"k":"a"},null]'),
+        (pa.array([[[("k", "a")], None]], pa.list_(pa.map_(pa.string(), pa.string()))), '[{"k":"a"},null]'),
         (pa.array([0], pa.timestamp("us", "+05:30")), "1970-01-01T05:30:00+05:30"),
         (pa.array([0], pa.timestamp("ns", "-03:30")), "1969-12-31T20:30:00-03:30"),
         (pa.array([0], pa.timestamp("ms", "Nowhere/Known")), "1970-01-01T00:00:00+00:00"),
@@ -39,9 +40,9 @@ def parquet(columns, **options):
         (pa.array([uuid.UUID(int=1).bytes], pa.uuid()), "00000000-0000-0000-0000-000000000001"),
         (pa.array(['{"a":1}'], pa.json_()), '{"a":1}'),
         (pa.array([[1]], pa.list_view(pa.int8())), "[1]"),
-        (pa.array([[b"a"]], pa.list_(pa.binary(), 1)), '["a"]'),
-        (pa.array([{"n": 1, "b": b"\xff"}]), '{"n":1,"b":"ff"}'),
-        (pa.array([b"a"]).dictionary_encode(), "a"),
+        (pa.array([["a"]], pa.list_(pa.string(), 1)), '["a"]'),
+        (pa.array([{"n": 1, "b": b"\xff"}], pa.struct({"n": pa.int8(), "b": pa.binary(1)})), '{"n":1,"b":"ff"}'),
+        (pa.array(["a"]).dictionary_encode(), "a"),
         (pa.array([1.5], pa.float16()), "1.5"),
         (pa.array([1050], pa.duration("ms")), "PT1.05S"),
         (pa.array([DAY], pa.date64()), "2026-03-04"),
@@ -79,7 +80,7 @@ def test_int96_is_utc_unless_its_schema_says_otherwise(read, zone, store_schema,
 def test_a_page_that_fails_its_checksum_holds_the_batch(read):
     content = parquet({"v": ["1000"]}, write_page_checksum=True, compression=None, write_statistics=False)
     assert read(content, "v", "a.parquet").rows == [(1, "1000")]
-    with pytest.raises(Held, match="damaged"):
+    with pytest.raises(Held, match="checksum"):
         read(content.replace(b"1000", b"9000"), "v", "a.parquet")
 
 
@@ -90,11 +91,58 @@ def test_text_that_is_not_utf8_holds_the_batch(read):
 
 
 @pytest.mark.parametrize("chunk_bytes", [1, 2**20])
-def test_a_column_of_bytes_is_all_text_or_all_hexadecimal(read, chunk_bytes):
-    content = parquet({"name": [b"Ann", b"M\xfcller", b"Bo"], "hash": [b"ab", b"\xff\x00", b"\xfe\x01"]})
-    result = read(content, "name hash", "a.parquet", chunk_bytes=chunk_bytes)
-    assert (result.rows, result.rejects) == ([(1, "Ann", "6162"), (3, "Bo", "fe01")], [(2, "type")])
-    assert read(content, "hash", "a.parquet", chunk_bytes=chunk_bytes).rejects == []
+def test_declared_bytes_are_text_and_never_control_characters(read, chunk_bytes):
+    content = parquet({"id": [1, 2, 3, 4], "v": [b"Ann", b"M\xfcller", b"Bo", b"\x01"]})
+    result = read(content, "v", "a.parquet", chunk_bytes=chunk_bytes)
+    assert (result.rows, result.faults["value"].to_list()) == ([(1, "Ann"), (3, "Bo")], ["4dfc6c6c6572", "01"])
+    assert read(content, "id", "a.parquet", chunk_bytes=chunk_bytes).rejects == []
+
+
+@pytest.mark.parametrize("columns", ["id", "id v"])
+def test_bytes_of_a_fixed_length_are_hexadecimal(read, columns):
+    versions = [(2040 + n).to_bytes(8) for n in range(100)]
+    content = parquet({"id": range(100), "v": pa.array(versions, pa.binary(8))})
+    assert read(content, columns, "a.parquet", keep=True).frame["v"].to_list() == [each.hex() for each in versions]
+
+
+def test_kept_bytes_are_hexadecimal_unless_the_writer_marks_no_text(read):
+    assert read(parquet({"id": [1], "v": [b"\x01"]}), "id", "a.parquet", keep=True).rows == [(1, "1", "01")]
+    content = parquet({"id": [1], "v": [b"Ann"]}, store_schema=False)
+    assert read(content, "id", "a.parquet", keep=True).rows == [(1, "1", "Ann")]
+
+
+@pytest.mark.parametrize(
+    ("values", "columns", "reading", "text"),
+    [
+        (["José".encode("cp1252")], "id v", "cp1252", "José"),
+        (pa.array(["José".encode("cp1252")], pa.binary(4)), "id v", "cp1252", "José"),
+        (["Ann".encode("utf-16-le")], "id v", "utf-16-le", "Ann"),
+        ([b"\x01"], "id v", "hex", "01"),
+        ([[b"\xff"]], "id v", "hex", '["ff"]'),
+        ([b"ab"], "id", "hex", "6162"),
+        ([b"ab"], "id", "utf8", "ab"),
+    ],
+)
+def test_bytes_that_belie_their_type_wait_for_a_key(read, values, columns, reading, text):
+    content = parquet({"id": [1], "v": values})
+    with pytest.raises(Held, match='Under "binary"'):
+        read(content, columns, "a.parquet", keep=True)
+    assert read(content, columns, "a.parquet", keep=True, binary={"v": reading}).rows == [(1, "1", text)]
+
+
+def test_nested_bytes_that_are_no_text_hold_the_batch(read):
+    assert read(parquet({"v": [[b"a"]]}), "v", "a.parquet").rows == [(1, '["a"]')]
+    with pytest.raises(Held, match="not utf-8 text"):
+        read(parquet({"v": [[b"a", b"b", b"\x01"]]}), "v", "a.parquet")
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 2**20])
+def test_a_dotted_header_reaches_into_a_map(read, chunk_bytes):
+    flat = pa.array([[("a.b", 1)], [("x", 2)], None], pa.map_(pa.string(), pa.int8()))
+    deep = pa.array([[("k", {"x": 3})], [], None], pa.map_(pa.string(), pa.struct({"x": pa.int8()})))
+    columns = {"v": {"header": "m.a.b"}, "w": {"header": "n.k.x"}}
+    result = read(parquet({"m": flat, "n": deep}), columns, "a.parquet", chunk_bytes=chunk_bytes)
+    assert result.rows == [(1, "1", "3"), (2, "", ""), (3, "", "")]
 
 
 def test_an_infinite_date_is_a_reject(read):
@@ -114,6 +162,25 @@ def test_a_kept_time_without_a_zone_is_in_the_pipelines(project):
     project.declare("id: integer", validate=KEEP_IN_OSLO)
     result = project.load(parquet({"id": [1, 2], "t": [MORNING, skipped]}), "a.parquet")
     assert (project.rows(), result.counts.rejected) == ([["1", "2026-03-04T08:30:00+00:00"]], 1)
+
+
+@pytest.mark.parametrize("time", ["9999-12-31T23:59:59", "2026-11-01T01:30:00"])
+def test_a_kept_time_that_is_no_instant_is_a_reject_with_its_value(project, time):
+    project.declare("id: integer", validate="other_columns: keep, timezone: America/New_York")
+    result = project.load(parquet({"id": [1], "t": [dt.datetime.fromisoformat(time)]}), "a.parquet")
+    assert pl.read_csv(result.report.with_name("rejects.csv"))["value"].to_list() == [time]
+
+
+def test_a_reject_does_not_show_sensitive_bytes(project):
+    project.declare("v: {type: text, sensitive: true}")
+    result = project.load(parquet({"v": [b"a", b"b", b"secret\xff"]}), "a.parquet")
+    assert result.counts.rejected == 1
+    assert not any(b"secret".hex() in file.read_text() for file in result.report.parent.glob("re*.*"))
+
+
+def test_a_draft_says_how_bytes_are_read(project):
+    content = parquet({"hash": [b"\xff\x00"], "name": ["José".encode("cp1252")], "code": [b"ab"]})
+    assert loaded(project, content, "a.parquet").rows() == [("ff00", "José", "ab")]
 
 
 def test_a_parquet_date_does_not_go_through_format(project):
@@ -141,9 +208,10 @@ def test_a_typed_moment_in_memory_keeps_its_meaning(kind, value, column, expecte
     assert (valid[0]["x"] if kind is list else valid["x"][0]) == expected
 
 
-def test_hashes_in_a_frame_are_hexadecimal():
-    valid, _ = validate(pl.DataFrame({"x": [b"\xff", b"\xfe", b"a"]}), {"columns": {"x": "text"}})
-    assert valid["x"].to_list() == ["ff", "fe", "61"]
+def test_bytes_in_a_frame_are_text_if_declared_and_else_hexadecimal():
+    frame = pl.DataFrame({"x": [b"a", b"\x01"], "y": [b"a", b"\xff"]})
+    valid, _ = validate(frame, {"columns": {"x": "text"}, "other_columns": "keep"})
+    assert valid.select("x", "y").rows() == [("a", "61")]
 
 
 def test_a_date_from_a_function_does_not_go_through_format():

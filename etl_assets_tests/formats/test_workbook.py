@@ -97,9 +97,16 @@ def test_a_formula_without_a_result_is_not_taken_for_a_blank(read):
 def test_a_sheet_that_would_fill_memory_is_refused(read):
     far = workbook(lambda book: book["data"].cell(1_000_000, 16_000, "x"), data=[["id", "v"]])
     with pytest.raises(Held, match='raise "unpacked_size"'):
-        read(far, name="a.xlsx")
+        read(far, name="a.xlsx", limits={"columns": 20_000})
     with pytest.raises(Held, match='raise "unpacked_size"'):
         read(workbook(data=[["id", "v"]]), name="a.xlsx", limits={"unpacked_size": 10_000})
+
+
+def test_a_sheet_that_is_too_wide_is_refused_before_it_is_loaded(read, monkeypatch):
+    monkeypatch.setattr("etl_assets.formats.workbook._Sheet", None)
+    wide = workbook(lambda book: book["data"].cell(200, 16_000, "x"), data=[["id", "v"]])
+    with pytest.raises(Held, match='raise "columns"'):
+        read(wide, name="a.xlsx")
 
 
 @pytest.mark.parametrize("seed", range(30))

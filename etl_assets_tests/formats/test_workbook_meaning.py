@@ -4,12 +4,14 @@ import datetime as dt
 import io
 import re
 import zipfile
+from functools import partial
 
 import pytest
 import xlsxwriter
 
 from etl_assets.core.errors import Held
 from etl_assets.formats import sheet_xml
+from etl_assets_tests.formats.test_draft import loaded
 
 PERCENT = {"type": "decimal", "unit": "%"}
 
@@ -42,6 +44,10 @@ def in_xml(pattern, new):
     return lambda content: edited(content, lambda xml: re.sub(pattern, new, xml))
 
 
+def in_encoding(name, content):
+    return edited(content, lambda xml: xml.replace('"UTF-8"', '"UTF-16"').encode(name))
+
+
 SPELLINGS = {
     "usual": lambda content: content,
     "workbook's name": replaced("workbook.xml", "book2.xml"),
@@ -60,6 +66,7 @@ SPELLINGS = {
     "some places": in_xml(r' r="(B\d+|2)"', ""),
     "place last": in_xml(r'<c (r="\w+")([^>/]*)', r"<c\2 \1"),
     "single quotes": in_xml(r'\b([rst])="(\w+)"', r"\1='\2'"),
+    **{name: partial(in_encoding, name) for name in ("utf-16", "utf-16-le", "utf-16-be")},
     "indented": in_xml(r"(<(?:c|row)\b[^>]*>|</[cfv]>)", "\\1\n  "),
 }
 
@@ -123,7 +130,7 @@ def test_other_placeholders(read, change):
 
 
 def test_a_formula_in_a_title_or_a_skipped_footer_holds_nothing(read):
-    content = written([["As of", "=TODAY()"], ["id", "v", "w"], ["a", 2, 3], ["Total", "=SUM(B3:B3)"]])
+    content = written([[None, "=TODAY()"], ["id", "v", "w"], ["a", 2, 3], ["Total", "=SUM(B3:B3)"]])
     assert read(content, "id v w", "a.xlsx", skip_footer=1).rows == [(3, "a", "2", "3")]
 
 
@@ -143,6 +150,11 @@ def test_a_formula_in_a_title_or_a_skipped_footer_holds_nothing(read):
         (3.125, "000.00", "text", "3.125"),
         (-7, "000;000", "text", "-7"),
         (0, '000;-000;"none"', "text", "0"),
+        (612345678, '0#" "##" "##" "##" "##', "text", "06 12 34 56 78"),
+        (501, '"00"0', "text", "00501"),
+        (501, "\\0#", "text", "0501"),
+        (501, '"Q10 "0', "text", "501"),
+        (0.07, "0%", {"type": "decimal", "unit": " %"}, "7"),
         ("7", "000", "text", "7"),
         *[(1234.5, shown, "text", "1234.5") for shown in ("#,##0.00", "0.00", "00,000.0", "00.0E+00", '0.0" 00"')],
         *[(0.07, shown, PERCENT, "7") for shown in ("0%", "0.00%", "0.0 %", "0%;[Red]-0%", '[>1]0;0.0%" a year"')],
@@ -193,3 +205,52 @@ def test_only_text_and_numbers_go_through_format(project, from_1904, serial):
         written([["d"], *([day] for day in days)], date_1904=from_1904), "a.xlsx"
     )
     assert (project.rows(), result.counts.rejected) == ([["2026-03-04"]] * 3, 1)
+
+
+@pytest.mark.parametrize("keys", [{"skip_footer": 1}, {"control": {"total": "^Total"}}])
+def test_a_row_that_is_not_loaded_neither_holds_nor_vouches(read, keys):
+    for result in (0, ""):
+        content = written([["id", "v"], ["a", 2], ["Total", ("=SUM(B2:B2)", None, result)]])
+        assert read(content, name="a.xlsx", **keys).rows == [(2, "a", "2")]
+    content = written([[None, ("=1", None, 1)], ["id", "v", "w"], [1, "=A3*2"], ["Total", ("=SUM(B3:B3)", None, 2)]])
+    with pytest.raises(Held, match="line 3: a formula"):
+        read(content, "id v w", "a.xlsx", **keys)
+
+
+def test_a_zero_in_a_control_row_above_the_footer_holds_nothing(read):
+    content = written([["id", "v"], ["a", 2], ["Note: b", "=B2"], ["Total", "=B2"]])
+    assert read(content, name="a.xlsx", skip_footer=1, control={"total": "^Total"}).rows == [(2, "a", "2")]
+
+
+def test_nulls_match_the_stored_number_and_the_shown_one(project):
+    rows = [[1, (-999, "0%"), (0, "000"), (-999, "d/m/yy")], [2, (0.05, "0%"), (99, "000")]]
+    project.declare(
+        "id: integer, a: {type: decimal, unit: '%'}, b: text, d: date", validate="nulls: ['-999', '0', '099']"
+    )
+    project.load(written([["id", "a", "b", "d"], *rows]), "a.xlsx")
+    assert project.rows() == [["1", "", "", ""], ["2", "5.00", "", ""]]
+
+
+@pytest.mark.parametrize("header", ["01", "1"])
+def test_a_padded_header_matches_as_shown_or_as_stored(read, header):
+    content = written([["id", (1, "00")], [7, 8]])
+    assert read(content, {"id": "integer", "v": {"type": "integer", "header": header}}, "a.xlsx").rows == [
+        (2, "7", "8")
+    ]
+
+
+def test_a_negative_date_is_its_number(read, spelled):
+    rows = [[(-3, "yyyy-mm-dd"), (-0.25, 20)], [(0, "h:mm"), (-0.25, "[h]:mm")], [("=-2", 14, -2), -1]]
+    result = read(spelled(written([["id", "v"], *rows])), name="a.xlsx")
+    assert result.rows == [(2, "-3", "-0.25"), (3, "00:00:00", "-6:00:00"), (4, "-2", "-1")]
+
+
+def test_a_duration_past_all_bounds_holds_the_batch(read):
+    with pytest.raises(Held, match="too large"):
+        read(written([["v"], [(1e12, "[h]:mm")]]), "v", "a.xlsx")
+
+
+@pytest.mark.parametrize("result", [0, ""])
+def test_a_draft_passes_over_an_uncalculated_total(project, result):
+    content = written([["item", "qty"], ["nut", 1], ["tap", 4], ["Total", ("=SUM(B2:B3)", None, result)]])
+    assert loaded(project, content, "a.xlsx").rows() == [("nut", 1), ("tap", 4)]
