@@ -17,10 +17,11 @@ from etl_assets.columns.column import Column
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Uncalculated, Unsettled
 from etl_assets.formats.control import kind_of
 from etl_assets.formats.csv_start import Head
 from etl_assets.formats.headers import free_name
+from etl_assets.formats.labels import TOTAL, has_label
 from etl_assets.formats.reader import CHUNK_BYTES, opened
 from etl_assets.formats.reading import Reading
 from etl_assets.formats.text import utf8_blocks
@@ -87,8 +88,13 @@ class Sample:
                 if not self.has_room_for_control:
                     raise
                 self.pass_over("title", above.row.text)
+            except Uncalculated as row:
+                if not self.has_room_for_control or not has_label(row.text, (), TOTAL):
+                    raise
+                self.pass_over("total", f"{row.text.rstrip()}\t0")
             except Unsettled as unsettled:
-                if unsettled.key in self.settings or not (found := list(unsettled.choices) or self._encoding()):
+                found = list(unsettled.choices) or ([] if unsettled.key in self.settings else self._encoding())
+                if not found or self.settings.get(unsettled.key) == found[0]:
                     raise
                 self.settings[unsettled.key] = found[0]
                 if len(found) > 1:
@@ -111,6 +117,8 @@ class Sample:
             ends = [*_lines(chunk, chunk.rows.tail(1)), *faults]
             self.last = max(ends, key=lambda each: each.line, default=self.last)
         self.headers = list(headers)
+        if self.format == "parquet":  # A column of bytes may need a key once it is declared.
+            next(self.chunks(self._declaring(self.headers)))
 
     def _settle_delimiter(self) -> None:
         reading = Reading.model_validate(self.settings)
