@@ -17,11 +17,11 @@ from etl_assets.columns.column import Column
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Uncalculated, Unsettled
 from etl_assets.formats.control import kind_of
 from etl_assets.formats.csv_start import Head
 from etl_assets.formats.headers import free_name
-from etl_assets.formats.labels import has_label
+from etl_assets.formats.labels import TOTAL, has_label
 from etl_assets.formats.reader import CHUNK_BYTES, opened
 from etl_assets.formats.reading import Reading
 from etl_assets.formats.text import utf8_blocks
@@ -94,8 +94,13 @@ class Sample:
                 return self._explore()
             except RecordAboveHeader as above:
                 self._ask_about_titles(above)
+            except Uncalculated as row:
+                if not self.has_room_for_control or not has_label(row.text, (), TOTAL):
+                    raise
+                self.pass_over("total", Line(0, f"{row.text.rstrip()}\t0", {}), sure=True)
             except Unsettled as unsettled:
-                if unsettled.key in self.settings or not (found := list(unsettled.choices) or self._encoding()):
+                found = list(unsettled.choices) or ([] if unsettled.key in self.settings else self._encoding())
+                if not found or self.settings.get(unsettled.key) == found[0]:
                     raise
                 self.settings[unsettled.key] = found[0]
                 if len(found) > 1:
@@ -118,6 +123,8 @@ class Sample:
             ends = [*self.ends, *_lines(chunk, chunk.rows.tail(_LAST_ROWS)), *faults]
             self.ends = sorted(ends, key=lambda each: each.line)[-_LAST_ROWS:]
         self.headers = list(headers)
+        if self.format == "parquet":  # A column of bytes may need a key once it is declared.
+            next(self.chunks(self._declaring(self.headers)))
 
     def settle_with(self, layout: Layout) -> None:
         """Judge titles and long rows again. Types can clear a doubt, and can show a title to be a record."""
