@@ -6,6 +6,10 @@ from etl_assets.core.errors import Held
 from etl_assets.core.model import Model
 
 
+class PastLimit(Held):
+    """The input may be sound, and is too large."""
+
+
 class Limits(Model):
     record_size: ByteSize = ByteSize(16 * 2**20)
     columns: PositiveInt = 5_000
@@ -18,7 +22,9 @@ class Limits(Model):
         """The refusal for `what` having passed the limit named `key`."""
         limit = getattr(self, key)
         shown = limit.human_readable() if isinstance(limit, ByteSize) else f"{limit:,}"
-        return Held(f'{what} is past the limit of {shown}. If that is expected, raise "{key}" under extract.limits.')
+        return PastLimit(
+            f'{what} is past the limit of {shown}. If that is expected, raise "{key}" under extract.limits.'
+        )
 
     def too_wide(self, line: int) -> Held:
         return self.exceeded("columns", f"line {line}: the number of fields")
