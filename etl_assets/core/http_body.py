@@ -53,17 +53,23 @@ def counts_bytes(response: httpx.Response) -> bool:
 
 
 def encoding_of(response: httpx.Response, blocks: Iterable[bytes]) -> str:
-    """The codec of the answer's text: the charset that it states, or else UTF-8."""
+    """The codec of the answer's text: the charset that it states, unless the bytes show themselves to be UTF-8.
+
+    Servers put their default label on anything. Taken at its word, it would garble UTF-8 without an error.
+    """
     stated = _charset(response.headers.get("Content-Type", ""))
-    if stated not in ("ascii", "iso8859-1", "cp1252"):
-        return stated
-    # Servers put these labels on anything by default. Taken at their word, they would garble UTF-8 without an error.
+    if stated.startswith("utf") or stated == "ascii":
+        return "utf-8" if stated == "ascii" else stated
+    stated = "cp1252" if stated == "iso8859-1" else stated  # That is what it means on the web.
+    # A Chinese, Japanese or Korean character of two bytes is often valid UTF-8 by chance, so there it takes three.
+    proof = re.compile("[^\0-\u07ff]" if "中".encode(stated, "ignore") else "[^\0-\x7f]")
+    proved = False
     try:
-        for _ in codecs.iterdecode(blocks, "utf-8"):
-            pass
+        for text in codecs.iterdecode(blocks, "utf-8"):
+            proved = proved or (not text.isascii() and bool(proof.search(text)))
     except UnicodeError:
-        return "utf-8" if stated == "ascii" else "cp1252"  # On the web, ISO-8859-1 means cp1252.
-    return "utf-8"
+        return stated
+    return "utf-8" if proved or stated == "cp1252" else stated
 
 
 @lru_cache(64)

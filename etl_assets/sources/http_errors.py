@@ -9,7 +9,13 @@ from etl_assets.sources.http_pages import Page
 
 _ERROR = re.compile(r"err(or)?s?(messages?|msg|code|description)?|exception|fault")
 _STATUS = re.compile(r"(status|response)(code)?|code|result")
-_BAD_STATUS = re.compile(rb"error|fail(ed|ure)?|[45]\d\d")
+_BAD_STATUS = re.compile(
+    rb"[45]\d\d|(?!no_?err).*(error|fail|denied|invalid|exceed|(query|rate|daily)_?limit|quota|throttl|too_?many"
+    rb"|timed?_?out|expired|unauthori[sz]ed|forbidden|unavailable).*"
+)
+_GOOD_STATUS = re.compile(
+    rb"ok|true|success(ful)?|succeeded|2\d\d|done|complete(d)?|finished|end|empty|(zero|no)[a-z_-]*"
+)
 _NO_ERROR = (b"ok", b"success", b"200")
 _MESSAGE = re.compile(r"(status)?(message|msg)|detail|reason|note|information")
 _GROUP = re.compile(r"meta(data)?|status|response(header)?")
@@ -23,18 +29,34 @@ def error_key(page: Page, first: Page) -> str | None:
         if (
             (_ERROR.fullmatch(word) and not is_blank(value) and text not in _NO_ERROR)
             or (word in ("success", "ok") and text == b"false")
-            or (_STATUS.fullmatch(word) and _BAD_STATUS.fullmatch(text))
+            or (_STATUS.fullmatch(word) and start_of(value) not in b"[{" and _BAD_STATUS.fullmatch(text))
         ):
             return key
     return None
 
 
+def partial_key(page: Page, first: Page) -> str | None:
+    """The key by which a page with records says that others could not be given.
+
+    A first page may well tell of errors as its subject, so there only GraphQL's form counts: a list of messages.
+    """
+    for key, value in _changed(page, first).items():
+        if not _ERROR.fullmatch(_word(key)) or is_blank(value) or bytes(page.records or b"") in bytes(value):
+            continue
+        text = text_of(value)
+        messages = start_of(value) == b"[" and "message" in _members(members(value).get("0"))
+        if messages or (first.count and text not in _NO_ERROR and not text.isdigit()):
+            return key
+    return None
+
+
 def new_message(page: Page, first: Page) -> str | None:
-    """A message that the first page did not have. Beside a null in place of the records, any new key is one."""
+    """A message or odd status that the first page lacked. Beside a null in place of the records, any new key is one."""
     known = _keys(first)
     for key, value in _changed(page, first).items():
         unexplained = page.is_null and key not in known and not _LEADS_BACK.search(key.lower())
-        speaks = _MESSAGE.fullmatch(_word(key)) or (page.is_null and _STATUS.fullmatch(_word(key)))
+        odd = page.is_null or (start_of(value) not in b"[{" and not _GOOD_STATUS.fullmatch(text_of(value)))
+        speaks = _MESSAGE.fullmatch(_word(key)) or (odd and _STATUS.fullmatch(_word(key)))
         if (speaks or unexplained) and not is_blank(value):
             return key
     return None

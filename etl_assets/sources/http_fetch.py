@@ -14,6 +14,7 @@ import httpx
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.http import CallFailed, Policy, Service, TooLarge, connected, parsed
 from etl_assets.core.http_body import encoding_of
+from etl_assets.core.limits import PastLimit
 from etl_assets.formats.content import Content
 from etl_assets.formats.kinds import TextFormat
 from etl_assets.formats.reader import CHUNK_BYTES, opened
@@ -72,8 +73,13 @@ class Fetch:
         try:
             with opened(path, self._name, self._reading, path.parent, CHUNK_BYTES) as content:
                 yield self._with_charset(content, response)
-        except Held as error:
-            raise (error if self._number == 1 else Failed(str(error))) from None
+        except (Held, Failed) as error:
+            if self._number == 1:
+                raise
+            if isinstance(error, PastLimit):
+                raise Failed(str(error)) from None
+            cause = str(error).partition(". ")[0]  # What follows is advice on the declaration, which page 1 has proved.
+            raise Failed(f"{cause}. Page 1 was read, so the service seems to have sent an error. Try again") from None
 
     def _with_charset(self, content: Content[Any], response: httpx.Response) -> Content[Any]:
         """A declared `encoding` goes before the answer's own."""

@@ -5,7 +5,7 @@ import msgspec
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.sources.http_envelope import at_path, is_blank
-from etl_assets.sources.http_errors import error_key, is_stray_line, new_message
+from etl_assets.sources.http_errors import error_key, is_stray_line, new_message, partial_key
 from etl_assets.sources.http_links import joined, next_link
 from etl_assets.sources.http_options import Paging
 from etl_assets.sources.http_pages import Page
@@ -25,11 +25,16 @@ class Pager:
         self.first = declared.copy_set_param(self._parameter, self._position) if self.counts else declared
         self._urls = {self.first}
         self._digests: set[bytes] = set()
-        self._filled: list[tuple[httpx.Response, Page]] = []
-        """The first and the latest page that had records."""
+        self._first_filled = Page()
+        """The first page that had records."""
+        self._stated_records: dict[str, int] = {}
+        self._stated_pages: dict[str, int] = {}
+        """The least that any page stated under each name, since records come and go during a fetch."""
         self._records = 0
         self._promised = False
         """The page before said that this one exists."""
+        self._flag: str | None = None
+        """The key by which the page before said outright that more follows."""
 
     def ends_with(self, response: httpx.Response) -> bool:
         """Whether the headers alone show that no page follows."""
@@ -39,19 +44,26 @@ class Pager:
         if page.count and page.digest in self._digests:
             raise Failed(f'it repeats an earlier page. Check that the service knows "{self._parameter}" for paging')
         self._digests.add(page.digest)
+        signs = Signs(response, page)
         if self._paging.check_end:
-            self._refuse_error(page)
+            self._refuse_error(signs, page)
+            _keep_least(self._stated_records, signs.totals(self._stated_records))
+            _keep_least(self._stated_pages, signs.pages())
         self._records += page.count
-        self._filled[1:] = [(response, page)] if page.count else self._filled[1:]
+        if page.count and not self._first_filled.count:
+            self._first_filled = page
         more = self._more(page)
         if more is False:
+            if len(self._urls) > 1 and (total := self._unmet_total(page)):
+                raise _early_end(total)
             return None
         url = self._next(response, page, more)
         if url is None and more:
             raise Failed(f'"{self._paging.more}" says that more follows, but nothing leads there. Check "paging"')
         if url is None and self._paging.check_end and self._paging.by != "none":
-            self._refuse_early_end(response, page)
+            self._refuse_early_end(signs, page)
         self._promised = bool(more) or not self.counts
+        self._flag = self._paging.more if more else signs.more()
         if url in self._urls:
             raise Failed("it leads back to a page that was already fetched, so the fetch would never end")
         self._urls.update([url] if url else [])
@@ -92,29 +104,31 @@ class Pager:
             return msgspec.json.decode(text, type=str)
         return None if text in (b"null", b"false") else text.decode()
 
-    def _refuse_error(self, page: Page) -> None:
+    def _refuse_error(self, signs: Signs, page: Page) -> None:
         """Numbered pages may end with an empty list and a message. Where records were due, a message is an error."""
-        first = self._filled[0][1] if self._filled else Page()
+        first = self._first_filled
         if is_stray_line(page, first):
             raise Failed(f"it is one line unlike the records, and so seems to be an error. {_IF_MISTAKEN}")
         if page.count:
+            if key := partial_key(page, first):
+                raise Failed(f'it has "{key}" beside its records, and so seems to be incomplete. {_IF_MISTAKEN}')
             return
-        if self._promised and self._paging.more and not page.json:
-            raise Failed(f'it is empty, though "{self._paging.more}" said that more follows. {_IF_MISTAKEN}')
         due = self._promised or (first.count and page.is_null)
         if key := error_key(page, first) or (due and new_message(page, first)):
             raise Failed(f'it has "{key}" in place of records, and so seems to be an error. {_IF_MISTAKEN}')
+        if self._flag and (page.is_null or not page.json) and self._more(page) is None and not signs.denies_more():
+            raise Failed(f'it is empty, though "{self._flag}" said that more follows. {_IF_MISTAKEN}')
 
-    def _refuse_early_end(self, response: httpx.Response, page: Page) -> None:
+    def _refuse_early_end(self, signs: Signs, page: Page) -> None:
         """With `paging` forgotten or unfit, or with a blank page in place of a real one, a part would pass for all."""
-        signs, only_page = Signs(response, page), len(self._urls) == 1
+        only_page = len(self._urls) == 1
         path = self._paging.path
         pointed = path and page.json and at_path(page.json, path)
         sign = signs.more() or (only_page and not self.counts and not pointed and signs.pointer())
-        if not (sign := sign or self._unmet_total(signs, page)):
+        if not (sign := sign or self._unmet_total(page)):
             return
         if not only_page:
-            raise Failed(f'the pages end here, though "{sign}" says that there are more records. {_IF_MISTAKEN}')
+            raise _early_end(sign)
         cure = 'Set "paging" under extract' if self._unset else 'Check "paging"'
         cure = f'It has nothing at "{path}": check "paging"' if path and not pointed else cure
         raise Held(
@@ -122,15 +136,18 @@ class Pager:
             'To take this page alone, set "paging: none".'
         )
 
-    def _unmet_total(self, signs: Signs, page: Page) -> str | None:
-        """Records come and go during a fetch, so both the first and the last page must state more than came."""
+    def _unmet_total(self, page: Page) -> str | None:
+        """The name of a total, stated on any page, that the fetch falls short of."""
         if not page.counted or (self._paging.start or 0) > (1 if self._paging.by == "page" else 0):
             return None
         pages = max(1, len(self._urls) - (self.counts and not page.count))
-        stated = [signs if filled is page else Signs(response, filled) for response, filled in self._filled] or [signs]
-        unmet = [
-            {name for name, total in each.totals().items() if total > self._records}
-            | {name for name, total in each.pages().items() if total > pages}
-            for each in stated
-        ]
-        return min(set.intersection(*unmet), default=None)
+        unmet = [name for name, total in self._stated_records.items() if total > self._records]
+        return min(unmet + [name for name, total in self._stated_pages.items() if total > pages], default=None)
+
+
+def _keep_least(least: dict[str, int], stated: dict[str, int]) -> None:
+    least.update({name: min(total, least.get(name, total)) for name, total in stated.items()})
+
+
+def _early_end(sign: str) -> Failed:
+    return Failed(f'the pages end here, though "{sign}" says that there are more records. {_IF_MISTAKEN}')

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import httpx
@@ -16,24 +16,26 @@ from etl_assets.sources.http_pages import Page
 
 # A key is compared as a word: its letters, in lower case. The "loose" words have other meanings too, so they count only
 # where paging is spoken of.
-_MORE = re.compile(r"has(more|next)(page|pages|results|items|records|data)?")
+_MORE = re.compile(r"has(more|next)(page|pages|results|items|records|data)?|more(records|results|pages)")
 _LOOSE_MORE = re.compile(r"more(results|records|items|data)?(available|incollection)?")
-_CUT_SHORT = re.compile(r"(is)?truncated|exceededtransferlimit|incompleteresults")
+_CUT_SHORT = re.compile(r"(is)?truncated|exceededtransferlimit|incompleteresults|timedout")
 _LOOSE_LAST = re.compile(r"islast(page)?|last(page)?")
 _NEXT = re.compile(
     r"(odata)?next(page|cursor|url|uri|link|token|offset|records|marker|key|range|start|number|continuation)*"
     r"|continuation(token)?|lastevaluatedkey|sforcelocator"
 )
-_LOOSE_CURSOR = re.compile(r"(end|after|page)?cursor|(page|pagination)token|scrollid|bookmark|continue")
+_LOOSE_CURSOR = re.compile(r"(end|after|page)?cursor|(page|pagination)token|scrollid|bookmark|continue|cbafter")
 _NUMBER_OR_TIME = re.compile(rb"[-+:.tz\d]+")
 _PAGES = re.compile(r"totalpages|pagecount|lastpage|(num|nb|numberof)pages")
 _TOTAL = re.compile(
-    r"total(count|records|results|items|elements|entries|rows|hits)|odatacount|numfound|nbhits|numbermatched"
+    r"i?total(count|records|results|items|elements|entries|rows|hits)|odatacount|numfound|nbhits|numbermatched"
 )
-_LOOSE_TOTAL = re.compile(r"total|(record|result|item)?count|recordstotal")
+_LOOSE_TOTAL = re.compile(r"total(size)?|(record|result|item|row)?count|recordstotal")
+_FILTERED_TOTAL = re.compile(r"(records|total)filtered|filtered(count|total|records)|itotaldisplayrecords")
 
 _PAGING_GROUP = re.compile(r"meta(data)?|pag(e|es|ing|ination|er)(info|meta|metadata|context)?|responsemetadata")
 _OF_A_PAGE = {"page", "offset", "limit", "skip", "perpage", "pagesize", "startat", "currentpage"}
+_OF_A_THING = {"id", "name", "title"}
 _OF_A_BILL = re.compile(r"currency.*|subtotal|tax.*|vat.*|amount.*")
 _HEADER_PREFIX = re.compile(r"^(x-)?(wp-|ms-|pagination-|paging-)?")
 
@@ -52,7 +54,10 @@ class _Key(NamedTuple):
 
     @property
     def number(self) -> int:
-        return int(text) if (text := text_of(self.value)).isdigit() else 0
+        """Elasticsearch writes one as {"value": 9, "relation": "eq"}."""
+        inner = members(self.value) if start_of(self.value) == b"{" else {}
+        value = inner["value"] if inner.keys() - {"relation"} == {"value"} else self.value
+        return int(text) if (text := text_of(value)).isdigit() else 0
 
 
 class Signs:
@@ -72,6 +77,8 @@ class Signs:
                 yield key.name, True
             elif key.near_paging and _LOOSE_LAST.fullmatch(key.word) and text in (b"true", b"false"):
                 yield key.name, text == b"false"
+            elif key.name == "done" and text == b"false" and _OF_A_THING.isdisjoint(each.name for each in self._keys):
+                yield key.name, True
 
     def more(self) -> str | None:
         """A key that says outright that more follows."""
@@ -83,7 +90,7 @@ class Signs:
             return "Link"
         if is_part(self._response):
             return "206 Partial Content"
-        if self._denies_more():
+        if self.denies_more():
             return None
         found = [key for key in self._keys if _NEXT.fullmatch(key.word)]
         # A total settles it better than a loose word does, but a "count" may be that of this page.
@@ -91,13 +98,15 @@ class Signs:
             found = list(filter(self._is_cursor, self._keys))
         return next((key.name for key in found if not is_blank(key.value)), None)
 
-    def _denies_more(self) -> bool:
+    def denies_more(self) -> bool:
         return any(not more for _, more in self._flags())
 
     def _is_cursor(self, key: _Key) -> bool:
         """A value that only repeats the request's is none."""
         opaque = key.word in ("offset", "after") and not _NUMBER_OR_TIME.fullmatch(text_of(key.value))
-        if not (key.near_paging and (opaque or _LOOSE_CURSOR.fullmatch(key.word))):
+        # Facebook gives "before" and "after" on the last page too, and tells of a further one by "next".
+        onward = key.name.endswith("cursors.after") and not any(each.word == "before" for each in self._keys)
+        if not (onward or (key.near_paging and (opaque or _LOOSE_CURSOR.fullmatch(key.word)))):
             return False
         asked = (Raw(msgspec.json.encode(value)) for value in self._response.url.params.values())
         return text_of(key.value) not in map(text_of, asked)
@@ -107,9 +116,14 @@ class Signs:
         found = (key for key in self._keys if _PAGES.fullmatch(key.word) or (key.word == "pages" and key.among_paging))
         return {key.name: key.number for key in found if key.number}
 
-    def totals(self) -> dict[str, int]:
-        """The stated numbers of records."""
-        return {key.name: key.number for key in self._keys if key.number and self._is_total(key)}
+    def totals(self, known: Container[str] = ()) -> dict[str, int]:
+        """The stated numbers of records. Those named in `known` have shown themselves to be such on an earlier page.
+
+        Beside the number that passed the request's filter, the number of all records says nothing of this fetch.
+        """
+        found = [key for key in self._keys if key.number and (key.name in known or self._is_total(key))]
+        filtered = [key for key in self._keys if _FILTERED_TOTAL.fullmatch(key.word) and text_of(key.value).isdigit()]
+        return {key.name: key.number for key in (found and filtered) or found}
 
     def _is_total(self, key: _Key) -> bool:
         """A bare `total` may be a sum of money, so it counts only where nothing speaks for that."""
@@ -117,7 +131,7 @@ class Signs:
             return False
         if _TOTAL.fullmatch(key.word) or key.among_paging:
             return True
-        ended = self._denies_more() or any(_NEXT.fullmatch(each.word) and is_blank(each.value) for each in self._keys)
+        ended = self.denies_more() or any(_NEXT.fullmatch(each.word) and is_blank(each.value) for each in self._keys)
         is_bill = any(_OF_A_BILL.fullmatch(each.word) for each in self._keys)
         return not (ended or is_bill or (key.number != self._page.count and key.number in _sums(self._page.records)))
 

@@ -8,7 +8,7 @@ _TEMPORARY = re.compile(
     r"(^|/)([.~]|(thumbs\.db|desktop\.ini)$)|(~|\.(tmp|temp|part|partial|filepart|crdownload|swp))$", re.IGNORECASE
 )
 _BOOKKEEPING = re.compile(
-    r"(^|/)_(success|failure|done|(common_)?metadata|(started|committed)_(vacuum)?\d+)$"
+    r"(^|/)_(success|failure|done|(common_)?metadata|(started|committed)_(vacuum)?\d+)(\.crc)?$"
     r"|(^|/)_(temporary|spark_metadata|delta_log)/|(_\$folder\$|\._copying_|\.csv\.metadata)$",
     re.IGNORECASE,
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -82,11 +83,15 @@ class S3(Host):
 
     def entry(self, path: str) -> Entry | None:
         try:
-            return self._entry(self._files.info(self._bucket + path))
+            entry = self._entry(self._files.info(self._bucket + path))
         except FileNotFoundError as error:
             if "bucket does not exist" in str(error):
                 raise
             return None
+        with suppress(PermissionError):  # A login may be allowed to read, and not to list.
+            if not (entry.is_folder or entry.size) and any(self.entries(f"{path}/")):
+                return Entry(True)
+        return entry
 
     def _entry(self, info: dict[str, Any]) -> Entry:
         if info["type"] == "directory":

@@ -55,6 +55,9 @@ WHOLE = {
     "latin-9": labelled("iso-8859-15", "iso-8859-15"),
     "utf-16": labelled("utf-16", "utf-16"),
     "mislabelled": labelled("ISO-8859-1", "utf-8"),
+    "mislabelled latin-9": labelled("ISO-8859-15", "utf-8"),
+    "mislabelled cyrillic": labelled("windows-1251", "utf-8"),
+    "mislabelled chinese": labelled("gbk", "utf-8"),
     "no charset": labelled("binary", "utf-8"),
 }
 PARTS = {
@@ -93,6 +96,14 @@ def test_csv_is_read_in_the_answers_charset_unless_an_encoding_is_declared(proje
 
     fetch(serve(answer).url, extract)
     assert project.rows() == [["1", "東京"]]
+
+
+@pytest.mark.parametrize(("text", "charset"), [("茅", "gbk"), ("東京", "iso-2022-jp"), ("ab", "utf-16-le")])
+def test_text_that_is_valid_utf8_by_chance_is_read_in_its_charset(project, serve, fetch, text, charset):
+    body = f"id,v\n1,{text}\n".encode(charset)
+    assert text not in body.decode()
+    fetch(serve(lambda r: Reply(body, headers={"Content-Type": f"text/csv; charset={charset}"})).url)
+    assert project.rows() == [["1", text]]
 
 
 def test_a_cookie_goes_back_to_its_own_port_only(serve, ask):

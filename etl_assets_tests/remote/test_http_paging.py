@@ -66,6 +66,8 @@ MODES = ["link", "{by: next, path: next}", "{by: cursor, path: next}", "{by: pag
         {"d": [], "success": False},
         {"d": [], "meta": {"status": 429}},
         {"d": None, "retry_after": 30},
+        {"d": [], "status": "OVER_QUERY_LIMIT"},
+        {"d": [], "code": "RequestDenied"},
     ],
 )
 def test_an_error_in_place_of_a_page_fails_the_fetch(project, pages, paging, error):
@@ -79,6 +81,7 @@ def test_an_error_in_place_of_a_page_fails_the_fetch(project, pages, paging, err
     [
         ("records: d", [{"d": None, "error": "rate limited"}]),
         ("records: d", [Reply({"d": FIRST}, headers=LINK), {"d": [], "message": "rate limited"}]),
+        ("records: d", [Reply({"d": FIRST}, headers=LINK), {"d": [], "status": "BACKEND_BUSY"}]),
         ("", [Reply(FIRST, headers=LINK), [{"error": "rate limited"}]]),
         ("format: jsonl", [Reply('{"id": 1}', headers=LINK), {"message": "rate limited"}]),
         ("format: jsonl", [Reply('{"id": 1}', headers=LINK), "Too many requests"]),
@@ -94,6 +97,9 @@ def test_an_error_is_told_in_every_format(pages, extract, answers):
     [
         ("link", {"d": None, "prev_cursor": "a"}),
         ("offset", {"d": [], "status": "failed"}),
+        ("link", {"d": [], "status": "ZERO_RESULTS"}),
+        ("link", {"d": [], "code": 200, "result": "no_error"}),
+        ("link", Reply(status=204)),
         ("link", {"d": [], "error": None, "errors": [], "message": "OK", "previous": "/1"}),
         ("offset", {"d": [], "message": "No more results", "error": {"code": 0}, "total": 0}),
         ("{by: offset, check_end: false}", {"d": None, "error": "Out of range"}),
@@ -145,6 +151,14 @@ def test_a_total_that_moves_or_that_counts_skipped_pages_is_no_fault(pages, pagi
         ("offset", {"offset": "itr1/rec2"}),
         ("pageInfo.endCursor", {"pageInfo": {"endCursor": "abc"}}),
         ("more", {"more": True}),
+        ("totalSize", {"totalSize": 9}),
+        ("done", {"done": False}),
+        ("info.more_records", {"info": {"more_records": True}}),
+        ("total", {"total": {"value": 9, "relation": "eq"}}),
+        ("rowCount", {"rowCount": 9}),
+        ("timed_out", {"timed_out": True}),
+        ("paging.cursors.after", {"paging": {"cursors": {"after": "abc"}}}),
+        ("recordsFiltered", {"recordsTotal": 9, "recordsFiltered": 3}),
         ("last", {"last": False}),
         ("exceededTransferLimit", {"exceededTransferLimit": True}),
         ("links", {"links": [{"rel": "self", "href": "/"}, {"rel": "next", "href": "/2"}]}),
@@ -165,6 +179,7 @@ def test_an_envelope_that_has_more_holds_the_batch_unless_one_page_is_wanted(pag
         ("X-WP-TotalPages", "2", "1"),
         ("X-Has-More", "True", "False"),
         ("X-Cursor", "abc", "null"),
+        ("CB-After", "1742", ""),
         ("Content-Range", "items 0-1/3", "items 0-1/2"),
         ("X-Pagination", '{"TotalCount": 3}', '{"TotalCount": 2}'),
     ],
@@ -196,9 +211,65 @@ def test_the_wrong_kind_of_paging_holds_the_batch(pages, paging, answer):
         {"next_cursor": "abc", "has_more": False},
         {"links": {"next": {"href": None}}, "errors": 3},
         {"cursor": "asked"},
+        {"recordsTotal": 9, "recordsFiltered": 2},
+        {"iTotalRecords": 9, "iTotalDisplayRecords": 2},
+        {"totalSize": 2, "done": True, "rowCount": 2, "info": {"more_records": False}},
+        {"totalSize": 50},
+        {"title": "Shopping", "done": False},
+        {"total": {"value": 9, "unit": "kg"}},
+        {"paging": {"cursors": {"before": "a", "after": "b"}}},
+        {"errors": ["Row 7 was late"], "status": "failed"},
     ],
     ids=str,
 )
 def test_a_whole_answer_is_not_held(serve, fetch, envelope):
     web = serve(lambda r: Reply({"d": FIRST} | envelope, headers={"X-RateLimit-Total": 99, "X-Nextjs-Cache": "HIT"}))
     assert fetch(f"{web.url}/?from=asked", "records: d", "id: integer").counts.loaded == 2
+
+
+@pytest.mark.parametrize("paging", [*MODES, "{by: offset, more: next}"])
+@pytest.mark.parametrize("stated", [{"total": 9}, {"meta": {"total_pages": 9}}], ids=str)
+@pytest.mark.parametrize("at", range(3))
+def test_a_total_on_any_page_binds_the_fetch(pages, paging, stated, at):
+    bodies = [{"d": FIRST, "next": "/2"}, {"d": SECOND, "next": "/3"}, {"d": [{"id": 4}], "next": False}]
+    bodies[at] = bodies[at] | stated | {"limit": 2}
+    answers = Reply(bodies[0], headers=LINK), Reply(bodies[1], headers={"Link": "</3>; rel=next"}), bodies[2]
+    result = pages(f"records: d, paging: {paging}", *answers, {"d": []})
+    assert (result.status, "says that there are more records" in result.message) == ("failed", True)
+
+
+@pytest.mark.parametrize(("first", "second"), [({"total": 3}, {}), ({"total": 50}, {"total": 5})])
+def test_a_total_that_is_met_or_is_each_pages_sum_is_no_fault(pages, first, second):
+    assert pages("records: d", Reply({"d": FIRST} | first, headers=LINK), {"d": SECOND} | second).counts.loaded == 3
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        [{"d": FIRST, "errors": [{"message": "timeout"}]}],
+        [Reply({"d": FIRST}, headers=LINK), {"d": SECOND, "errors": [{"message": "timeout"}]}],
+        [Reply({"d": FIRST, "error": None}, headers=LINK), {"d": SECOND, "error": "shard 2 is down"}],
+    ],
+)
+def test_an_error_beside_records_fails_the_fetch(pages, answers):
+    result = pages("records: d", *answers)
+    assert (result.status, "seems to be incomplete" in result.message) == ("failed", True)
+
+
+def test_the_records_may_be_errors(pages):
+    assert pages("records: errors", {"errors": [{"id": 1, "message": "disk full"}]}).counts.loaded == 1
+
+
+@pytest.mark.parametrize(
+    ("last", "status"), [({"d": None}, "failed"), (Reply(status=204), "failed"), ({"d": None, "has_more": 0}, "loaded")]
+)
+def test_nothing_after_a_page_that_has_more_fails_unless_it_denies_that(pages, last, status):
+    assert pages("records: d", Reply({"d": FIRST, "has_more": True}, headers=LINK), last).status == status
+
+
+@pytest.mark.parametrize("second", [{"error": "x"}, {"errors": ["x"]}, "<html>Sorry</html>", "Sorry"], ids=str)
+def test_a_later_page_that_cannot_be_read_blames_the_service(pages, second):
+    message = pages("records: d", Reply({"d": FIRST}, headers=LINK), second).message
+    assert "page 2" in message
+    assert "seems to have sent an error" in message
+    assert not any(advice in message for advice in ("Set ", "set ", "saved"))

@@ -196,6 +196,7 @@ def test_a_missing_extra_is_named(monkeypatch, extra):
 
 def test_marker_files_of_other_tools_are_no_deliveries(inbox):
     markers = ("_SUCCESS", "d/_SUCCESS", "_started_17", "_committed_17", "_common_metadata", "_temporary/0/a.csv")
+    markers += ("_SUCCESS.crc", "._SUCCESS.crc", "_metadata.crc")
     for name in (*markers, "d_$folder$", "b.csv._COPYING_", "a.csv.metadata", "a.csv", "_orders.csv", "_success.csv"):
         inbox.put(name, "x")
     sources = [source(inbox, "/**")]
@@ -232,6 +233,10 @@ def test_an_s3_object_named_like_a_folder_hides_nothing(s3):
     for name, text in {"2026": "", "2026/": "", "2026/a.csv": "x", "b.csv": "x", "b.csv/c.csv": "x"}.items():
         s3.put(name, text)
     assert names(source(s3, "/**")) == ["2026/a.csv", "b.csv", "b.csv/c.csv"]
+    with pytest.raises(Failed, match="is a folder"):
+        source(s3, "/2026").offers()
+    s3.put("empty.csv", "")
+    assert (names(source(s3, "/empty.csv")), names(source(s3, "/b.csv"))) == (["empty.csv"], ["b.csv"])
 
 
 def test_an_archived_s3_object_is_named_and_loads_once_restored(project, s3):
