@@ -30,8 +30,6 @@ def from_yaml(file: Path, name: str) -> Pipeline:
     try:
         return Pipeline(**{"name": name, **declared})
     except PipelineError as error:
-        if not children:
-            raise
         raise PipelineError("\n".join(_place_of(line, declared) + line for line in str(error).splitlines())) from None
 
 
