@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import ClassVar
 
 from etl_assets.core.errors import Held
@@ -12,6 +12,7 @@ from etl_assets.formats.content import EMPTY
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.control import as_lines, other_rows
 from etl_assets.formats.dialect import LINE_END, Dialect, Width, line_at
+from etl_assets.formats.header_rows import as_one
 from etl_assets.formats.headers import (
     SAMPLED,
     SEARCHED,
@@ -49,6 +50,7 @@ class _Line(Row):
 
     typed: ClassVar[bool] = False
     dialect: Dialect
+    start: int
     end: int
     written: str
 
@@ -75,22 +77,38 @@ class Head:
             for dialect in dialects:
                 if dialect is dialects[0] or dialect.delimiter in line or (dialect.quote and dialect.quote in line):
                     cells, end = dialect.cells_at(self.text, at)
-                    yield self._line(number, cells, dialect, end, line)
+                    yield self._line(number, cells, dialect, at, end, line)
             at += len(line)
 
+    def headers(self, delimiters: str) -> Iterator[_Line]:
+        """Each line, with the names that a header would have if it began there."""
+        if self.reading.header_rows == 1:
+            return self.lines(delimiters)
+        runs = (self.header_from(line) for line in self.lines(delimiters) if line.filled)
+        return (replace(run[0], cells=as_one(run).cells) for run in runs)
+
+    def header_from(self, first: _Line) -> list[_Line]:
+        """The rows of a header that begins with this one."""
+        lines = len(re.findall(LINE_END, self.text[first.start : first.end]))
+        below = replace(self, start=first.end, first_line=first.line + lines)._rows(first.dialect)
+        return [first, *islice(below, self.reading.header_rows - 1)]
+
     def sample(self, delimiter: str) -> list[Row]:
-        """The first rows that are neither blank nor control rows. Each has its position for a line."""
-        dialect, at, rows = Dialect.of(delimiter, self.reading), self.start, list[Row]()
-        while at < len(self.text) and len(rows) < SAMPLED:
+        """The first rows that are neither blank nor control rows."""
+        return other_rows(list(islice(self._rows(Dialect.of(delimiter, self.reading)), SAMPLED)), self.reading.control)
+
+    def _rows(self, dialect: Dialect) -> Iterator[_Line]:
+        """The records that are not blank."""
+        at, number = self.start, self.first_line
+        while at < len(self.text):
             cells, end = dialect.cells_at(self.text, at)
             if any(map(str.strip, cells)):
-                rows.append(self._line(len(rows), cells, dialect, end, self.text[at:end]))
-            at = end
-        return other_rows(rows, self.reading.control)
+                yield self._line(number, cells, dialect, at, end, self.text[at:end])
+            at, number = end, number + len(re.findall(LINE_END, self.text[at:end]))
 
-    def _line(self, number: int, cells: list[str], dialect: Dialect, end: int, text: str) -> _Line:
+    def _line(self, number: int, cells: list[str], dialect: Dialect, start: int, end: int, text: str) -> _Line:
         cells, text = StandIns.of(self.reading).in_row(cells, text)
-        return _Line(number, cells, dialect, end, text)
+        return _Line(number, cells, dialect, start, end, text)
 
     def steadiest(self, delimiters: str) -> tuple[str, int]:
         """The delimiter that cuts the most rows into the same number of fields, and that number."""
@@ -117,7 +135,7 @@ def find_start(text: str, reading: Csv, layout: Layout, info: FileInfo) -> Start
     header: Row
     if reading.header:
         top = _down_to_header(head, delimiters, layout)
-        dialect, header, end = top[-1].dialect, top[-1], top[-1].end
+        dialect, header, end = top[-1].dialect, as_one(top[-reading.header_rows :]), top[-1].end
     else:
         delimiter, names = _without_header(head, delimiters, layout)
         dialect, header, end = Dialect.of(delimiter, reading), Row(head.first_line, names), head.start
@@ -131,19 +149,22 @@ def find_start(text: str, reading: Csv, layout: Layout, info: FileInfo) -> Start
 
 
 def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
-    found = find_header(head.lines(delimiters), layout) if layout.columns else None
+    found = find_header(head.headers(delimiters), layout) if layout.columns else None
     if found is None:
-        lines = list(head.lines(delimiters)) if layout.columns else []
+        lines = list(head.headers(delimiters)) if layout.columns else []
         _refuse_too_wide(lines, head.reading)
-        if (found := likely_header(head.lines(head.steadiest(delimiters)[0]))) is None:
+        if (found := likely_header(head.headers(head.steadiest(delimiters)[0]))) is None:
             raise Held(EMPTY)
         if layout.columns:
             raise no_header(lines, found, layout)
-    if len(found.cells) == 1 and layout.decimal_mark == "," and len(delimiters) > 1:
-        found = replace(found, dialect=Dialect.of(";", head.reading))
-    above = takewhile(lambda row: row.line < found.line, head.lines(found.dialect.delimiter))
+    one_column = len(found.cells) == 1 and layout.decimal_mark == "," and len(delimiters) > 1
+    *above, first = takewhile(lambda row: row.line <= found.line, head.lines(found.dialect.delimiter))
+    if len(header := head.header_from(first)) < head.reading.header_rows:
+        raise Held(f'line {first.line}: the file ends inside its header, which "header_rows" makes longer.')
+    if one_column:
+        header[-1] = replace(header[-1], dialect=Dialect.of(";", head.reading))
     # A quote that is still open at the header is a title's, and splits no cells.
-    return [*(row if row.end < found.end else replace(row, cells=[row.text]) for row in above), found]
+    return [*(row if row.end < first.end else replace(row, cells=[row.text]) for row in above), *header]
 
 
 def _without_header(head: Head, delimiters: str, layout: Layout) -> tuple[str, Sequence[str]]:

@@ -60,21 +60,27 @@ class Grid:
         """A place without a name, as beside an offset table, counts once it holds a value."""
         return bool(self.header[at].strip()) or (cells.to_series(at).str.strip_chars() != "").any()
 
+    @property
+    def _header_rows(self) -> list[Sequence[str]]:
+        return [row.cells for row in self.top[-self.reading.header_rows :]] or [self.header]
+
     def _not_data(self, cells: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
         """The lines of empty rows, and of rows that repeat the header. One column clears most chunks."""
-        for at in range(len(self.header)):
+        width = len(self.header)
+        headers = [[*row, *[""] * width][:width] for row in self._header_rows]
+        for at in range(width):
             # A header that comes again may have its columns moved.
-            names = "|".join(
-                pl.escape_regex(cell.strip()) for cell in (self.header[at], *self.header[:30]) if len(cell) < 200
-            )
+            candidates = (cell for header in headers for cell in (header[at], *header[:30]) if len(cell) < 200)
+            names = "|".join(pl.escape_regex(cell.strip()) for cell in candidates)
             suspect = cells.to_series(at).str.contains(rf'^[\s\x{{feff}}"]*(?i:{names}|)[\s"]*$').fill_null(True)
             if not suspect.any():
                 return cells[LINE].clear(), cells[LINE].clear()
             if (cells := cells.filter(suspect)).height < _FEW:
                 break
         blank = cells.select(pl.all_horizontal(pl.exclude(LINE).str.strip_chars().fill_null("") == "")).to_series()
-        header = _folded(self.header)
-        repeated = [row[-1] for row in cells.filter(~blank).iter_rows() if _repeats(row[:-1], header, row[-1])]
+        folded = [_folded(header) for header in headers]
+        rows = cells.filter(~blank).iter_rows()
+        repeated = [row[-1] for row in rows if any(_repeats(row[:-1], header, row[-1]) for header in folded)]
         return cells[LINE].filter(blank), pl.Series(LINE, repeated, pl.Int64)
 
 
@@ -93,4 +99,4 @@ def _repeats(row: Sequence[str | None], header: list[str], line: int) -> bool:
         raise Held(
             f"line {line}: the header comes again, with its columns moved. Have each table sent as its own file."
         )
-    return cells == header and len(names) > 1
+    return cells == header and len(header) > 1

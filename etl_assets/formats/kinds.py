@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Iterator
 from typing import ClassVar, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from etl_assets.formats.content import Content, Format
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
@@ -39,6 +39,14 @@ class GridFormat(Format):
     """A format of rows and cells."""
 
     header: bool = True
+    header_rows: int = Field(default=1, ge=1, le=10)
+    """How many rows make the header. Their cells are joined by a space."""
+
+    @model_validator(mode="after")
+    def _rows_need_a_header(self) -> Self:
+        if self.header_rows > 1 and not self.header:
+            raise ValueError('"header_rows" has no use with "header: false". Remove one of them.')
+        return self
 
 
 DELIMITERS = ",;\t|"

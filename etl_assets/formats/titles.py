@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from etl_assets.columns.convert import convert
 from etl_assets.core.errors import Held
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.control import as_lines, pass_over
+from etl_assets.formats.header_rows import as_one
 from etl_assets.formats.headers import Places, Row
 from etl_assets.formats.kinds import GridFormat
 from etl_assets.formats.labels import YEAR, is_title_label
@@ -43,15 +44,18 @@ class _Evidence:
 
 
 def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: GridFormat, info: FileInfo) -> None:
-    """Note the rows down to the header, which is the last of `top`, as skipped."""
-    *above, header = top
+    """Note the rows down to the header, whose rows are the last of `top`, as skipped."""
+    above, header_rows = top[: -reading.header_rows], top[-reading.header_rows :]
+    header = replace(as_one(header_rows), line=header_rows[0].line)
     if above:
         named = set(pass_over(as_lines(above), reading.control, info))
         titles = [row for row in above if row.line not in named]
-        if records := list(_records([row for row in titles if _is_full(row, header)], top, places, layout)):
+        if records := list(
+            _records([row for row in titles if _is_full(row, header)], [*above, header], places, layout)
+        ):
             raise RecordAboveHeader(records, header)
         info.skip("title", as_lines(titles))
-    info.skip("header", as_lines([header]))
+    info.skip("header", as_lines(header_rows))
 
 
 def _is_full(row: Row, header: Row) -> bool:

@@ -21,6 +21,7 @@ from etl_assets.formats.cells import SheetFacts, are_moments, cell_text, changes
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.grid import Grid
+from etl_assets.formats.header_rows import possible_headers
 from etl_assets.formats.headers import Row
 from etl_assets.formats.kinds import Xlsx
 from etl_assets.formats.number_formats import NumberFormat
@@ -55,7 +56,8 @@ class _Sheet:
         if not reading.header:
             names = [headers.header_of(*each) for each in layout.columns.items()]
             return next(self.top(), None) and Row(0, (names + [""] * self.cells.width)[: self.cells.width])
-        return headers.find_header(self.top(), layout) if layout.columns else headers.likely_header(self.top())
+        rows = possible_headers(self.top(), reading.header_rows)
+        return headers.find_header(rows, layout) if layout.columns else headers.likely_header(rows)
 
 
 def read(content: Content[Xlsx], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
@@ -116,7 +118,7 @@ def _choose(
             if header := sheet.header(reading, layout):
                 found[name] = sheet, header
             else:
-                tops += sheet.top()
+                tops += possible_headers(sheet.top(), reading.header_rows)
         if len(found) > 1:
             shown = ", ".join(f'"{name}"' for name in found)
             widest_first = sorted(found, key=lambda name: -found[name][1].filled)
