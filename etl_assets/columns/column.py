@@ -74,7 +74,7 @@ class Column(Model):
     required: bool = False
     unique: bool = False
     sensitive: bool = False
-    header: str | None = None
+    header: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     default: Spelled | None = None
     min: Spelled | None = None
     max: Spelled | None = None
@@ -113,6 +113,10 @@ class Column(Model):
         if both := {mark.casefold() for mark in self.minus} & {mark.casefold() for mark in self.plus}:
             raise ValueError(f'"{min(both)}" is under both "minus" and "plus", where letter case does not count.')
         return self
+
+    def headers(self, name: str) -> tuple[str, ...]:
+        """The names that the column declared as `name` can have in a file."""
+        return self.header if isinstance(self.header, tuple) else (self.header or name,)
 
     @property
     def marks(self) -> tuple[str, ...]:

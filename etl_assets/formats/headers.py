@@ -51,7 +51,21 @@ class Places:
 
 
 def header_of(name: str, column: Column) -> str:
-    return column.header or name
+    """The first name that the column can have in a file."""
+    return column.headers(name)[0]
+
+
+def wanted_headers(layout: Layout) -> set[str]:
+    """Every name that a declared column can have in a file, folded."""
+    return {header for headers in _by_column(layout).values() for header in headers}
+
+
+def _by_column(layout: Layout) -> dict[str, set[str]]:
+    return {name: set(map(fold, column.headers(name))) for name, column in layout.columns.items()}
+
+
+def two_headers(first: str, second: str, name: str, cure: str = "Have one of them left out or renamed.") -> Held:
+    return Held(f'the headers "{first}" and "{second}" both match the column "{name}". {cure}')
 
 
 def find_header(rows: Iterable[R], layout: Layout) -> R | None:
@@ -59,16 +73,17 @@ def find_header(rows: Iterable[R], layout: Layout) -> R | None:
 
     A title such as "Date,2026-01-31" can hold them too, so a narrow row gives way to a wider one soon after it.
     """
-    wanted = {fold(header_of(*each)) for each in layout.columns.items()}
-    needed = {fold(header_of(name, column)) for name, column in layout.columns.items() if not column.optional}
+    wanted = _by_column(layout)
+    needed = {name for name, column in layout.columns.items() if not column.optional}
     best, best_rank = None, (0, 0)
     for row in rows:
         if best and row.line > best.line + SAMPLED:
             break
-        found = wanted.intersection(map(fold, row.cells))
+        cells = set(map(fold, row.cells))
+        found = {name for name, headers in wanted.items() if headers & cells}
         if found and needed <= found and (rank := (len(found), min(row.filled, 3))) > best_rank:
             best, best_rank = row, rank
-            if (needed and row.filled > 2) or len(found) == len(wanted) > 1:
+            if (needed and row.filled > 2) or (len(found) == len(wanted) > 1 and row.filled > 1):
                 break
     return best
 
@@ -113,7 +128,7 @@ def without_footnotes(rows: list[R]) -> list[R]:
 
 def no_header(rows: Sequence[Row], likely: Row | None, layout: Layout) -> Held:
     """The refusal for rows of which none holds the declared columns."""
-    wanted = {fold(header_of(*each)) for each in layout.columns.items()}
+    wanted = wanted_headers(layout)
     best = max(rows, key=lambda row: len(wanted.intersection(map(fold, row.cells))))
     if wanted.intersection(map(fold, best.cells)):
         return lacking(f"line {best.line}: the header lacks", best.cells, layout)
@@ -124,11 +139,11 @@ def no_header(rows: Sequence[Row], likely: Row | None, layout: Layout) -> Held:
 def lacking(start: str, cells: Sequence[str], layout: Layout, more_cure: str = "") -> Held:
     """The refusal that names the declared columns that `cells` lack, each with its nearest header."""
     present = set(map(fold, cells))
-    wanted = {fold(header_of(*each)) for each in layout.columns.items()}
+    wanted = wanted_headers(layout)
     spare = [cell.strip() for cell in cells if fold(cell) not in wanted and len(cell) < 200]
     if any(column.sensitive for column in layout.columns.values()) and not wanted & present:
         spare = []  # With no declared name in it, the row may be a record.
-    absent = {name: column for name, column in layout.columns.items() if fold(header_of(name, column)) not in present}
+    absent = {name: layout.columns[name] for name, headers in _by_column(layout).items() if not headers & present}
     names = [header_of(*each) for each in absent.items() if not each[1].optional] or list(absent)
     more = f" and {len(names) - 10} more" if len(names) > 10 else ""
     end = f'{more}. Give a renamed column its "header", or one that may be absent a "default".{more_cure}'
@@ -145,10 +160,7 @@ def match(cells: Sequence[str], layout: Layout) -> Places:
     by_name: dict[str, list[int]] = {}
     for at, cell in enumerate(cells):
         by_name.setdefault(fold(cell), []).append(at)
-    declared = {
-        name: _only(name, column, by_name.get(fold(header_of(name, column)), []), cells)
-        for name, column in layout.columns.items()
-    }
+    declared = {name: _only(name, column, by_name, cells) for name, column in layout.columns.items()}
     return Places(declared, _others(cells, declared))
 
 
@@ -157,13 +169,19 @@ def in_declared_order(width: int, layout: Layout) -> Places:
     return Places(declared, _others([""] * width, declared))
 
 
-def _only(name: str, column: Column, found: list[int], cells: Sequence[str]) -> int | None:
-    found = [at for at in found if cells[at].strip() == column.header] or found
+def _only(name: str, column: Column, by_name: dict[str, list[int]], cells: Sequence[str]) -> int | None:
+    headers = column.headers(name)
+    present = [by_name[each] for each in dict.fromkeys(map(fold, headers)) if each in by_name]
+    if not present:
+        return None
+    if len(present) > 1:
+        raise two_headers(cells[present[0][0]].strip(), cells[present[1][0]].strip(), name)
+    found = [at for at in present[0] if column.header and cells[at].strip() in headers] or present[0]
     if len(found) > 1:
         first, second = (cells[at].strip() for at in found[:2])
         cure = "Have one of them renamed." if first == second else 'Set its "header" to the exact spelling of one.'
-        raise Held(f'the headers "{first}" and "{second}" both match the column "{name}". {cure}')
-    return found[0] if found else None
+        raise two_headers(first, second, name, cure)
+    return found[0]
 
 
 def _others(cells: Sequence[str], declared: dict[str, int | None]) -> dict[str, int]:

@@ -15,7 +15,7 @@ from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import problems
 from etl_assets.formats.content import EMPTY, Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
-from etl_assets.formats.headers import header_of
+from etl_assets.formats.headers import wanted_headers
 from etl_assets.formats.json_cursor import Cursor
 from etl_assets.formats.json_values import NOT_JSON, Objects, Picker
 from etl_assets.formats.kinds import Json
@@ -190,7 +190,7 @@ class _Outline:
 
     def record_lists(self, layout: Layout) -> list[str]:
         """The lists that fit the declared columns at least as well as the object around them does, best first."""
-        wanted = {fold(header_of(*each)).partition(".")[0] for each in layout.columns.items()}
+        wanted = {header.partition(".")[0] for header in wanted_headers(layout)}
         fits = {path: len(wanted & keys) for path, keys in self._keys.items()}
         fitting = (path for path in fits if fits[path] >= len(wanted & self._own_keys))
         return sorted(fitting, key=lambda path: (-fits[path], -self.lengths[path]))

@@ -13,7 +13,7 @@ from etl_assets.core.limits import Limits
 from etl_assets.core.names import fold
 from etl_assets.formats import json_syntax as syntax
 from etl_assets.formats.contract import FileInfo, Layout
-from etl_assets.formats.headers import free_name, header_of
+from etl_assets.formats.headers import free_name, two_headers
 from etl_assets.formats.text import joined, numbered
 from etl_assets.formats.typed import with_mark
 
@@ -117,7 +117,8 @@ class Picker:
     layout: Layout
     info: FileInfo
     limits: Limits
-    _seen: set[str] = field(default_factory=set)
+    _seen: dict[str, str] = field(default_factory=dict)
+    """By column, the header under which it was found."""
     _others: dict[str, str] = field(default_factory=dict)
 
     def pick(self, objects: Objects) -> tuple[list[pl.Series], pl.Series]:
@@ -125,9 +126,12 @@ class Picker:
         faults, columns, used = objects.faults.clone(), [], set[str]()
         nested: dict[str, Objects] = {}
         for name, column in self.layout.columns.items():
-            parts = list(self._at_path(objects, header_of(name, column), column.header, used, nested))
-            if parts:
-                self._seen.add(name)
+            parts = []
+            for header in column.headers(name):
+                found = list(self._at_path(objects, header, header if column.header else None, used, nested))
+                if found and fold(self._seen.setdefault(name, header)) != fold(header):
+                    raise two_headers(self._seen[name], header, name)
+                parts += found
             columns.append(
                 self._text(
                     _spread(parts, name, faults, nan_is_blank=column.type not in NUMBERS), column, objects

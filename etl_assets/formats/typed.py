@@ -14,7 +14,7 @@ from etl_assets.core.frames import from_pandas, from_users
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
-from etl_assets.formats.headers import header_of, lacking, match
+from etl_assets.formats.headers import lacking, match, wanted_headers
 from etl_assets.formats.text import numbered
 
 SAMPLED = 1_000
@@ -98,7 +98,7 @@ def float_text(numbers: pl.Series) -> pl.Series:
 
 def _nested(frame: pl.DataFrame, layout: Layout) -> list[pl.Series]:
     """The fields of struct columns on the way to a declared dotted path."""
-    paths = [fold(header_of(*each)) for each in layout.columns.items()]
+    paths = wanted_headers(layout)
     found: list[pl.Series] = []
     for column in frame:
         if column.dtype == pl.Struct and any(path.startswith(f"{fold(column.name)}.") for path in paths):

@@ -93,12 +93,11 @@ class Plan:
         private = {name for name, source in self.inputs.items() if any(c.sensitive for c in source.columns.values())}
         in_steps = [name for step in steps for name in step.sensitive]
         from_inputs = [name for step in steps if private.intersection(step.inputs) for name in step.creates]
-        paths = {name: fold(column.header or name) + "." for name, column in self.validation.columns.items()}
-        secret = [paths[name] for name, column in self.validation.columns.items() if column.sensitive]
+        columns = self.validation.columns
+        paths = [(name, fold(header) + ".") for name, column in columns.items() for header in column.headers(name)]
+        secret = [path for name, path in paths if columns[name].sensitive]
         # Another column can read the same field, an object around it, or a part of it.
-        names = {
-            name for name, path in paths.items() if any(path.startswith(one) or one.startswith(path) for one in secret)
-        }
+        names = {name for name, path in paths if any(path.startswith(one) or one.startswith(path) for one in secret)}
         made_of = self.shapes["enrich"].sources(in_steps) if in_steps else ()
         return frozenset(names.union(from_inputs, in_steps, made_of))
 

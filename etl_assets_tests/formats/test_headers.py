@@ -2,6 +2,7 @@
 
 import pytest
 
+from etl_assets import load_pipeline
 from etl_assets.core.errors import Held, PipelineError
 from etl_assets_tests.formats.test_skipped_lines import skipped, written
 
@@ -57,3 +58,36 @@ def test_a_file_that_ends_inside_its_header_holds(read):
 def test_impossible_header_rows_are_refused(project, keys):
     with pytest.raises(PipelineError, match="header_rows"):
         project.declare(extract=keys).run()
+
+
+RENAMED = {"amount": {"header": ["net_amount", "amount"]}}
+FORMATS = ["csv", "xlsx", "json", "jsonl", "parquet"]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("header", ["Net Amount", "amount"])
+def test_any_listed_header_will_do(read, kind, header):
+    result = read(written(kind, [["id", header], ["a", "5"]]), RENAMED, f"a.{kind}")
+    assert (result.frame["amount"].to_list(), result.info.others, result.info.absent) == (["5"], ["id"], [])
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_file_with_two_listed_headers_holds(read, kind):
+    with pytest.raises(Held, match='"net_amount" and "amount" both match'):
+        read(written(kind, [["net_amount", "amount"], ["4", "5"]]), RENAMED, f"a.{kind}")
+
+
+def test_a_listed_header_can_be_a_path(read):
+    columns = {"city": {"header": ["town", "address.city"]}}
+    for kind in ("json", "parquet"):
+        assert read(written(kind, [["address"], [{"city": "Oslo"}]]), columns, f"a.{kind}").rows == [(1, "Oslo")]
+
+
+def test_a_file_with_no_listed_header_holds(read):
+    with pytest.raises(Held, match='lacks "net_amount"'):
+        read("id,sum\n1,5\n", RENAMED | {"id": "text"})
+
+
+def test_a_column_that_shares_any_header_with_a_sensitive_one_is_sensitive(project):
+    project.declare("ssn: {sensitive: true, header: [ssn, tax_id]}, copy: {header: [other, tax_id]}")
+    assert load_pipeline(project.folder / "p.yaml").plan.sensitive == {"ssn", "copy"}
