@@ -38,6 +38,7 @@ _ONLY_FOR = {
     "format": MOMENTS,
     "from_year": MOMENTS,
     "trim": ("text",),
+    "keep_empty": ("text",),
     "min": NUMBERS + MOMENTS,
     "max": NUMBERS + MOMENTS,
 }
@@ -81,6 +82,7 @@ class Column(Model):
     one_of: OneOrMore[Spelled] | None = None
     matches: str | None = None
     trim: bool = True
+    keep_empty: bool = False
     scale: int = Field(default=2, ge=0, le=37)
     round: bool = False
     implied_point: bool = False

@@ -122,7 +122,8 @@ def _out_of_formula(text: pl.Series, *, trim: bool) -> pl.Series:
 def _text(text: pl.Series, column: Column, known: Known) -> Converted:
     values = text if known.trimmed or not column.trim else text.str.strip_chars()
     values = values if known.formula_free else _out_of_formula(values, trim=column.trim)
-    values = where(values != "" if column.trim else values.str.contains(r"\S"), values)
+    if not column.keep_empty:
+        values = where(values != "" if column.trim else values.str.contains(r"\S"), values)
     if known.nul_free or not (has_nul := values.str.contains("\0", literal=True)).any():
         return Converted(values, _NOWHERE, _NO_REASONS)
     at = has_nul.arg_true()

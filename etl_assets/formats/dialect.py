@@ -143,8 +143,8 @@ class Dialect:
         return records.str.contains(rf"^{self._sound_field}(?:{self._mark}{self._sound_field})*\r?$")
 
     def fields(self, records: pl.Series) -> pl.Series:
-        """Each sound record as a list of values."""
-        value = pl.element().str.strip_suffix(self.delimiter)
+        """Each sound record as a list of values. As in Polars' parser, an empty field without quotes is null."""
+        value = pl.when(pl.element() != self.delimiter).then(pl.element().str.strip_suffix(self.delimiter))
         found = (records.str.strip_suffix("\r") + self.delimiter).str.extract_all(self._sound_field + self._mark)
         if not (quote := self.quote):
             return found.list.eval(value)
