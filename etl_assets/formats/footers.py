@@ -84,7 +84,8 @@ def without_footer(
     if doubtful := list(_like_records(waiting, last, _last_records(above, first, last), layout)):
         sums = Sums.above(footer[LINE][0], records(FileInfo()), layout)
         for line, text, row in doubtful:
-            if sums.shown_by(row) if row else text.strip().lstrip("0") == str(sums.rows).lstrip("0"):
+            # A short line that ends in the number of records is a trailer.
+            if sums.shown_by(row) if row else re.search(rf"(?:^|[,;|\t])0*{sums.rows}\s*$", text):
                 continue
             raise Held(
                 f'line {line}: "skip_footer" would leave off a row that looks like a record, so the file may be cut '

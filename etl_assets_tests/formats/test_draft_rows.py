@@ -169,3 +169,7 @@ def test_records_that_may_all_have_shifted_are_asked(project):
 def test_a_nan_that_is_also_a_text_is_asked(project):
     content = parquet(pl.DataFrame({"t": ["NaN", "x"], "f": [1.5, float("nan")]}))
     assert loaded(project, content, "a.parquet", answer="[NaN]")["f"].to_list() == [1.5, None]
+
+
+def test_uneven_trailing_delimiters_count_as_records(project):
+    assert "Drafted from 3 records. Try" in draft(project.deliver("id,name\n1,a,\n2,b\n3,c\n"))

@@ -231,3 +231,10 @@ def test_a_full_row_that_shows_itself_to_be_a_title(table, titles, columns):
 def test_a_row_of_texts_with_no_such_sign_holds(read, row):
     with pytest.raises(Held, match="looks like a record"):
         read(f"{row}\nname,city\n", NAMES)
+
+
+def test_a_short_line_that_counts_the_records_is_a_footer(read):
+    content = "name,n,city\nA,1,x\nB,5,y\nTRL,"
+    assert len(read(content + "0002\n", NAMES, skip_footer=1).rows) == 2
+    with pytest.raises(Held, match="skip_footer"):
+        read(content + "3\n", NAMES, skip_footer=1)

@@ -127,7 +127,8 @@ class Sample:
         self.settings.pop("long_rows", None)
         while True:
             try:
-                next(self.chunks(layout))
+                counts = [(chunk.rows.height, chunk.faults.height) for chunk in self.chunks(layout)]
+                self.rows, self.faults = map(sum, zip(*counts, strict=True))
                 return
             except RecordAboveHeader as above:
                 self._ask_about_titles(above)
