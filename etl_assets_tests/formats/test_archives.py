@@ -72,7 +72,7 @@ def test_a_file_named_xls_is_read_as_what_it_is(read, content):
 def test_keys_are_checked_before_any_file_is_read():
     assert Reading(delimiter="tab").delimiter == Reading(delimiter="\\t").delimiter == "\t"
     assert Reading(encoding="Windows-1252").encoding == "cp1252"
-    for keys in ({"delimiter": "||"}, {"delimiter": '"'}, {"encoding": "ansi-ish"}, {"encoding": "zlib"}):
+    for keys in ({"delimiter": ""}, {"delimiter": '"'}, {"encoding": "ansi-ish"}, {"encoding": "zlib"}):
         with pytest.raises(ValidationError, match=next(iter(keys))):
             Reading(**keys)
 

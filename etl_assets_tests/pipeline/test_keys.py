@@ -35,7 +35,7 @@ def declare(request):
         ("sftp://host/*.json", {"quote": "none"}, '"quote" has no use'),
         ("https://host/a.csv?as=b.json", {"records": "a"}, '"records" has no use'),
         ("in/*", {"delimeter": ";"}, 'Did you mean "delimiter"'),
-        ("in/*", {"delimiter": ";;"}, r"\.delimiter: a delimiter is"),
+        ("in/*", {"delimiter": ";\n"}, r"\.delimiter: a delimiter is"),
         ("in/*", {"format": "xslx"}, 'Did you mean "xlsx"'),
         ("local://in/*", {}, "unknown scheme"),
     ],
