@@ -38,6 +38,7 @@ _ONLY_FOR = {
     "format": MOMENTS,
     "from_year": MOMENTS,
     "trim": ("text",),
+    "keep_empty": ("text",),
     "min": NUMBERS + MOMENTS,
     "max": NUMBERS + MOMENTS,
 }
@@ -77,13 +78,14 @@ class Column(Model):
     required: bool = False
     unique: bool = False
     sensitive: bool = False
-    header: str | None = None
+    header: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     default: Spelled | None = None
     min: Spelled | None = None
     max: Spelled | None = None
     one_of: OneOrMore[Spelled] | None = None
     matches: str | None = None
     trim: bool = True
+    keep_empty: bool = False
     scale: int = Field(default=2, ge=0, le=37)
     round: bool = False
     implied_point: bool = False
@@ -116,6 +118,10 @@ class Column(Model):
         if both := {mark.casefold() for mark in self.minus} & {mark.casefold() for mark in self.plus}:
             raise ValueError(f'"{min(both)}" is under both "minus" and "plus", where letter case does not count.')
         return self
+
+    def headers(self, name: str) -> tuple[str, ...]:
+        """The names that the column declared as `name` can have in a file."""
+        return self.header if isinstance(self.header, tuple) else (self.header or name,)
 
     @property
     def marks(self) -> tuple[str, ...]:

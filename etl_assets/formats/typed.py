@@ -14,7 +14,7 @@ from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats import binary
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
-from etl_assets.formats.headers import header_of, lacking, match
+from etl_assets.formats.headers import lacking, match, wanted_headers
 from etl_assets.formats.text import numbered
 
 _CALENDAR_DAYS = 90_000_000
@@ -92,7 +92,7 @@ def float_text(numbers: pl.Series) -> pl.Series:
 
 def _nested(frame: pl.DataFrame, layout: Layout) -> list[pl.Series]:
     """The fields of structs and the entries of maps on the way to a declared dotted path."""
-    paths = [header_of(*each) for each in layout.columns.items()]
+    paths = [header for name, column in layout.columns.items() for header in column.headers(name)]
     found: list[pl.Series] = []
     for column in frame:
         inner = [path[len(column.name) + 1 :] for path in paths if fold(path).startswith(f"{fold(column.name)}.")]
