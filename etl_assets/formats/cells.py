@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -22,7 +22,7 @@ _DIGITS = 15
 
 @dataclass(frozen=True)
 class SheetFacts:
-    """What a file says of a sheet's cells besides their values, which are all that Calamine tells."""
+    """What a file says of a sheet's cells besides their values."""
 
     formulas: pl.DataFrame
     """Where no result can be a placeholder, those with a real one may be left out."""
@@ -31,8 +31,6 @@ class SheetFacts:
     formats: Mapping[int, NumberFormat]
     """By style, the number formats that can change a value."""
     from_1904: bool
-    negative_moments: Mapping[tuple[int, int], float] = field(default_factory=dict)
-    """By position, the numbers below zero that have the format of a date or time."""
 
 
 def first_uncalculated(formulas: pl.DataFrame) -> int | None:

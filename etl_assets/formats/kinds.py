@@ -93,12 +93,44 @@ class Json(_BuiltIn, TextFormat):
     records: str | None = None
 
 
-class Xlsx(_BuiltIn, GridFormat):
+class Workbook(_BuiltIn, GridFormat):
     reader = "workbook"
-    suffixes = (".xlsx", ".xlsm", ".xls")
-    signs = ((rb"PK\x03\x04", 'a workbook or a zip archive. Name it .xlsx or .zip, or set "format: xlsx".'),)
+    opener: ClassVar[str]
+    """The module whose `opened` gives the sheets."""
 
     sheet: str | None = None
+
+
+_ZIP, _OPEN_DOCUMENT = rb"PK\x03\x04", rb"(?s:.{26})mimetypeapplication/vnd\.oasis\.opendocument\.spreadsheet"
+
+
+class Xlsx(Workbook):
+    opener = "xlsx"
+    suffixes = (".xlsx", ".xlsm", ".xls")
+    signs = (
+        (
+            rb"%b(?!%b)" % (_ZIP, _OPEN_DOCUMENT),
+            'a workbook or a zip archive. Name it .xlsx or .zip, or set "format: xlsx".',
+        ),
+    )
+
+
+class Xls(Workbook):
+    opener = "xls"
+    suffixes = (".xls",)
+    signs = (
+        (
+            rb"\xd0\xcf\x11\xe0|\x09[\x00\x02\x04\x08][\x04\x06\x08\x10]\x00",
+            'an old .xls workbook, or one with a password. Name it .xls, or set "format: xls".',
+        ),
+    )
+
+
+class Ods(Workbook):
+    opener = "ods"
+    suffixes = (".ods", ".xls")
+    # Any other zip shows the sign of .xlsx first.
+    signs = ((_ZIP, 'an OpenDocument workbook. Name it .ods, or set "format: ods".'),)
 
 
 class Parquet(_BuiltIn):

@@ -87,6 +87,7 @@ class NumberFormat:
         ]
         self.pads = any(section.pads for section in self._sections)
         self.has_percent = any("%" in section.tokens for section in self._sections)
+        self.is_duration = any(re.fullmatch(r"(?i)\[(h+|m+|s+)\]", token) for token in parts[0])
         self.is_moment = not _IN_A_MOMENT.isdisjoint(parts[0])
 
     def _section(self, value: float) -> _Section:

@@ -16,10 +16,6 @@ from etl_assets.formats.reading import FORMATS, Reading
 CHUNK_BYTES = 6 * 2**20
 _SAVE_AS = "Have it saved as .xlsx or CSV."
 _UNREADABLE: Signs = (
-    (
-        rb"\xd0\xcf\x11\xe0|\x09[\x00\x02\x04\x08][\x04\x06\x08\x10]\x00",
-        f"an old .xls workbook, or one with a password. {_SAVE_AS}",
-    ),
     (rb"%PDF-", "a PDF document. Ask the sender for the data."),
     (rb"(?i)\s*<(?:!doctype|html|head|meta|style|\?xml|table)|mime-version: 1", f"a web page or XML. {_SAVE_AS}"),
 )
@@ -73,7 +69,7 @@ def _format_of(name: str, start: bytes, formats: list[type[Format]]) -> type[For
     suffix = PurePosixPath(name).suffix
     if named := [kind for kind in formats if suffix in kind.suffixes]:
         return next((kind for kind in named if shown_sign(kind.signs, start)), named[0])
-    if suffix in (".xlsb", ".ods"):
+    if suffix == ".xlsb":
         raise Held(f"a {suffix} workbook is not a format that can be read. {_SAVE_AS}")
     *most, last = FORMATS.names()
     raise Held(f'the name does not tell the format. Set "format" under extract: {", ".join(most)} or {last}.')

@@ -23,6 +23,8 @@ FORMATS: Registry[Format] = Registry(
         "json": "kinds:Json",
         "jsonl": "kinds:JsonLines",
         "xlsx": "kinds:Xlsx",
+        "xls": "kinds:Xls",
+        "ods": "kinds:Ods",
         "parquet": "kinds:Parquet",
     },
 )

@@ -7,13 +7,10 @@ from typing import IO, NamedTuple
 import polars as pl
 
 from etl_assets.core.limits import Limits
+from etl_assets.formats.books import CELL_BYTES, check_extent, fits, is_too_wide
 from etl_assets.formats.cells import POSITIONS
 
 BLOCK_BYTES = 2**22
-
-_SHARE = 10
-"""A workbook is loaded whole, so it gets only a tenth of `unpacked_size`."""
-_CELL_BYTES = 32
 
 _NS = r"(?:[A-Za-z_][A-Za-z0-9_.-]*:)?"
 _ROW_END = re.compile(rf"(?s:.*)</{_NS}row\s*>".encode())
@@ -28,13 +25,8 @@ _NEGATIVE = rf"<{_NS}v>(-[0-9.]+(?:[eE][-+]?[0-9]+)?)<"
 _CELLS = pl.Schema({**POSITIONS, "xml": pl.String()})
 
 
-def check_size(size: int, limits: Limits) -> None:
-    if not _fits(size, limits):
-        raise limits.exceeded("unpacked_size", f"the workbook's size in memory, which counts {_SHARE} times,")
-
-
-def _fits(size: int, limits: Limits) -> bool:
-    return size * _SHARE <= limits.unpacked_size
+Negatives = dict[int, dict[int, float]]
+"""By line and column, the numbers below zero that have the format of a date or time."""
 
 
 class Sought(NamedTuple):
@@ -47,35 +39,28 @@ class Sought(NamedTuple):
 
 def scan(
     open_part: Callable[[], IO[bytes]], sought: Sought, limits: Limits
-) -> tuple[pl.DataFrame, pl.DataFrame, dict[tuple[int, int], float]]:
-    """The `formulas`, `formatted` and `negative_moments` of a sheet's facts."""
+) -> tuple[pl.DataFrame, pl.DataFrame, Negatives]:
+    """The `formulas` and `formatted` of a sheet's facts, and its negative dates."""
     found = _Found(sought)
-    if not _skim(_blocks(open_part), found) or not _fits(found.size, limits) or found.is_too_wide(limits):
+    if not _skim(_blocks(open_part), found) or not found.is_within(limits):
         found = _Found(sought)
         _parse(_blocks(open_part), found)
-        if found.is_too_wide(limits):
-            raise limits.exceeded("columns", "the number of columns")
-        check_size(found.size, limits)
+        check_extent(found.width, found.height, limits)
     return found.formulas(), pl.concat(found.formatted), found.negative_moments
 
 
 class _Found:
     def __init__(self, sought: Sought) -> None:
         self.styles, self.moment_styles, self.stale = sought
-        self.negative_moments: dict[tuple[int, int], float] = {}
+        self.negative_moments: Negatives = {}
         self.width = self.height = 0
         self.formatted: list[pl.DataFrame] = []
         self._formulas: list[pl.DataFrame] = []
         self.add_styled(_CELLS.to_frame())
         self.add_formulas(_CELLS.to_frame())
 
-    @property
-    def size(self) -> int:
-        return self.width * self.height * _CELL_BYTES
-
-    def is_too_wide(self, limits: Limits) -> bool:
-        """A small sheet is loaded all the same: it may not be the one that is read."""
-        return self.width > limits.columns and self.size > limits.record_size
+    def is_within(self, limits: Limits) -> bool:
+        return fits(self.width * self.height * CELL_BYTES, limits) and not is_too_wide(self.width, self.height, limits)
 
     def add_styled(self, cells: pl.DataFrame) -> None:
         self.formatted.append(cells.select(*POSITIONS, style=_style()).filter(pl.col("style").is_in(self.styles)))
@@ -83,7 +68,8 @@ class _Found:
     def add_negative_moments(self, cells: pl.DataFrame) -> None:
         number = pl.col("xml").str.extract(_NEGATIVE).cast(pl.Float64, strict=False)
         found = cells.filter(_style().is_in(self.moment_styles)).select(*POSITIONS, number).drop_nulls()
-        self.negative_moments |= {(line, column): value for line, column, value in found.iter_rows()}
+        for line, column, value in found.iter_rows():
+            self.negative_moments.setdefault(line, {})[column] = value
 
     def add_formulas(self, cells: pl.DataFrame) -> None:
         """An empty result is a real one only if it is text. An array formula stands for each column that it fills."""

@@ -1,9 +1,8 @@
 """Workbooks: finds the sheet and its header, and gives each cell as Excel shows it in full."""
 
-import datetime as dt
-import zipfile
+import pkgutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile
@@ -11,13 +10,13 @@ from typing import Any
 from xml.parsers.expat import ExpatError
 
 import polars as pl
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from etl_assets.columns.column import NUMBERS, Known
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold, unknown
 from etl_assets.formats import headers
 from etl_assets.formats.archives import Zip
+from etl_assets.formats.books import CELL_BYTES, DAMAGED, Book, Cells
 from etl_assets.formats.cells import (
     SheetFacts,
     are_moments,
@@ -31,13 +30,11 @@ from etl_assets.formats.contract import Chunk, CommonKeys, FileInfo, Layout, Unc
 from etl_assets.formats.control import pass_over
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import Row
-from etl_assets.formats.kinds import Xlsx
+from etl_assets.formats.kinds import Workbook
 from etl_assets.formats.number_formats import NumberFormat
 from etl_assets.formats.text import numbered
-from etl_assets.formats.workbook_parts import Package
 
-_CELL_BYTES = 32
-_DAMAGE = (CalamineError, *Zip.damage, ExpatError, KeyError, ValueError, RuntimeError, OSError)
+_DAMAGE = (*Zip.damage, ExpatError, KeyError, ValueError, RuntimeError, OSError)
 
 _Merges = dict[int, list[tuple[int, int]]]
 """By its top row, the place and bottom row of each cell that is merged downwards. Rows count from 0."""
@@ -45,28 +42,10 @@ _Merges = dict[int, list[tuple[int, int]]]
 
 @dataclass(frozen=True)
 class _Sheet:
-    cells: CalamineSheet
+    cells: Cells
     facts: SheetFacts
     names: frozenset[str]
     """The declared headers, folded."""
-
-    @property
-    def left(self) -> int:
-        return self.cells.start[1] if self.cells.start else 0
-
-    def rows(self) -> Iterator[list[Any]]:
-        """From the sheet's first row, and from the first column that is in use."""
-        rows = self.cells.iter_rows(preserve_errors=True, empty_as_none=True) if self.cells.start else iter(())
-        try:
-            yield from self._with_negative_moments(rows) if self.facts.negative_moments else rows
-        except OverflowError:
-            raise Held("a cell has the format of a duration, and is too large for one. Have it corrected.") from None
-
-    def _with_negative_moments(self, rows: Iterator[list[Any]]) -> Iterator[list[Any]]:
-        """Excel has no date below zero. The library gives a time of day, so the number is put back."""
-        numbers = self.facts.negative_moments
-        for line, row in enumerate(rows, 1):
-            yield [numbers.get((line, at), c) if type(c) is dt.time else c for at, c in enumerate(row, self.left)]
 
     def top(self) -> Iterator[Row]:
         styled = self.facts.formatted.filter(pl.col("line") <= headers.SEARCHED)
@@ -74,29 +53,30 @@ class _Sheet:
 
         def text(cell: Any, shown: NumberFormat | None) -> str:
             plain = cell_text(cell) or ""
-            is_code = shown and type(cell) in (int, float) and plain not in self.names
-            return (shown and is_code and shown.padded(cell)) or plain
+            if shown and type(cell) in (int, float) and plain not in self.names:
+                return shown.padded(cell) or plain
+            return plain
 
         rows = (
-            Row(line, [text(cell, formats.get((line, at))) for at, cell in enumerate(row, self.left)])
-            for line, row in enumerate(self.rows(), 1)
+            Row(line, [text(cell, formats.get((line, at))) for at, cell in enumerate(row, self.cells.left)])
+            for line, row in enumerate(self.cells.rows(), 1)
         )
         return islice((row for row in rows if row.filled), headers.SEARCHED)
 
-    def header(self, reading: Xlsx, layout: Layout) -> Row | None:
+    def header(self, reading: Workbook, layout: Layout) -> Row | None:
         if not reading.header:
             names = [headers.header_of(*each) for each in layout.columns.items()]
             return next(self.top(), None) and Row(0, (names + [""] * self.cells.width)[: self.cells.width])
         return headers.find_header(self.top(), layout) if layout.columns else headers.likely_header(self.top())
 
 
-def read(content: Content[Xlsx], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+def read(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     reading = content.reading
     try:
-        with _xlsx(content, layout) as (book, facts):
-            sheet, header = _choose(book, facts, reading, layout)
+        with _opened(content, layout) as book:
+            sheet, header = _choose(book, reading, layout)
     except _DAMAGE:
-        raise Held('the file is cut off, damaged or not a workbook. Have it sent again, or set "format".') from None
+        raise Held(DAMAGED) from None
     if len(header.cells) > reading.limits.columns:
         raise reading.limits.exceeded("columns", "the number of columns")
     if not reading.header and len(header.cells) < sum(not column.optional for column in layout.columns.values()):
@@ -106,16 +86,14 @@ def read(content: Content[Xlsx], layout: Layout, info: FileInfo) -> Iterator[Chu
     )
     top = list(takewhile(lambda row: row.line <= header.line, sheet.top()))
     grid = Grid(header.cells, places, layout, info, reading, top)
-    step = max(content.chunk_bytes // (_CELL_BYTES * len(header.cells)), 1)
+    step = max(content.chunk_bytes // (CELL_BYTES * len(header.cells)), 1)
     _refuse_uncalculated(sheet, header.line, grid, step)
     return _chunks(sheet, header.line, grid, step)
 
 
 @contextmanager
-def _xlsx(content: Content[Xlsx], layout: Layout) -> Iterator[tuple[CalamineWorkbook, Callable[[str], SheetFacts]]]:
-    """The open workbook, and the way to a sheet's facts. Nothing else in this module is particular to .xlsx."""
+def _opened(content: Content[Workbook], layout: Layout) -> Iterator[Book]:
     columns = [*layout.columns.values(), *[layout.others_as] * layout.keep_others]
-
     numbered_headers = layout.keep_others or any(map(str.isdigit, "".join(_names(layout))))
 
     def wanted(number_format: NumberFormat) -> bool:
@@ -123,25 +101,19 @@ def _xlsx(content: Content[Xlsx], layout: Layout) -> Iterator[tuple[CalamineWork
             return True
         return any(changes_values(number_format, column) for column in columns)
 
-    with content.on_disk() as path, zipfile.ZipFile(path) as archive:
-        package = Package(archive, content.reading.limits, wanted)
-        with package.for_calamine(path, content.scratch) as file, CalamineWorkbook.from_filelike(file) as book:
-            yield book, package.facts
+    opened = pkgutil.resolve_name(f"{__package__}.{content.reading.opener}:opened")
+    with content.on_disk() as path, opened(path, wanted, content.reading.limits, content.scratch) as book:
+        yield book
 
 
 def _names(layout: Layout) -> frozenset[str]:
     return frozenset(fold(headers.header_of(*each)) for each in layout.columns.items())
 
 
-def _choose(
-    book: CalamineWorkbook, facts_of: Callable[[str], SheetFacts], reading: Xlsx, layout: Layout
-) -> tuple[_Sheet, Row]:
+def _choose(book: Book, reading: Workbook, layout: Layout) -> tuple[_Sheet, Row]:
     """A hidden sheet is taken only if no visible one has the columns."""
-    sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    names = [each.name for each in sheets]
-    groups = [
-        [each.name for each in sheets if (each.visible == SheetVisibleEnum.Visible) == shown] for shown in (True, False)
-    ]
+    names = list(book.visible)
+    groups = [[name for name in names if book.visible[name] == shown] for shown in (True, False)]
     if reading.sheet is not None:
         groups = [
             [reading.sheet] if reading.sheet in names else [each for each in names if fold(each) == fold(reading.sheet)]
@@ -152,8 +124,7 @@ def _choose(
     for group in groups:
         found = {}
         for name in group:
-            facts = facts_of(name)
-            sheet = _Sheet(book.get_sheet_by_name(name, load_merged_cells=True), facts, _names(layout))
+            sheet = _Sheet(*book.load(name), _names(layout))
             if header := sheet.header(reading, layout):
                 found[name] = sheet, header
             else:
@@ -173,13 +144,13 @@ def _refuse_uncalculated(sheet: _Sheet, after: int, grid: Grid, step: int) -> No
     """Only the cells that would be loaded count. A formula in any other holds nothing, and vouches for nothing."""
     used = {*grid.places.declared.values(), *(grid.places.others.values() if grid.layout.keep_others else ())}
     formulas = sheet.facts.formulas.filter(
-        pl.col("line") > after, (pl.col("column") - sheet.left).is_in([at for at in used if at is not None])
+        pl.col("line") > after, (pl.col("column") - sheet.cells.left).is_in([at for at in used if at is not None])
     )
     if (grid.reading.control or grid.reading.skip_footer) and (formulas["missing"] | formulas["placeholder"]).any():
         chunks = _chunks(sheet, after, replace(grid, info=FileInfo(), top=()), step)
         formulas = formulas.filter(_is_loaded(chunks, grid.reading))
     if line := first_uncalculated(formulas):
-        row = next(islice(sheet.rows(), line - 1, None), [])
+        row = next(islice(sheet.cells.rows(), line - 1, None), [])
         raise Uncalculated(line, "\t".join(cell_text(cell) or "" for cell in row))
 
 
@@ -198,9 +169,9 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
     declared = [(name, at, grid.layout.columns[name]) for name, at in grid.places.declared.items() if at is not None]
     by_place = {at: column for _, at, column in declared}
     merges = _merges(sheet, after, {at for _, at, column in declared if column.type in NUMBERS})
-    rows = islice(_filled(sheet.rows(), merges) if merges else sheet.rows(), after, None)
+    rows = islice(_filled(sheet.cells.rows(), merges) if merges else sheet.cells.rows(), after, None)
     formatted = _formatted(sheet, merges)
-    height, spelling = sheet.cells.total_height + 1, grid.layout.spelling
+    height, spelling = sheet.cells.height, grid.layout.spelling
     for first in range(after + 1, max(height, after + 1) + 1, step):
         # Rows that were kept as lists would each be a job for the garbage collector.
         flat = list(chain.from_iterable(islice(rows, step)))
@@ -225,7 +196,7 @@ def _chunks(sheet: _Sheet, after: int, grid: Grid, step: int) -> Iterator[Chunk]
 
 def _formatted(sheet: _Sheet, merges: _Merges) -> pl.DataFrame:
     """The line, place and style of the cells with a number format. All of a merged cell has the style of its top."""
-    cells = sheet.facts.formatted.with_columns(pl.col("column") - sheet.left)
+    cells = sheet.facts.formatted.with_columns(pl.col("column") - sheet.cells.left)
     if not merges or cells.is_empty():
         return cells
     below = [
@@ -259,9 +230,9 @@ def _chunk(cells: pl.DataFrame, first: int, grid: Grid, known: Known) -> Chunk:
 def _merges(sheet: _Sheet, after: int, numbers: set[int]) -> _Merges:
     """A cell that is merged down several rows belongs to each. In a number column it would be counted twice."""
     starts: _Merges = {}
-    for (top, left), (bottom, _) in sheet.cells.merged_cell_ranges:
-        if after <= top < bottom and 0 <= (at := left - sheet.left) < sheet.cells.width and at not in numbers:
-            starts.setdefault(top, []).append((at, min(bottom, sheet.cells.total_height)))
+    for top, bottom, left in sheet.cells.merged:
+        if after <= top < bottom and 0 <= (at := left - sheet.cells.left) < sheet.cells.width and at not in numbers:
+            starts.setdefault(top, []).append((at, min(bottom, sheet.cells.height - 1)))
     return starts
 
 

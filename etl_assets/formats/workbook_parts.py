@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -15,9 +15,10 @@ from xml.parsers import expat
 
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
+from etl_assets.formats.books import Wanted, check_size
 from etl_assets.formats.cells import SheetFacts
 from etl_assets.formats.number_formats import BUILT_IN, NumberFormat
-from etl_assets.formats.sheet_xml import BLOCK_BYTES, Sought, check_size, scan
+from etl_assets.formats.sheet_xml import BLOCK_BYTES, Negatives, Sought, scan
 
 _WORKBOOK = "xl/workbook.xml"
 _USUAL_NAMES = {"styles": "xl/styles.xml", "sharedStrings": "xl/sharedStrings.xml"}
@@ -31,8 +32,7 @@ Tags = dict[str, list[dict[str, str]]]
 class Package:
     """Raises Held for a zip archive that is no workbook, or that is too large to load."""
 
-    def __init__(self, archive: zipfile.ZipFile, limits: Limits, wanted: Callable[[NumberFormat], bool]) -> None:
-        """`wanted` picks the number formats whose cells are worth finding."""
+    def __init__(self, archive: zipfile.ZipFile, limits: Limits, wanted: Wanted) -> None:
         check_size(sum(part.file_size for part in archive.infolist()), limits)
         self._archive, self._limits = archive, limits
         self._parts = {_key(part.filename): part for part in archive.infolist()}
@@ -96,7 +96,7 @@ class Package:
     def _setting(self, tag: str, key: str) -> str | None:
         return self._settings.get(f"workbook/{tag}", [{}])[0].get(key)
 
-    def facts(self, sheet: str) -> SheetFacts:
+    def facts(self, sheet: str) -> tuple[SheetFacts, Negatives]:
         """Ask before the sheet is loaded: this refuses one that would not fit in memory."""
         # A writer that cannot calculate asks the next program to, and leaves 0 as each result.
         stale = self._setting("calcPr", "fullCalcOnLoad") in _TRUE or (
@@ -106,7 +106,7 @@ class Package:
         sought = Sought(list(self._formats), self._moment_styles, stale)
         formulas, formatted, negative = scan(lambda: self._open(part), sought, self._limits)
         from_1904 = self._setting("workbookPr", "date1904") in _TRUE
-        return SheetFacts(formulas, formatted, self._formats, from_1904, negative)
+        return SheetFacts(formulas, formatted, self._formats, from_1904), negative
 
     @contextmanager
     def for_calamine(self, path: Path, scratch: Path | None) -> Iterator[IO[bytes]]:

@@ -103,7 +103,7 @@ def test_a_sheet_that_would_fill_memory_is_refused(read):
 
 
 def test_a_sheet_that_is_too_wide_is_refused_before_it_is_loaded(read, monkeypatch):
-    monkeypatch.setattr("etl_assets.formats.workbook._Sheet", None)
+    monkeypatch.setattr("etl_assets.formats.xlsx.Cells", None)
     wide = workbook(lambda book: book["data"].cell(200, 16_000, "x"), data=[["id", "v"]])
     with pytest.raises(Held, match='raise "columns"'):
         read(wide, name="a.xlsx")
