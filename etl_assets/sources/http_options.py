@@ -17,6 +17,8 @@ SUFFIXES = {
     "ndjson": r"ndjson",
     "json": r"[/+]json",
     "xlsx": r"spreadsheetml",
+    "xls": r"/vnd\.ms-excel(?![.\w])",
+    "ods": r"opendocument\.spreadsheet",
     "parquet": r"parquet",
     "zip": r"/(x-)?zip",
 }

@@ -68,7 +68,7 @@ class Sample:
     @property
     def is_table(self) -> bool:
         """It has rows of cells under a header, among which some may be no records."""
-        return self.format in ("csv", "xlsx")
+        return self.format in ("csv", "xlsx", "xls", "ods")
 
     @property
     def has_room_for_control(self) -> bool:
