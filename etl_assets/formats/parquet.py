@@ -1,171 +1,102 @@
-"""Parquet, a slice at a time. PyArrow reads it, since Polars checks no page's checksum and refuses some valid types."""
+"""Parquet, a slice at a time.
+
+Polars reads a plain file in less time and memory than it takes to load PyArrow. But it checks no page's checksum, and
+refuses or misreads some valid types, so PyArrow reads every other file.
+"""
 
 import base64
-import datetime as dt
+import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
-from typing import Any, cast
-from zoneinfo import ZoneInfo
+from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from etl_assets.core.errors import Held
-from etl_assets.core.names import fold
-from etl_assets.formats import arrow_values as values
-from etl_assets.formats import binary
 from etl_assets.formats.content import Content
-from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
-from etl_assets.formats.headers import header_of
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.kinds import Parquet
-from etl_assets.formats.typed import StandIns, frame_chunk
+from etl_assets.formats.typed import frame_chunk
 
+_DAMAGED = 'the file is cut off, damaged or not Parquet. Have it sent again, or set "format".'
+_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _CELL_BYTES = 8
 _PACKING = 4
-_OFFSET = re.compile(r"([+-])([0-9]{2}):?([0-9]{2})")
-_OPTIONS = {
-    "page_checksum_verification": True,
-    "coerce_int96_timestamp_unit": "us",  # Nanoseconds reach only from 1677 to 2262.
-    "pre_buffer": False,
-    "buffer_size": 2**20,
-}
+# Headers are in Thrift's compact form, where 15 starts the next field, if it is a number.
+_NUMBER = rb"\x15([\x80-\xff]{0,4}[\x00-\x7f])"
+_DATA_PAGE = re.compile(rb"(?:%b){3}[\x2c\x5c]" % _NUMBER)
+"""A page's kind and two sizes, and then no fourth number, which would be its checksum."""
+_DICTIONARY_PAGE = re.compile(rb"(?:%b){3}\x4c(?:%b){2}[\x11\x12]?\0\0" % (_NUMBER, _NUMBER))
+_INT96_COLUMN = re.compile(rb"\x15\x06(?:%b)?[\x15\x25][\0\2\4]\x18" % _NUMBER)
+_OFFSET = re.compile(rb"[+-][0-9]{2}:?[0-9]{2}\0")
 
 
 def read(content: Content[Parquet], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
-    with content.on_disk() as path, pa.OSFile(str(path)) as source:
+    with content.on_disk() as path:
+        step = partial(_rows_per_chunk, path, content)
         try:
-            file = pq.ParquetFile(source, **_OPTIONS)
-            names, height = file.schema_arrow.names, file.metadata.num_rows
-            if len(names) > content.reading.limits.columns:
-                raise content.reading.limits.exceeded("columns", "the number of columns")
-            if twice := next((name for at, name in enumerate(names) if name in names[:at]), None):
-                raise Held(f'two columns are named "{twice}". Have one of them renamed.')
-            row_bytes = max(_CELL_BYTES * len(names), _PACKING * path.stat().st_size // max(height, 1), 1)
-            batches = file.iter_batches(max(content.chunk_bytes // row_bytes, 1), use_threads=False)
-            table, done = _Table(file, layout, content.reading.binary), 0
-            for batch in batches if height else [_no_rows(file.schema_arrow)]:
-                info.done = done / max(height, 1)
-                yield frame_chunk(table.frame(batch), done + 1, layout, info, table.stand_ins)
-                done += batch.num_rows
-            if done != height:
-                raise pa.ArrowInvalid
-        except (pa.ArrowException, OSError, UnicodeError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as e:
-            if "checksum" in str(e).lower():
-                raise Held("a page of the file fails its checksum, so it is damaged. Have it sent again.") from None
-            raise Held('the file is cut off, damaged or not Parquet. Have it sent again, or set "format".') from None
+            if _is_plain(path):
+                yield from _read_plain(path, step, layout, info)
+            else:
+                from etl_assets.formats import parquet_arrow
+
+                yield from parquet_arrow.read(path, step, content.reading.binary, layout, info)
+        except _DAMAGE:
+            raise Held(_DAMAGED) from None
 
 
-def _no_rows(schema: pa.Schema) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema.names)
+def _read_plain(
+    path: Path, rows_per_chunk: Callable[[int, int], int], layout: Layout, info: FileInfo
+) -> Iterator[Chunk]:
+    plan = _scan(path)
+    height = plan.select(pl.len()).collect().item()
+    step = rows_per_chunk(len(plan.collect_schema()), height)
+    for done in range(0, height, step):
+        info.done = done / height
+        frame = plan.slice(done, step).collect()
+        if frame.height != min(step, height - done):
+            raise Held(_DAMAGED)
+        yield frame_chunk(frame, done + 1, layout, info)
 
 
-def _overlap(path: str, name: str) -> bool:
-    """Whether one of a Parquet column's path and a pipeline's name for a column lies within the other."""
-    path, name = fold(re.split(r"\.(?:list|key_value)\.", path)[0]) + ".", fold(name) + "."
-    return path.startswith(name) or name.startswith(path)
+def _rows_per_chunk(path: Path, content: Content[Parquet], width: int, height: int) -> int:
+    """Raises Held for a table of too many columns."""
+    if width > content.reading.limits.columns:
+        raise content.reading.limits.exceeded("columns", "the number of columns")
+    row_bytes = max(_CELL_BYTES * width, _PACKING * path.stat().st_size // max(height, 1), 1)
+    return max(content.chunk_bytes // row_bytes, 1)
 
 
-def _decoded(array: pa.Array, path: str, encoding: str) -> pa.Array:
+def _is_plain(path: Path) -> bool:
+    """Whether the file has no checksums, and only types that Polars reads rightly. In any doubt, it is not plain."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+        if not _DATA_PAGE.match(data, _first_data_page(data)) or footer < 0 or _INT96_COLUMN.search(data, footer):
+            return False
     try:
-        return values.decoded(array, encoding)
-    except UnicodeError:
-        raise Held(f'the column "{path}" has bytes that are not {encoding} text. {binary.CURE}') from None
+        # Polars would print a panic for a zone that is an offset.
+        if _OFFSET.search(base64.b64decode(pl.read_parquet_metadata(path).get("ARROW:schema", ""))):
+            return False
+        plan = _scan(path)
+        return all(map(_is_plain_type, plan.collect_schema().values())) and plan.head(1).collect().height == 1
+    except (*_DAMAGE, ValueError):
+        return False
 
 
-def _leaves(batch: pa.RecordBatch) -> Iterator[pa.Array]:
-    return chain.from_iterable(map(values.leaves, batch.columns))
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-class _Table:
-    """Decides once for the file how each of its columns gets to Polars, so that all chunks agree."""
+def _first_data_page(data: mmap.mmap) -> int:
+    """Where it starts. A writer gives all its data pages a checksum or none, whatever it does for dictionaries."""
+    if not (page := _DICTIONARY_PAGE.match(data, 4)):
+        return 4
+    return page.end() + sum((byte & 127) << 7 * at for at, byte in enumerate(page[1])) // 2
 
-    def __init__(self, file: pq.ParquetFile, layout: Layout, stated: dict[str, str]) -> None:
-        self._file, self._layout, self._stated = file, layout, stated
-        self._doubts: dict[str, str] = {}
-        """The columns of bytes whose values speak against their type, each with its likely reading."""
-        self.stand_ins = StandIns(set(), {})
-        empty = _no_rows(file.schema_arrow)
-        self._owners = [name for name in empty.schema.names for _ in values.leaves(empty[name])]
-        """For each of Parquet's columns, the column of the table that it is, or is nested in."""
-        self._converters = [self._converter(at, leaf.type) for at, leaf in enumerate(_leaves(empty))]
-        if self._doubts:
-            names = ", ".join(f'"{name}"' for name in self._doubts)
-            message = f"the bytes in {names} may or may not be text. {binary.CURE}"
-            raise Unsettled(message, "binary", [stated | self._doubts])
 
-    def frame(self, batch: pa.RecordBatch) -> pl.DataFrame:
-        converters = iter(self._converters)
-        arrays = [values.with_leaves(column, converters) for column in batch.columns]
-        for array in arrays:
-            array.validate(full=True)  # Polars trusts that Arrow's text is UTF-8.
-        return cast(pl.DataFrame, pl.from_arrow(pa.RecordBatch.from_arrays(arrays, batch.schema.names)))
-
-    def _converter(self, at: int, dtype: Any) -> values.Leaf:
-        column = self._file.schema.column(at)
-        if pa.types.is_timestamp(dtype):
-            zone = self._int96_zone(at) if column.physical_type == "INT96" else dtype.tz
-            dtype = pa.timestamp(dtype.unit, zone and self._zone(zone, column.path))
-        elif pa.types.is_decimal(dtype) and dtype.precision > values.DECIMAL_DIGITS:
-            self.stand_ins.numbers.add(column.path)
-            return values.decimal_text
-        elif pa.types.is_decimal(dtype):
-            dtype = pa.decimal128(dtype.precision, dtype.scale)
-        elif isinstance(dtype, pa.UuidType):
-            return values.uuid_text
-        elif values.is_bytes(dtype):
-            return self._bytes_converter(at, pa.types.is_fixed_size_binary(dtype))
-        return lambda array: array if array.type == dtype else array.cast(dtype)
-
-    def _bytes_converter(self, at: int, fixed: bool) -> values.Leaf:
-        path = self._file.schema.column(at).path
-        declared = any(_overlap(path, header_of(*each)) for each in self._layout.columns.items())
-        if not declared and not self._layout.keep_others:
-            return values.hex_text
-        reading = next((how for name, how in self._stated.items() if _overlap(path, name)), None)
-        if reading is None:
-            as_text = not fixed and (declared or not self._marks_text())
-            reading = "utf-8" if as_text else binary.HEX
-            if other := binary.other_reading(self._sample(at), as_text):
-                self._doubts[path] = other
-        if reading == binary.HEX:
-            return values.hex_text
-        if reading == "utf-8" and not fixed and path == self._owners[at]:
-            return lambda array: array  # Left as bytes, a value that is no text costs only its row.
-        return partial(_decoded, path=path, encoding=reading)
-
-    def _marks_text(self) -> bool:
-        """Some writers, such as Impala, store all text as plain bytes."""
-        has_text = any(column.logical_type.type == "STRING" for column in self._file.schema)
-        return has_text or b"ARROW:schema" in (self._file.metadata.metadata or {})
-
-    def _int96_zone(self, at: int) -> str | None:
-        """INT96 holds instants in UTC, unless the writer stored its Arrow schema and that says otherwise."""
-        stored = (self._file.metadata.metadata or {}).get(b"ARROW:schema")
-        if not stored:
-            return "UTC"
-        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
-        return getattr(list(_leaves(_no_rows(schema)))[at].type, "tz", "UTC")
-
-    def _zone(self, zone: str, path: str) -> str:
-        """Polars takes only a zone that has a name. The instants are the same in UTC."""
-        if found := _OFFSET.fullmatch(zone):
-            offset = dt.timedelta(hours=int(found[2]), minutes=int(found[3]))
-            self.stand_ins.offsets[path] = -offset if found[1] == "-" else offset
-            return "UTC"
-        try:
-            return ZoneInfo(zone).key
-        except (KeyError, ValueError, OSError):
-            return "UTC"
-
-    def _sample(self, at: int) -> list[bytes]:
-        name = self._owners[at]
-        within = at - self._owners.index(name)
-        sample: list[bytes] = []
-        for batch in self._file.iter_batches(10 * binary.SAMPLED, columns=[name], use_threads=False):
-            sample += list(_leaves(batch))[within].drop_null()[: binary.SAMPLED - len(sample)].to_pylist()
-            if len(sample) == binary.SAMPLED:
-                break
-        return sample
+def _is_plain_type(dtype: pl.DataType) -> bool:
+    if isinstance(dtype, pl.Datetime):
+        # A date that Arrow counts in milliseconds looks like a time without a zone.
+        return dtype.time_zone == "UTC" or (not dtype.time_zone and dtype.time_unit != "ms")
+    return dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date)

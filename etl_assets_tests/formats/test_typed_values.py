@@ -77,8 +77,27 @@ def test_int96_is_utc_unless_its_schema_says_otherwise(read, zone, store_schema,
     assert read(content, {"t": {"header": "a.t"}}, "a.parquet").frame["t"].to_list() == [t + offset for t in texts]
 
 
-def test_a_page_that_fails_its_checksum_holds_the_batch(read):
-    content = parquet({"v": ["1000"]}, write_page_checksum=True, compression=None, write_statistics=False)
+def test_a_plain_file_is_read_without_pyarrow(read, monkeypatch):
+    content = parquet({"v": ["a"], "n": [Decimal("1.5")], "d": [DAY], "t": [MORNING]})
+    monkeypatch.setattr(pq, "ParquetFile", None)
+    assert read(content, "v n d t", "a.parquet").rows == [(1, "a", "1.5", "2026-03-04", "2026-03-04T09:30:00")]
+
+
+def test_a_fixed_offset_prints_nothing(read, capfd):
+    read(parquet({"v": pa.array([0], pa.timestamp("us", "+05:30"))}), "v", "a.parquet")
+    assert capfd.readouterr().err == ""
+
+
+def test_int96_in_a_flat_file_does_not_wrap(read):
+    content = parquet({"v": [MORNING.replace(year=9999)]}, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read(content, "v", "a.parquet").rows == [(1, "9999-03-04T09:30:00+00:00")]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"use_dictionary": False}, {"use_dictionary": False, "data_page_version": "2.0"}]
+)
+def test_a_page_that_fails_its_checksum_holds_the_batch(read, options):
+    content = parquet({"v": ["1000"]}, write_page_checksum=True, compression=None, write_statistics=False, **options)
     assert read(content, "v", "a.parquet").rows == [(1, "1000")]
     with pytest.raises(Held, match="checksum"):
         read(content.replace(b"1000", b"9000"), "v", "a.parquet")

@@ -27,7 +27,11 @@ def declare(request):
         ("https://host/a", {"options": {"timeout": 1}}, '"options" has no use'),
         ("s3://bucket/*", {"token": "x"}, '"token" has no use'),
         ("s3://bucket/*", {"options": {"password": "x"}}, 'options: unknown key "password"'),
-        ("in/*.CSV", {"sheet": "a"}, '"sheet" has no use here: it is for the format xlsx, and this one is csv'),
+        (
+            "in/*.CSV",
+            {"sheet": "a"},
+            '"sheet" has no use here: it is for the format xlsx or xls or ods, and this one is csv',
+        ),
         ("in/*.csv.gz", {"records": "a"}, '"records" has no use'),
         ("in/a.2031.xlsx", {"encoding": "cp1252"}, '"encoding" has no use'),
         ("in/*.jsonl", {"header": False}, '"header" has no use'),
