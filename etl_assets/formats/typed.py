@@ -72,7 +72,7 @@ def frame_chunk(
 def users_chunk(frame: Any, layout: Layout) -> Chunk:
     """A pandas or Polars frame, whose times mean what they would in Parquet. Bytes are text if declared, or hex."""
     given = (frame if isinstance(frame, pl.DataFrame) else from_pandas(frame)).drop(LINE, strict=False)
-    declared = {fold(header_of(*each)) for each in layout.columns.items()}
+    declared = wanted_headers(layout)
     hashes = [each for each in given.select(pl.col(pl.Binary)) if fold(each.name) not in declared]
     rows = from_users(given).with_columns(*given.select(cs.datetime()), *(each.bin.encode("hex") for each in hashes))
     return frame_chunk(rows, 1, layout, FileInfo())
