@@ -8,12 +8,12 @@ from typing import Any
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import FrameKind
 from etl_assets.core.names import unknown
+from etl_assets.core.references import resolve
 from etl_assets.ops.conversion import converted, isolated, through_step
 from etl_assets.ops.declared import declaring
 from etl_assets.steps.base import Step
 from etl_assets.steps.catalogue import parse_step
 from etl_assets.steps.python import Python
-from etl_assets.steps.references import resolve
 
 DEFAULT_VARIABLE = "ETL_DEFAULT_PREPROCESS"
 

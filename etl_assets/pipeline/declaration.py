@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, SecretStr, ValidationError, field_valida
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.model import Model, OneOrMore
+from etl_assets.core.references import beside
 from etl_assets.core.secrets import redact
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.pipeline.operation import Duration, Guards, Schedule, Sensor
@@ -15,7 +16,6 @@ from etl_assets.pipeline.plan import Plan
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
 from etl_assets.pipeline.variables import filled
 from etl_assets.steps.catalogue import Steps
-from etl_assets.steps.references import beside
 
 STAGES: tuple[str, ...] = ("extract", "validate", "transform", "enrich", "load", "error_report")
 ROW_STAGES = STAGES[:-1]

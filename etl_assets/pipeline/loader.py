@@ -6,10 +6,10 @@ from pathlib import Path
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import nearest
+from etl_assets.core.references import beside, import_file
 from etl_assets.core.secrets import redact
 from etl_assets.pipeline import families
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.steps.references import beside, import_file
 
 
 def load_pipeline(path: str | os.PathLike[str]) -> Pipeline:

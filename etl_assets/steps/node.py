@@ -11,13 +11,13 @@ from etl_assets.core.errors import Failed
 from etl_assets.core.frames import from_records, to_records
 from etl_assets.core.names import LINE, RESERVED
 from etl_assets.core.one_schema import with_one_schema
+from etl_assets.core.references import Reference
 from etl_assets.core.spool import Spool
 from etl_assets.nodes.kinds import Filter, Transformer
 from etl_assets.nodes.lifecycle import running
 from etl_assets.nodes.stream import drops, keyed
 from etl_assets.nodes.tree import NodeException
 from etl_assets.steps.base import Context, Frames, Step
-from etl_assets.steps.references import Reference
 
 Record = dict[str, Any]
 

@@ -17,8 +17,8 @@ from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_us
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import LINE
 from etl_assets.core.one_schema import with_one_schema
+from etl_assets.core.references import Reference
 from etl_assets.steps.base import Context, Frames, Step
-from etl_assets.steps.references import Reference
 from etl_assets.steps.whole_batch import in_chunks
 
 
