@@ -32,6 +32,10 @@ class Failed(EtlError):
     """The system is at fault, so a retry is worthwhile."""
 
 
+class SetupFault(Failed):
+    """Something that the pipeline names, such as a key file, is missing or unusable on this machine."""
+
+
 def missing_extra(extra: str) -> PipelineError:
     return PipelineError(
         f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]"',

@@ -10,7 +10,12 @@ LINE = "_line"
 BATCH = "_batch"
 PIPELINE = "_pipeline"
 RESERVED = (PIPELINE, BATCH, LINE)
-ARCHIVES = (".gz", ".zip")
+ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".pgp", ".gpg", ".asc")
+_WRAPPER = r"(\.(bz2|xz|pgp|gpg))"
+_BEFORE_ARMOUR = "csv tsv txt dat json jsonl ndjson xml xls xlsx ods parquet gz zip bz2 xz pgp gpg"
+_ARMOUR = "|".join(rf"(?<=\.{suffix})\.asc" for suffix in _BEFORE_ARMOUR.split())
+_PACKING = re.compile(rf"{_WRAPPER}*(\.gz|\.zip)?{_WRAPPER}*({_ARMOUR})?$", re.IGNORECASE)
+"""Stored sort keys depend on this: a second .gz or .zip, and the .asc of plain text, count as the format's suffix."""
 
 
 def fold(name: str) -> str:
@@ -48,15 +53,18 @@ def natural_key(name: str) -> str:
     return "\x01".join((re.sub(r"[0-9]+", sized, stem(name).casefold()), name))
 
 
+def _unpacked(name: str) -> str:
+    return _PACKING.sub("", name) if name.lower().endswith(ARCHIVES) else name
+
+
 def repacked(name: str) -> list[str]:
     """The other names that a file has when it is packed or unpacked."""
-    bare = name.rpartition(".")[0] if name.lower().endswith(ARCHIVES) else name
+    bare = _unpacked(name)
     return [other for other in (bare, *(bare + suffix for suffix in ARCHIVES)) if other != name]
 
 
 def stem(name: str) -> str:
     """A file name without its suffix, looking through an archive's: 2026/jan.csv.gz gives 2026/jan."""
-    if name.lower().endswith(ARCHIVES):
-        name = name.rpartition(".")[0]
+    name = _unpacked(name)
     suffix = PurePosixPath(name).suffix
     return name.removesuffix(suffix) if re.fullmatch(r"\.[A-Za-z][A-Za-z0-9]{0,6}", suffix) else name

@@ -1,6 +1,7 @@
 """The built-in layers."""
 
 import gzip
+import lzma
 import re
 import zipfile
 import zlib
@@ -33,7 +34,7 @@ class Zip(Layer):
 
     suffixes = (".zip",)
     names_content = True
-    damage = (EOFError, zlib.error, zipfile.BadZipFile)
+    damage = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
     def wraps(self, packed: Packed) -> bool:
         return packed.name.endswith(self.suffixes + Gzip.suffixes) and packed.start.startswith(b"PK")

@@ -3,15 +3,17 @@
 import io
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, ClassVar, cast
 
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
+from etl_assets.core.scratch import private_folder
 
 DAMAGED = "the archive is cut off or damaged. Have it sent again."
 _MOST_LAYERS = 5
@@ -20,14 +22,22 @@ _BLOCK = 2**20
 
 @dataclass(frozen=True)
 class Packed:
-    """A delivery's bytes after `depth` layers were taken off."""
+    """A delivery's bytes after some layers were taken off."""
 
     stream: IO[bytes]
     name: str
     """In lower case, and without the suffixes of those layers."""
     limits: Limits
     scratch: Path | None
-    depth: int = 0
+    root: Path = Path()
+    """The folder that the pipeline's relative paths start from."""
+    delivery: str = ""
+    """Tells the delivery from any other that is read with the same scratch folder."""
+    layers: tuple["Layer", ...] = ()
+
+    @property
+    def depth(self) -> int:
+        return len(self.layers)
 
     @property
     def start(self) -> bytes:
@@ -44,6 +54,22 @@ class Packed:
         with spooled(iter(lambda: self.stream.read(_BLOCK), b""), self.scratch) as file:
             yield file
 
+    @contextmanager
+    def written_by(self, write: Callable[[Path], None]) -> Iterator[IO[bytes]]:
+        """What a layer writes to a file. It stays in the scratch folder, where a later pass finds it."""
+        assert self.scratch
+        path = self.scratch / f"unpacked-{self.delivery}-{self.depth}"
+        if not path.exists():
+            with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+                write(unfinished := Path(folder, "target"))
+                unfinished.replace(path)
+        with path.open("rb") as file:
+            yield file
+
+    def within_limit(self, stream: IO[bytes]) -> Iterator[bytes]:
+        """The blocks of a stream, up to `unpacked_size`."""
+        return iter(partial(_Bounded(stream, self.limits).read, _BLOCK), b"")
+
 
 class Layer(Model, ABC):
     """A compression, an archive or an encryption. Its fields are its keys under `extract` and in an input."""
@@ -52,8 +78,20 @@ class Layer(Model, ABC):
     """In lower case, with the dot."""
     names_content: ClassVar[bool] = False
     """`unpack` gives a file name, so the suffixes before the layer's own do not tell what is inside."""
+    converts: ClassVar[bool] = False
+    """It makes new content, and does not just uncover the sender's. It is tried after all other layers."""
     damage: ClassVar[tuple[type[Exception], ...]] = ()
     """What its library raises for bytes that are cut off or damaged. These hold the batch."""
+
+    @property
+    def declared(self) -> bool:
+        """Whether the pipeline asks for it by a key. An HTTP answer is then kept as it came."""
+        return False
+
+    def check(self, inner: Packed) -> None:
+        """Raise `Held` if what is left when no layer wraps it any more should have had this one."""
+        if inner.name.endswith(self.suffixes) and inner.start:
+            raise Held("the file is named as an archive, but is cut off or is none. Check its suffix.")
 
     def wraps(self, packed: Packed) -> bool:
         """Whether this is the outermost layer of those bytes."""
@@ -68,6 +106,7 @@ class Layer(Model, ABC):
 def unpacked(packed: Packed, layers: Sequence[Layer], format_suffixes: Collection[str]) -> Iterator[Packed]:
     """What is inside all the layers. A file name that a layer gives counts if it has a known suffix."""
     suffixes = tuple(suffix for layer in layers for suffix in layer.suffixes)
+    layers = sorted(layers, key=lambda layer: layer.converts)
     damage: tuple[type[Exception], ...] = ()
     try:
         with ExitStack() as stack:
@@ -75,13 +114,14 @@ def unpacked(packed: Packed, layers: Sequence[Layer], format_suffixes: Collectio
                 if packed.depth == _MOST_LAYERS:
                     raise Held(f"the file is packed more than {_MOST_LAYERS} times over. Have it sent packed once.")
                 damage += layer.damage
+                packed = replace(packed, scratch=packed.scratch or stack.enter_context(private_folder()))
                 stream, name = stack.enter_context(layer.unpack(packed))
                 if not name.lower().endswith((*suffixes, *format_suffixes)):
                     name = packed.name.rpartition(".")[0] if packed.name.endswith(suffixes) else packed.name
                 bounded = cast(IO[bytes], _Bounded(stream, packed.limits))
-                packed = replace(packed, stream=bounded, name=name.lower(), depth=packed.depth + 1)
-            if packed.name.endswith(suffixes) and packed.start:
-                raise Held("the file is named as an archive, but is cut off or is none. Check its suffix.")
+                packed = replace(packed, stream=bounded, name=name.lower(), layers=(*packed.layers, layer))
+            for each in layers:
+                each.check(packed)
             yield packed
     except damage:
         raise Held(DAMAGED) from None

@@ -1,9 +1,11 @@
 """The one way into every format."""
 
+import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any, cast
 
 from etl_assets.core.errors import Held
 from etl_assets.formats.content import EMPTY, Content, Format, Signs, shown_sign
@@ -33,11 +35,12 @@ def read(
     info: FileInfo,
     scratch: Path | None = None,
     chunk_bytes: int = CHUNK_BYTES,
+    root: Path = Path(),
 ) -> Iterator[Chunk]:
     """The records of the file at `path`, which was sent as `name`. Raises `Held` if its content is at fault."""
     info.skipped.clear()
     info.skipped_counts.clear()
-    with opened(path, name, reading, scratch, chunk_bytes) as content:
+    with opened(path, name, reading, scratch, chunk_bytes, root) as content:
 
         def records(info: FileInfo) -> Iterator[Chunk]:
             return without_control_rows(content.reading.read(content, layout, info), reading.control, info)
@@ -45,20 +48,30 @@ def read(
         for chunk in without_footer(records, reading.skip_footer, layout, info):
             info.done = max(info.done, content.done)
             yield chunk
-    info.done, info.content = 1.0, content.unpacked_hash
+    converted = any(layer.converts and layer.declared for layer in reading.layers)
+    info.done = 1.0
+    info.content = content_hash(path, name, reading, scratch, root) if converted else content.unpacked_hash
+
+
+def content_hash(path: Path, name: str, reading: Reading, scratch: Path | None, root: Path) -> str:
+    """The hash of what the sender packed, or "" if the file is not packed or cannot be unpacked.
+
+    It is taken before `prepare`, which may drop the very bytes in which two deliveries differ.
+    """
+    layers = [layer for layer in reading.layers if not layer.converts]
+    with suppress(Held), _unpacked(path, name, reading, layers, scratch, root) as (_, inner):
+        if inner.depth:
+            return hashlib.file_digest(cast(BufferedIOBase, inner.stream), "sha256").hexdigest()
+    return ""
 
 
 @contextmanager
-def opened(path: Path, name: str, reading: Reading, scratch: Path | None, chunk_bytes: int) -> Iterator[Content[Any]]:
+def opened(
+    path: Path, name: str, reading: Reading, scratch: Path | None, chunk_bytes: int, root: Path = Path()
+) -> Iterator[Content[Any]]:
     """Look through a delivery's layers, and tell its format."""
-    layers = [reading.settings(kind) for kind in reading.kinds if issubclass(kind, Layer)]
-    # A file that a user names on the command line need not match the source.
-    formats = [*FORMATS.classes(plug_ins=False), *(kind for kind in reading.kinds if issubclass(kind, Format))]
-    suffixes = [suffix for kind in formats for suffix in kind.suffixes]
-    with (
-        path.open("rb") as file,
-        unpacked(Packed(file, name.lower(), reading.limits, scratch), layers, suffixes) as inner,
-    ):
+    formats = _formats(reading)
+    with _unpacked(path, name, reading, reading.layers, scratch, root) as (file, inner):
         if not (start := inner.start):
             raise Held(EMPTY)
         kind = FORMATS[reading.format] if reading.format else _format_of(inner.name, start, formats)
@@ -66,7 +79,25 @@ def opened(path: Path, name: str, reading: Reading, scratch: Path | None, chunk_
         others = tuple(sign for other in formats for sign in other.signs) + _UNREADABLE
         if not shown_sign(kind.signs, start) and (what := shown_sign(others, start)):
             raise Held(f"the content's format is not {format}: it is {what}")
-        yield Content(format, reading.settings(kind), chunk_bytes, inner.stream, file, path, scratch)
+        yield Content(format, reading.settings(kind), chunk_bytes, inner.stream, file, path, inner.scratch)
+
+
+@contextmanager
+def _unpacked(
+    path: Path, name: str, reading: Reading, layers: list[Layer], scratch: Path | None, root: Path
+) -> Iterator[tuple[IO[bytes], Packed]]:
+    """The open file, and what is inside these layers."""
+    suffixes = [suffix for kind in _formats(reading) for suffix in kind.suffixes]
+    delivery = hashlib.sha256(bytes(path)).hexdigest()[:16]
+    with path.open("rb") as file:
+        packed = Packed(file, name.lower(), reading.limits, scratch, root, delivery)
+        with unpacked(packed, layers, suffixes) as inner:
+            yield file, inner
+
+
+def _formats(reading: Reading) -> list[type[Format]]:
+    """A file that a user names on the command line need not match the source."""
+    return [*FORMATS.classes(plug_ins=False), *(kind for kind in reading.kinds if issubclass(kind, Format))]
 
 
 def _format_of(name: str, start: bytes, formats: list[type[Format]]) -> type[Format]:

@@ -27,7 +27,17 @@ FORMATS: Registry[Format] = Registry(
     },
 )
 LAYERS: Registry[Layer] = Registry(
-    "layer", Layer, "etl_assets.formats", {"gzip": "archives:Gzip", "zip": "archives:Zip"}
+    "layer",
+    Layer,
+    "etl_assets.formats",
+    {
+        "gzip": "archives:Gzip",
+        "zip": "archives:Zip",
+        "bzip2": "compressions:Bzip2",
+        "xz": "compressions:Xz",
+        "pgp": "pgp:Pgp",
+        "prepare": "prepare:Prepare",
+    },
 )
 
 M = TypeVar("M", bound=Model)
@@ -75,6 +85,10 @@ class Reading(CommonKeys):
             more = [*([] if formats else FORMATS.classes()), *LAYERS.classes()]
             kinds += [kind for kind in more if not left.isdisjoint(_keys(kind))]
         return list(dict.fromkeys(kinds))
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [self.settings(kind) for kind in self.kinds if issubclass(kind, Layer)]
 
     def settings(self, kind: type[M]) -> M:
         """That kind's model, with those of the stated keys that it has."""

@@ -16,7 +16,7 @@ from etl_assets.formats.reading import Reading
 from etl_assets.pipeline.user_code import Reach, source_file
 from etl_assets.steps.base import Step
 
-NO_CHANGE = ("token", "options", "limits", "timeout", "attempts", "retries", "concurrency", "rate")
+NO_CHANGE = ("token", "passphrase", "options", "limits", "timeout", "attempts", "retries", "concurrency", "rate")
 """Keys that decide whether and how fast an answer comes, and not what it is."""
 _ADDRESSES = ("source", "destination", "url")
 

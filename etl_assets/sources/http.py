@@ -6,7 +6,7 @@ from typing import Any
 
 from etl_assets.formats.reading import Reading
 from etl_assets.sources.contract import Location, Offer, Source
-from etl_assets.sources.http_options import Fetching, suffixes_in
+from etl_assets.sources.http_options import AS_IT_CAME, Fetching, suffixes_in
 
 NAME = "fetch"
 
@@ -38,7 +38,9 @@ class Url(Location, Fetching):
         return "*" + suffixes_in(re.split(r"[?#]", self.source)[0].partition("://")[2].partition("/")[2])
 
     def reading_of(self, name: str, reading: Reading) -> Reading:
-        """A fetch is kept without its envelope, and its name has the format."""
+        """A fetch is kept without its envelope, and its name has the format, unless it is kept as it came."""
+        if name.startswith(f"{NAME}.{AS_IT_CAME}"):
+            return reading
         format = reading.format if name == f"{NAME}.{reading.format}" else None
         unset: dict[str, Any] = {"format": format, "records": None}
         is_recoded = name.endswith((".json", ".jsonl"))

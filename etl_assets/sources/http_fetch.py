@@ -1,6 +1,7 @@
 """One fetch of a URL source, page after page."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from etl_assets.formats.content import Content
 from etl_assets.formats.kinds import TextFormat
 from etl_assets.formats.reader import CHUNK_BYTES, opened
 from etl_assets.formats.reading import Reading
-from etl_assets.sources.http_options import SUFFIXES, Fetching, suffixes_in
+from etl_assets.sources.http_options import AS_IT_CAME, SUFFIXES, Fetching, suffixes_in
 from etl_assets.sources.http_pages import Joiner, Page
 from etl_assets.sources.http_paging import Pager
 
@@ -41,15 +42,15 @@ class Fetch:
                 target.open("wb") as out,
                 tempfile.NamedTemporaryFile(dir=target.parent) as body,
             ):
-                return self._pages(service, body, Joiner(out, self._reading))
+                return self._pages(service, body, out)
         except TooLarge:
             raise limits.exceeded("response_size", f"The answer for page {self._number}") from None
         except Failed as error:
             reason = f"{error}{self._cure(error.status) if isinstance(error, CallFailed) else ''}".rstrip(".")
             raise Failed(f"Cannot fetch page {self._number} from {self._host}: {reason}.") from None
 
-    def _pages(self, service: Service, body: IO[bytes], joiner: Joiner) -> str:
-        pager = Pager(self._fetching.paging, parsed(self._url))
+    def _pages(self, service: Service, body: IO[bytes], out: IO[bytes]) -> str:
+        pager, joiner = Pager(self._fetching.paging, parsed(self._url)), Joiner(out, self._reading)
         self._host = pager.first.netloc.decode()
         url: httpx.URL | None = pager.first
         while url is not None:
@@ -59,12 +60,23 @@ class Fetch:
             body.flush()
             if not body.tell() and (response.status_code == httpx.codes.NO_CONTENT or pager.counts):
                 page = Page()
+            elif any(layer.declared for layer in self._reading.layers):
+                return self._as_it_came(pager, response, body, out)
             else:
                 with self._content(response, Path(body.name)) as content:
                     page = joiner.add(content, alone=self._number == 1 and pager.ends_with(response))
             url = pager.after(response, page)
             self._number += 1
         return joiner.finish()
+
+    def _as_it_came(self, pager: Pager, response: httpx.Response, body: IO[bytes], out: IO[bytes]) -> str:
+        """Keep an answer without opening it, so that an encrypted one stays so."""
+        if not pager.ends_with(response):
+            raise Held('Pages cannot be joined with "decrypt" or "prepare". For the first alone, set "paging: none".')
+        pager.after(response, Page(counted=False))
+        body.seek(0)
+        shutil.copyfileobj(body, out)
+        return _file_name(parsed(self._url), response).replace("page", AS_IT_CAME)
 
     @contextmanager
     def _content(self, response: httpx.Response, path: Path) -> Iterator[Content[Any]]:

@@ -22,6 +22,9 @@ SUFFIXES = {
 }
 """Each with the Content-Types that mean it."""
 
+AS_IT_CAME = "answer"
+"""In the name of a kept answer that has yet to be decrypted or prepared."""
+
 _KEYS_OF = {
     "none": (),
     "link": (),
@@ -33,8 +36,8 @@ _KEYS_OF = {
 
 
 def suffixes_in(name: str) -> str:
-    """Those at the end of a name that tell an answer's format. Gzip is known by its content, and may be gone."""
-    found = re.search(rf"(\.({'|'.join(SUFFIXES)}))+$", name.lower().removesuffix(".gz"))
+    """Those at the end of a name that tell an answer's format. Other layers than zip are known by their content."""
+    found = re.search(rf"(\.({'|'.join(SUFFIXES)}))+$", re.sub(r"(\.(gz|bz2|xz|pgp|gpg|asc))+$", "", name.lower()))
     return found[0] if found else ""
 
 

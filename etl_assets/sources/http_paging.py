@@ -114,7 +114,7 @@ class Pager:
                 raise Failed(f'it has "{key}" beside its records, and so seems to be incomplete. {_IF_MISTAKEN}')
             return
         due = self._promised or (first.count and page.is_null)
-        if key := error_key(page, first) or (due and new_message(page, first)):
+        if key := error_key(page, first) or (new_message(page, first) if due else None):
             raise Failed(f'it has "{key}" in place of records, and so seems to be an error. {_IF_MISTAKEN}')
         if self._flag and (page.is_null or not page.json) and self._more(page) is None and not signs.denies_more():
             raise Failed(f'it is empty, though "{self._flag}" said that more follows. {_IF_MISTAKEN}')

@@ -1,0 +1,135 @@
+"""The OpenPGP layer. Its library is an extra, which only `pgp_process` imports."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, Annotated
+
+from pydantic import AfterValidator, Field, SecretStr
+
+from etl_assets.core.errors import EtlError, Failed, Held, SetupFault, missing_extra
+from etl_assets.core.model import Model, OneOrMore
+from etl_assets.core.secrets import remember
+from etl_assets.formats.layers import Layer, Packed
+
+_ENCRYPTED = re.compile(
+    rb"(\xef\xbb\xbf)?\s*-----BEGIN PGP MESSAGE-----"
+    # A marker packet, or a packet with a session key: its tag, its length and its version.
+    rb"|[\xa8\xca]\x03PGP|([\x84\x8c].|\x85..|\x86....|[\xc1\xc3]([\0-\xbf]|[\xc0-\xdf].|\xff....))[\x03-\x06]",
+    re.DOTALL,
+)
+_UNSIGNED = 'the file has no valid signature by a key in "signed_by". Ask the sender whether it is theirs'
+_HELD = {
+    "key": 'the file is not encrypted to a key in "key" that is still valid. Add the key, or have it sent again.',
+    "signature": f"{_UNSIGNED}, and whether their key has changed or expired.",
+    "weak": "the file is encrypted in an old way that does not protect it from changes. Have it sent with AES and MDC.",
+    "damaged": "the encrypted file is cut off or damaged. Have it sent again.",
+}
+_SETUP = {
+    "no key": "{} holds no OpenPGP key",
+    "locked": 'the key in {} cannot be used: "passphrase" is wrong or missing, or it has expired or is no secret key',
+}
+
+
+def _remembered(passphrase: SecretStr) -> SecretStr:
+    remember(passphrase.get_secret_value())
+    return passphrase
+
+
+class Decrypt(Model):
+    """The files of OpenPGP keys, armoured or binary."""
+
+    key: OneOrMore[Path] = Field(min_length=1)
+    """Our secret keys. The kept copy stays encrypted, so old keys are still needed."""
+    passphrase: OneOrMore[Annotated[SecretStr, AfterValidator(_remembered)]] = ()
+    signed_by: OneOrMore[Path] = Field(default=(), min_length=1)
+    """The sender's public keys, one of which must have signed each file."""
+
+    @classmethod
+    def expand(cls, declared: object) -> object:
+        return declared if isinstance(declared, dict) else {"key": declared}
+
+
+class Pgp(Layer):
+    """All of the content is written to the scratch folder first, since a signature comes after what it signs."""
+
+    suffixes = (".pgp", ".gpg", ".asc")
+
+    decrypt: Decrypt | None = None
+
+    @property
+    def declared(self) -> bool:
+        return self.decrypt is not None
+
+    def wraps(self, packed: Packed) -> bool:
+        """A message that is only signed has no sign of its own, apart from the high bit that starts every packet."""
+        named = self.declared and packed.name.endswith((".pgp", ".gpg")) and packed.start >= b"\x80"
+        return named or bool(_ENCRYPTED.match(packed.start))
+
+    def check(self, inner: Packed) -> None:
+        """Plain text is often named .asc too."""
+        if self.decrypt and self.decrypt.signed_by and self not in inner.layers:
+            raise Held(f"{_UNSIGNED}: it is not even encrypted.")
+        if not inner.name.endswith(".asc"):
+            super().check(inner)
+
+    @contextmanager
+    def unpack(self, packed: Packed) -> Iterator[tuple[IO[bytes], str]]:
+        if not self.decrypt:
+            raise Held('the file is encrypted with OpenPGP. Set "decrypt" under extract.')
+        with packed.written_by(partial(_decrypt, self.decrypt, packed)) as stream:
+            yield stream, ""
+
+
+def _decrypt(keys: Decrypt, packed: Packed, target: Path) -> None:
+    if not find_spec("pysequoia"):
+        raise SetupFault(str(missing_extra("pgp")))
+    request = {
+        "keys": [_key_file(packed.root, path) for path in keys.key],
+        "signers": [_key_file(packed.root, path) for path in keys.signed_by],
+        "passphrases": [each.get_secret_value() for each in keys.passphrase],
+    }
+    command, pipe = [sys.executable, "-P", str(Path(__file__).with_name("pgp_process.py"))], subprocess.PIPE
+    with (
+        packed.on_disk() as message,
+        target.open("wb") as out,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as run,
+    ):
+        assert run.stdin and run.stdout and run.stderr  # noqa: PT018
+        try:
+            with run.stdin:
+                run.stdin.write(json.dumps(request | {"message": message.name}).encode())
+            out.writelines(packed.within_limit(run.stdout))
+        except BaseException:
+            run.kill()
+            raise
+        refusal = run.stderr.read().decode(errors="replace")
+    if run.returncode:
+        raise _in_words(refusal, run.returncode)
+
+
+def _key_file(root: Path, declared: Path) -> str:
+    path = root / declared.expanduser()
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        raise _setup_fault(f"the key file {path} is missing or cannot be read")
+    return str(path)
+
+
+def _in_words(refusal: str, status: int) -> EtlError:
+    cause, _, detail = refusal.strip().rpartition("\n")[2].partition(":")
+    if cause in _HELD:
+        return Held(_HELD[cause])
+    if cause in _SETUP:
+        return _setup_fault(_SETUP[cause].format(detail))
+    return Failed(f"Decrypting ended with {cause or f'status {status}'}. Run the batch again.")
+
+
+def _setup_fault(cause: str) -> SetupFault:
+    return SetupFault(f'The set-up is at fault, not the file: {cause}. Check "decrypt", and run the batch again.')
