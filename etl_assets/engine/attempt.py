@@ -127,7 +127,7 @@ class _Underway:
 
     def _extract(self) -> Iterator[Chunk]:
         meter, context = self._begin("extract")
-        chunks = self.session.kept_file(self.batch, self.delivery, self.batch.scratch).chunks(meter.file)
+        chunks = self.session.kept_file(self.batch, self.delivery).chunks(meter.file)
         for chunk in meter.leaving(extract(chunks, context)):
             self.session.progress(self.batch.name, meter.file.done)
             yield chunk

@@ -71,8 +71,9 @@ class Inputs:
                     f"inputs.{name}: no file matches its source. Paths start from {self._pipeline.root}."
                 )
             paths = [Path(self._folder.name, f"{len(self._files)}-{at}") for at in range(len(offers))]
+            layout = layout_for(declared.preprocess, declared.layout)
             self._files[name] = [
-                KeptFile(path, offer.save(path), declared, layout_for(declared.preprocess, declared.layout))
+                KeptFile(path, offer.save(path), declared, layout, self._pipeline.root)
                 for offer, path in zip(offers, paths, strict=True)
             ]
         return self._files[name]

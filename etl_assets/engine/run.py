@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from etl_assets.core.errors import Failed, PipelineError
+from etl_assets.core.scratch import remove_abandoned
 from etl_assets.engine import alerts, receive, record, stored
 from etl_assets.engine.attempt import attempt
 from etl_assets.engine.holdings import Holdings
@@ -20,6 +21,7 @@ from etl_assets.store.manifest import Delivery
 
 def run_batches(session: Session, targets: Iterable[Target], request: Request) -> Iterator[BatchResult]:
     """One result for each batch. One bad batch never stops the others; a wrong pipeline does."""
+    remove_abandoned()
     done: dict[str, BatchResult] = {}
     for target in targets:
         with alerts.if_stopped(session, "runs", PipelineError):

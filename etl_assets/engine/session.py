@@ -1,15 +1,14 @@
 """What the batches of one run share."""
 
 import json
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 from etl_assets.core.errors import Failed
+from etl_assets.core.scratch import private_folder
 from etl_assets.destinations.contract import Destination, Receipt
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.engine.inputs import Inputs
@@ -53,7 +52,7 @@ class Session:
         self.pipeline, self.dry_run = pipeline, dry_run
         self._open = ExitStack()
         if dry_run:
-            store = Rehearsal(Path(self._open.enter_context(tempfile.TemporaryDirectory(prefix="etl-dry-"))), store)
+            store = Rehearsal(self._open.enter_context(private_folder()), store)
         self.store = store
         self.inputs = Inputs(pipeline)
         self._open.callback(self.inputs.close)
@@ -119,6 +118,6 @@ class Session:
     def is_stale(self, delivery: DeliverySummary) -> bool:
         return delivery.outcome.version != self.versions.load
 
-    def kept_file(self, batch: Batch, delivery: Delivery, scratch: Path | None = None) -> KeptFile:
-        layout = self.pipeline.plan.layout
-        return KeptFile(batch.copy_of(delivery), delivery.file, self.pipeline.extract, layout, scratch)
+    def kept_file(self, batch: Batch, delivery: Delivery) -> KeptFile:
+        pipeline, path, scratch = self.pipeline, batch.copy_of(delivery), batch.scratch if batch.is_locked else None
+        return KeptFile(path, delivery.file, pipeline.extract, pipeline.plan.layout, pipeline.root, scratch)

@@ -24,13 +24,14 @@ class Batch:
 
     store: Store
     manifest: Manifest
+    is_locked: bool = False
     _intact: set[int] = field(default_factory=set)
 
     @classmethod
     @contextmanager
     def locked(cls, store: Store, name: str) -> Iterator["Batch"]:
         with store.lock("batch", name):
-            batch = cls(store, store.read(name))
+            batch = cls(store, store.read(name), is_locked=True)
             shutil.rmtree(batch.scratch, ignore_errors=True)
             store.discard_partial(name)
             batch.scratch.mkdir(parents=True)

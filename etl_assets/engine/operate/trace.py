@@ -9,7 +9,7 @@ import polars as pl
 
 from etl_assets.columns.convert import column_for, convert
 from etl_assets.core.dtypes import as_text
-from etl_assets.core.errors import EtlError, PipelineError
+from etl_assets.core.errors import EtlError, PipelineError, SetupFault
 from etl_assets.core.names import BATCH, LINE, natural_key, unknown
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages import error_report
@@ -50,8 +50,11 @@ def trace(session: Session, where: Mapping[str, str]) -> Iterator[Trace]:
         batch = Batch.to_read(session.store, name)
         for delivery in batch.manifest.deliveries:
             if delivery is batch.manifest.live or delivery is batch.manifest.current:
-                with suppress(EtlError):  # An unreadable delivery has no records.
+                try:
                     yield from _traces(session, batch, delivery, values)
+                except EtlError as error:  # An unreadable delivery has no records.
+                    if isinstance(error, SetupFault):
+                        raise
 
 
 def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> Iterator[Trace]:

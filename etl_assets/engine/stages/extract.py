@@ -25,11 +25,12 @@ class KeptFile:
     name: str
     origin: Origin
     layout: Layout
+    root: Path
     scratch: Path | None = None
 
     def chunks(self, info: FileInfo | None = None) -> Iterator[Chunk]:
-        reading = self.origin.reading(self.name)
-        chunks = formats.read(self.path, self.name, reading, self.layout, info or FileInfo(), self.scratch)
+        reading, info = self.origin.reading(self.name), info or FileInfo()
+        chunks = formats.read(self.path, self.name, reading, self.layout, info, self.scratch, root=self.root)
         try:
             yield from ahead(chunks) if self.path.stat().st_size > _WORTH_A_THREAD else chunks
         except Held as error:
