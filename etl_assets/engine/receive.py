@@ -1,22 +1,32 @@
 """Turns what a source offers into deliveries. A file has arrived when it holds other bytes than when last seen."""
 
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from etl_assets.core.errors import Failed
 from etl_assets.core.names import natural_key
 from etl_assets.destinations.contract import Receipt
 from etl_assets.engine.holdings import file_mark
 from etl_assets.engine.session import Session
+from etl_assets.formats.reader import content_hash
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch, hash_of
 from etl_assets.store.manifest import Manifest, Sighting, Summary
 
 FETCH_FAILED = "fetch failed"
 """The note that says when. A failed fetch makes no batch that could."""
+
+
+class _Copy(NamedTuple):
+    path: Path
+    file: str
+    """The name as sent."""
+    hash: str
 
 
 def deliveries_among(session: Session, offers: Iterable[Offer]) -> list[Offer]:
@@ -41,7 +51,8 @@ def into(session: Session, batch: Batch, offer: Offer, *, resend: bool) -> None:
     """Receive a file whose name tells its batch."""
     if resend or not looks_seen(batch.manifest, offer):
         with _copied(session, offer, batch.scratch / "incoming") as copy:
-            _take(batch, offer, *copy, resend=resend)
+            same = None if resend else _same_content(session, batch.manifest, offer, copy, batch.scratch)
+            _take(batch, offer, copy, same, resend=resend)
 
 
 def as_a_batch(session: Session, offer: Offer, *, resend: bool) -> str:
@@ -52,16 +63,36 @@ def as_a_batch(session: Session, offer: Offer, *, resend: bool) -> str:
         last = next((manifest for manifest in earlier if manifest.deliveries), None)
         if last and not resend and looks_seen(last, offer):
             return last.batch
-        with _copied(session, offer, store.incoming(offer.origin)) as (path, file, digest):
+        with _copied(session, offer, store.incoming(offer.origin)) as copy:
+            same = _same_content(session, last, offer, copy, None) if last and not resend else None
             if last:
-                known = last.batch if last.files[offer.origin].hash == digest else None
+                known = last.batch if last.files[offer.origin].hash == (same or copy.hash) else None
             else:
-                known = _known_to_destinations(session, offer.origin, digest)
+                known = _known_to_destinations(session, offer.origin, copy.hash)
             name = known or datetime.now(UTC).strftime("%Y-%m-%dT%H%M%S.%fZ")
             store.claim("origin", offer.origin, name)
             with Batch.locked(store, name) as batch:
-                _take(batch, offer, path, file, digest, resend=resend)
+                _take(batch, offer, copy, same if known else None, resend=resend)
         return name
+
+
+def _same_content(session: Session, manifest: Manifest, offer: Offer, copy: _Copy, scratch: Path | None) -> str | None:
+    """The hash of a delivery that this file only packs or encrypts anew: the loaded one, or the one last seen."""
+    seen = manifest.files.get(offer.origin)
+    earlier = [
+        one
+        for one in reversed(manifest.deliveries)
+        if one.published_content and one.origin == offer.origin
+        if one is manifest.live or (seen and seen.hash == one.hash)
+    ]
+    if earlier and not manifest.knows(copy.hash):
+        reading = session.pipeline.extract.reading(copy.file)
+        if scratch:  # What is unpacked there is known by its path, and the next file to come has this one too.
+            scratch = Path(tempfile.mkdtemp(dir=scratch))
+        with suppress(Failed):  # The attempt will tell of it, with the delivery in the ledger.
+            content = content_hash(copy.path, copy.file, reading, scratch, session.pipeline.root)
+            return next((one.hash for one in earlier if one.content == content), None)
+    return None
 
 
 def _known_to_destinations(session: Session, origin: str, digest: str) -> str | None:
@@ -86,8 +117,7 @@ def _receipts(session: Session) -> list[Receipt]:
 
 
 @contextmanager
-def _copied(session: Session, offer: Offer, path: Path) -> Iterator[tuple[Path, str, str]]:
-    """The copy's path, the file's name as sent, and its hash."""
+def _copied(session: Session, offer: Offer, path: Path) -> Iterator[_Copy]:
     fetching = not session.pipeline.extract.location.listable and not offer.outside
     failed = ""
     try:
@@ -99,13 +129,15 @@ def _copied(session: Session, offer: Offer, path: Path) -> Iterator[tuple[Path, 
         finally:
             if fetching:
                 session.store.set_note(FETCH_FAILED, failed)
-        yield path, file if fetching else offer.name, hash_of(path)
+        yield _Copy(path, file if fetching else offer.name, hash_of(path))
     finally:
         path.unlink(missing_ok=True)
 
 
-def _take(batch: Batch, offer: Offer, path: Path, file: str, digest: str, *, resend: bool) -> None:
-    sighting = Sighting(hash=digest, signature=offer.signature)
+def _take(batch: Batch, offer: Offer, copy: _Copy, same: str | None, *, resend: bool) -> None:
+    """A file that has the `same` content as a delivery is taken to have that one's bytes."""
+    path, file, digest = copy
+    sighting = Sighting(hash=same or digest, signature=offer.signature)
     batch.manifest.received(offer.origin, sighting, file, path.stat().st_size, resend=resend)
     current = batch.manifest.current
     if current and current.hash == digest and not batch.is_intact(current):
