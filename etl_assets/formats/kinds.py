@@ -89,6 +89,19 @@ class Json(_BuiltIn, TextFormat):
     records: str | None = None
 
 
+class Xml(_BuiltIn, TextFormat):
+    reader = "xml_files"
+    suffixes = (".xml",)
+    signs = (
+        (
+            rb"(?i)\s*<(?:!doctype|head|meta|style|\?xml|table)",
+            'a web page or XML. Have it saved as .xlsx or CSV or, for XML, set "format: xml".',
+        ),
+    )
+
+    records: str | None = None
+
+
 class Xlsx(_BuiltIn, GridFormat):
     reader = "workbook"
     suffixes = (".xlsx", ".xlsm", ".xls")

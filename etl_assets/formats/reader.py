@@ -23,7 +23,7 @@ _UNREADABLE: Signs = (
         f"an old .xls workbook, or one with a password. {_SAVE_AS}",
     ),
     (rb"%PDF-", "a PDF document. Ask the sender for the data."),
-    (rb"(?i)\s*<(?:!doctype|html|head|meta|style|\?xml|table)|mime-version: 1", f"a web page or XML. {_SAVE_AS}"),
+    (rb"(?i)\s*<html|mime-version: 1", f"a web page. {_SAVE_AS}"),
 )
 
 

@@ -22,6 +22,7 @@ FORMATS: Registry[Format] = Registry(
         "csv": "kinds:Csv",
         "json": "kinds:Json",
         "jsonl": "kinds:JsonLines",
+        "xml": "kinds:Xml",
         "xlsx": "kinds:Xlsx",
         "parquet": "kinds:Parquet",
     },

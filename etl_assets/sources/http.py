@@ -42,6 +42,6 @@ class Url(Location, Fetching):
         if name.startswith(f"{NAME}.{AS_IT_CAME}"):
             return reading
         format = reading.format if name == f"{NAME}.{reading.format}" else None
-        unset: dict[str, Any] = {"format": format, "records": None}
+        unset: dict[str, Any] = {"format": format} | ({} if name.endswith(".xml") else {"records": None})
         is_recoded = name.endswith((".json", ".jsonl"))
         return reading.model_copy(update=unset | {"encoding": "utf-8"} if is_recoded else unset)

@@ -17,6 +17,7 @@ SUFFIXES = {
     "ndjson": r"ndjson",
     "json": r"[/+]json",
     "xlsx": r"spreadsheetml",
+    "xml": r"(text|application)/xml",
     "parquet": r"parquet",
     "zip": r"/(x-)?zip",
 }

@@ -139,3 +139,9 @@ def test_a_proxy_that_is_no_url_is_named(fetch, monkeypatch):
     with refusing_port() as port:
         message = fetch(f"http://127.0.0.1:{port}").message
     assert ("HTTP_PROXY" in message, "hidden" in message) == (True, False)
+
+
+def test_an_xml_answer_is_read_by_its_records(project, serve, fetch):
+    reply = Reply("<d><r><id>1</id><v>é</v></r></d>", headers={"Content-Type": "application/xml"})
+    fetch(serve(lambda r: reply).url, "records: d.r")
+    assert project.rows() == [["1", "é"]]

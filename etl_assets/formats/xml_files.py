@@ -1,0 +1,94 @@
+"""Reads XML: each element at the path in `records` is a record."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import polars as pl
+
+from etl_assets.core.errors import Held
+from etl_assets.core.names import LINE, fold
+from etl_assets.core.problems import problems
+from etl_assets.formats.content import Content
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
+from etl_assets.formats.json_values import Objects, Picker
+from etl_assets.formats.kinds import Xml
+from etl_assets.formats.text import utf8_blocks
+from etl_assets.formats.xml_records import Records, outline
+from etl_assets.formats.xml_values import Flattener
+
+_OUTLINE_BYTES = 2**18
+_DECLARED = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
+
+
+def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+    content.reading = _with_encoding(content)
+    paths = outline(utf8_blocks(replace(content, chunk_bytes=_OUTLINE_BYTES)))
+    path, limits = content.reading.records or "", content.reading.limits
+    if not f"{path}.".startswith(f"{paths[0]}."):
+        raise _wrong_path(path, paths)
+    flattener, picker = Flattener(layout, path, limits), Picker(layout, info, limits)
+    records, last = Records(path, flattener.outer_paths, limits), 0
+    for block in chain(utf8_blocks(content), [b""]):
+        raws: dict[int, bytes] = {}
+        objects = []
+        for element, line, raw in records.feed(block):
+            last = max(line, last + 1)  # A line stands for one record, also where several share it.
+            raws[last] = raw
+            objects.append(flattener.json(element))
+        if not (block or last) and _seems_wrong(path, paths):
+            raise _wrong_path(path, paths)
+        if raws or not (block or last):
+            yield _chunk(raws, Objects.of(pl.Series(objects, dtype=pl.Binary).cast(pl.String), limits), picker, records)
+
+
+def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Records) -> Chunk:
+    def texts(lines: pl.Series) -> pl.Series:
+        return pl.Series([records.text(raws[line]) for line in lines], dtype=pl.String)
+
+    columns, faults = picker.pick(objects)
+    rows = pl.DataFrame([pl.Series(LINE, list(raws), pl.Int64), *columns])
+    bad = rows.select(LINE).filter(faults.is_not_null())
+    why = faults.drop_nulls().str.replace("two keys", "two elements")
+    found = problems(bad.with_columns(text=texts(bad[LINE])), "xml", why, record=pl.col("text"))
+    return Chunk(rows.filter(faults.is_null()), texts, found)
+
+
+def _with_encoding(content: Content[Xml]) -> Xml:
+    """A stated `encoding` goes before the file's own."""
+    if "encoding" in content.reading.model_fields_set:
+        return content.reading
+    start = next(replace(content, chunk_bytes=_OUTLINE_BYTES).blocks())
+    encoding = declared[1].decode() if (declared := _DECLARED.match(start)) else "utf-8"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif encoding.lower() == "utf-16":  # .NET leaves this label on text that it saves as UTF-8.
+        encoding = "utf-8"
+    try:
+        return content.reading.model_copy(update={"encoding": Xml(encoding=encoding).encoding})
+    except ValueError:
+        raise Held('the XML declares an unknown encoding. Set "encoding" under extract.') from None
+
+
+def _seems_wrong(path: str, paths: list[str]) -> bool:
+    """A file without records is sound if the element around them is there, and none of their name is elsewhere."""
+    around, _, name = path.rpartition(".")
+    return around not in paths or any(fold(each.rpartition(".")[2]) == fold(name) for each in paths)
+
+
+def _wrong_path(path: str, paths: list[str]) -> Unsettled:
+    """Proposes elements of the same name, then the outermost that repeat, then the root's children."""
+    counts, name = Counter(paths), fold(path.rpartition(".")[2])
+    repeated = [each for each, count in counts.items() if count > counts[each.rpartition(".")[0]] > 0]
+    choices = (
+        [each for each in counts if fold(each.rpartition(".")[2]) == name]
+        or sorted(repeated, key=lambda each: (each.count("."), -counts[each]))
+        or [each for each in counts if each.count(".") == 1]
+        or paths
+    )[:5]
+    cause = f"the XML has no element at {path}" if path else "XML needs the path of a record's element"
+    cure = " or ".join(f'"records: {each}"' for each in choices)
+    return Unsettled(f"{cause}. Set {cure} under extract.", "records", choices)

@@ -1,0 +1,151 @@
+"""Finds the records in a stream of XML, each with its line and its text, and keeps little else in memory."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+from lxml import etree
+
+from etl_assets.core.errors import Held
+from etl_assets.core.limits import Limits
+
+Element = Any
+_PRUNE_EVERY = 256
+"""A search for the values around a record passes over all that is left in the tree."""
+_MOST_KEPT = 100
+_ENTITIES = "the XML has entities of its own, which are never expanded. Have it sent without them."
+
+
+def local_name(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def path_of(element: Element) -> str:
+    return ".".join(local_name(each.tag) for each in (*reversed(list(element.iterancestors())), element))
+
+
+def _parser(events: tuple[str, ...], tags: list[str] | None = None) -> Any:
+    """Leave `collect_ids` on: without it, libxml2 reads an external DTD whatever `load_dtd` says."""
+    return etree.XMLPullParser(
+        events,
+        tag=tags,
+        encoding="utf-8",
+        resolve_entities=False,
+        load_dtd=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+    )
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    """The library's own words may quote the file."""
+    try:
+        yield
+    except etree.XMLSyntaxError as error:
+        cause = "the XML is cut off, is not well formed or is nested too deep. Have it sent again."
+        raise Held(f"line {error.lineno or 1}: {cause}") from None
+
+
+def outline(blocks: Iterator[bytes]) -> list[str]:
+    """The path of each element near the start of the file, the root's first. Raises `Held` if it declares entities."""
+    parser, paths = _parser(("start",)), list[str]()
+    with _well_formed():
+        for block in blocks:
+            parser.feed(block)
+            for _, element in parser.read_events():
+                dtd = None if paths else element.getroottree().docinfo.internalDTD
+                if dtd is not None and dtd.entities():
+                    raise Held(_ENTITIES)
+                paths.append(path_of(element))
+            if paths:
+                return paths
+        return [path_of(parser.close())]
+
+
+class Records:
+    """The text is fed to the parser in pieces that each begin where a record may. That tells a record's line, which
+    the library knows exactly only up to 65,535.
+    """
+
+    def __init__(self, path: str, kept: set[str], limits: Limits) -> None:
+        """The elements at the `kept` paths stay in the tree while the element around them is open."""
+        self._path, self._kept, self._limits = path, kept, limits
+        root, name = path.partition(".")[0], path.rpartition(".")[2]
+        self._parser = _parser(("start", "end"), [f"{{*}}{root}", f"{{*}}{name}"])
+        tag = rb"(?:[^\s<>/:]++:)?%b" % re.escape(name.encode())
+        self._starts = re.compile(rb"<%b[\s/>]" % tag)
+        self._whole = re.compile(rb".*</%b\s*>|.*?/>" % tag, re.DOTALL)
+        self._name, self._line, self._rest = name, 1, b""
+        self._root: Element = None
+        self._parent: Element = None
+        self._open: Element = None
+        self._pieces: list[bytes] = []
+        self._open_line = 0
+
+    def text(self, raw: bytes) -> str:
+        """A record's own text, without what follows it in its last piece."""
+        found = self._whole.match(raw)
+        return (found[0] if found else raw).decode(errors="replace")
+
+    def feed(self, block: bytes) -> Iterator[tuple[Element, int, bytes]]:
+        """The records that end in this block, each with its line and raw text. An empty block ends the file."""
+        data = self._rest + block
+        end = max(data.rfind(b"<"), 0) if block else len(data)
+        data, self._rest = data[:end], data[end:]
+        cuts = [found.start() for found in self._starts.finditer(data)]
+        with _well_formed():
+            for count, (start, stop) in enumerate(pairwise([0, *cuts, end])):
+                yield from self._take(data[start:stop])
+                if not count % _PRUNE_EVERY:
+                    self._prune()
+            if self._parser.feed_error_log.filter_types([etree.ErrorTypes.WAR_UNDECLARED_ENTITY]):
+                raise Held(_ENTITIES)
+            if not block:
+                self._parser.close()
+        if len(self._rest) + sum(map(len, self._pieces)) > self._limits.record_size:
+            raise self._too_long()
+
+    def _take(self, piece: bytes) -> Iterator[tuple[Element, int, bytes]]:
+        self._parser.feed(piece)
+        for event, element in self._parser.read_events():
+            if element is self._open:
+                raw = b"".join([*self._pieces, piece])
+                if len(raw) > self._limits.record_size and len(self.text(raw).encode()) > self._limits.record_size:
+                    raise self._too_long()
+                self._open, self._pieces = None, []
+                yield element, self._open_line, raw
+                element.clear()
+            elif event == "start" and self._open is None and self._is_record(element):
+                self._open, self._open_line = element, self._line
+        if self._open is not None:
+            self._pieces.append(piece)
+        self._line += piece.count(b"\n") or piece.count(b"\r")
+
+    def _is_record(self, element: Element) -> bool:
+        parent = element.getparent()
+        if parent is None:
+            self._root = element
+        elif parent is self._parent:
+            return local_name(element.tag) == self._name
+        if found := path_of(element) == self._path:
+            self._parent = parent
+        return found
+
+    def _too_long(self) -> Held:
+        return self._limits.exceeded("record_size", f"line {self._open_line if self._pieces else self._line}: a record")
+
+    def _prune(self) -> None:
+        """Only an element's last child can still be open."""
+        element = self._root
+        while element is not None and element is not self._open and len(element):
+            above = path_of(element)
+            for child in element[:-1]:
+                if not (self._kept and f"{above}.{local_name(child.tag)}" in self._kept):
+                    element.remove(child)
+            if len(element) > _MOST_KEPT:
+                raise Held(f'an element in {above} repeats, and a column needs one value of it. Check its "header".')
+            element = element[-1]

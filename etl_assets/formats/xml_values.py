@@ -1,0 +1,111 @@
+"""Spells an XML record as a flat JSON object of dotted paths, from which columns are picked as in JSON."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from etl_assets.core.limits import Limits
+from etl_assets.core.names import fold
+from etl_assets.formats.contract import Layout
+from etl_assets.formats.headers import header_of
+from etl_assets.formats.xml_records import Element, local_name, path_of
+
+Pairs = list[tuple[str, Any]]
+_SCHEMA_HINT = "{http://www.w3.org/2001/XMLSchema-instance}"
+
+
+class Flattener:
+    def __init__(self, layout: Layout, records: str, limits: Limits) -> None:
+        headers = [(header_of(name, column), column) for name, column in layout.columns.items()]
+        self._lists = {fold(header) for header, column in headers if column.type == "json"}
+        self._outer = [header for header, _ in headers if header.startswith(f"{records.partition('.')[0]}.")]
+        self._records, self._limits = records, limits
+        self._paths: dict[str, dict[str, tuple[str, bool]]] = {}
+        """By an element's path and a child's tag: the child's path, and whether a `json` column takes it."""
+        self._last: Element = None
+        self._around: Pairs = []
+
+    @property
+    def outer_paths(self) -> set[str]:
+        """Of the elements outside the records in which a column's value lies."""
+        paths = (path for header in self._outer for path in accumulate(header.split("."), "{}.{}".format))
+        return {path for path in paths if not f"{self._records}.".startswith(f"{path}.")}
+
+    def json(self, record: Element) -> bytes:
+        """An element that repeats gives its key twice, so that a column with two values rejects the record."""
+        pairs: Pairs = []
+        self._add(record, "", pairs)
+        if self._outer:
+            if self._last is None or record.getprevious() is not self._last:
+                self._around = [(header, value) for header in self._outer for value in _before(record, header)]
+            self._last = record
+            pairs += self._around
+        if len(flat := dict(pairs)) == len(pairs):
+            return msgspec.json.encode(flat)
+        return b"{%b}" % b",".join(msgspec.json.encode({key: value})[1:-1] for key, value in pairs)
+
+    def _add(self, element: Element, path: str, pairs: Pairs) -> None:
+        """The values in an element that is the record, or has children or attributes."""
+        prefix = path and f"{path}."
+        for name, value in element.items():
+            if not name.startswith(_SCHEMA_HINT):
+                pairs.append((f"{prefix}@{local_name(name)}", value))
+        paths, lists = self._paths.get(path) or self._new_level(path), dict[str, list[Any]]()
+        has_text = (text := element.text) and not text.isspace()
+        for child in element:
+            key, is_list = paths.get(child.tag) or self._new_path(paths, prefix, child.tag)
+            if is_list:
+                lists.setdefault(key, []).append(self._item(child, key))
+            elif len(child) or child.keys():
+                self._add(child, key, pairs)
+            else:
+                pairs.append((key, child.text))
+            has_text = has_text or ((tail := child.tail) and not tail.isspace())
+        if has_text or (path and not len(element)):
+            pairs.append((path or local_name(element.tag), "".join(element.itertext()) if len(element) else text))
+        pairs += lists.items()
+
+    def _item(self, element: Element, path: str) -> Any:
+        """One of a `json` column's list: its text, or an object. There, the values of a repeated path are a list."""
+        pairs: Pairs = []
+        self._add(element, path, pairs)
+        values: dict[str, list[Any]] = {}
+        for key, value in pairs:
+            values.setdefault(key[len(path) + 1 :] or local_name(element.tag), []).append(value)
+        item = {key: each if each[1:] else each[0] for key, each in values.items()}
+        return item if len(element) or element.keys() else element.text
+
+    def _new_level(self, path: str) -> dict[str, tuple[str, bool]]:
+        if path.count(".") >= self._limits.nesting:
+            raise self._limits.exceeded("nesting", "the depth of a record")
+        return self._paths.setdefault(path, {})
+
+    def _new_path(self, paths: dict[str, tuple[str, bool]], prefix: str, tag: Any) -> tuple[str, bool]:
+        key = prefix + local_name(str(tag))  # An entity has no name here, and holds the batch.
+        return paths.setdefault(tag, (key, fold(key) in self._lists))
+
+
+def _before(record: Element, header: str) -> Iterator[str | None]:
+    """The values at a path from the root, in the elements that are around the record or come before it in those."""
+    inner = record
+    for around in record.iterancestors():
+        if header.startswith(prefix := f"{path_of(around)}."):
+            first, *steps = header.removeprefix(prefix).split(".")
+            if first.startswith("@"):
+                yield from _at(around, [first])
+            for sibling in inner.itersiblings(f"{{*}}{first}", preceding=True):
+                yield from _at(sibling, steps)
+            return
+        inner = around
+
+
+def _at(element: Element, steps: list[str]) -> Iterator[str | None]:
+    if not steps:
+        yield "".join(element.itertext())
+    elif steps[0].startswith("@"):
+        yield from (value for name, value in element.items() if local_name(name) == steps[0][1:])
+    else:
+        for child in element.iterchildren(f"{{*}}{steps[0]}"):
+            yield from _at(child, steps[1:])
