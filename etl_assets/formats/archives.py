@@ -11,7 +11,7 @@ from typing import IO, cast
 
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
-from etl_assets.formats.layers import DAMAGED, Layer, Packed
+from etl_assets.formats.layers import DAMAGED, Layer, Packed, Unsupported
 
 
 class Gzip(Layer):
@@ -47,7 +47,8 @@ class Zip(Layer):
                 member = _member(archive, packed.limits)
                 stream = stack.enter_context(archive.open(member))
             except (RuntimeError, NotImplementedError):
-                raise Held("the archive has a password or a rare compression. Have it sent as a plain zip.") from None
+                cure = 'Have it sent as a plain zip, or open it with "prepare".'
+                raise Unsupported(f"the archive has a password or a rare compression. {cure}") from None
             except (ValueError, OSError):
                 raise Held(DAMAGED) from None
             yield stream, member.filename

@@ -20,6 +20,10 @@ _MOST_LAYERS = 5
 _BLOCK = 2**20
 
 
+class Unsupported(Held):
+    """A layer knows the bytes for its own and cannot open them, so `prepare` may have a try."""
+
+
 @dataclass(frozen=True)
 class Packed:
     """A delivery's bytes after some layers were taken off."""
@@ -115,7 +119,13 @@ def unpacked(packed: Packed, layers: Sequence[Layer], format_suffixes: Collectio
                     raise Held(f"the file is packed more than {_MOST_LAYERS} times over. Have it sent packed once.")
                 damage += layer.damage
                 packed = replace(packed, scratch=packed.scratch or stack.enter_context(private_folder()))
-                stream, name = stack.enter_context(layer.unpack(packed))
+                try:
+                    stream, name = stack.enter_context(layer.unpack(packed))
+                except Unsupported:
+                    packed.stream.seek(0)
+                    if not (layer := next((each for each in layers if each.converts and each.wraps(packed)), None)):
+                        raise
+                    stream, name = stack.enter_context(layer.unpack(packed))
                 if not name.lower().endswith((*suffixes, *format_suffixes)):
                     name = packed.name.rpartition(".")[0] if packed.name.endswith(suffixes) else packed.name
                 bounded = cast(IO[bytes], _Bounded(stream, packed.limits))

@@ -2,8 +2,10 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import random
+import zipfile
 
 import pytest
 
@@ -123,3 +125,15 @@ def test_a_fault_in_prepare_is_named(project, body, status, words):
     project.write("mine.py", f"def f(source, target):\n    {body}\n")
     result = project.declare(extract="prepare: 'mine:f', limits: {unpacked_size: 999}").load("hush")
     assert (result.status, words in result.message, "hush" in result.message) == (status, True, False)
+
+
+def test_prepare_gets_a_zip_that_has_a_password(read):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as writer:
+        writer.writestr("a.csv", "locked")
+        writer.infolist()[0].flag_bits |= 1
+
+    def unlock(source, target):
+        assert source.read_bytes() == archive.getvalue()
+        target.write_bytes(TEXT)
+
+    assert len(read(archive.getvalue(), name="a.csv.zip", prepare=unlock).rows) == 2
