@@ -11,7 +11,7 @@ BATCH = "_batch"
 PIPELINE = "_pipeline"
 RESERVED = (PIPELINE, BATCH, LINE)
 ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".pgp", ".gpg", ".asc")
-_WRAPPER = r"(\.(bz2|xz|pgp|gpg))"
+_WRAPPER = f"({'|'.join(re.escape(suffix) for suffix in ARCHIVES if suffix not in ('.gz', '.zip', '.asc'))})"
 _BEFORE_ARMOUR = "csv tsv txt dat json jsonl ndjson xml xls xlsx ods parquet gz zip bz2 xz pgp gpg"
 _ARMOUR = "|".join(rf"(?<=\.{suffix})\.asc" for suffix in _BEFORE_ARMOUR.split())
 _PACKING = re.compile(rf"{_WRAPPER}*(\.gz|\.zip)?{_WRAPPER}*({_ARMOUR})?$", re.IGNORECASE)
