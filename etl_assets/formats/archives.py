@@ -1,6 +1,7 @@
 """The built-in layers."""
 
 import gzip
+import lzma
 import re
 import zipfile
 import zlib
@@ -10,7 +11,7 @@ from typing import IO, cast
 
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
-from etl_assets.formats.layers import DAMAGED, Layer, Packed
+from etl_assets.formats.layers import DAMAGED, Layer, Packed, Unsupported
 
 
 class Gzip(Layer):
@@ -33,7 +34,7 @@ class Zip(Layer):
 
     suffixes = (".zip",)
     names_content = True
-    damage = (EOFError, zlib.error, zipfile.BadZipFile)
+    damage = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
     def wraps(self, packed: Packed) -> bool:
         return packed.name.endswith(self.suffixes + Gzip.suffixes) and packed.start.startswith(b"PK")
@@ -46,7 +47,8 @@ class Zip(Layer):
                 member = _member(archive, packed.limits)
                 stream = stack.enter_context(archive.open(member))
             except (RuntimeError, NotImplementedError):
-                raise Held("the archive has a password or a rare compression. Have it sent as a plain zip.") from None
+                cure = 'Have it sent as a plain zip, or open it with "prepare".'
+                raise Unsupported(f"the archive has a password or a rare compression. {cure}") from None
             except (ValueError, OSError):
                 raise Held(DAMAGED) from None
             yield stream, member.filename
