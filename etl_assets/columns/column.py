@@ -1,6 +1,7 @@
 """The declaration of one column, and of how a file spells its values."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from types import MappingProxyType
@@ -60,6 +61,14 @@ def _usable_mark(mark: str) -> str:
     return mark.strip()
 
 
+def _span(at: str) -> range:
+    found = re.fullmatch(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?", at.strip())
+    span = range(int(found[1]) - 1, int(found[2] or found[1])) if found else range(0)
+    if not span or span.start < 0:
+        raise ValueError("write a position such as 3, or the first and last character, such as 2-9. Both count from 1.")
+    return span
+
+
 Spelled = Annotated[str, BeforeValidator(_spelled)]
 """A value in a declaration. It is kept as text and converted like a value in a file."""
 
@@ -75,6 +84,10 @@ class Column(Model):
     unique: bool = False
     sensitive: bool = False
     header: str | None = None
+    at: Spelled | None = None
+    """Characters of a fixed-width line, such as 2-9, or the position of a field in its row."""
+    from_: str | None = Field(default=None, alias="from", min_length=1)
+    """`_file`, `file_name.GROUP` or `CONTROL.COLUMN`. In Python it can be written `from_`."""
     default: Spelled | None = None
     min: Spelled | None = None
     max: Spelled | None = None
@@ -92,7 +105,16 @@ class Column(Model):
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
+        if isinstance(declared, dict):
+            return {"from" if key == "from_" else key: value for key, value in declared.items()}
         return {"type": declared} if isinstance(declared, str) else declared or {}
+
+    @field_validator("at")
+    @classmethod
+    def _is_a_span(cls, at: str | None) -> str | None:
+        if at is not None:
+            _span(at)
+        return at
 
     @field_validator("type", mode="before")
     @classmethod
@@ -113,6 +135,17 @@ class Column(Model):
         if both := {mark.casefold() for mark in self.minus} & {mark.casefold() for mark in self.plus}:
             raise ValueError(f'"{min(both)}" is under both "minus" and "plus", where letter case does not count.')
         return self
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if sum(map(bool, (self.header, self.at, self.from_))) > 1:
+            raise ValueError('"header", "at" and "from" each say where the value is. Keep one of them.')
+        return self
+
+    @property
+    def span(self) -> range:
+        """The characters or the field that `at` names, counted from 0."""
+        return _span(self.at) if self.at else range(0)
 
     @property
     def marks(self) -> tuple[str, ...]:

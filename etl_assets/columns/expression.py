@@ -55,7 +55,7 @@ class Scope:
 
 
 @contextmanager
-def _computing(text: str) -> Iterator[None]:
+def computing(text: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, ValueError) as error:
@@ -68,7 +68,7 @@ def evaluate(text: str, frame: pl.DataFrame, scope: Scope) -> pl.DataFrame:
 
     names = _names(text)
     rows = frame.with_columns(**scope.values(name for name in names if name not in frame.schema))
-    with _computing(text):
+    with computing(text):
         program, outputs = for_rows(text, tuple((name, rows[name].dtype) for name in names), scope.spelling.timezone)
         return program.run(rows.lazy()).select(**outputs).collect(engine="in-memory")
 
@@ -94,7 +94,7 @@ def evaluate_groups(
     grouping = Grouping(rows.with_columns(**scope.values(by)), by, given, scope.spelling.timezone)
     outputs = {}
     for name, text in texts.items():
-        with _computing(text):
+        with computing(text):
             outputs[name] = grouping.add(parse(text))
     groups = grouping.run()
     return groups.select(**grouping.keys), {name: groups.select(**output) for name, output in outputs.items()}

@@ -122,7 +122,8 @@ class _Underway:
         if "validate" not in stages:
             return (chunk.rows for chunk in self._extract())
         meter, context = self._begin("validate")
-        self._validating = meter.leaving(validate(meter.entering(self._extract()), self._pipeline, context))
+        rows = validate(meter.entering(self._extract()), self._pipeline, context, meter.wrong_totals.append)
+        self._validating = meter.leaving(rows)
         return self._validating
 
     def _extract(self) -> Iterator[Chunk]:
@@ -234,7 +235,8 @@ class _Underway:
 
     def _facts(self, through: str = "load") -> Facts:
         extracted = self.reused.get("extract") or self._meters["extract"].record("")
-        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), extracted)
+        totals = (self.reused.get("validate") or self._meters["validate"]).wrong_totals
+        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), extracted, totals)
 
     def _summary(self) -> dict[str, Any]:
         unanswered = [meter.tally.incomplete for meter in self._meters.values()]

@@ -24,6 +24,7 @@ class Facts:
     counts: Mapping[str, Counts]
     """What each finished stage did, in their order."""
     extracted: StageRecord
+    wrong_totals: Sequence[str] = ()
     rows: Spool | None = None
     """The rows that are about to go to a table, once it is their turn."""
     written: Sequence[Written] = ()

@@ -113,6 +113,7 @@ CHECKS = (
     Check("max_error_rate", _ALWAYS, _rejects_would_delete, "forgives"),
     Check("max_errors", _ALWAYS, _on_counts(error_count), "forgives"),
     Check("min_rows", _ALWAYS, _on_counts(too_few_rows)),
+    Check("totals", ("validated",), lambda facts: " ".join(facts.wrong_totals)),
     Check("other_columns", ("validated",), _other_columns),
     Check("batch_order", ("validated",), guards.name_out_of_order),
     Check("duplicate", ("validated",), guards.twin_in_the_ledger),

@@ -1,15 +1,15 @@
 """validate, transform and enrich on rows that you already hold: no files, no state, no gate and no Dagster."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
 from etl_assets import formats
 from etl_assets.columns.column import Known, Spelling
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.frames import for_users, from_records, from_users, kind_of, to_json, to_records, without_moments
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE
@@ -25,6 +25,9 @@ from etl_assets.steps.base import Context
 from etl_assets.steps.catalogue import Steps
 from etl_assets.steps.loop import apply_steps
 
+if TYPE_CHECKING:
+    from etl_assets.columns.totals import Total
+
 
 class Rows(NamedTuple):
     """Each is of the kind that was given: a list of dicts, a pandas frame or a Polars frame."""
@@ -37,13 +40,21 @@ class Rows(NamedTuple):
 def validate(records: Any, declared: Pipeline | Path | Validate | Mapping[str, Any]) -> Rows:
     """By a pipeline, its file, or the keys of a `validate` section."""
     pipeline = pipeline_of(declared)
-    validation = pipeline.validation if pipeline else _parse(Validate, declared)
+    return validated(records, pipeline.validation if pipeline else _parse(Validate, declared))
+
+
+def validated(records: Any, validation: Validate, totals: Sequence["Total"] = ()) -> Rows:
+    """Raises Held if one of `totals` is false or unknown."""
+    wrong: list[str] = []
     found: list[pl.DataFrame] = []
     context = Context(spelling=validation.spelling, report=found.append)
     chunk = _chunk(records, validation.layout, context)
     checks, _ = check_validation(validation)
-    frames = valid_rows([chunk], validation.layout, checks, validation.rules, context)
-    return _rows(records, pl.concat(frames), found)
+    frames = valid_rows([chunk], validation.layout, checks, validation.rules, context, totals, wrong.append)
+    valid = pl.concat(frames)
+    if wrong:
+        raise Held(" ".join(wrong))
+    return _rows(records, valid, found)
 
 
 def transform(records: Any, steps: Pipeline | Path | Any, inputs: Mapping[str, Any] | None = None) -> Rows:

@@ -34,6 +34,7 @@ class Meter:
     """The rows that cannot be made again."""
     tally: Tally = field(default_factory=Tally)
     file: FileInfo = field(default_factory=FileInfo)
+    wrong_totals: list[str] = field(default_factory=list)
     head: pl.DataFrame = field(default_factory=pl.DataFrame)
     rows: int = 0
     seconds: float = 0.0
@@ -112,6 +113,7 @@ class Meter:
             skipped_in_all=self.file.skipped_counts.total(),
             content=self.file.content,
             fetched=dict(fetched),
+            wrong_totals=self.wrong_totals,
         )
 
 

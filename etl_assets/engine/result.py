@@ -50,11 +50,16 @@ class BatchResult:
     def published(self) -> bool:
         return self.status in ("loaded", "unchanged", "incomplete")
 
-    def summary(self) -> dict[str, str | int]:
+    @property
+    def warnings(self) -> list[str]:
+        """What deserves a look, but holds no batch."""
+        return list(self.drift)
+
+    def summary(self) -> dict[str, object]:
         """The line that `etl run --json` prints."""
-        head: dict[str, str | int] = {"pipeline": self.pipeline, "batch": self.batch, "status": self.status}
+        head: dict[str, object] = {"pipeline": self.pipeline, "batch": self.batch, "status": self.status}
         paths = {"report": str(self.report or ""), "rejects": str(self.rejects or "")}
-        return head | asdict(self.counts) | {"message": self.message} | paths
+        return head | asdict(self.counts) | {"message": self.message, "warnings": self.warnings} | paths
 
     def main_problems(self, most: int = 3) -> str:
         """In words that hold no cell value."""

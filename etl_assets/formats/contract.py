@@ -1,23 +1,27 @@
 """What every reader is told, and what it gives back."""
 
 import bisect
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
-from pydantic import Field, NonNegativeInt, field_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from etl_assets.columns.column import Column, Known, Spelling
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
-from etl_assets.core.names import LINE
+from etl_assets.core.names import LINE, RESERVED
 from etl_assets.core.problems import NO_PROBLEMS
 
 _LISTED_LINES = 1_000
 _LISTED_CHARACTERS = 500
+
+Cut = Callable[[pl.DataFrame, Column], pl.Series]
+"""From control rows, each a `_line` and a `text`, to the text at a column's `at`."""
 
 
 class Unsettled(Held):
@@ -35,6 +39,10 @@ class ControlRow(Model):
     matches: str = Field(min_length=1)
     """A regular expression that is searched in the row's text."""
     required: bool = True
+    repeats: bool = False
+    """Each such row closes a section, for which the totals that use its columns are checked."""
+    columns: dict[str, Column] = Field(default_factory=dict)
+    """Each takes its text from `at`, or from the group of `matches` that has its name."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -51,13 +59,46 @@ class ControlRow(Model):
             raise ValueError("matches every row, so no record would be left.")
         return pattern
 
+    @model_validator(mode="after")
+    def _columns_have_a_place(self) -> Self:
+        for name, column in self.columns.items():
+            if name in RESERVED or column.header or column.from_:
+                raise ValueError(f'columns.{name}: in a control row, "header", "from" and reserved names have no use.')
+            if not column.at and not re.search(rf"\(\?P?<{re.escape(name)}>", self.matches):
+                raise ValueError(f'columns.{name}: needs "at", or a group (?P<{name}>...) in "matches".')
+        return self
+
 
 class CommonKeys(Model):
     """The keys that apply to every format."""
 
     skip_footer: NonNegativeInt = 0
     control: dict[str, ControlRow] = Field(default_factory=dict)
+    file_name: str | None = None
+    """A regular expression that each file's name must match. Columns can be `from` its named groups."""
     limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("file_name")
+    @classmethod
+    def _is_a_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}.") from None
+        return pattern
+
+    @field_validator("control")
+    @classmethod
+    def _names_can_be_used(cls, control: dict[str, ControlRow]) -> dict[str, ControlRow]:
+        for name, row in control.items():
+            if row.columns and (name in ("", "file_name") or "." in name):
+                raise ValueError(f'a row with columns cannot be named "{name}". Choose another name, without a dot.')
+        return control
+
+    @property
+    def control_columns(self) -> dict[str, Column]:
+        """Each under the name by which `from` and `totals` know it, such as tail.total."""
+        return {f"{name}.{key}": column for name, row in self.control.items() for key, column in row.columns.items()}
 
 
 @dataclass(frozen=True)
@@ -73,6 +114,16 @@ class Layout:
     @property
     def decimal_mark(self) -> str:
         return self.spelling.decimal_mark
+
+    @property
+    def by_header(self) -> "Layout":
+        """Without the columns that are found by position."""
+        return replace(self, columns={name: column for name, column in self.columns.items() if not column.at})
+
+    @property
+    def in_records(self) -> "Layout":
+        """Without the columns that are `from` elsewhere."""
+        return replace(self, columns={name: column for name, column in self.columns.items() if not column.from_})
 
 
 @dataclass(frozen=True)
@@ -101,6 +152,8 @@ class FileInfo:
     """The hash of the unpacked bytes, if the file is packed."""
     done: float = 0.0
     """The share of the file read so far."""
+    control_rows: list[tuple[str, pl.DataFrame]] = field(default_factory=list)
+    """Those that wait for the next chunk to take them along: a name, with the `_line` and `text` of its rows."""
 
     def skip(self, kind: str, lines: pl.DataFrame) -> None:
         """Note that these lines, each a `_line` and a `text`, are passed over."""
@@ -128,6 +181,10 @@ class Chunk:
     known: Known = field(default_factory=Known)
     texts: Callable[[pl.Series], pl.Series] | None = None
     """The text that `control` is searched in, where that is not what `records` gives."""
+    cut: Cut | None = None
+    """None in a format that has no positions."""
+    control: Sequence[tuple[str, pl.DataFrame]] = ()
+    """The control rows since the chunk before: a name, with the `_line` and the typed columns of its rows."""
 
     def lines(self, after: int = 0) -> pl.DataFrame:
         """The `_line` and `text` of each row and fault past the line `after`, in order."""

@@ -1,21 +1,33 @@
-"""Passes over control rows: the heads, trailers, totals, units and notes that a pipeline names under `control`."""
+"""Control rows: the heads, trailers, totals, units and notes that a pipeline names under `control`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import polars as pl
 
+from etl_assets.columns.checks import Checks, problems_of
+from etl_assets.columns.column import Spelling
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.formats.contract import Chunk, ControlRow, FileInfo
-from etl_assets.formats.headers import Row
+from etl_assets.formats.contract import Chunk, ControlRow, Cut, FileInfo
+from etl_assets.formats.headers import R, Row
 
 Control = Mapping[str, ControlRow]
 
 
-def without_control_rows(chunks: Iterable[Chunk], control: Control, info: FileInfo) -> Iterator[Chunk]:
-    """Raises `Held` after the last chunk if a required row was neither among them nor above the header."""
+def without_control_rows(
+    chunks: Iterable[Chunk], control: Control, spelling: Spelling, info: FileInfo
+) -> Iterator[Chunk]:
+    """Moves them from each chunk's rows to its `control`. Raises `Held` at the end if a required one never came."""
     for chunk in chunks:
-        yield chunk.without(pass_over(chunk.lines(), control, info)) if control else chunk
+        if control:
+            chunk = chunk.without(pass_over(chunk.lines(), control, info))
+            found = [
+                (name, _values(name, control[name], rows, chunk.cut, spelling)) for name, rows in info.control_rows
+            ]
+            info.control_rows.clear()
+            chunk = replace(chunk, control=found)
+        yield chunk
     for name, row in control.items():
         if row.required and not info.skipped_counts[kind_of(name)]:
             raise Held(
@@ -24,17 +36,43 @@ def without_control_rows(chunks: Iterable[Chunk], control: Control, info: FileIn
             )
 
 
+def _values(name: str, row: ControlRow, lines: pl.DataFrame, cut: Cut | None, spelling: Spelling) -> pl.DataFrame:
+    """A control row cannot be a reject, so one whose value breaks its column's rules holds the batch."""
+    texts = lines[[LINE]].with_columns(
+        (cut(lines, column) if cut and column.at else _group(lines["text"], row.matches, key)).alias(key)
+        for key, column in row.columns.items()
+    )
+    values, findings = Checks(row.columns, spelling).apply(texts)
+    if findings:
+        first = problems_of(findings, texts).row(0, named=True)
+        raise Held(
+            f"line {first['line']}, {name}.{first['column']}: {first['message']} "
+            f'If the row is a record, narrow "matches" of the control row "{name}".'
+        )
+    return values.with_columns(texts[key].alias(as_written(key)) for key in row.columns)
+
+
+def _group(texts: pl.Series, pattern: str, name: str) -> pl.Series:
+    return texts.str.extract_groups(pattern).struct.field(name)
+
+
+def as_written(column: str) -> str:
+    """The name under which a control row's text stands beside its typed value."""
+    return f"\0{column}"
+
+
 def pass_over(lines: pl.DataFrame, control: Control, info: FileInfo) -> pl.Series:
     """The `_line`s of those that are control rows. Each is noted under the first name that it matches."""
-    found = _control_rows(lines, control)
+    found = control_rows(lines, control)
     for (name,), rows in found.partition_by("name", as_dict=True).items():
         info.skip(kind_of(name), rows)
+        info.control_rows.append((name, rows))
     return found[LINE]
 
 
-def other_rows(rows: Sequence[Row], control: Control) -> list[Row]:
+def other_rows(rows: Sequence[R], control: Control) -> list[R]:
     """The rows that are not control rows."""
-    found = set(_control_rows(as_lines(rows), control)[LINE]) if control else set()
+    found = set(control_rows(as_lines(rows), control)[LINE]) if control else set()
     return [row for row in rows if row.line not in found]
 
 
@@ -47,6 +85,7 @@ def as_lines(rows: Iterable[Row]) -> pl.DataFrame:
     return pl.DataFrame([(row.line, row.text) for row in rows], {LINE: pl.Int64, "text": pl.String}, orient="row")
 
 
-def _control_rows(lines: pl.DataFrame, control: Control) -> pl.DataFrame:
+def control_rows(lines: pl.DataFrame, control: Control) -> pl.DataFrame:
+    """Those of `lines` that are control rows, each with its `name`."""
     names = [pl.when(pl.col("text").str.contains(row.matches)).then(pl.lit(name)) for name, row in control.items()]
     return lines.with_columns(name=pl.coalesce(*names, pl.lit(None, pl.String))).drop_nulls("name")

@@ -107,7 +107,7 @@ def find_start(text: str, reading: Csv, layout: Layout, info: FileInfo) -> Start
     top: list[_Line] = []
     header: Row
     if reading.header:
-        top = _down_to_header(head, delimiters, layout)
+        top = _down_to_header(head, delimiters, layout.by_header)
         dialect, header, end = top[-1].dialect, top[-1], top[-1].end
     else:
         delimiter, names = _without_header(head, delimiters, layout)
@@ -123,7 +123,8 @@ def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
     if found is None:
         lines = list(head.lines(delimiters)) if layout.columns else []
         _refuse_too_wide(lines, head.reading)
-        if (found := likely_header(head.lines(head.steadiest(delimiters)[0]))) is None:
+        rows = other_rows(list(head.lines(head.steadiest(delimiters)[0])), head.reading.control)
+        if (found := likely_header(rows)) is None:
             raise Held(EMPTY)
         if layout.columns:
             raise no_header(lines, found, layout)
@@ -138,7 +139,7 @@ def _without_header(head: Head, delimiters: str, layout: Layout) -> tuple[str, S
     """The delimiter, and a name for each column."""
     names = [header_of(*each) for each in layout.columns.items()]
     delimiter, width = head.steadiest(delimiters)
-    if not names:
+    if not names or any(column.at for column in layout.columns.values()):
         return delimiter, [""] * width
     if 1 < width < len(names) and all(column.optional for column in list(layout.columns.values())[width:]):
         return delimiter, names[:width]

@@ -20,6 +20,7 @@ from etl_assets.formats.dialect import LINE_END, Dialect, Width
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import in_declared_order, match
 from etl_assets.formats.kinds import Csv
+from etl_assets.formats.positions import by_field
 from etl_assets.formats.text import after_last_line, joined, lines_of, numbered, utf8_blocks
 
 _HEAD = 2**18
@@ -130,7 +131,7 @@ class _Parser:
             return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_suffix("\r")
 
         known = Known(nul_free=b"\0" not in data, trimmed=block.trimmed, formula_free=b"=" not in data)
-        return replace(self.grid.chunk(cells, texts, faults, known), texts=texts)
+        return replace(self.grid.chunk(cells, texts, faults, known), texts=texts, cut=by_field(self.dialect.fields))
 
     def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
         schema = {str(at): pl.String for at in range(self.width.columns)}

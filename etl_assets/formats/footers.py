@@ -3,7 +3,7 @@
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -76,7 +76,7 @@ def without_footer(
                 'missing. If the row is a footer, name it under "control" in extract, in place of "skip_footer".'
             )
     info.skip("footer", footer)
-    yield first.without(footer[LINE])
+    yield replace(first.without(footer[LINE]), control=[rows for chunk in waiting for rows in chunk.control])
 
 
 def _like_records(chunk: Chunk, after: int, layout: Layout) -> Iterator[dict[str, Any]]:

@@ -13,6 +13,7 @@ from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import Places, Row
 from etl_assets.formats.kinds import GridFormat
+from etl_assets.formats.positions import by_field
 from etl_assets.formats.titles import pass_over_top
 
 _FEW = 20
@@ -27,6 +28,8 @@ class Grid:
     reading: GridFormat
     top: Sequence[Row] = ()
     """The rows that are not blank, down to and including the header. None in a file without a header."""
+    left: int = 0
+    """How many empty columns a sheet has before the first place."""
 
     def __post_init__(self) -> None:
         if self.top:
@@ -43,8 +46,9 @@ class Grid:
             faults = [*faults, found]
         if len(blank) or len(repeated):
             cells = cells.filter(~pl.col(LINE).is_in(pl.concat([blank, repeated]).implode()))
+        cut = by_field(lambda rows: rows.str.split("\t"), self.left)
         return Chunk(
-            self._named(cells), records, pl.concat(faults).sort("line") if faults else NO_PROBLEMS, known, texts
+            self._named(cells), records, pl.concat(faults).sort("line") if faults else NO_PROBLEMS, known, texts, cut
         )
 
     def _named(self, cells: pl.DataFrame) -> pl.DataFrame:

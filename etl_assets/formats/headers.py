@@ -10,6 +10,7 @@ from etl_assets.columns.column import Column
 from etl_assets.core.errors import Held
 from etl_assets.core.names import RESERVED, fold, nearest
 from etl_assets.formats.contract import Layout
+from etl_assets.formats.positions import places_of
 
 SEARCHED = 1_000
 """The header is looked for in this many rows."""
@@ -118,19 +119,20 @@ def lacking(start: str, cells: Sequence[str], layout: Layout, more_cure: str = "
     return Held(message(spare), brief=message([]))
 
 
-def match(cells: Sequence[str], layout: Layout) -> Places:
+def match(cells: Sequence[str], layout: Layout, left: int = 0) -> Places:
     by_name: dict[str, list[int]] = {}
     for at, cell in enumerate(cells):
         by_name.setdefault(fold(cell), []).append(at)
     declared = {
         name: _only(name, column, by_name.get(fold(header_of(name, column)), []), cells)
-        for name, column in layout.columns.items()
+        for name, column in layout.by_header.columns.items()
     }
+    declared = places_of(layout.columns, len(cells), left) | declared
     return Places(declared, _others(cells, declared))
 
 
-def in_declared_order(width: int, layout: Layout) -> Places:
-    declared = {name: at if at < width else None for at, name in enumerate(layout.columns)}
+def in_declared_order(width: int, layout: Layout, left: int = 0) -> Places:
+    declared = places_of(layout.columns, width, left)
     return Places(declared, _others([""] * width, declared))
 
 

@@ -75,6 +75,10 @@ class Csv(_BuiltIn, TextFormat, GridFormat):
         return self
 
 
+class Fixed(_BuiltIn, TextFormat):
+    reader = "fixed_width"
+
+
 class JsonLines(_BuiltIn, TextFormat):
     reader = "json_files"
     suffixes = (".jsonl", ".ndjson")

@@ -6,10 +6,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from etl_assets.core.errors import Held
+from etl_assets.formats.carried import values_in_name, with_carried
 from etl_assets.formats.content import EMPTY, Content, Format, Signs, shown_sign
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.control import without_control_rows
 from etl_assets.formats.footers import without_footer
+from etl_assets.formats.kinds import Fixed, GridFormat
 from etl_assets.formats.layers import Layer, Packed, unpacked
 from etl_assets.formats.reading import FORMATS, Reading
 
@@ -37,12 +39,17 @@ def read(
     """The records of the file at `path`, which was sent as `name`. Raises `Held` if its content is at fault."""
     info.skipped.clear()
     info.skipped_counts.clear()
+    in_name, own = values_in_name(name, reading.file_name), layout.in_records
     with opened(path, name, reading, scratch, chunk_bytes) as content:
+        by_position = any(column.at for column in (*own.columns.values(), *reading.control_columns.values()))
+        if by_position and not isinstance(content.reading, Fixed | GridFormat):
+            raise Held(f'the format {content.format} has no positions, so no column can have "at".')
 
         def records(info: FileInfo) -> Iterator[Chunk]:
-            return without_control_rows(content.reading.read(content, layout, info), reading.control, info)
+            return without_control_rows(content.reading.read(content, own, info), reading.control, own.spelling, info)
 
-        for chunk in without_footer(records, reading.skip_footer, layout, info):
+        chunks = without_footer(records, reading.skip_footer, own, info)
+        for chunk in with_carried(chunks, layout, in_name, reading):
             info.done = max(info.done, content.done)
             yield chunk
     info.done, info.content = 1.0, content.unpacked_hash

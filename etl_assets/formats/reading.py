@@ -20,6 +20,7 @@ FORMATS: Registry[Format] = Registry(
     "etl_assets.formats",
     {
         "csv": "kinds:Csv",
+        "fixed": "kinds:Fixed",
         "json": "kinds:Json",
         "jsonl": "kinds:JsonLines",
         "xlsx": "kinds:Xlsx",

@@ -31,7 +31,16 @@ def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: G
         if records := _converting([row for row in titles if _is_full(row, header)], places, layout):
             raise RecordAboveHeader(records[0], header)
         info.skip("title", as_lines(titles))
+    _refuse_record_as_header(header, places, layout, reading)
     info.skip("header", as_lines([header]))
+
+
+def _refuse_record_as_header(header: Row, places: Places, layout: Layout, reading: GridFormat) -> None:
+    """Where every column is found by position, no name shows that the first row is a header."""
+    if layout.by_header.columns or "header" in reading.model_fields_set:
+        return
+    if any(column.type != "text" for column in layout.columns.values()) and _converting([header], places, layout):
+        raise Held(f'line {header.line}: the header looks like a record. Set "header" under extract to false or true.')
 
 
 def _is_full(row: Row, header: Row) -> bool:

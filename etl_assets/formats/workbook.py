@@ -20,6 +20,7 @@ from etl_assets.formats.archives import Zip
 from etl_assets.formats.cells import SheetFacts, are_moments, cell_text, changes_values, column_texts
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
+from etl_assets.formats.control import other_rows
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.headers import Row
 from etl_assets.formats.kinds import Xlsx
@@ -55,14 +56,16 @@ class _Sheet:
         if not reading.header:
             names = [headers.header_of(*each) for each in layout.columns.items()]
             return next(self.top(), None) and Row(0, (names + [""] * self.cells.width)[: self.cells.width])
-        return headers.find_header(self.top(), layout) if layout.columns else headers.likely_header(self.top())
+        if layout.columns:
+            return headers.find_header(self.top(), layout)
+        return headers.likely_header(other_rows(list(self.top()), reading.control))
 
 
 def read(content: Content[Xlsx], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     reading = content.reading
     try:
         with _xlsx(content, layout) as (book, facts):
-            sheet, header = _choose(book, facts, reading, layout)
+            sheet, header = _choose(book, facts, reading, layout.by_header)
     except _DAMAGE:
         raise Held('the file is cut off, damaged or not a workbook. Have it sent again, or set "format".') from None
     if len(header.cells) > reading.limits.columns:
@@ -70,10 +73,12 @@ def read(content: Content[Xlsx], layout: Layout, info: FileInfo) -> Iterator[Chu
     if not reading.header and len(header.cells) < sum(not column.optional for column in layout.columns.values()):
         raise Held(f'the sheet has {len(header.cells)} columns, fewer than are declared, and "header" is false.')
     places = (
-        headers.match(header.cells, layout) if reading.header else headers.in_declared_order(len(header.cells), layout)
+        headers.match(header.cells, layout, sheet.left)
+        if reading.header
+        else headers.in_declared_order(len(header.cells), layout, sheet.left)
     )
     top = list(takewhile(lambda row: row.line <= header.line, sheet.top()))
-    grid = Grid(header.cells, places, layout, info, reading, top)
+    grid = Grid(header.cells, places, layout, info, reading, top, sheet.left)
     _refuse_uncalculated(sheet, header, grid)
     return _chunks(sheet, header.line, grid, max(content.chunk_bytes // (_CELL_BYTES * len(header.cells)), 1))
 

@@ -13,10 +13,12 @@ from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError, Failed
 from etl_assets.core.frames import kind_of
 from etl_assets.engine.gate import LIMITS
-from etl_assets.engine.in_memory import Rows, enrich, pipeline_of, transform, validate
+from etl_assets.engine.in_memory import Rows, enrich, pipeline_of, transform, validated
+from etl_assets.formats.contract import CommonKeys
 from etl_assets.ops.declared import declaring
 from etl_assets.ops.loading import destinations_of, load
 from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.pipeline.plan import check_totals
 from etl_assets.pipeline.sections import Gate, Validate
 from etl_assets.steps.catalogue import Steps
 
@@ -26,8 +28,10 @@ def validate_op(declared: Pipeline | Path | Validate | Mapping[str, Any], *, nam
     with declaring(name):
         pipeline = pipeline_of(declared)
         validation = pipeline.validation if pipeline else Validate.model_validate(declared)
+        totals = pipeline.plan.totals if pipeline else check_totals(validation, CommonKeys())
+    totals = [total for total in totals if not total.uses_control_rows]  # Those are in a file, and not among rows.
     description = f"Columns: {', '.join(validation.columns)}."
-    return _gated_op(name, description, validation.gate, [], lambda records, _: validate(records, validation))
+    return _gated_op(name, description, validation.gate, [], lambda records, _: validated(records, validation, totals))
 
 
 def transform_op(steps: Any, *, name: str = "transform", gate: Mapping[str, Any] | None = None) -> dg.OpDefinition:

@@ -1,21 +1,30 @@
 """Tries a declaration on no rows, to learn its columns and to refuse what cannot work."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from etl_assets.columns.checks import Checks
+from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.expression import columns_of, holds
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.names import LINE, fold, unknown
-from etl_assets.formats.contract import Layout
+from etl_assets.core.names import LINE, unknown
+from etl_assets.formats.carried import check_sources
+from etl_assets.formats.contract import CommonKeys, Layout
+from etl_assets.formats.positions import check_positions
+from etl_assets.formats.reading import Reading
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
+from etl_assets.pipeline.sensitive import sensitive_columns
 from etl_assets.steps.base import Context, Step, layout_for
 from etl_assets.steps.shape import Shape
+
+if TYPE_CHECKING:
+    from etl_assets.columns.totals import Total
 
 _SUMMARY_KEYS = ("ok", "batch", "counts", "inputs")
 
@@ -31,7 +40,7 @@ def _at(place: str) -> Iterator[None]:
 def check_validation(validation: Validate) -> tuple[Checks, Shape]:
     with _at("validate.columns"):
         checks = Checks(validation.columns, validation.spelling)
-    dtypes = {name: column.dtype for name, column in validation.columns.items()}
+    dtypes = _dtypes(validation.columns)
     shape = Shape.of(dtypes, open_ended=validation.other_columns == "keep")
     for name, rule in validation.rules.items():
         with _at(f"validate.rules.{name}"):
@@ -40,6 +49,42 @@ def check_validation(validation: Validate) -> tuple[Checks, Shape]:
                     raise PipelineError(unknown("column", column, dtypes))
             holds(rule, pl.Schema(shape.dtypes).to_frame(), Context(spelling=validation.spelling).scope)
     return checks, shape
+
+
+def check_totals(validation: Validate, reading: CommonKeys, sensitive: Collection[str] = ()) -> list["Total"]:
+    if not validation.totals:
+        return []
+    # Only a pipeline with expressions loads sqlglot.
+    from etl_assets.columns.totalling import Totalling
+    from etl_assets.columns.totals import Names, Total
+
+    control = {name: _dtypes(row.columns) for name, row in reading.control.items()}
+    repeating = [name for name, row in reading.control.items() if row.repeats]
+    sensitive = {*sensitive, *sensitive_columns(validation.columns, reading)}
+    names, totals = Names(_dtypes(validation.columns), control, repeating, sensitive), []
+    for name, text in validation.totals.items():
+        with _at(f"validate.totals.{name}"):
+            totals.append(Total(name, text, names))
+            Totalling(totals[-1:], Context(spelling=validation.spelling).scope).try_out()
+    return totals
+
+
+def _dtypes(columns: Mapping[str, Column]) -> dict[str, pl.DataType]:
+    return {name: column.dtype for name, column in columns.items()}
+
+
+def _check_places(
+    section: str, reading: Reading, place: str, columns: Mapping[str, Column], spelling: Spelling
+) -> None:
+    """Each column's `at` and `from`, and the columns of the control rows."""
+    fixed = reading.format == "fixed"
+    with _at(place):
+        check_positions(columns, fixed=fixed)
+        check_sources(columns, reading)
+    for name, row in reading.control.items():
+        with _at(f"{section}.control.{name}.columns"):
+            check_positions({key: column for key, column in row.columns.items() if column.at}, fixed=fixed)
+            Checks(row.columns, spelling)
 
 
 @dataclass
@@ -54,9 +99,11 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.checks, self._validated = check_validation(self.validation)
+        _check_places("extract", self.extract, "validate.columns", self.validation.columns, self.validation.spelling)
         self._check_references()
         self.shapes = self.follow(None)
         self._check_files()
+        self.totals = check_totals(self.validation, self.extract, self.sensitive)
 
     def steps(self, stage: str) -> list[Step]:
         if stage == "load":
@@ -90,15 +137,10 @@ class Plan:
     def sensitive(self) -> frozenset[str]:
         """The names that are declared sensitive, in any section."""
         steps = (*self.transform, *self.enrich, *self.steps("load"))
-        private = {name for name, source in self.inputs.items() if any(c.sensitive for c in source.columns.values())}
+        private = {name for name, source in self.inputs.items() if sensitive_columns(source.columns, source)}
         in_steps = [name for step in steps for name in step.sensitive]
         from_inputs = [name for step in steps if private.intersection(step.inputs) for name in step.creates]
-        paths = {name: fold(column.header or name) + "." for name, column in self.validation.columns.items()}
-        secret = [paths[name] for name, column in self.validation.columns.items() if column.sensitive]
-        # Another column can read the same field, an object around it, or a part of it.
-        names = {
-            name for name, path in paths.items() if any(path.startswith(one) or one.startswith(path) for one in secret)
-        }
+        names = sensitive_columns(self.validation.columns, self.extract)
         made_of = self.shapes["enrich"].sources(in_steps) if in_steps else ()
         return frozenset(names.union(from_inputs, in_steps, made_of))
 
@@ -151,9 +193,8 @@ class Plan:
                 raise PipelineError(f"inputs.{name}: the preprocess of an input cannot use an input.")
             with _at(f"inputs.{name}"):
                 Checks(source.columns, source.spelling)
-            shape = Shape.of(
-                {key: column.dtype for key, column in source.columns.items()}, open_ended=not source.columns
-            )
+            _check_places(f"inputs.{name}", source, f"inputs.{name}.columns", source.columns, source.spelling)
+            shape = Shape.of(_dtypes(source.columns), open_ended=not source.columns)
             shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source.spelling), ())
 
     def _check_files(self) -> None:

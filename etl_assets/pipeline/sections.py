@@ -24,7 +24,7 @@ def _usable_names(columns: dict[str, Column]) -> dict[str, Column]:
     for name, column in columns.items():
         if name in (*RESERVED, "", "*") or (name.startswith("^") and name.endswith("$")):
             raise ValueError(f'a column cannot be named "{name}". Choose another name, and put this one in "header".')
-        if column.header is None and folded.setdefault(fold(name), name) != name:
+        if not (column.header or column.at or column.from_) and folded.setdefault(fold(name), name) != name:
             raise ValueError(f'"{folded[fold(name)]}" and "{name}" would match the same header. Rename one.')
     return columns
 
@@ -90,6 +90,7 @@ class Gate(Model):
 class Validate(Spelling):
     columns: Columns = Field(min_length=1)
     rules: dict[str, Expression] = Field(default_factory=dict)
+    totals: dict[str, Expression] = Field(default_factory=dict)
     gate: Gate = Field(default_factory=Gate)
     other_columns: Literal["ignore", "keep", "hold"] = "ignore"
 

@@ -46,6 +46,8 @@ class StageRecord(Entry):
     """The hash of the unpacked bytes, if the delivery is packed."""
     fetched: dict[str, str] = {}
     """The hashes of the remote inputs that it used."""
+    wrong_totals: list[str] = []
+    """In words, each of `totals` that validate found false or unknown."""
 
 
 class ProblemKind(Entry):

@@ -22,13 +22,13 @@ DEEPEST = 200
 _TOO_DEEP = f'it nests more than {DEEPEST} operations. Split it, or use "in" for a list.'
 
 
-def _walk(node: Node, depth: int = 0) -> Iterator[Node]:
+def walk(node: Node, depth: int = 0) -> Iterator[Node]:
     if depth > DEEPEST:
         raise ValueError(_TOO_DEEP)
     yield node
     if isinstance(node, Call):
         for part in (*node.arguments, *(key for key, _, _ in node.order), *filter(None, [node.where])):
-            yield from _walk(part, depth + 1)
+            yield from walk(part, depth + 1)
 
 
 def _check(call: Call) -> None:
@@ -44,7 +44,7 @@ def parse(text: str) -> Node:
     """The tree of an expression whose functions all exist. Raises ValueError for any other text."""
     try:
         tree = syntax.read(text)
-        for node in _walk(tree):
+        for node in walk(tree):
             if isinstance(node, Call):
                 _check(node)
     except (ValueError, RecursionError) as error:
@@ -55,7 +55,7 @@ def parse(text: str) -> Node:
 
 @lru_cache(1024)
 def names_in(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(node.name for node in _walk(parse(text)) if isinstance(node, Name)))
+    return tuple(dict.fromkeys(node.name for node in walk(parse(text)) if isinstance(node, Name)))
 
 
 def _refuse(call: Call) -> Value:

@@ -1,6 +1,7 @@
 """The validate stage: text rows become typed rows, or rejects."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,23 +13,59 @@ from etl_assets.formats.contract import Chunk, Layout
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.base import Context
 
+if TYPE_CHECKING:
+    from etl_assets.columns.totals import Total
 
-def validate(chunks: Iterable[Chunk], pipeline: Pipeline, context: Context) -> Iterator[pl.DataFrame]:
-    return valid_rows(chunks, pipeline.validation.layout, pipeline.plan.checks, pipeline.validation.rules, context)
+Typed = Iterator[tuple[Chunk, pl.DataFrame, list[Finding]]]
+"""Each chunk, with all of its rows typed, and what is wrong with them."""
+
+
+def validate(
+    chunks: Iterable[Chunk], pipeline: Pipeline, context: Context, wrong_totals: Callable[[str], None] | None = None
+) -> Iterator[pl.DataFrame]:
+    """`wrong_totals` is told of each after the last row. Rows that are only made again need no totals."""
+    validation, plan = pipeline.validation, pipeline.plan
+    return valid_rows(chunks, validation.layout, plan.checks, validation.rules, context, plan.totals, wrong_totals)
 
 
 def valid_rows(
-    chunks: Iterable[Chunk], layout: Layout, checks: Checks, rules: Mapping[str, str], context: Context
+    chunks: Iterable[Chunk],
+    layout: Layout,
+    checks: Checks,
+    rules: Mapping[str, str],
+    context: Context,
+    totals: Sequence["Total"] = (),
+    wrong_totals: Callable[[str], None] | None = None,
 ) -> Iterator[pl.DataFrame]:
     unique = Unique(layout.columns)
-    frames = (_of_chunk(chunk, checks, rules, unique, context) for chunk in chunks)
+    typed: Typed = ((chunk, *checks.apply(chunk.rows, chunk.known)) for chunk in chunks)
+    if totals and wrong_totals:
+        typed = _totalled(typed, totals, context, wrong_totals)
+    frames = (_of_chunk(*each, rules, unique, context) for each in typed)
     if layout.keep_others:
         return with_one_schema(frames, context.scratch, narrow=lambda name: name not in layout.columns)
     return frames
 
 
-def _of_chunk(chunk: Chunk, checks: Checks, rules: Mapping[str, str], unique: Unique, context: Context) -> pl.DataFrame:
-    rows, findings = checks.apply(chunk.rows, chunk.known)
+def _totalled(typed: Typed, totals: Sequence["Total"], context: Context, wrong: Callable[[str], None]) -> Typed:
+    from etl_assets.columns.totalling import Totalling
+
+    totalling = Totalling(totals, context.scope, context.scratch)
+    for chunk, rows, findings in typed:
+        totalling.add(rows, chunk.faults["line"], chunk.control)
+        yield chunk, rows, findings
+    for reason in totalling.reasons():
+        wrong(reason)
+
+
+def _of_chunk(
+    chunk: Chunk,
+    rows: pl.DataFrame,
+    findings: list[Finding],
+    rules: Mapping[str, str],
+    unique: Unique,
+    context: Context,
+) -> pl.DataFrame:
     for name, rule in rules.items():
         findings += _broken(name, rule, rows, context)
     findings += unique.apply(rows, findings)

@@ -1,0 +1,88 @@
+"""Keeps what `totals` read of one file as it streams by, and checks them at its end."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from etl_assets.columns.expression import Scope
+from etl_assets.columns.totals import KIND, RECORD, SECTION, Total
+from etl_assets.core.errors import Held
+from etl_assets.core.names import LINE
+from etl_assets.core.spool import Spool
+
+
+class Totalling:
+    """The columns that the totals read are spooled, since a trailer's values are known only at the end."""
+
+    def __init__(self, totals: Sequence[Total], scope: Scope, scratch: Path | None = None) -> None:
+        names = totals[0].names
+        self._totals, self._names, self._scope, self._scratch = totals, names, scope, scratch
+        self._single: dict[str, list[int]] = {kind: [] for total in totals for kind in total.single}
+        read = {name: names.dtypes[name] for total in totals for name in total.reads}
+        self._given = {name: pl.lit(None, dtype) for name, dtype in read.items() if self._is_constant(name)}
+        spooled = {name: dtype for name, dtype in read.items() if name not in self._given}
+        self._no_rows = pl.Schema({LINE: pl.Int64(), KIND: pl.String(), **spooled}).to_frame()
+        self._kinds = set(map(names.kind_of, spooled))
+        self._rows = Spool(scratch).fill([self._no_rows])
+
+    def _is_constant(self, name: str) -> bool:
+        return (kind := self._names.kind_of(name)) in self._single and name != kind
+
+    def add(self, rows: pl.DataFrame, unreadable: pl.Series, control: Iterable[tuple[str, pl.DataFrame]]) -> None:
+        """A chunk's typed rows, the lines of its records that gave none, and its control rows by name."""
+        frames = [self._of_kind(RECORD, rows), self._of_kind(RECORD, unreadable.to_frame(LINE))]
+        for kind, found in control:
+            values = found.rename({name: f"{kind}.{name}" for name in self._names.control[kind]})
+            if kind in self._single:
+                self._take_single(kind, values)
+            if kind in self._kinds:
+                frames.append(self._of_kind(kind, values.with_columns(pl.col(LINE).alias(kind))))
+        whole = pl.concat([self._no_rows, *frames], how="diagonal")
+        self._rows.append(whole if whole.height == rows.height else whole.sort(LINE))
+
+    def _of_kind(self, kind: str, rows: pl.DataFrame) -> pl.DataFrame:
+        own = [name for name in self._no_rows.columns if name == LINE or self._names.kind_of(name) == kind]
+        return rows[[name for name in own if name in rows.schema]].with_columns(pl.lit(kind).alias(KIND))
+
+    def _take_single(self, kind: str, rows: pl.DataFrame) -> None:
+        self._single[kind] += rows[LINE].head(2).to_list()
+        first, *more = self._single[kind]
+        if more:
+            raise Held(
+                f'Lines {first} and {more[0]} both match the control row "{kind}", which "totals" uses, so one may be '
+                'a record. Narrow its "matches", or set "repeats: true" there if each such row closes a section.'
+            )
+        self._given |= {name: pl.lit(rows[name]).first() for name in self._given if name in rows.schema}
+
+    def try_out(self) -> None:
+        """Raises PipelineError for a total that cannot be computed of any file."""
+        for total in self._totals:
+            total.wrong(self._no_rows.lazy().with_columns(pl.col(LINE).alias(SECTION)), self._given, self._scope)
+
+    def reasons(self) -> list[str]:
+        """One for each total that is false or unknown."""
+        return [reason for total in self._totals if (reason := self._reason(total))]
+
+    def _reason(self, total: Total) -> str | None:
+        first, count = None, 0
+        for rows in self._sections(total.closer) if total.closer else [self._rows.scan()]:
+            wrong = total.wrong(rows, self._given, self._scope)
+            first, count = first if count else wrong.head(1), count + wrong.height
+        return total.in_words(first, count) if count and first is not None else None
+
+    def _sections(self, closer: str) -> Iterator[pl.LazyFrame]:
+        """Whole sections, some at a time. Each row has the line that closes its section, or null after the last."""
+        unclosed, has_records = Spool(self._scratch), False
+        for frame in self._rows:
+            closing = pl.when(pl.col(KIND) == closer).then(LINE).backward_fill()
+            rows = frame.with_columns(closing.alias(SECTION))
+            closed, rest = rows.drop_nulls(SECTION), rows.filter(pl.col(SECTION).is_null())
+            if closed.height:
+                unclosed.append(closed)
+                yield unclosed.scan().with_columns(pl.col(SECTION).fill_null(closed[SECTION][0]))
+                unclosed, has_records = Spool(self._scratch), False
+            unclosed.append(rest)
+            has_records = has_records or (rest[KIND] == RECORD).any()
+        if has_records:
+            yield unclosed.scan()

@@ -1,0 +1,49 @@
+"""The column key `at`: which formats take it, and the field that it names in a row of CSV or a sheet."""
+
+from collections.abc import Callable, Mapping
+
+import polars as pl
+
+from etl_assets.columns.column import Column
+from etl_assets.core.errors import Held
+from etl_assets.formats.contract import Cut
+
+
+def check_positions(columns: Mapping[str, Column], *, fixed: bool) -> None:
+    """Raises ValueError unless these columns can be found in a fixed-width line, or else in a row of fields."""
+    for name, column in columns.items():
+        if fixed and not (column.at or column.from_ or column.optional):
+            raise ValueError(f'{name}: a column of a fixed-width file needs "at", as in "at: 2-9".')
+        if not fixed and column.at and len(column.span) > 1:
+            raise ValueError(
+                f'{name}: "at: {column.at}" names characters, which needs "format: fixed". '
+                "The position of a field is one number."
+            )
+
+
+def places_of(columns: Mapping[str, Column], width: int, left: int) -> dict[str, int | None]:
+    """Where each column stands among `width` cells, after `left` empty ones that a sheet's rows leave out.
+
+    A column without `at` follows the one before it.
+    """
+    places: dict[str, int | None] = {}
+    place = -1
+    for name, column in columns.items():
+        place = column.span.start - left if column.at else place + 1
+        if place >= width and column.at and not column.optional:
+            raise Held(
+                f'the column "{name}" is at {column.at}, and the rows end at {width + left}. '
+                'Correct its "at", or give it a "default" if it may be absent.'
+            )
+        places[name] = place if 0 <= place < width else None
+    return places
+
+
+def by_field(fields: Callable[[pl.Series], pl.Series], left: int = 0) -> Cut:
+    """For a format in which `fields` splits each row's text into a list."""
+
+    def cut(lines: pl.DataFrame, column: Column) -> pl.Series:
+        place = column.span.start - left
+        return fields(lines["text"]).list.slice(max(place, 0), int(place >= 0)).list.first()
+
+    return cut
