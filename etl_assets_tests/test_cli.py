@@ -22,7 +22,14 @@ def test_json_is_one_line_per_batch(project):
     assert (project.folder / loaded.pop("report")).is_file()
     assert (project.folder / loaded.pop("rejects")).is_file()
     counts = {"read": 3, "added": 0, "loaded": 1, "rejected": 1, "filtered": 1, "held": 0}
-    assert loaded == {"pipeline": "p", "batch": "day10.csv", "status": "loaded", **counts, "message": ""}
+    assert loaded == {
+        "pipeline": "p",
+        "batch": "day10.csv",
+        "status": "loaded",
+        **counts,
+        "message": "",
+        "warnings": [],
+    }
 
 
 def test_a_dry_run_shows_rows_and_problems_and_leaves_no_trace(project):

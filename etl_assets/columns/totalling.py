@@ -22,7 +22,7 @@ class Totalling:
         read = {name: names.dtypes[name] for total in totals for name in total.reads}
         self._given = {name: pl.lit(None, dtype) for name, dtype in read.items() if self._is_constant(name)}
         spooled = {name: dtype for name, dtype in read.items() if name not in self._given}
-        self._no_rows = pl.Schema({LINE: pl.Int64(), KIND: pl.String(), **spooled}).to_frame()
+        self._no_rows = pl.Schema({LINE: pl.Int64(), KIND: pl.Int32(), **spooled}).to_frame()
         self._kinds = set(map(names.kind_of, spooled))
         self._rows = Spool(scratch).fill([self._no_rows])
 
@@ -43,7 +43,9 @@ class Totalling:
 
     def _of_kind(self, kind: str, rows: pl.DataFrame) -> pl.DataFrame:
         own = [name for name in self._no_rows.columns if name == LINE or self._names.kind_of(name) == kind]
-        return rows[[name for name in own if name in rows.schema]].with_columns(pl.lit(kind).alias(KIND))
+        return rows[[name for name in own if name in rows.schema]].with_columns(
+            pl.lit(self._names.number_of(kind), pl.Int32).alias(KIND)
+        )
 
     def _take_single(self, kind: str, rows: pl.DataFrame) -> None:
         self._single[kind] += rows[LINE].head(2).to_list()
@@ -58,24 +60,26 @@ class Totalling:
     def try_out(self) -> None:
         """Raises PipelineError for a total that cannot be computed of any file."""
         for total in self._totals:
-            total.wrong(self._no_rows.lazy().with_columns(pl.col(LINE).alias(SECTION)), self._given, self._scope)
+            total.failing(self._no_rows.lazy().with_columns(pl.col(LINE).alias(SECTION)), self._given, self._scope)
 
     def reasons(self) -> list[str]:
         """One for each total that is false or unknown."""
         return [reason for total in self._totals if (reason := self._reason(total))]
 
     def _reason(self, total: Total) -> str | None:
-        first, count = None, 0
+        reason, count = None, 0
         for rows in self._sections(total.closer) if total.closer else [self._rows.scan()]:
-            wrong = total.wrong(rows, self._given, self._scope)
-            first, count = first if count else wrong.head(1), count + wrong.height
-        return total.in_words(first, count) if count and first is not None else None
+            failing = total.failing(rows, self._given, self._scope).arg_true()
+            if len(failing) and not reason:
+                reason = total.explain(failing[0], rows, self._given, self._scope)
+            count += len(failing)
+        return f"{reason} It fails for {count:,} sections in all." if count > 1 else reason
 
     def _sections(self, closer: str) -> Iterator[pl.LazyFrame]:
         """Whole sections, some at a time. Each row has the line that closes its section, or null after the last."""
         unclosed, has_records = Spool(self._scratch), False
         for frame in self._rows:
-            closing = pl.when(pl.col(KIND) == closer).then(LINE).backward_fill()
+            closing = pl.when(pl.col(KIND) == self._names.number_of(closer)).then(LINE).backward_fill()
             rows = frame.with_columns(closing.alias(SECTION))
             closed, rest = rows.drop_nulls(SECTION), rows.filter(pl.col(SECTION).is_null())
             if closed.height:
@@ -83,6 +87,6 @@ class Totalling:
                 yield unclosed.scan().with_columns(pl.col(SECTION).fill_null(closed[SECTION][0]))
                 unclosed, has_records = Spool(self._scratch), False
             unclosed.append(rest)
-            has_records = has_records or (rest[KIND] == RECORD).any()
+            has_records = has_records or (rest[KIND] == self._names.number_of(RECORD)).any()
         if has_records:
             yield unclosed.scan()

@@ -4,7 +4,7 @@ Records and control rows go into one table, in the file's order, and each aggreg
 a section without records is still a group, since it has the row that closes it.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -39,6 +39,10 @@ class Names:
         """A control row's bare name stands for its line, so that count(NAME) counts such rows."""
         values = {f"{row}.{name}": dtype for row, columns in self.control.items() for name, dtype in columns.items()}
         return {**dict.fromkeys([LINE, *self.control], pl.Int64()), **values, **self.columns}
+
+    def number_of(self, kind: str) -> int:
+        """How a row's kind is stored."""
+        return [RECORD, *self.control].index(kind)
 
     def kind_of(self, name: str) -> str:
         row = name.partition(".")[0]
@@ -92,7 +96,7 @@ class Total:
             )
         if not is_aggregate:
             return node
-        of_kind = Call("=", (Name(KIND), Literal(kind)))
+        of_kind = Call("=", (Name(KIND), Literal(self.names.number_of(kind))))
         node = replace(node, where=Call("and", (of_kind, node.where)) if node.where else of_kind)
         # SQL's sum of nothing is null, where a trailer says zero.
         return Call("coalesce", (node, Literal(0))) if node.name == "sum" else node
@@ -104,43 +108,45 @@ class Total:
         kind = kinds.pop() if len(kinds) == 1 else RECORD
         return kind if kind in used or kind in self.names.repeating else RECORD
 
-    def wrong(self, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope) -> pl.DataFrame:
-        """Each section where it does not hold, with its `fault`, and the `left` and `right` side as text."""
-        constants = {**scope.values(names_in(self.text)), **given}
-        grouping = Grouping(rows, [SECTION] if self.closer else [], constants, scope.spelling.timezone)
-        with computing(self.text):
-            parts = [(grouping.add(part), [grouping.add(side) for side in _sides(part)]) for part in self._parts]
-            groups = grouping.run().with_row_index()
-        found = []
-        for whole, sides in parts:
-            if groups.select(whole["value"]).dtypes[0] not in (pl.Boolean, pl.Null):
-                raise PipelineError(f'"{self.text}" is not a condition. Compare it, as in "count(*) = tail.rows".')
-            left, right = [_as_shown(side["value"], groups) for side in sides] or [pl.lit(None, pl.String)] * 2
-            shown = groups.with_columns(
-                holds=whole["value"].cast(pl.Boolean).fill_null(False) & whole["fault"].is_null(),
-                fault=whole["fault"],
-                left=left,
-                right=right,
-            )
-            found.append(shown.filter(~pl.col("holds")).select("index", *grouping.keys, "fault", "left", "right"))
-        return pl.concat(found).unique("index", keep="first").sort("index")
+    def failing(self, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope) -> pl.Series:
+        """Whether it is false or unknown, for each section or for the whole file."""
+        _, parts = self._computed(self._parts, rows, given, scope)
+        if any(part.schema["value"] not in (pl.Boolean, pl.Null) for part in parts):
+            raise PipelineError(f'"{self.text}" is not a condition. Compare it, as in "count(*) = tail.rows".')
+        return pl.select(pl.any_horizontal(map(_fails, parts))).to_series()
 
-    def in_words(self, first: pl.DataFrame, count: int) -> str:
-        """The reason for a hold, from the first of `count` rows that `wrong` gave."""
-        row, place = first.row(0, named=True), ""
-        if self.closer and row[SECTION] is None:
-            place = f' for the last records, which no "{self.closer}" row closes, so the file may be cut off'
-        elif self.closer:
-            place = f" for the section that ends on line {row[SECTION]}" + (f" and {count - 1:,} more" * (count > 1))
-        if row["fault"]:
-            detail = f"cannot be computed, since {row['fault']}"
-        elif row["left"] is None:
+    def explain(self, at: int, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope) -> str:
+        """Why it fails at that position of what `failing` gave."""
+        keys, results = self._computed(self._parts, rows, given, scope)
+        part, result = next(pair for pair in zip(self._parts, results, strict=True) if _fails(pair[1])[at])
+        if result["fault"][at]:
+            detail = f"cannot be computed, since {result['fault'][at]}"
+        elif not (isinstance(part, Call) and part.name in _COMPARISONS):
             detail = "is false or unknown"
         elif any(name in self.names.sensitive for name in self.reads):
             detail = "compares figures that are sensitive"
         else:
-            detail = f"has {row['left']} on the left and {row['right']} on the right"
-        return f'The total "{self.name}" does not hold{place}: {self.text} {detail}.'
+            left, right = (_shown(side[at]) for side in self._computed(part.arguments, rows, given, scope)[1])
+            detail = f"has {left} on the left and {right} on the right"
+        return f'The total "{self.name}" does not hold{self._place(keys, at)}: {self.text} {detail}.'
+
+    def _place(self, keys: pl.DataFrame, at: int) -> str:
+        if not self.closer:
+            return ""
+        if line := keys[SECTION][at]:
+            return f" for the section that ends on line {line}"
+        return f' for the last records, which no "{self.closer}" row closes'
+
+    def _computed(
+        self, nodes: Sequence[Node], rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope
+    ) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+        """The sections, and for each node their `value` and `fault`."""
+        constants = {**scope.values(names_in(self.text)), **given}
+        grouping = Grouping(rows, [SECTION] if self.closer else [], constants, scope.spelling.timezone)
+        with computing(self.text):
+            outputs = list(map(grouping.add, nodes))
+            groups = grouping.run()
+        return groups.select(**grouping.keys), [groups.with_columns(**output)[list(output)] for output in outputs]
 
 
 def _joined_by_and(node: Node) -> list[Node]:
@@ -149,9 +155,10 @@ def _joined_by_and(node: Node) -> list[Node]:
     return [node]
 
 
-def _sides(node: Node) -> tuple[Node, ...]:
-    return node.arguments if isinstance(node, Call) and node.name in _COMPARISONS else ()
+def _fails(result: pl.DataFrame) -> pl.Series:
+    return ~result["value"].cast(pl.Boolean).fill_null(False) | result["fault"].is_not_null()
 
 
-def _as_shown(value: pl.Expr, groups: pl.DataFrame) -> pl.Expr:
-    return as_text(value, groups.select(value).dtypes[0]).str.head(_SHOWN_CHARACTERS).fill_null("no value")
+def _shown(result: pl.DataFrame) -> str:
+    text: str | None = result.select(as_text(pl.col("value"), result.schema["value"])).item()
+    return "no value" if text is None else text[:_SHOWN_CHARACTERS]

@@ -188,10 +188,10 @@ class Chunk:
 
     def lines(self, after: int = 0) -> pl.DataFrame:
         """The `_line` and `text` of each row and fault past the line `after`, in order."""
-        lines = self.rows[LINE].filter(self.rows[LINE] > after)
+        lines = self.rows[LINE].filter(self.rows[LINE] > after) if after else self.rows[LINE]
         faults = self.faults.filter(pl.col("line") > after).select(pl.col("line").alias(LINE), text="record")
         rows = pl.DataFrame({LINE: lines, "text": (self.texts or self.records)(lines)}, schema=faults.schema)
-        return rows.merge_sorted(faults, LINE)
+        return rows.merge_sorted(faults, LINE) if faults.height else rows
 
     def without(self, lines: pl.Series) -> "Chunk":
         if lines.is_empty():

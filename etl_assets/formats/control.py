@@ -87,5 +87,7 @@ def as_lines(rows: Iterable[Row]) -> pl.DataFrame:
 
 def control_rows(lines: pl.DataFrame, control: Control) -> pl.DataFrame:
     """Those of `lines` that are control rows, each with its `name`."""
-    names = [pl.when(pl.col("text").str.contains(row.matches)).then(pl.lit(name)) for name, row in control.items()]
-    return lines.with_columns(name=pl.coalesce(*names, pl.lit(None, pl.String))).drop_nulls("name")
+    matches = {name: pl.col("text").str.contains(row.matches) for name, row in control.items()}
+    names = [pl.when(found).then(pl.lit(name)) for name, found in matches.items()]
+    found = lines.filter(pl.any_horizontal(False, *matches.values()))
+    return found.with_columns(name=pl.coalesce(*names, pl.lit(None, pl.String)))

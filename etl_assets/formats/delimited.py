@@ -128,7 +128,8 @@ class _Parser:
                 cells = cells.merge_sorted(self._odd_cells(odd, faults), LINE)
 
         def texts(lines: pl.Series) -> pl.Series:
-            return records["text"].gather(records[LINE].search_sorted(lines)).str.strip_suffix("\r")
+            wanted = records if lines.equals(records[LINE]) else records[records[LINE].search_sorted(lines)]
+            return wanted["text"].str.strip_suffix("\r") if b"\r" in data else wanted["text"]
 
         known = Known(nul_free=b"\0" not in data, trimmed=block.trimmed, formula_free=b"=" not in data)
         return replace(self.grid.chunk(cells, texts, faults, known), texts=texts, cut=by_field(self.dialect.fields))

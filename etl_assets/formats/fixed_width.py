@@ -65,7 +65,7 @@ def _measured(lines: pl.DataFrame) -> pl.DataFrame:
 
 def _chunk(lines: pl.DataFrame, layout: Layout, kept: dict[str, pl.Expr], known: Known) -> Chunk:
     def records(wanted: pl.Series) -> pl.Series:
-        return lines["text"].gather(lines[LINE].search_sorted(wanted))
+        return lines["text"] if wanted.equals(lines[LINE]) else lines["text"].gather(lines[LINE].search_sorted(wanted))
 
     cut_off = [
         problems(found, "width", f"the line ends inside {name}, so its value may be cut off.", record=_TEXT)

@@ -11,7 +11,7 @@ import etl_assets
 from etl_assets import PipelineError, formats
 from etl_assets.ops import validate_op
 from etl_assets_tests.manual import blocks
-from etl_assets_tests.orchestration.running import materialize
+from etl_assets_tests.orchestration.running import failure, materialize
 from etl_assets_tests.project import REPOSITORY, read_csv
 from etl_assets_tests.test_entry_points import through_cli, through_dagster, through_python
 
@@ -48,8 +48,8 @@ def test_the_message_gives_both_sides_and_a_release_lifts_the_hold(project):
 def test_later_stages_alone_do_not_pass_a_wrong_total(project):
     declare(project).deliver(WRONG)
     instance = dg.DagsterInstance.ephemeral()
-    materialize(project, instance, "a.csv", ["extract", "validate"])
-    assert not materialize(project, instance, "a.csv", ["transform", "enrich", "load"]).success
+    materialize(project, instance, "a.csv", stages=["extract", "validate"])
+    assert 'The total "t"' in failure(materialize(project, instance, "a.csv", stages=["transform", "enrich", "load"]))
     assert project.rows() == []
 
 
@@ -80,7 +80,7 @@ def test_totals_of_a_file(project, total, text, words):
     ("rows", "words"),
     [
         ("1,1 2,2 S,2,3 S,0,0 3,4 S,1,4", None),
-        ("1,1 2,2 S,2,4 3,4 S,1,3", "the section that ends on line 4 and 1 more: .* 3.00 on the left and 4.00"),
+        ("1,1 2,2 S,2,4 3,4 S,1,3", "the section that ends on line 4: .* 3.00 on the left and 4.00.* 2 sections"),
         ("1,1 S,1,1 S,1,1", "the section that ends on line 4: .* 0 on the left and 1"),
         ("1,1 S,1,1 2,2", 'the last records, which no "sub" row closes'),
     ],
@@ -111,7 +111,7 @@ def test_an_absent_row_makes_its_total_unknown(project):
     ],
 )
 def test_no_sensitive_figure_is_shown_or_stored(project, secret):
-    result = declare(project, **secret).load("id,v\n1,7531.97\nT,1,8642.08\n")
+    result = declare(project, **secret).load("id,v\n1,7530\n2,1.97\nT,2,8642.08\n")
     stored = [path.read_text() for kind in ("json", "html", "md") for path in project.folder.glob(f".etl/**/*.{kind}")]
     assert "sensitive" in result.message
     assert not re.search(r"7531\.97|8642\.08", "".join([result.message, *stored]))
@@ -136,7 +136,7 @@ def test_an_op_checks_the_totals_that_need_no_control_row(project):
     totals = "totals: {balanced: sum(v) = 0, all_there: count(*) = tail.rows}"
     op = validate_op(project.declare("v: decimal", extract=f"control: {{{TAIL}}}", validate=totals).file)
     assert len(next(op([{"v": 1}, {"v": -1}])).value) == 2
-    with pytest.raises(dg.Failure, match="2.00 on the left"):
+    with pytest.raises(dg.Failure, match=r"2\.00 on the left"):
         list(op([{"v": 1}, {"v": 1}]))
 
 

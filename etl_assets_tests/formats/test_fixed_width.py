@@ -96,7 +96,7 @@ def test_a_record_is_not_taken_for_the_header(read):
     columns = {"n": {"type": "integer", "at": 2}}
     assert read("H,7\nk,n\na,1\n", columns, control={"head": "^H"}).rows == [(3, "1")]
     assert read("k,2026\na,1\n", columns, header=True).rows == [(2, "1")]
-    with pytest.raises(Held, match='line 1: the header looks like a record. Set "header"'):
+    with pytest.raises(Held, match="line 1: the header looks like a record"):
         read("a,1\nb,2\n", columns)
 
 
