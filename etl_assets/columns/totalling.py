@@ -60,7 +60,7 @@ class Totalling:
     def try_out(self) -> None:
         """Raises PipelineError for a total that cannot be computed of any file."""
         for total in self._totals:
-            total.failing(self._no_rows.lazy().with_columns(pl.col(LINE).alias(SECTION)), self._given, self._scope)
+            total.failing(self._no_rows.lazy(), self._given, self._scope)
 
     def reasons(self) -> list[str]:
         """One for each total that is false or unknown."""
@@ -76,17 +76,15 @@ class Totalling:
         return f"{reason} It fails for {count:,} sections in all." if count > 1 else reason
 
     def _sections(self, closer: str) -> Iterator[pl.LazyFrame]:
-        """Whole sections, some at a time. Each row has the line that closes its section, or null after the last."""
+        """Whole sections, some at a time. One that began in an earlier chunk comes alone, as only that is streamed."""
+        is_closer = pl.col(KIND) == self._names.number_of(closer)
         unclosed, has_records = Spool(self._scratch), False
         for frame in self._rows:
-            closing = pl.when(pl.col(KIND) == self._names.number_of(closer)).then(LINE).backward_fill()
-            rows = frame.with_columns(closing.alias(SECTION))
-            closed, rest = rows.drop_nulls(SECTION), rows.filter(pl.col(SECTION).is_null())
-            if closed.height:
-                unclosed.append(closed)
-                yield unclosed.scan().with_columns(pl.col(SECTION).fill_null(closed[SECTION][0]))
-                unclosed, has_records = Spool(self._scratch), False
-            unclosed.append(rest)
-            has_records = has_records or (rest[KIND] == self._names.number_of(RECORD)).any()
+            if len(ends := frame.select(is_closer).to_series().arg_true() + 1):
+                yield unclosed.fill([frame[: ends[0]]]).scan()
+                yield frame[ends[0] : ends[-1]].with_columns(is_closer.cum_sum(reverse=True).alias(SECTION)).lazy()
+                frame, unclosed, has_records = frame[ends[-1] :], Spool(self._scratch), False
+            unclosed.append(frame)
+            has_records = has_records or (frame[KIND] == self._names.number_of(RECORD)).any()
         if has_records:
             yield unclosed.scan()

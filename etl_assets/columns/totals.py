@@ -96,10 +96,13 @@ class Total:
             )
         if not is_aggregate:
             return node
-        of_kind = Call("=", (Name(KIND), Literal(self.names.number_of(kind))))
+        of_kind = self._is_of_kind(kind)
         node = replace(node, where=Call("and", (of_kind, node.where)) if node.where else of_kind)
         # SQL's sum of nothing is null, where a trailer says zero.
         return Call("coalesce", (node, Literal(0))) if node.name == "sum" else node
+
+    def _is_of_kind(self, kind: str) -> Node:
+        return Call("=", (Name(KIND), Literal(self.names.number_of(kind))))
 
     def _rows_of(self, aggregate: Call) -> str:
         """The kind of row that it goes over: the records, unless it names only a row of which there can be several."""
@@ -110,14 +113,14 @@ class Total:
 
     def failing(self, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope) -> pl.Series:
         """Whether it is false or unknown, for each section or for the whole file."""
-        _, parts = self._computed(self._parts, rows, given, scope)
+        parts = self._computed(self._parts, rows, given, scope)
         if any(part.schema["value"] not in (pl.Boolean, pl.Null) for part in parts):
             raise PipelineError(f'"{self.text}" is not a condition. Compare it, as in "count(*) = tail.rows".')
         return pl.select(pl.any_horizontal(map(_fails, parts))).to_series()
 
     def explain(self, at: int, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope) -> str:
         """Why it fails at that position of what `failing` gave."""
-        keys, results = self._computed(self._parts, rows, given, scope)
+        results = self._computed(self._parts, rows, given, scope)
         part, result = next(pair for pair in zip(self._parts, results, strict=True) if _fails(pair[1])[at])
         if result["fault"][at]:
             detail = f"cannot be computed, since {result['fault'][at]}"
@@ -126,27 +129,30 @@ class Total:
         elif any(name in self.names.sensitive for name in self.reads):
             detail = "compares figures that are sensitive"
         else:
-            left, right = (_shown(side[at]) for side in self._computed(part.arguments, rows, given, scope)[1])
+            left, right = (_shown(side[at]) for side in self._computed(part.arguments, rows, given, scope))
             detail = f"has {left} on the left and {right} on the right"
-        return f'The total "{self.name}" does not hold{self._place(keys, at)}: {self.text} {detail}.'
+        return f'The total "{self.name}" does not hold{self._place(at, rows, scope)}: {self.text} {detail}.'
 
-    def _place(self, keys: pl.DataFrame, at: int) -> str:
+    def _place(self, at: int, rows: pl.LazyFrame, scope: Scope) -> str:
         if not self.closer:
             return ""
-        if line := keys[SECTION][at]:
+        closing = Call("max", (Name(LINE),), where=self._is_of_kind(self.closer))
+        if line := self._computed([closing], rows, {}, scope)[0]["value"][at]:
             return f" for the section that ends on line {line}"
         return f' for the last records, which no "{self.closer}" row closes'
 
     def _computed(
         self, nodes: Sequence[Node], rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope
-    ) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
-        """The sections, and for each node their `value` and `fault`."""
+    ) -> list[pl.DataFrame]:
+        """For each node, the `value` and `fault` of each section. Rows without a section column are one section."""
         constants = {**scope.values(names_in(self.text)), **given}
-        grouping = Grouping(rows, [SECTION] if self.closer else [], constants, scope.spelling.timezone)
+        grouping = Grouping(
+            rows, [SECTION] if SECTION in rows.collect_schema() else [], constants, scope.spelling.timezone
+        )
         with computing(self.text):
             outputs = list(map(grouping.add, nodes))
             groups = grouping.run()
-        return groups.select(**grouping.keys), [groups.with_columns(**output)[list(output)] for output in outputs]
+        return [groups.with_columns(**output)[list(output)] for output in outputs]
 
 
 def _joined_by_and(node: Node) -> list[Node]:

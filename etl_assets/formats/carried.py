@@ -99,4 +99,5 @@ class _Carried:
         if self._source.type != "text" and _spelling(self._column):
             return pl.col(as_written(self._name))
         text = as_text(pl.lit(rows[self._name]), self._source.dtype)
-        return text.str.replace(".", self._mark, literal=True) if self._source.type in NUMBERS else text
+        numbers = self._source.type in NUMBERS and self._column.type in NUMBERS
+        return text.str.replace(".", self._mark, literal=True) if numbers else text

@@ -13,7 +13,7 @@ from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import Places, Row
 from etl_assets.formats.kinds import GridFormat
-from etl_assets.formats.positions import by_field
+from etl_assets.formats.positions import by_cell
 from etl_assets.formats.titles import pass_over_top
 
 _FEW = 20
@@ -46,7 +46,7 @@ class Grid:
             faults = [*faults, found]
         if len(blank) or len(repeated):
             cells = cells.filter(~pl.col(LINE).is_in(pl.concat([blank, repeated]).implode()))
-        cut = by_field(lambda rows: rows.str.split("\t"), self.left)
+        cut = by_cell(self.left, self.layout.decimal_mark)
         return Chunk(
             self._named(cells), records, pl.concat(faults).sort("line") if faults else NO_PROBLEMS, known, texts, cut
         )

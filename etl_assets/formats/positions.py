@@ -6,6 +6,7 @@ import polars as pl
 
 from etl_assets.columns.column import Column
 from etl_assets.core.errors import Held
+from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Cut
 
 
@@ -45,5 +46,22 @@ def by_field(fields: Callable[[pl.Series], pl.Series], left: int = 0) -> Cut:
     def cut(lines: pl.DataFrame, column: Column) -> pl.Series:
         place = column.span.start - left
         return fields(lines["text"]).list.slice(max(place, 0), int(place >= 0)).list.first()
+
+    return cut
+
+
+def by_cell(left: int, decimal_mark: str) -> Cut:
+    """For a sheet, whose row is its cells joined by tabs. Outside a declared column, a number cell has a point."""
+
+    def cut(lines: pl.DataFrame, column: Column) -> pl.Series:
+        text = by_field(lambda rows: rows.str.split("\t"), left)(lines, column)
+        if decimal_mark == "." or column.type not in ("decimal", "float"):
+            return text
+        if len(doubtful := lines[LINE].filter(text.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"))):
+            raise Held(
+                f"line {doubtful[0]}: in the cell at {column.at}, the point may be a decimal mark or group thousands. "
+                'If the sheet has number cells and not texts, remove "decimal_mark".'
+            )
+        return text.str.replace(r"^(-?[0-9]+)\.([0-9]+)$", f"${{1}}{decimal_mark}${{2}}")
 
     return cut

@@ -27,6 +27,20 @@ def test_in_a_sheet_and_in_json(read):
     ]
 
 
+def test_a_number_cell_is_read_whatever_the_decimal_mark(read):
+    control = {"head": {"matches": "^H", "columns": {"n": {"type": "decimal", "at": 2}}}}
+    columns = {"n": {"from": "head.n"}, "id": "text", "v": "text"}
+
+    def carried(cell):
+        return read(sheet([["H", cell], ["id", "v"], [1, "x"]]), columns, "a.xlsx", mark=",", control=control).rows[0][
+            1
+        ]
+
+    assert [carried(1234.5), carried("1.234,5")] == ["1234.50", "1234.50"]
+    with pytest.raises(Held, match="decimal_mark"):
+        carried(1.234)
+
+
 def test_a_files_own_column_of_that_name_is_another_column(read):
     found = read("H,a\nid,v,account\n1,x,own\n", COLUMNS, control=HEAD, keep=True)
     assert found.frame.rows(named=True) == [{"_line": 3, "account": "a", "id": "1", "v": "x", "account_2": "own"}]
