@@ -22,7 +22,14 @@ def test_json_is_one_line_per_batch(project):
     assert (project.folder / loaded.pop("report")).is_file()
     assert (project.folder / loaded.pop("rejects")).is_file()
     counts = {"read": 3, "added": 0, "loaded": 1, "rejected": 1, "filtered": 1, "held": 0}
-    assert loaded == {"pipeline": "p", "batch": "day10.csv", "status": "loaded", **counts, "message": ""}
+    assert loaded == {
+        "pipeline": "p",
+        "batch": "day10.csv",
+        "status": "loaded",
+        **counts,
+        "message": "",
+        "warnings": [],
+    }
 
 
 def test_a_dry_run_shows_rows_and_problems_and_leaves_no_trace(project):
@@ -87,7 +94,7 @@ def test_status_lists_states_and_who_released(project):
     assert project.etl("release", "p.yaml", "a.csv", "--reason", "agreed", "--by", "ops").returncode == 0
     released, held, new = project.json("status", "p.yaml")
     assert (released["state"], released["loaded"], released["message"]) == ("loaded", 2, "Released by ops: agreed")
-    assert (held["state"], held["deliveries"], "loaded before stay" in held["message"], new["state"]) == (
+    assert (held["state"], held["deliveries"], "from an earlier run" in held["message"], new["state"]) == (
         "held",
         2,
         True,

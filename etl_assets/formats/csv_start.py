@@ -134,7 +134,7 @@ def find_start(text: str, reading: Csv, layout: Layout, info: FileInfo) -> Start
     top: list[_Line] = []
     header: Row
     if reading.header:
-        top = _down_to_header(head, delimiters, layout)
+        top = _down_to_header(head, delimiters, layout.by_header)
         dialect, header, end = top[-1].dialect, as_one(top[-reading.header_rows :]), top[-1].end
     else:
         delimiter, names = _without_header(head, delimiters, layout)
@@ -153,7 +153,8 @@ def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
     if found is None:
         lines = list(head.headers(delimiters)) if layout.columns else []
         _refuse_too_wide(lines, head.reading)
-        if (found := likely_header(head.headers(head.steadiest(delimiters)[0]))) is None:
+        rows = other_rows(list(head.headers(head.steadiest(delimiters)[0])), head.reading.control)
+        if (found := likely_header(rows)) is None:
             raise Held(EMPTY)
         if layout.columns:
             raise no_header(lines, found, layout)
@@ -171,7 +172,7 @@ def _without_header(head: Head, delimiters: str, layout: Layout) -> tuple[str, S
     """The delimiter, and a name for each column."""
     names = [header_of(*each) for each in layout.columns.items()]
     delimiter, width = head.steadiest(delimiters)
-    if not names:
+    if not names or any(column.at for column in layout.columns.values()):
         return delimiter, [""] * width
     if 1 < width < len(names) and all(column.optional for column in list(layout.columns.values())[width:]):
         return delimiter, names[:width]

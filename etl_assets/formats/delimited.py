@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import polars as pl
@@ -20,6 +21,7 @@ from etl_assets.formats.dialect import LINE_END, Dialect, Width
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.kinds import Csv
 from etl_assets.formats.long_rows import OR_TRIM, QUOTE_IT, LongRows
+from etl_assets.formats.positions import by_field
 from etl_assets.formats.stand_ins import LINE_BREAK, StandIns
 from etl_assets.formats.text import after_last_line, as_series, joined, lines_of, numbered, utf8_blocks
 
@@ -134,13 +136,14 @@ class _Parser:
         stand_ins = StandIns.of(self.reading)
 
         def texts(lines: pl.Series) -> pl.Series:
-            found = records["text"].gather(records[LINE].search_sorted(lines))
-            return stand_ins.as_written(found.str.strip_suffix("\r"))
+            wanted = records if lines.equals(records[LINE]) else records[records[LINE].search_sorted(lines)]
+            return stand_ins.as_written(wanted["text"].str.strip_suffix("\r") if b"\r" in data else wanted["text"])
 
         faults = [each.with_columns(stand_ins.as_written(each["record"])) for each in faults]
         trimmed = block.trimmed and not stand_ins.meant
         known = Known(nul_free=b"\0" not in data, trimmed=trimmed, formula_free=b"=" not in data)
-        return replace(self.grid.chunk(stand_ins.as_meant(cells), texts, faults, known), texts=texts)
+        cut = by_field(partial(stand_ins.fields_of, split=self.dialect.fields))
+        return replace(self.grid.chunk(stand_ins.as_meant(cells), texts, faults, known), texts=texts, cut=cut)
 
     def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
         schema = {str(at): pl.String for at in range(self.width.columns)}

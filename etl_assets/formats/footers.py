@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -93,7 +93,7 @@ def without_footer(
                 'If the row is a footer, name it under "control" in extract, in place of "skip_footer".'
             )
     info.skip("footer", footer)
-    yield first.without(footer[LINE])
+    yield replace(first.without(footer[LINE]), control=[rows for chunk in waiting for rows in chunk.control])
 
 
 def _last_records(earlier: list[tuple[int, str]], chunk: Chunk, last: float) -> list[tuple[int, str]]:

@@ -3,7 +3,7 @@
 Each is replaced by one character before the text is cut into fields, and put back in whatever comes out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -62,6 +62,13 @@ class StandIns:
 
     def as_meant(self, cells: pl.DataFrame) -> pl.DataFrame:
         return cells.with_columns(pl.col(pl.String).str.replace_many(self.meant)) if self.meant else cells
+
+    def fields_of(self, texts: pl.Series, split: Callable[[pl.Series], pl.Series]) -> pl.Series:
+        """The values of rows as they are written, for a `split` that knows the plain grammar."""
+        if not self.written:
+            return split(texts)
+        plain = texts.str.replace_many(list(self.written.values()), list(self.written), leftmost=True)
+        return split(plain).list.eval(pl.element().str.replace_many(self.meant))
 
     def in_row(self, cells: list[str], text: str) -> tuple[list[str], str]:
         """One row's cells as they are meant, and its text as it is written."""

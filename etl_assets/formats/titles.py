@@ -55,7 +55,17 @@ def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: G
         ):
             raise RecordAboveHeader(records, header)
         info.skip("title", as_lines(titles))
+    _refuse_record_as_header(header, places, layout, reading)
     info.skip("header", as_lines(header_rows))
+
+
+def _refuse_record_as_header(header: Row, places: Places, layout: Layout, reading: GridFormat) -> None:
+    """Where every column is found by position, no name shows that the first row is a header."""
+    if layout.by_header.columns or "header" in reading.model_fields_set:
+        return
+    typed = any(column.type != "text" for column in layout.columns.values())
+    if typed and not _evidence([header], places, layout)[0].failing:
+        raise Held(f'line {header.line}: the header looks like a record. Set "header" under extract to false or true.')
 
 
 def _is_full(row: Row, header: Row) -> bool:

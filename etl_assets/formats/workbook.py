@@ -27,7 +27,7 @@ from etl_assets.formats.cells import (
 )
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, CommonKeys, FileInfo, Layout, Uncalculated, Unsettled
-from etl_assets.formats.control import pass_over
+from etl_assets.formats.control import other_rows, pass_over
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.header_rows import possible_headers
 from etl_assets.formats.headers import Row
@@ -68,15 +68,18 @@ class _Sheet:
         if not reading.header:
             names = [headers.header_of(*each) for each in layout.columns.items()]
             return next(self.top(), None) and Row(0, (names + [""] * self.cells.width)[: self.cells.width])
-        rows = possible_headers(self.top(), reading.header_rows)
-        return headers.find_header(rows, layout) if layout.columns else headers.likely_header(rows)
+        if layout.columns:
+            return headers.find_header(possible_headers(self.top(), reading.header_rows), layout)
+        return headers.likely_header(
+            possible_headers(other_rows(list(self.top()), reading.control), reading.header_rows)
+        )
 
 
 def read(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     reading = content.reading
     try:
         with _opened(content, layout) as book:
-            sheet, header = _choose(book, reading, layout)
+            sheet, header = _choose(book, reading, layout.by_header)
     except _DAMAGE:
         raise Held(DAMAGED) from None
     if len(header.cells) > reading.limits.columns:
@@ -84,10 +87,12 @@ def read(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator
     if not reading.header and len(header.cells) < sum(not column.optional for column in layout.columns.values()):
         raise Held(f'the sheet has {len(header.cells)} columns, fewer than are declared, and "header" is false.')
     places = (
-        headers.match(header.cells, layout) if reading.header else headers.in_declared_order(len(header.cells), layout)
+        headers.match(header.cells, layout, sheet.cells.left)
+        if reading.header
+        else headers.in_declared_order(len(header.cells), layout, sheet.cells.left)
     )
     top = list(takewhile(lambda row: row.line <= header.line, sheet.top()))
-    grid = Grid(header.cells, places, layout, info, reading, top)
+    grid = Grid(header.cells, places, layout, info, reading, top, sheet.cells.left)
     step = max(content.chunk_bytes // (CELL_BYTES * len(header.cells)), 1)
     _refuse_uncalculated(sheet, header.line, grid, step)
     return _chunks(sheet, header.line, grid, step)

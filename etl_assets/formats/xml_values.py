@@ -9,7 +9,6 @@ import msgspec
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import fold
 from etl_assets.formats.contract import Layout
-from etl_assets.formats.headers import header_of
 from etl_assets.formats.xml_records import Element, local_name, path_of
 
 Pairs = list[tuple[str, Any]]
@@ -18,7 +17,7 @@ _SCHEMA_HINT = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 class Flattener:
     def __init__(self, layout: Layout, records: str, limits: Limits) -> None:
-        headers = [(header_of(name, column), column) for name, column in layout.columns.items()]
+        headers = [(header, column) for name, column in layout.columns.items() for header in column.headers(name)]
         self._lists = {fold(header) for header, column in headers if column.type == "json"}
         self._outer = [header for header, _ in headers if header.startswith(f"{records.partition('.')[0]}.")]
         self._records, self._limits = records, limits
