@@ -31,5 +31,7 @@ def change_by_batch(writer: Writer, mode: Mode, names: list[str], frames: Iterab
         gone, _ = replace_rows(writer, writer.of_pipeline, shown[0], writer.loaded, bring_back)
     else:
         gone = writer.delete(books.table, writer.of_batch)
+    if frames:  # These rows may have to be shown one day, so a missing right to insert is met now.
+        writer.insert(books.outranked, books.table, "false")
     rows = writer.load(books.outranked, frames) if frames else 0
     return Written(books.label, rows, gone, outranked=rows)
