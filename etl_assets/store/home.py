@@ -142,8 +142,9 @@ class Store:
         replace_file(self._path("ledger", manifest.batch, ".json"), msgspec.json.encode(manifest), durable=durable)
 
     def discard_partial(self, batch: str) -> None:
-        """What a run left that was killed while it wrote the manifest."""
-        _partial(self._path("ledger", batch, ".json")).unlink(missing_ok=True)
+        """What a run left that was killed while it wrote the manifest or a report."""
+        for path in (_partial(self._path("ledger", batch, ".json")), *self.batch_folder(batch).glob("*/.*.partial")):
+            path.unlink(missing_ok=True)
 
     def summaries(self) -> Iterator[Summary]:
         """Of every batch."""

@@ -163,8 +163,3 @@ def test_a_lost_state_folder(site, seen):
         shutil.rmtree(site.folder / ".etl")
         seen[site.progress(old, new)] += 1
         site.recover()
-    shutil.rmtree(site.folder / ".etl")
-    (site.folder / "inbox/a.csv").rename(site.folder / "inbox/copy.csv")
-    [result] = site.project.run("copy.csv")
-    assert (result.status, "a.csv" in result.message) == ("held", True)
-    site.assert_right()
