@@ -158,7 +158,7 @@ class Sample:
         elif is_fixed_width(head):
             raise Held(
                 "the sample looks like fixed width: its values stand at fixed places, with no delimiter between them. "
-                "That format cannot be read. Have it sent as CSV."
+                'Write the pipeline from the sender\'s layout, with "format: fixed" and an "at" for each column.'
             )
 
     def pass_over(self, kind: str, row: Line, *, sure: bool, like_a_record: bool = False) -> str:
