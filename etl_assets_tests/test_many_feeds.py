@@ -57,6 +57,7 @@ def test_status_gives_each_feed_a_line_worst_first(project):
         ("a.yaml", f"{ALONE}\ninputs: {{b: b.csv}}\nenrich: {{lookup: {{input: b, key: a, take: c}}}}", "inputs.b"),
         ("a_pipeline.py", "raise SystemExit(0)", "SystemExit"),
         ("z.yaml", f"{ALONE}\nname: good", 'named "good" too'),
+        ("a.yaml", f"{ALONE}\nname: good", 'good.yaml is named "good" too'),
     ],
 )
 def test_a_broken_file_stops_no_other_feed(project, name, text, cause):
@@ -66,6 +67,11 @@ def test_a_broken_file_stops_no_other_feed(project, name, text, cause):
     assert (broken.state, cause in broken.message, good.state) == ("broken", True, "new")
     done = project.etl("run")
     assert (done.returncode, cause in done.stderr, "good/1.csv  loaded" in done.stdout) == (2, True, True)
+
+
+def test_the_status_of_one_feed_says_that_it_is_late(project):
+    etl_assets.run(feed(project, "late", GOOD, more="expect_every: 0.001s"))
+    assert project.etl("status", "pipelines/late.yaml").stdout.splitlines()[-1].startswith("Nothing has arrived since")
 
 
 def test_run_goes_on_after_a_held_batch_a_missing_inbox_and_a_damaged_ledger(project):

@@ -31,12 +31,15 @@ def status(pipelines: Path | None, as_json: bool) -> None:
 
 
 def _batches(pipeline: Path, as_json: bool) -> Iterable[str]:
+    feed = open_feed(pipeline)
     rows = [
         {"batch": state.batch, "state": state.state, **asdict(state.counts), "deliveries": state.deliveries}
         | {"arrived": _time(state.arrived), "message": state.message}
-        for state in open_feed(pipeline).status()
+        for state in feed.status()
     ]
-    return map(json.dumps, rows) if as_json else display.table(rows) or ["No batches yet."]
+    if as_json:
+        return map(json.dumps, rows)
+    return [*(display.table(rows) or ["No batches yet."]), *feed.troubles()]
 
 
 def _feeds(folder: Path, as_json: bool) -> Iterable[str]:

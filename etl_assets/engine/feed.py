@@ -10,12 +10,12 @@ import polars as pl
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine import stored
-from etl_assets.engine.lateness import Lateness, watch_lateness
+from etl_assets.engine.lateness import Lateness, last_arrival, watch_lateness
 from etl_assets.engine.operate.check import Trial, check
 from etl_assets.engine.operate.prune import Pruned, prune
 from etl_assets.engine.operate.release import release_batch
 from etl_assets.engine.operate.status import BatchStatus, published_version, status
-from etl_assets.engine.operate.summary import FeedSummary, summary
+from etl_assets.engine.operate.summary import FeedSummary, summary, troubles
 from etl_assets.engine.operate.trace import Trace, trace
 from etl_assets.engine.operate.undo import undo_batch
 from etl_assets.engine.result import BatchResult
@@ -82,6 +82,12 @@ class Feed:
     def summary(self) -> FeedSummary:
         """The whole feed in one line. Trouble in finding that out is a state of the feed, not an exception."""
         return summary(self.pipeline.name, self._session)
+
+    def troubles(self) -> list[str]:
+        """What is wrong and shows in no batch: the feed is late, or its last fetch failed."""
+        with self._session() as session:
+            arrived = last_arrival(session.store.summaries()) if self.pipeline.expectation else None
+            return list(troubles(session, arrived).values())
 
     def check(self) -> list[Trial]:
         """Try the state folder, the source, the inputs and the destinations, and leave nothing behind."""

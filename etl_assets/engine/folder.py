@@ -4,27 +4,22 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from etl_assets.core.errors import PipelineError, cause_of
+from etl_assets.core.errors import PipelineError
 from etl_assets.engine.feed import Feed
 from etl_assets.engine.operate.summary import STATES, FeedSummary
 from etl_assets.pipeline.families import address, split_address
-from etl_assets.pipeline.loader import load_pipelines, name_for, pipeline_files
+from etl_assets.pipeline.loader import load_each, name_for, pipeline_files
 
 
 def feeds_in(folder: Path) -> Iterator[tuple[Path, Feed | PipelineError]]:
     """Each feed with the path that names it, or a file with what is wrong with it. A file stands for itself."""
     if not (files := pipeline_files(folder) if folder.is_dir() else [folder]):
         raise PipelineError(f'No pipeline file is in {folder}. Draft one: "etl init SAMPLE > NAME.yaml".')
-    taken: dict[str, Path] = {}
-    for file in files:
-        try:
-            for pipeline in load_pipelines(file):
-                if (first := taken.setdefault(pipeline.name, file)) != file:
-                    cure = 'Give this one its own "name".'
-                    raise PipelineError(f'{file}: {first.name} is named "{pipeline.name}" too. {cure}')
-                yield Path(address(split_address(file)[0], pipeline)), Feed(pipeline)
-        except Exception as error:
-            yield file, error if isinstance(error, PipelineError) else PipelineError(f"{file}: {cause_of(error)}")
+    for file, found in load_each(files):
+        if isinstance(found, PipelineError):
+            yield file, found
+        else:
+            yield Path(address(split_address(file)[0], found)), Feed(found)
 
 
 def summaries(folder: str | os.PathLike[str]) -> list[FeedSummary]:

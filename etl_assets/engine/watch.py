@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from msgspec import Struct
@@ -67,6 +67,8 @@ class Look:
     """All that the ledger has."""
     waiting: Counter[str]
     """How many files or batches have no need of a run yet, by what they wait for."""
+    versions: Mapping[str, str]
+    """The version that each stage's result would have now."""
 
 
 def version_of(offer: Offer) -> str:
@@ -75,6 +77,7 @@ def version_of(offer: Offer) -> str:
 
 def _look(session: Session, memory: Memory, viewer: str, now: float) -> Look:
     """Updates `memory` to hold nothing that has passed."""
+    versions = session.versions.stages  # A missing input fails the tick, also while nothing is new.
     manifests = {manifest.batch: manifest for manifest in session.store.summaries()}
     found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(session, manifest, viewer))}
     waiting: Counter[str] = Counter()
@@ -89,11 +92,19 @@ def _look(session: Session, memory: Memory, viewer: str, now: float) -> Look:
     memory.tries = {key: tries for key, tries in memory.tries.items() if key in standing}
     waiting["a correction or a release"] = sum(_is_held(one) for one in manifests.values() if one.batch not in found)
     needs = [replace(need, waits_for=_wait_of(session, need, memory, now)) for need in found.values()]
-    return Look(sorted(needs, key=lambda need: natural_key(need.batch or "")), list(manifests), waiting)
+    return Look(sorted(needs, key=lambda need: natural_key(need.batch or "")), list(manifests), waiting, versions)
 
 
 def _is_held(manifest: Manifest | Summary) -> bool:
     return manifest.current is not None and manifest.current.outcome.status == "held"
+
+
+def _only_tried(session: Session, manifest: Manifest | Summary) -> str | None:
+    """The file that somebody ran short of load. It may be half written, so it waits like any new file."""
+    current = manifest.current
+    if not current or not session.pipeline.extract.location.listable or manifest.publishing or manifest.owes_undo:
+        return None
+    return current.origin if current.outcome.status == "pending" and current.outcome.at else None
 
 
 def _from_files(session: Session, ready: Iterable[Offer], known: Container[str]) -> Iterator[Need]:
@@ -107,6 +118,8 @@ def _from_files(session: Session, ready: Iterable[Offer], known: Container[str])
 
 def _from_ledger(session: Session, manifest: Manifest | Summary, viewer: str) -> Need | None:
     current = manifest.current
+    if _only_tried(session, manifest):
+        return None
     if manifest.unfinished:
         need = Need(manifest.batch, f"unfinished {current and current.number} {session.versions.load}", alone=True)
         if current and (last := current.outcome).at and last.status in ("failed", "incomplete"):
@@ -121,7 +134,11 @@ def _from_ledger(session: Session, manifest: Manifest | Summary, viewer: str) ->
 
 def _unseen(session: Session, offers: Iterable[Offer], manifests: Iterable[Summary]) -> tuple[list[Offer], int]:
     """The new and changed files, and how many more wait for their marker. If the source cannot tell, a file is new."""
-    seen = {(name, sighting.signature) for manifest in manifests for name, sighting in manifest.files.items()}
+    seen = {
+        (name, None if name == _only_tried(session, manifest) else sighting.signature)
+        for manifest in manifests
+        for name, sighting in manifest.files.items()
+    }
     unseen = deliveries_among(
         session, (offer for offer in offers if not offer.signature or (offer.origin, offer.signature) not in seen)
     )
@@ -225,6 +242,8 @@ class Watcher:
             if target.offers or target.batch is None:
                 return bool(target.offers)
             manifest = session.store.read(target.batch)
+            if _only_tried(session, manifest):
+                return False
             return bool(_from_ledger(session, manifest, self.viewer)) or selection.needs_a_run(manifest)
 
         trimmed = (

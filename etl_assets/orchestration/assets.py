@@ -71,7 +71,8 @@ def _execute(display: Display, options: RunOptions) -> Iterator[Any]:
         context.instance.add_run_tags(context.run.run_id, runs.files_tag(keys))
     if not context.selected_asset_keys:
         registered = keys or context.instance.get_dynamic_partitions(feed.pipeline.name)
-        for result in watcher.recorded(batches_for(feed, registered)):
+        # An asset's Overview shows the result that came last.
+        for result in sorted(watcher.recorded(batches_for(feed, registered)), key=lambda result: not result.ok):
             yield from display.checks(result)
     elif options.dry_run:
         bad = [result for result in _results(display, options) if not _log_dry_run(context, result)]

@@ -110,6 +110,8 @@ class Display:
         instance, run_id, assets = self.context.instance, self.context.run.run_id, self.whole.keys
         internals.drop_unreported_checks(instance, run_id, assets)
         internals.drop_from_plan(instance, run_id, assets, self.not_shown)
+        if not self.shown and NEW not in self.keys:  # An empty sweep stays the latest run, and so ends a failed fetch.
+            internals.drop_whole_plan(instance, run_id, assets)
 
     def _checks(self, made: list[events.Event], key: str, *, blocking: bool, bad: bool = False) -> Iterator[Any]:
         """A check that is not selected is reported with its asset, since a materialization voids the last result."""

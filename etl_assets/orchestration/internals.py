@@ -43,6 +43,17 @@ def drop_from_plan(
             instance.wipe_asset_cached_status(list(assets))
 
 
+def drop_whole_plan(instance: dg.DagsterInstance, run_id: str, assets: Collection[dg.AssetKey]) -> None:
+    """So that the run is not the assets' latest either, by whose end their Overview is red or green."""
+    events = SqlEventLogStorageTable
+    planned = events.update().where(
+        events.c.dagster_event_type == dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED.value,
+        events.c.asset_key.in_([asset.to_string() for asset in assets]),
+        events.c.run_id == run_id,
+    )
+    _execute(instance, planned.values(asset_key=None))
+
+
 def drop_unreported_checks(instance: dg.DagsterInstance, run_id: str, assets: Collection[dg.AssetKey]) -> None:
     """So that each keeps its last result, or else shows as not evaluated."""
     checks = AssetCheckExecutionsTable

@@ -17,7 +17,7 @@ from etl_assets.engine.feed import Feed
 from etl_assets.engine.watch import Look, Memory, Need, Watcher
 from etl_assets.orchestration import internals, runs, specs
 from etl_assets.orchestration.partitions import NEW, batches_for, key_for
-from etl_assets.orchestration.reloading import ask_for_reload, versions_of
+from etl_assets.orchestration.reloading import ask_for_reload
 from etl_assets.pipeline.declaration import Pipeline
 
 _TIME_TO_BEGIN, _CLOCKS_DIFFER_BY = 600, 5
@@ -52,10 +52,10 @@ def inbox_sensor(
         active = list(filter(is_ours, _active_runs(instance, watcher)))
         for run in filter(is_ours, _stopped_runs(instance, memory.looked or now)):
             _leave_untouched_batches(instance, feed, watcher, run, assets)
-        memory.looked, remark = now, ""
-        if (current := versions_of(feed)) != versions:
-            remark = ask_for_reload(pipeline.name, current)
-        return _tick(instance, pipeline.name, watcher.look(memory, now), memory, active, remark)
+        memory.looked = now
+        look = watcher.look(memory, now)
+        remark = ask_for_reload(pipeline.name, look.versions) if look.versions != versions else ""
+        return _tick(instance, pipeline.name, look, memory, active, remark)
 
     return sensor
 

@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import PipelineError, cause_of
 from etl_assets.core.names import nearest
 from etl_assets.core.references import beside, import_file
 from etl_assets.core.secrets import redact
@@ -32,6 +33,27 @@ def load_pipelines(path: str | os.PathLike[str]) -> list[Pipeline]:
         raise PipelineError("\n".join(f"{file}: {line}" for line in str(error).splitlines())) from None
     finally:
         beside.reset(token)
+
+
+def load_each(files: Iterable[Path]) -> list[tuple[Path, Pipeline | PipelineError]]:
+    """Each pipeline with its file, or a file with what is wrong with it.
+
+    Where two have one name, the file that is so named keeps it, so that a stray copy cannot take over a ledger.
+    """
+    found: list[tuple[Path, Pipeline | PipelineError]] = []
+    for file in files:
+        try:
+            found += [(file, pipeline) for pipeline in load_pipelines(file)]
+        except Exception as error:
+            found.append(
+                (file, error if isinstance(error, PipelineError) else PipelineError(f"{file}: {cause_of(error)}"))
+            )
+    owners = {one.name: file for file, one in found if isinstance(one, Pipeline) and one.name == name_for(file)}
+    for at, (file, one) in enumerate(found):
+        if isinstance(one, Pipeline) and (owner := owners.setdefault(one.name, file)) != file:
+            cure = 'Give this one its own "name".'
+            found[at] = file, PipelineError(f'{file}: {owner.name} is named "{one.name}" too. {cure}')
+    return found
 
 
 def pipeline_files(folder: Path) -> list[Path]:

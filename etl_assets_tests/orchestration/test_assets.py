@@ -23,6 +23,35 @@ def test_the_real_command_works_on_a_fresh_instance_beside_a_broken_pipeline(pro
     assert (done.returncode, len(project.rows()), 'Did you mean "source"' in done.stderr) == (0, 2, True)
 
 
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [("lod: 1", "p/load"), ("name: q\ndagster: {key_prefix: raw/in}\nload: [", "raw/in/q/load")],
+)
+def test_an_asset_that_follows_a_broken_pipeline_still_loads_and_fails_with_the_cause(project, instance, text, key):
+    path = key.split("/")
+
+    @dg.asset(ins={"rows": dg.AssetIn(path)}, partitions_def=dg.DynamicPartitionsDefinition(name=path[-2]))
+    def mine(rows):
+        return rows
+
+    definitions = dg.Definitions.merge(build_definitions([project.write("p.yaml", text)]), dg.Definitions([mine]))
+    dg.Definitions.validate_loadable(definitions)
+    instance.add_dynamic_partitions(path[-2], ["a.csv"])
+    run = definitions.resolve_implicit_global_asset_job_def().execute_in_process(
+        instance=instance, asset_selection=[mine.key], partition_key="a.csv", raise_on_error=False
+    )
+    assert "p.yaml" in failure(run)
+
+
+@pytest.mark.parametrize("names", [("orders", "orders_job"), ("import", "import_")])
+def test_of_two_names_that_clash_in_dagster_only_the_second_is_refused(project, names):
+    text = project.declare().file.read_text()
+    definitions = build_definitions([project.write(f"{name}.yaml", text) for name in names])
+    dg.Definitions.validate_loadable(definitions)
+    keys = definitions.resolve_asset_graph().materializable_asset_keys
+    assert {dg.AssetKey([names[0], "load"]), dg.AssetKey([names[1], "broken_pipeline_file"])} <= keys
+
+
 def test_the_real_command_takes_a_range_past_a_bad_file(project):
     for name, text in {"1.csv": GOOD, "2.csv": BAD, "10.csv": "id,v\n3,C\n"}.items():
         project.declare(gate="").deliver(text, name)

@@ -5,7 +5,7 @@ import pytest
 
 from etl_assets import build_definitions
 from etl_assets.orchestration import internals
-from etl_assets_tests.orchestration.running import materialize
+from etl_assets_tests.orchestration.running import END, START, materialize
 from etl_assets_tests.project import REPOSITORY
 from etl_assets_tests.webhook import free_port
 
@@ -45,6 +45,24 @@ def test_a_run_corrects_its_plan(project, stored):
         assert loads(stored) == {"_new": "MATERIALIZED", "a.csv": "MATERIALIZED", "b.csv": "FAILED"}
         assert results(stored, "validate", "quality_gate") == {"a.csv": "SUCCEEDED", "b.csv": "FAILED"}
         assert results(stored, "load", "reconciliation") == {"a.csv": "SUCCEEDED"}
+
+
+def test_a_refused_run_is_not_the_latest_of_an_asset(project, stored):
+    project.declare().deliver(GOOD)
+    loaded = materialize(project, stored, "a.csv")
+    assert not materialize(project, stored, "a.csv", release="It is not held").success
+    assert stored.get_latest_planned_materialization_info(LOAD).run_id == loaded.run_id
+
+
+def test_a_run_of_checks_alone_reports_failures_last(project, instance):
+    project.declare(gate="").deliver(BAD, "a.csv")
+    project.deliver(GOOD, "b.csv")
+    materialize(project, instance, "a.csv", until="b.csv")
+    (assets,) = build_definitions([project.file]).assets
+    tags = {START: "a.csv", END: "b.csv"}
+    run = dg.materialize([assets], instance=instance, selection=dg.AssetSelection.all_asset_checks(), tags=tags)
+    gates = [check for check in run.get_asset_check_evaluations() if check.check_name == "quality_gate"]
+    assert [(check.partition, check.passed) for check in gates] == [("b.csv", True), ("a.csv", False)]
 
 
 def test_a_held_correction_voids_the_later_checks(project, stored):

@@ -73,6 +73,32 @@ def test_a_file_must_stay_the_same_for_the_quiet_period(project, daemon):
     assert (daemon.tick(20), daemon.tick(20), daemon.tick(20)) == ([], [], ["a.csv"])
 
 
+def test_an_arrival_that_was_run_short_of_load_is_loaded_once(project, daemon, instance):
+    text = project.declare(more="sensor: {quiet: 0}").file.read_text()
+    project.write("p.yaml", text.replace("'inbox/*',", "'inbox/*', batch: _received"))
+    project.deliver(file(1))
+    assert (materialize(project, instance, "_new", ["extract", "validate"]).success, project.rows()) == (True, [])
+    assert (daemon.tick(), daemon.tick(3600), project.rows()) == (["_new"], [], [["1", "a"]])
+
+
+def test_a_file_that_was_run_short_of_load_waits_like_a_new_one(project, daemon, instance):
+    project.declare(more="sensor: {quiet: 1h}").deliver(file(1))
+    assert materialize(project, instance, "a.csv", ["extract", "validate"]).success
+    assert materialize(project, instance, "_new", only=[]).success
+    assert (daemon.tick(), daemon.tick(1800), project.rows()) == ([], [], [])
+    assert (daemon.tick(1900), daemon.tick(7200), project.rows()) == (["a.csv"], [], [["1", "a"]])
+
+
+def test_a_missing_input_fails_the_tick_though_nothing_is_new(project, daemon):
+    reference = project.write("names.csv", "v,name\na,A\n")
+    lookup = "{lookup: {input: names, key: v, take: name}}"
+    project.declare(enrich=lookup, more="sensor: {quiet: 0}\ninputs: {names: names.csv}").deliver(file(1))
+    assert daemon.tick() == ["a.csv"]
+    reference.unlink()
+    with pytest.raises(etl_assets.PipelineError, match=r"inputs\.names"):
+        daemon.ask()
+
+
 def test_a_file_that_changes_between_the_tick_and_its_run_is_left(project, daemon):
     project.deliver(file(1))
     (request,) = daemon.ask().run_requests

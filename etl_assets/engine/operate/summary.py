@@ -35,6 +35,16 @@ class FeedSummary:
     """Also where a worse state hides that."""
 
 
+def troubles(session: Session, arrived: datetime | None) -> dict[str, str]:
+    """What is wrong with a feed and shows in none of its batches, by state."""
+    found = {}
+    if (timing := lateness(session, arrived)).late:
+        found["late"] = timing.message
+    if session.store.note(FETCH_FAILED):
+        found["failed"] = 'The last fetch failed. "etl check" tries it again, and gives the cause.'
+    return found
+
+
 def summary(name: str, open_session: Callable[[], Session]) -> FeedSummary:
     batches: list[BatchStatus] = []
     causes: dict[str, str] = {}
@@ -43,12 +53,7 @@ def summary(name: str, open_session: Callable[[], Session]) -> FeedSummary:
         with open_session() as session:
             manifests = list(session.store.summaries())
             arrived = last_arrival(manifests)
-            timing = lateness(session, arrived)
-            due = timing.due
-            if timing.late:
-                causes["late"] = timing.message
-            if session.store.note(FETCH_FAILED):
-                causes["failed"] = 'The last fetch failed. "etl check" tries it again, and gives the cause.'
+            due, causes = lateness(session, arrived).due, troubles(session, arrived)
             _ = session.versions  # Fails for a missing input, also before any batch is loaded.
             batches += batch_states(session, manifests)  # Those that came before an error stay in the list.
     except Exception as error:
