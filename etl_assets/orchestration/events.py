@@ -47,7 +47,9 @@ def _finished_stages(pipeline: Pipeline, result: BatchResult) -> Iterator[Materi
             },
             **record.notes,
             "seconds": record.seconds,
-            "dagster/column_schema": specs.table_schema(record.schema),
+            specs.SCHEMA: specs.table_schema(
+                record.schema, specs.column_descriptions(pipeline, specs.steps_through(pipeline, stage))
+            ),
             **_table("preview", result.previews.get(stage, [])),
             **_particulars(result, stage),
         }

@@ -28,6 +28,8 @@ def lateness_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.Sen
     def on_time(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         check = on_time_check(open_feed())
         state = "on time" if check.passed else "late"
-        return dg.SensorResult(asset_events=[] if state == context.cursor else [check], cursor=state)
+        if state == context.cursor:
+            return dg.SensorResult(skip_reason=f"Still {state}.", cursor=state)
+        return dg.SensorResult(asset_events=[check], cursor=state)
 
     return on_time

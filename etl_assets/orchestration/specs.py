@@ -124,13 +124,17 @@ def _columns(pipeline: Pipeline, stage: str) -> dict[str, object]:
     if stage == "error_report":
         return {}
     at = ROW_STAGES.index(stage)
-    steps = [step for each in ROW_STAGES[: at + 1] if each != "load" for step in pipeline.plan.steps(each)]
     schema = pipeline.plan.schema(stage)
-    metadata: dict[str, object] = {SCHEMA: described_schema(pipeline, schema, steps)}
+    metadata: dict[str, object] = {SCHEMA: described_schema(pipeline, schema, steps_through(pipeline, stage))}
     if at:
         own = pipeline.plan.steps(stage) if stage != "load" else ()
         metadata[LINEAGE] = dg.TableColumnLineage(column_lineage(pipeline, ROW_STAGES[at - 1], own, schema))
     return metadata
+
+
+def steps_through(pipeline: Pipeline, stage: str) -> list[Step]:
+    stages = ROW_STAGES[: ROW_STAGES.index(stage) + 1]
+    return [step for each in stages if each != "load" for step in pipeline.plan.steps(each)]
 
 
 def column_lineage(
@@ -148,14 +152,19 @@ def column_lineage(
 
 
 def described_schema(pipeline: Pipeline, schema: pl.Schema, steps: Iterable[Step]) -> dg.TableSchema:
-    """The columns that `steps` leave. A declared one keeps its description through a rename."""
+    types = {name: type_name(dtype) for name, dtype in schema.items()}
+    return table_schema(types, column_descriptions(pipeline, steps))
+
+
+def column_descriptions(pipeline: Pipeline, steps: Iterable[Step]) -> dict[str, str]:
+    """Of the columns that `steps` leave. A declared one keeps its description through a rename."""
     descriptions = {name: column.description for name, column in pipeline.validation.columns.items()}
     for step in steps:
         renamed = step.names if isinstance(step, Rename) else {}
         descriptions |= dict.fromkeys(step.creates, "") | {
             new: descriptions.get(old, "") for old, new in renamed.items()
         }
-    return table_schema({name: type_name(dtype) for name, dtype in schema.items()}, descriptions)
+    return descriptions
 
 
 def table_schema(types: dict[str, str], descriptions: Mapping[str, str] = {}) -> dg.TableSchema:

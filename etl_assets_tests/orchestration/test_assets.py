@@ -52,6 +52,13 @@ def test_of_two_names_that_clash_in_dagster_only_the_second_is_refused(project, 
     assert {dg.AssetKey([names[0], "load"]), dg.AssetKey([names[1], "broken_pipeline_file"])} <= keys
 
 
+def test_a_partition_describes_its_columns(project, instance):
+    project.declare("id: {type: integer, description: The order}, v: text", transform="{rename: {id: order}}")
+    project.deliver(GOOD)
+    schema = materialized(materialize(project, instance, "a.csv"))["load"]["dagster/column_schema"]
+    assert {column.name: column.description for column in schema.columns} == {"order": "The order", "v": None}
+
+
 def test_the_real_command_takes_a_range_past_a_bad_file(project):
     for name, text in {"1.csv": GOOD, "2.csv": BAD, "10.csv": "id,v\n3,C\n"}.items():
         project.declare(gate="").deliver(text, name)

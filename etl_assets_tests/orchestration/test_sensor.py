@@ -164,6 +164,7 @@ def test_lateness_fails_a_check_and_alerts_once(project, daemon):
         assert passed() == [True]
         project.declare(more=f"expect_every: 0.001s\nalerts: {hook.url}")
         assert (passed(), passed(), [alert["title"] for alert in hook.received]) == ([False], [], ["p is late"])
+        assert daemon.ask(name="p_on_time").skip_message == "Still late."
 
 
 def test_a_calendar_alone_gives_the_check_and_its_sensor(project, daemon):
