@@ -76,6 +76,11 @@ class Holdings:
         """Whether any destination has rows of these bytes."""
         return any(place.has_rows and place.receipt and place.receipt.hash == delivery.hash for place in self.places)
 
+    def are_all(self, delivery: Delivery) -> bool:
+        """Whether every destination has this delivery, and neither the ledger nor a receipt has anything to learn."""
+        whole = all(place.has_all_of(delivery) for place in self.places) and self.rows() == self._manifest.loaded
+        return whole and not (self.in_the_past() or self.have_undone_rows() or self.outdated_receipts())
+
     def rows(self) -> int:
         """How many of the batch's rows are loaded. The ledger's count stands unless the answers speak against it."""
         live = self._manifest.live

@@ -247,6 +247,6 @@ def _with_bare_report(batch: Batch, result: BatchResult) -> BatchResult:
 
 def as_dry_run(result: BatchResult) -> BatchResult:
     """Its report was written to a folder that ends with the run."""
-    sample = next(reversed(result.previews.values()), [])
+    sample = next(reversed(list(result.previews.values())), [])
     message = f"Dry run: nothing was written. {result.message}".strip()
     return replace(result, message=message, report=None, rejects=None, sample=sample)

@@ -1,5 +1,8 @@
 """What became of a batch in one run."""
 
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -9,6 +12,26 @@ from etl_assets.engine.meter import Preview
 from etl_assets.store.manifest import Output, ProblemKind, Release, StageRecord
 
 Status = Literal["loaded", "unchanged", "incomplete", "held", "failed", "pending", "undone"]
+
+
+@dataclass(eq=False)
+class Previews(Mapping[str, Preview]):
+    """By stage. They are read when asked for, since a run keeps a result for each file of an inbox."""
+
+    path: Path
+    folders: dict[str, str]
+
+    def __getitem__(self, stage: str) -> Preview:
+        folder = self.folders[stage]
+        with suppress(FileNotFoundError):
+            return list(json.loads(self.path.read_bytes()).get(folder, []))
+        return []
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.folders)
+
+    def __len__(self) -> int:
+        return len(self.folders)
 
 
 @dataclass(frozen=True)
@@ -38,7 +61,7 @@ class BatchResult:
     """The message without what it quotes, if it quotes a file or a user's error."""
     drift: list[str] = field(default_factory=list, repr=False)
     """How the file's columns differ from the declared ones."""
-    previews: dict[str, Preview] = field(default_factory=dict, repr=False)
+    previews: Mapping[str, Preview] = field(default_factory=dict, repr=False)
     """The first rows of each finished stage."""
     sample: Preview = field(default_factory=list, repr=False)
     """The first rows that a dry run would load."""

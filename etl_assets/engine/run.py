@@ -15,6 +15,7 @@ from etl_assets.engine.result import BatchResult
 from etl_assets.engine.selection import Target
 from etl_assets.engine.session import Request, Session
 from etl_assets.pipeline.declaration import ROW_STAGES
+from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Delivery
 
@@ -39,11 +40,12 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
             name, offers = receive.as_a_batch(session, offers[0], resend=request.resend), ()
         if name in done and not offers:
             return done[name]
-        with Batch.locked(session.store, name) as batch:
-            for offer in offers:
-                receive.into(session, batch, offer, resend=request.resend)
-            run = _bring_in_line if "load" in request.stages else _run_subset
-            result = run(session, batch, request)
+        if not (result := _if_in_line(session, Batch.to_read(session.store, name), offers, request)):
+            with Batch.locked(session.store, name) as batch:
+                for offer in offers:
+                    receive.into(session, batch, offer, resend=request.resend)
+                run = _bring_in_line if "load" in request.stages else _run_subset
+                result = run(session, batch, request)
     except PipelineError:
         raise
     except stored.NotReady as error:
@@ -52,6 +54,21 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
         result = record.outside_any_stage(session, name or offers[0].name, error)
     alerts.announce(session, result, None if target.batch else target.offers[0].name)
     return result
+
+
+def _if_in_line(session: Session, batch: Batch, offers: Iterable[Offer], request: Request) -> BatchResult | None:
+    """The result of a loaded batch in which nothing differs. Most of an inbox is such, and needs no lock."""
+    manifest, live = batch.manifest, batch.manifest.live
+    if request.force or request.resend or request.stale or "load" not in request.stages:
+        return None
+    if not live or live is not manifest.current or live.outcome.status != "loaded" or manifest.unfinished:
+        return None
+    if batch.scratch.exists() or not all(receive.looks_seen(manifest, offer) for offer in offers):
+        return None  # A scratch folder is that of a run under way, or of one that was killed.
+    holdings = _ask_destinations(session, batch)
+    if not holdings.are_all(live):
+        return None
+    return record.unchanged(session, batch, live, stale=session.is_stale(live) or holdings.are_stale(live))
 
 
 def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchResult:

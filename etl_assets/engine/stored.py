@@ -1,6 +1,5 @@
 """A delivery's stored stage results: whether they can be reused, and their rows and problems."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from types import MappingProxyType
@@ -13,6 +12,7 @@ from etl_assets.core.names import BATCH, LINE
 from etl_assets.core.problems import PROBLEMS
 from etl_assets.core.spool import Spool
 from etl_assets.engine.meter import Preview
+from etl_assets.engine.result import Previews
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.enrich import enrich
 from etl_assets.engine.stages.load import as_loaded
@@ -123,14 +123,15 @@ def problems(session: Session, batch: Batch, delivery: Delivery, records: Record
     return all_problems([batch.problems(delivery, record) for record in records.values()], file)
 
 
-def previews(session: Session, batch: Batch, delivery: Delivery, records: Records) -> dict[str, Preview]:
+def previews(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Mapping[str, Preview]:
     """The first rows of each stage. None of an earlier pipeline, to which a column was perhaps not sensitive."""
     if not records or not batch.previews(delivery).exists():
         return {}
-    by_folder, versions = json.loads(batch.previews(delivery).read_bytes()), session.versions.stages
+    versions = session.versions.stages
     if any(records[stage].version != versions[stage] for stage in ("extract", "validate") if stage in records):
         return {}
-    return {stage: by_folder.get(one.folder, []) for stage, one in records.items() if one.version == versions[stage]}
+    folders = {stage: one.folder for stage, one in records.items() if one.version == versions[stage]}
+    return Previews(batch.previews(delivery), folders)
 
 
 def stage_rows(session: Session, batch: Batch, delivery: Delivery, stage: str) -> Iterator[pl.DataFrame]:

@@ -32,8 +32,8 @@ class Batch:
     def locked(cls, store: Store, name: str) -> Iterator["Batch"]:
         with store.lock("batch", name):
             batch = cls(store, store.read(name), is_locked=True)
-            shutil.rmtree(batch.scratch, ignore_errors=True)
             store.discard_partial(name)
+            shutil.rmtree(batch.scratch, ignore_errors=True)
             batch.scratch.mkdir(parents=True)
             try:
                 yield batch

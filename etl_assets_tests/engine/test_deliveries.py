@@ -25,6 +25,12 @@ def values(project):
     return {row[1] for row in project.rows()}
 
 
+def test_an_unchanged_batch_takes_no_lock(project, monkeypatch):
+    project.declare().load("id,v\n1,a\n")
+    monkeypatch.delattr("etl_assets.store.batch.Batch.locked")
+    assert [result.status for result in project.run()] == ["unchanged"]
+
+
 def test_the_same_bytes_write_nothing_and_repeat_the_counts(project):
     first = project.declare().load(rows([1]))
     written = (project.folder / "out/a.csv").stat()

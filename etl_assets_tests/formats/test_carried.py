@@ -99,7 +99,7 @@ def test_a_sensitive_value_stays_out_of_the_report(project, own, carried):
     )
     result = project.load("HQQzyxwv\nDkjqz\n")
     assert result.counts.rejected == 1
-    written = result.rejects.read_text() + result.report.read_text() + str(result.previews)
+    written = result.rejects.read_text() + result.report.read_text() + str(dict(result.previews))
     assert [secret for secret in ("zyxwv", "jqz") if secret in written] == []
 
 
