@@ -10,7 +10,7 @@ import polars as pl
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine import stored
-from etl_assets.engine.lateness import Lateness, last_arrival, watch_lateness
+from etl_assets.engine.lateness import Lateness, last_arrival, lateness, watch_lateness
 from etl_assets.engine.operate.check import Trial, check
 from etl_assets.engine.operate.prune import Pruned, prune
 from etl_assets.engine.operate.release import release_batch
@@ -87,7 +87,7 @@ class Feed:
         """What is wrong and shows in no batch: the feed is late, or its last fetch failed."""
         with self._session() as session:
             arrived = last_arrival(session.store.summaries()) if self.pipeline.expectation else None
-            return list(troubles(session, arrived).values())
+            return list(troubles(session, lateness(session, arrived)).values())
 
     def check(self) -> list[Trial]:
         """Try the state folder, the source, the inputs and the destinations, and leave nothing behind."""

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from etl_assets.core.errors import PipelineError, cause_of
 from etl_assets.core.names import natural_key
-from etl_assets.engine.lateness import last_arrival, lateness
+from etl_assets.engine.lateness import Lateness, last_arrival, lateness
 from etl_assets.engine.operate.status import BatchStatus, batch_states
 from etl_assets.engine.receive import FETCH_FAILED
 from etl_assets.engine.session import Session
@@ -35,10 +35,10 @@ class FeedSummary:
     """Also where a worse state hides that."""
 
 
-def troubles(session: Session, arrived: datetime | None) -> dict[str, str]:
+def troubles(session: Session, timing: Lateness) -> dict[str, str]:
     """What is wrong with a feed and shows in none of its batches, by state."""
     found = {}
-    if (timing := lateness(session, arrived)).late:
+    if timing.late:
         found["late"] = timing.message
     if session.store.note(FETCH_FAILED):
         found["failed"] = 'The last fetch failed. "etl check" tries it again, and gives the cause.'
@@ -53,7 +53,8 @@ def summary(name: str, open_session: Callable[[], Session]) -> FeedSummary:
         with open_session() as session:
             manifests = list(session.store.summaries())
             arrived = last_arrival(manifests)
-            due, causes = lateness(session, arrived).due, troubles(session, arrived)
+            timing = lateness(session, arrived)
+            due, causes = timing.due, troubles(session, timing)
             _ = session.versions  # Fails for a missing input, also before any batch is loaded.
             batches += batch_states(session, manifests)  # Those that came before an error stay in the list.
     except Exception as error:
