@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 LINE = "_line"
+PART = "_part"
 BATCH = "_batch"
 PIPELINE = "_pipeline"
 RESERVED = (PIPELINE, BATCH, LINE)
