@@ -36,6 +36,10 @@ class Failed(EtlError):
     """The system is at fault, so a retry is worthwhile."""
 
 
+class Conflict(Failed):
+    """Another program changed a destination between the look at it and the commit. Nothing was written there."""
+
+
 class SetupFault(Failed):
     """Something that the pipeline names, such as a key file, is missing or unusable on this machine."""
 

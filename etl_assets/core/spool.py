@@ -13,17 +13,17 @@ _IN_MEMORY = 8 * 2**20
 class Spool:
     """Frames in order. The first few stay in memory; the rest go to a private folder that ends with the spool."""
 
-    def __init__(self, scratch: Path | None = None) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: Path | None = None, in_memory: int = _IN_MEMORY) -> None:
+        self._scratch, self._in_memory = scratch, in_memory
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._parts: list[pl.DataFrame | Path] = []
-        self._size = 0.0
+        self.size = 0.0
         self.height = 0
 
     def append(self, frame: pl.DataFrame) -> None:
         self.height += frame.height
-        self._size += frame.estimated_size()
-        if self._size <= _IN_MEMORY:
+        self.size += frame.estimated_size()
+        if self.size <= self._in_memory:
             self._parts.append(frame)
             return
         self._folder = self._folder or tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)

@@ -13,9 +13,13 @@ DESTINATIONS: Registry[Destination] = Registry(
     Destination,
     "etl_assets.destinations",
     {
-        "postgresql": "tables.urls:PostgresTable",
-        "postgres": "tables.urls:PostgresTable",
-        "sqlite": "tables.urls:SqliteTable",
+        "postgresql": "tables.sql.urls:PostgresTable",
+        "postgres": "tables.sql.urls:PostgresTable",
+        "sqlite": "tables.sql.urls:SqliteTable",
+        "duckdb": "tables.sql.urls:DuckDbTable",
+        "delta": "tables.lakes.urls:DeltaLakeTable",
+        "delta+s3": "tables.lakes.urls:DeltaLakeTable",
+        "iceberg": "tables.lakes.urls:IcebergTable",
         ".parquet": "files.parquet:ParquetFile",
         ".csv": "files.text:CsvFile",
         ".json": "files.text:JsonFile",
@@ -23,7 +27,7 @@ DESTINATIONS: Registry[Destination] = Registry(
         ".xlsx": "files.workbook:WorkbookFile",
     },
 )
-_EXAMPLES = "An SQLite file is sqlite:///shop.db, and a variable is ${NAME}."
+_EXAMPLES = "A DuckDB file is duckdb:///shop.duckdb, and a variable is ${NAME}."
 
 
 def parse_destination(declared: Mapping[str, Any]) -> Destination:

@@ -1,7 +1,7 @@
 """What the engine hands a destination, and what it asks of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import polars as pl
 
+from etl_assets.columns.expression import Scope
 from etl_assets.core.model import Model
 
 if TYPE_CHECKING:
@@ -76,6 +77,11 @@ class Payload:
     sections: Mapping[str, Iterable[pl.DataFrame]] | None = None
     """For a JSON document, which holds these and `summary` in place of `rows`."""
     summary: Mapping[str, Any] = field(default_factory=dict)
+    scope: Scope | None = None
+    """What an expression sees besides its row."""
+    stamps: Collection[str] = ()
+    """The columns that hold the time of the run."""
+    descriptions: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,10 @@ class Written:
     removed: int = 0
     """Rows of the batch's previous delivery that went."""
     outranked: int = 0
+    unchanged: int = 0
+    """Rows that only repeat a version which the table shows."""
+    deletes: int = 0
+    """Rows that meet `delete_when`."""
     displaced: int = 0
     """The rows that the table showed before, if these take the place of them all, as a new snapshot does."""
 
@@ -129,6 +139,11 @@ class Destination(Model, ABC):
         return ()
 
     @property
+    def named_columns(self) -> tuple[str, ...]:
+        """The columns that its declaration names, and that the rows must have."""
+        return self.never_null
+
+    @property
     def takes_repeats(self) -> bool:
         """Whether each batch lists everything, so that the same bytes under another batch's name are no mistake."""
         return False
@@ -165,9 +180,9 @@ class Destination(Model, ABC):
         """A batch's rows, in those columns of `schema` that are there. None if they cannot be read back."""
         return None
 
-    def outranked(self, pipeline: str, batch: str, lines: list[int], publisher: "Publisher") -> set[int]:
-        """Those of the batch's `lines` whose rows are kept but not shown, because newer ones outrank them."""
-        return set()
+    def not_shown(self, pipeline: str, batch: str, places: pl.DataFrame, publisher: "Publisher") -> list[str]:
+        """For the record at each `_line` and `_part`, why it is kept aside, such as "outranked". Empty if it is not."""
+        return [""] * places.height
 
     @abstractmethod
     def stage(self, receipt: Receipt, payload: Payload, publisher: "Publisher") -> Written:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from etl_assets.core.errors import Failed
+from etl_assets.core.errors import Conflict, Failed
 from etl_assets.core.secrets import redact
 
 
@@ -43,4 +43,5 @@ def failing(label: str, *errors: type[Exception]) -> Iterator[None]:
     except expected as error:
         # Only the first line: the later ones are where a database quotes values.
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise Failed(redact(f"Cannot write to {label}: {reason.rstrip('.')}.")) from None
+        kind = Conflict if isinstance(error, Conflict) else Failed
+        raise kind(redact(f"Cannot write to {label}: {reason.rstrip('.')}.")) from None

@@ -70,6 +70,10 @@ class Publisher:
             self._connections.popitem()[1].close()
 
     @property
+    def has_begun(self) -> bool:
+        return self._scratch is not None
+
+    @property
     def scratch(self) -> Path:
         """The batch's private folder."""
         if self._scratch is None:
@@ -112,7 +116,7 @@ class Publisher:
                 with failing(change.label, Failed):
                     change.commit()
             except Failed as error:
-                raise Failed(f"{error} Already written: {', '.join(written)}." if written else str(error)) from None
+                raise type(error)(f"{error} Already written: {', '.join(written)}.") if written else error from None
             self._changes.remove(change)
             written += labels
         self.discard()

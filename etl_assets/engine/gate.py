@@ -92,7 +92,7 @@ def _rejects_would_delete(facts: Facts) -> str | None:
         return None
     return (
         f"{counts.rejected:,} of {counts.read:,} records were rejected, and each would be missing from a table that "
-        'shows only the newest delivery. To allow that, state "max_error_rate" or "max_errors" under validate.gate.'
+        'takes absence for deletion. To allow that, state "max_error_rate" or "max_errors" under validate.gate.'
     )
 
 

@@ -3,10 +3,12 @@
 It receives a batch's new files, asks each destination what it holds of the batch, and does the difference.
 """
 
+import random
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from etl_assets.core.errors import Failed, PipelineError
+from etl_assets.core.errors import Conflict, Failed, PipelineError
 from etl_assets.core.scratch import remove_abandoned
 from etl_assets.engine import alerts, receive, record, stored
 from etl_assets.engine.attempt import attempt
@@ -18,6 +20,8 @@ from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Delivery
+
+_TRIES = 12
 
 
 def run_batches(session: Session, targets: Iterable[Target], request: Request) -> Iterator[BatchResult]:
@@ -165,18 +169,31 @@ def _needs_writing(session: Session, batch: Batch, delivery: Delivery, request: 
 
 
 def _attempt(session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings) -> BatchResult:
-    made = attempt(session, batch, delivery, request.stages, holdings)
+    for _ in _tries():
+        made = attempt(session, batch, delivery, request.stages, holdings)
+        if not isinstance(made.error, Conflict):
+            break
     if made.written is not None:
         holdings.written(holdings.places, delivery)
     return record.attempted(session, batch, delivery, made, request.run_id)
 
 
+def _tries() -> Iterator[bool]:
+    """For a change that another machine's may come before. Each says whether it is the last."""
+    for number in range(1, _TRIES + 1):
+        yield number == _TRIES
+        time.sleep(random.uniform(0, 0.1 * number) if number < _TRIES else 0)
+
+
 def _withdraw(session: Session, batch: Batch, holdings: Holdings) -> list[str]:
     """Take the undone rows out. Remarks on outputs that the pipeline no longer names, and so cannot reach."""
     outputs = [output.destination for delivery in batch.manifest.out for output in delivery.outcome.outputs]
-    with _turn(session, batch, holdings):
-        for place in (emptied := holdings.to_empty()):
-            place.destination.withdraw(holdings.receipt_for(None), session.publisher)
+    for is_last in _tries():
+        with suppress(*() if is_last else [Conflict]):
+            with _turn(session, batch, holdings):
+                for place in (emptied := holdings.to_empty()):
+                    place.destination.withdraw(holdings.receipt_for(None), session.publisher)
+            break
     batch.manifest.withdrawn()
     batch.save()
     holdings.written(emptied, None)

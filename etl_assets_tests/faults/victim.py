@@ -11,7 +11,7 @@ import sys
 import etl_assets
 from etl_assets.destinations.files.swap import Swap
 from etl_assets.destinations.publisher import Publisher
-from etl_assets.destinations.tables.database import Database
+from etl_assets.destinations.tables.sql.database import Database
 
 
 def die_after_commit(number):
@@ -57,7 +57,7 @@ def main():
     options = parser.parse_args()
     pipeline, run, undo = etl_assets.load_pipeline("p.yaml"), etl_assets.run, etl_assets.undo
     # Loaded before the clock starts, so that kills fall on the work.
-    importlib.import_module("etl_assets.destinations.tables.postgres_copy")
+    importlib.import_module("etl_assets.destinations.tables.sql.postgres_copy")
     importlib.import_module("pyarrow")
     announce_publishing()
     die_after_commit(options.die_after_commit)

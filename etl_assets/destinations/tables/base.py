@@ -1,8 +1,10 @@
 """What all table destinations share: the declaration, and the destination's side of each call."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Literal, Self
@@ -10,22 +12,29 @@ from typing import ClassVar, Literal, Self
 import polars as pl
 from pydantic import ConfigDict, Field, model_validator
 
+from etl_assets.columns.column import Spelling
+from etl_assets.columns.expression import Expression, Scope, columns_of, holds
 from etl_assets.core.dtypes import JSON
-from etl_assets.core.errors import Failed, Held
+from etl_assets.core.errors import Failed, Held, PipelineError
 from etl_assets.core.model import OneOrMore
-from etl_assets.core.names import BATCH, RESERVED, unknown
+from etl_assets.core.names import BATCH, LINE, RESERVED, unknown
 from etl_assets.destinations.contract import Destination, Holding, Payload, Receipt, Written
 from etl_assets.destinations.failures import failing, shielded
 from etl_assets.destinations.publisher import Publisher
-from etl_assets.destinations.tables import staging
-from etl_assets.destinations.tables.bookkeeping import Bookkeeping
-from etl_assets.destinations.tables.database import Database
+from etl_assets.destinations.tables import questions, staging
+from etl_assets.destinations.tables.adapter import Adapter
 from etl_assets.destinations.tables.modes import MODES, Mode
-from etl_assets.destinations.tables.reading import rows_of_batch
+from etl_assets.destinations.tables.modes.keyed import DELETED
+
+RENAME = 'Change it with a "rename" step.'
+_MEANINGS = {
+    "key": "the columns that tell one record from another",
+    "newest_by": "a column, or _batch for the order of batch names",
+}
 
 
 class Table(Destination):
-    """A kind of database is a subclass that names a `Database`."""
+    """A kind of table is a subclass that opens an `Adapter`."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
     remote: ClassVar[bool] = True
@@ -33,31 +42,41 @@ class Table(Destination):
 
     destination: str = Field(repr=False)
     table: str = Field(pattern=r"^[^\x00]+$")
-    mode: Literal["batch", "upsert", "snapshot"] | None = None
+    mode: Literal["batch", "upsert", "replace", "snapshot", "history"] | None = None
     key: OneOrMore[str] = ()
     newest_by: str | None = None
+    delete_when: Expression | None = None
+    full: bool = False
+    ignore: OneOrMore[str] = ()
 
     @abstractmethod
     def place(self, root: Path) -> str:
-        """The database's name for people, without a password."""
+        """The name of the database or lake for people, without a password."""
 
     @abstractmethod
-    def connection(self, publisher: Publisher) -> Database:
-        """The run's connection to it."""
+    def adapter(self, publisher: Publisher) -> Adapter:
+        """The table as it is now, through the run's connection."""
 
     @abstractmethod
     def check_names(self, names: list[str]) -> None:
-        """Raise ValueError for a column name that this kind of database would refuse, cut or confuse."""
+        """Raise ValueError for a column name that this kind of table would refuse, cut or confuse."""
 
     @model_validator(mode="after")
     def _keys_fit_the_mode(self) -> Self:
-        self._mode.check_keys()
+        mode = self._mode
+        for key in ("key", "newest_by", "delete_when", "full", "ignore"):
+            if key in mode.needs and not getattr(self, key):
+                raise ValueError(f'"mode: {mode.mode}" needs "{key}": {_MEANINGS[key]}.')
+            if getattr(self, key) and key not in mode.needs + mode.allows:
+                suited = [f'"mode: {name}"' for name, other in MODES.items() if key in other.needs + other.allows]
+                raise ValueError(f'"{key}" is for {" or ".join(suited)}.')
+        mode.check()
         return self
 
     @property
     def _mode(self) -> Mode:
         name = self.mode or "batch"
-        return MODES[name](mode=name, key=self.key, newest_by=self.newest_by)
+        return MODES[name](mode=name, key=self.key, newest_by=self.newest_by, full=self.full)
 
     def label(self, root: Path, batch: str) -> str:
         return f"{self.place(root)} (table {self.table})"
@@ -76,11 +95,15 @@ class Table(Destination):
 
     @property
     def absence_deletes(self) -> bool:
-        return self._mode.lists_everything
+        return self._mode.absence_deletes
 
     @property
     def ranks_by_name(self) -> bool:
         return self.newest_by == BATCH
+
+    @property
+    def named_columns(self) -> tuple[str, ...]:
+        return (*self.never_null, *self.ignore, *(columns_of(self.delete_when) if self.delete_when else ()))
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         if from_url and not self.mode:
@@ -89,32 +112,41 @@ class Table(Destination):
                 "upsert if it returns changes, or batch to keep every fetch."
             )
         names = [name for name in schema if name not in RESERVED]
-        for name in self.never_null:
+        for name in self.named_columns:
             if name not in names:
                 raise ValueError(unknown("column", name, names))
-            if schema[name] == JSON:
+            if name in self.never_null and schema[name] == JSON:
                 raise ValueError(f'"{name}" is json, which cannot be a "key" or "newest_by".')
         for name in names:
-            if not name or "\0" in name or name.lower().startswith("_etl_") or name.lower() in RESERVED:
-                raise ValueError(f'a table cannot have a column named "{name}". Change it with a "rename" step.')
+            if (
+                not name
+                or "\0" in name
+                or name.lower().startswith("_etl_")
+                or name.lower() in RESERVED + self._mode.adds
+            ):
+                raise ValueError(f'a table cannot have a column named "{name}". {RENAME}')
         self.check_names(names)
+        if self.delete_when and all(schema[name] != pl.Null for name in columns_of(self.delete_when)):
+            try:
+                self._with_deletes(schema.to_frame(), None)
+            except PipelineError as error:
+                raise ValueError(f"delete_when: {error}") from None
 
     def holding(self, pipeline: str, batch: str, publisher: Publisher) -> Holding | None:
-        with self._books(publisher) as books:
-            return books.holding(pipeline, batch)
+        with self._opened(publisher) as adapter:
+            return questions.holding(adapter, pipeline, batch)
 
     def receipts(self, publisher: Publisher, besides: str = "", **wanted: str) -> list[Receipt]:
-        with self._books(publisher) as books:
-            return books.receipts(wanted, besides)
+        with self._opened(publisher) as adapter:
+            return questions.receipts(adapter, wanted, besides)
 
     def rows_of(self, receipt: Receipt, schema: pl.Schema, publisher: Publisher) -> Iterator[pl.DataFrame] | None:
-        with self._books(publisher) as books:
-            scratch = publisher.scratch if books.database.in_transaction else None
-            return rows_of_batch(books, receipt, schema, scratch) if books.table in books.stores else None
+        with self._opened(publisher) as adapter:
+            return questions.rows_of(adapter, receipt, schema, publisher.scratch if publisher.has_begun else None)
 
-    def outranked(self, pipeline: str, batch: str, lines: list[int], publisher: Publisher) -> set[int]:
-        with self._books(publisher) as books:
-            return books.outranked_lines(pipeline, batch, lines)
+    def not_shown(self, pipeline: str, batch: str, places: pl.DataFrame, publisher: Publisher) -> list[str]:
+        with self._opened(publisher) as adapter:
+            return questions.not_shown(adapter, pipeline, batch, places)
 
     def stage(self, receipt: Receipt, payload: Payload, publisher: Publisher) -> Written:
         frames = iter(payload.rows)
@@ -123,19 +155,37 @@ class Table(Destination):
             self.check(first.schema, from_url=False)
         except ValueError as error:  # Some columns are known only now, such as those that a file adds.
             raise Held(f'Table "{self.table}": {error}') from None
-        with self._books(publisher) as books:
-            return staging.stage(books, receipt, self._mode, first.schema, chain([first], shielded(frames)))
+        marked = (self._with_deletes(frame, payload.scope) for frame in chain([first], frames))
+        first = next(marked)
+        with self._opened(publisher) as adapter:
+            work = staging.opened(adapter, receipt, self._mode, publisher.scratch, [*self.ignore, *payload.stamps])
+            return staging.stage(work, first.schema, chain([first], shielded(marked)), payload.descriptions)
+
+    def _with_deletes(self, frame: pl.DataFrame, scope: Scope | None) -> pl.DataFrame:
+        """A record for which the expression is null is no delete."""
+        if not self.delete_when:
+            return frame
+        found = holds(self.delete_when, frame, scope or Scope("", datetime.now(UTC), Spelling()))
+        if len(faults := found["fault"].is_not_null().arg_true()):
+            line = f" for line {frame[LINE][faults[0]]}" if LINE in frame.schema else ""
+            raise Held(f'Table "{self.table}": "delete_when" cannot be computed{line}: {found["fault"][faults[0]]}')
+        return frame.with_columns(found["value"].fill_null(False).alias(DELETED))
 
     def restate(self, receipt: Receipt, publisher: Publisher) -> None:
-        with self._books(publisher) as books:
-            staging.restate(books, receipt, self._mode)
+        with self._opened(publisher) as adapter:
+            staging.restate(adapter, receipt, self._mode)
 
     def withdraw(self, receipt: Receipt, publisher: Publisher) -> Written:
-        with self._books(publisher) as books:
-            return staging.withdraw(books, receipt, self._mode)
+        with self._opened(publisher) as adapter:
+            return staging.withdraw(adapter, receipt, self._mode, publisher.scratch)
 
     @contextmanager
-    def _books(self, publisher: Publisher) -> Iterator[Bookkeeping]:
-        label = self.label(publisher.root, "")
-        with failing(label, Failed, UnicodeError):
-            yield Bookkeeping(self.connection(publisher), self.table, label)
+    def _opened(self, publisher: Publisher) -> Iterator[Adapter]:
+        with failing(self.label(publisher.root, ""), Failed, UnicodeError), self.adapter(publisher) as adapter:
+            yield adapter
+
+
+def refuse_twins(names: list[str], kind: str, *its_own: str) -> None:
+    uses = Counter(name.encode().lower() for name in (*names, *its_own))
+    if twins := [name for name in names if uses[name.encode().lower()] > 1]:
+        raise ValueError(f'{kind} ignores letter case, and takes "{twins[-1]}" for another column. {RENAME}')

@@ -1,37 +1,45 @@
 """Changes a table whose mode shows a batch whole or not at all."""
 
 from collections.abc import Iterable
-from functools import partial
 
 import polars as pl
 
-from etl_assets.core.names import natural_key
+from etl_assets.core.names import BATCH
 from etl_assets.destinations.contract import Written
-from etl_assets.destinations.tables.in_place import replace_rows
-from etl_assets.destinations.tables.modes import Mode
-from etl_assets.destinations.tables.writer import Writer
+from etl_assets.destinations.tables.adapter import Where
+from etl_assets.destinations.tables.segment import OUTRANKED
+from etl_assets.destinations.tables.values import conformed
+from etl_assets.destinations.tables.work import Work
 
 
-def change_by_batch(writer: Writer, mode: Mode, names: list[str], frames: Iterable[pl.DataFrame] | None) -> Written:
-    """Make `frames`, which have the columns `names`, the batch's rows. Without them, remove it."""
-    books, pipeline, batch = writer.books, writer.receipt.pipeline, writer.receipt.batch
-    rivals = [writer.rival.receipt.batch] if writer.rival else []
-    shown = mode.shown_batches(sorted([*rivals, batch] if frames else rivals, key=natural_key, reverse=True))
-    if frames and batch in shown:
-        leaving, retired = writer.of_batch, 0
-        if mode.lists_everything:
-            leaving = writer.of_pipeline
-            others = f"{leaving} and _batch <> {books.database.literal(batch)}"
-            retired = writer.insert(books.table, books.outranked, others)
-        gone, rows = replace_rows(writer, leaving, batch, names, partial(writer.load, frames=frames))
-        return Written(books.label, rows, gone - retired, displaced=gone if mode.lists_everything else 0)
-    due = books.of_batch(pipeline, shown[0]) if shown and mode.keeps_outranked else None
-    if due and books.database.count(books.outranked, due):
-        bring_back = partial(writer.move, books.outranked, condition=due)
-        gone, _ = replace_rows(writer, writer.of_pipeline, shown[0], writer.loaded, bring_back)
-    else:
-        gone = writer.delete(books.table, writer.of_batch)
-    if frames:  # These rows may have to be shown one day, so a missing right to insert is met now.
-        writer.insert(books.outranked, books.table, "false")
-    rows = writer.load(books.outranked, frames) if frames else 0
-    return Written(books.label, rows, gone, outranked=rows)
+def change_batch(work: Work, frames: Iterable[pl.DataFrame] | None) -> Written:
+    """Make `frames` the batch's rows. Without them, remove it."""
+    gone, rows = work.adapter.replace(work.own_rows, frames, work.previous.columns if work.previous else ())
+    return Written(work.adapter.label, rows, gone)
+
+
+def change_snapshot(work: Work, frames: Iterable[pl.DataFrame] | None) -> Written:
+    """The same, where only the newest batch is shown."""
+    adapter, aside, pipeline, batch = work.adapter, work.aside, work.receipt.pipeline, work.receipt.batch
+    filled, everything = aside.schema.names(), Where(pipeline)
+    frames = None if frames is None else work.spool(work.received(frames)) if work.mode.time else frames
+    removed = sum(records.height for _, records in aside.take_batch(batch))
+    newest = work.batches(with_own=frames is not None)[BATCH].last()
+    if newest == batch:
+        retired = work.spool(adapter.read(Where(pipeline, besides=batch), aside.schema))
+        for records in retired:
+            aside.add(OUTRANKED, records)
+        gone, rows = adapter.replace(everything, frames, filled)
+        return Written(adapter.label, rows, removed + gone - retired.height, displaced=gone)
+    due = work.spool(records for _, records in aside.take_batch(str(newest))) if newest else work.spool()
+    removed += (
+        adapter.replace(everything, due, filled)[0] if due.height else adapter.replace(work.own_rows, None, ())[0]
+    )
+    if frames is None:
+        return Written(adapter.label, 0, removed)
+    adapter.check_may_add()
+    rows = 0
+    for records in adapter.as_stored(conformed(frame, aside.schema) for frame in frames):
+        aside.add(OUTRANKED, records)
+        rows += records.height
+    return Written(adapter.label, rows, removed, outranked=rows)

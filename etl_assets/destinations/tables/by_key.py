@@ -1,122 +1,158 @@
-"""Changes a table whose mode chooses among the rows of a key. Only keys that the batch has or had are looked at."""
+"""Changes a table whose mode chooses among the records of a key. Only keys that the batch has or had are looked at."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from etl_assets.core.errors import Failed
-from etl_assets.core.names import BATCH, LINE, natural_key
+from etl_assets.core.names import BATCH
+from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Written
-from etl_assets.destinations.tables.database import listing
-from etl_assets.destinations.tables.in_place import Merge
-from etl_assets.destinations.tables.modes.base import BATCH_ORDER, DIGEST, KeyedMode
-from etl_assets.destinations.tables.writer import Writer
-
-_NUMBER, _IN_TABLE = "_etl_number", "_etl_in_table"
-
-
-def change_by_key(writer: Writer, mode: KeyedMode, frames: Iterable[pl.DataFrame] | None, aside: int) -> Written:
-    """Make `frames` the batch's rows, or remove it. `aside` of its earlier rows were outranked, and are gone."""
-    books, previous, key = writer.books, writer.previous, listing(mode.key)
-    for store in books.stores:
-        writer.database.ensure_statistics(books.schema, books.names[store], mode.key)
-    candidates = _Candidates(writer, mode)
-    rows = candidates.add_arriving(frames) if frames else 0
-    removed = writer.database.count(books.table, writer.of_batch)
-    if previous and previous.mode != mode:  # Rows that share the new key cannot be changed in place.
-        shared = f"select {key} from {books.table} where {writer.of_batch} group by {key} having count(*) > 1"
-        writer.delete(books.table, f"{writer.of_batch} and ({key}) in ({shared})")
-    # If the user deleted rows of this batch, their keys are unknown, and any outranked row may be due back.
-    if (deleted := bool(previous and previous.rows != removed + aside)) or removed:
-        candidates.add_outranked(of_every_key=deleted)
-    rivals = candidates.add_shown()
-    outranked = candidates.keep_winners()
-    if removed or rivals:
-        Merge(writer, candidates.table, writer.loaded, mode.key, writer.of_pipeline).apply(writer.of_batch)
-    else:
-        writer.insert(candidates.table, books.table)
-    if writer.constraints.intercepts:
-        winning = f"({key}, _batch) in (select {key}, _batch from {candidates.table}) and {writer.of_pipeline}"
-        writer.expect(winning, writer.database.count(candidates.table))
-    return Written(books.label, rows, removed, outranked)
+from etl_assets.destinations.tables.adapter import Where
+from etl_assets.destinations.tables.aside import Taken
+from etl_assets.destinations.tables.buckets import buckets
+from etl_assets.destinations.tables.modes.keyed import ARRIVING, DELETED, FATE, LIKE, SHOWN, WAS, Fate, KeyedMode, Reach
+from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
+from etl_assets.destinations.tables.values import as_one, conformed
+from etl_assets.destinations.tables.work import Work
 
 
-class _Candidates:
-    """A temporary table of the rows that the mode chooses among, each with a number of its own."""
+def change_by_key(work: Work, mode: KeyedMode, frames: Iterable[pl.DataFrame] | None) -> Written:
+    """Make `frames` the batch's records. Without them, remove it."""
+    return _Change(work, mode, frames).make()
 
-    def __init__(self, writer: Writer, mode: KeyedMode) -> None:
-        self.writer, self.mode, self.books, self.database = writer, mode, writer.books, writer.database
-        self.key, self.batch = listing(mode.key), self.database.literal(writer.receipt.batch)
-        self.shows = mode.shows(mode.newest_first(self.database, writer.kinds))
-        self.table = writer.temporary(writer.loaded, _NUMBER, DIGEST, _IN_TABLE)
-        self.numbered = 0
 
-    def add_arriving(self, frames: Iterable[pl.DataFrame]) -> int:
-        return self.writer.load(self.table, self._marked(frames))
+class _Change:
+    """Gathers the records that matter, has the mode judge them some keys at a time, and moves those whose fate changed.
 
-    def _marked(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    In between, a record has the columns of the table, WAS and DELETED. A repeat has its own columns, WAS and LIKE.
+    """
+
+    def __init__(self, work: Work, mode: KeyedMode, frames: Iterable[pl.DataFrame] | None) -> None:
+        self.work, self.mode, self.adapter, self.aside = work, mode, work.adapter, work.aside
+        self.key, self.batch, self.withdrawn = list(mode.key), work.receipt.batch, frames is None
+        self.schema = pl.Schema(self.aside.schema | dict.fromkeys(mode.adds, self.aside.schema.get(str(mode.time))))
+        self.identity = list(mode.identity or mode.key)
+        # Rows that another mode loaded cannot be judged. It has no other batch, so they just go.
+        self.same_mode = work.previous is None or work.previous.mode == mode
+        self.fates: Counter[str] = Counter()
+        self._keys = [self.schema.to_frame()[self.key]]
+        self._vacated = list(self._keys)
+        self.arriving = work.spool(() if frames is None else self._noting_keys(self._arriving(frames)))
+        self.entering, self.leaving = work.spool(), [self.schema.to_frame()[self.identity]]
+
+    def _arriving(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        schema = self.aside.schema | {DELETED: pl.Boolean()}
+        for frame in self.work.received(self.adapter.as_stored(conformed(frame, schema) for frame in frames)):
+            yield self._marked(frame, ARRIVING).with_columns(frame[DELETED].fill_null(False))
+
+    def _marked(self, records: pl.DataFrame, was: str, like: str = "") -> pl.DataFrame:
+        if was == REPEATS:
+            return records.with_columns(pl.lit(was, Fate).alias(WAS), pl.lit(like).alias(LIKE))
+        marks = pl.lit(was, Fate).alias(WAS), pl.lit(was == DELETES).alias(DELETED)
+        return conformed(records, self.schema).with_columns(marks)
+
+    def _taken(self, taken: Iterable[Taken]) -> Iterator[pl.DataFrame]:
+        return (self._marked(records, segment.kind, segment.like_batch) for segment, records in taken)
+
+    def _noting_keys(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         for frame in frames:
-            if blank := next((name for name in self.mode.ranking if frame[name].has_nulls()), None):
-                raise Failed(
-                    f'"{blank}" is blank in a row that its preprocess made, and "{self.mode.mode}" needs a value there'
-                )
-            first, self.numbered = self.numbered, self.numbered + frame.height
-            digest = frame.drop(LINE).hash_rows().reinterpret(signed=True).alias(DIGEST)
-            yield frame.with_columns(digest, pl.int_range(first, self.numbered).alias(_NUMBER))
+            self._keys += [] if self.mode.lists_everything else [frame[self.key]]
+            self._vacated += [frame[self.key]] if frame.height and frame[WAS][0] in (SHOWN, DELETES) else []
+            yield frame
 
-    def add_outranked(self, *, of_every_key: bool) -> None:
-        """For each key whose row leaves the table, take the outranked rows that are next in line."""
-        writer, outranked, due = self.writer, self.books.outranked, self.writer.of_pipeline
-        if not of_every_key:
-            vacated = writer.temporary(self.mode.key)
-            self.database.run(
-                f"insert into {vacated} select {self.key} from {self.books.table} where {writer.of_batch}"
-            )
-            self.database.prepare_for_joins(vacated, self.mode.key)
-            due += f" and ({self.key}) in (select {self.key} from {vacated})"
-        best, names = writer.temporary([*self.mode.key, BATCH]), f"{self.key}, _batch"
-        if self.database.run(
-            f"insert into {best} select {names} from {self._judged(outranked, due, names)} where _etl_shown"
-        ):
-            self.database.prepare_for_joins(best, self.mode.key)
-            chosen = f"{writer.of_pipeline} and ({names}) in (select {names} from {best})"
-            self._add(outranked, chosen)
-            writer.delete(outranked, chosen)
+    def make(self) -> Written:
+        work, adapter, mode = self.work, self.adapter, self.mode
+        earlier = work.spool(self._noting_keys(self._taken(self.aside.take_batch(self.batch))))
+        removed = earlier.height + adapter.count(work.receipt.pipeline, self.batch)
+        if self.same_mode and removed > earlier.height:
+            shown = adapter.read(work.own_rows, pl.Schema({name: self.schema[name] for name in self.key}))
+            self._keys.append(keys := pl.concat([self._keys[0], *shown]))
+            self._vacated.append(keys)
+        reach = self._reach(removed)
+        records = [self.arriving, earlier, *self._rivals(reach)] if self.same_mode else [self.arriving]
+        for frames in buckets(records, self.key, work.scratch):
+            self._settle(self._whole(frames), reach)
+        leaving = Where(work.receipt.pipeline, keys=pl.concat(self.leaving)) if self.same_mode else work.own_rows
+        adapter.replace(leaving, self.entering if self.entering.height else None, self.schema.names(), mode.identity)
+        fates = {"outranked": self.fates[OUTRANKED], "unchanged": 0, "deletes": self.fates[DELETES]}
+        fates[mode.repeats_are] += self.fates[REPEATS]
+        return Written(adapter.label, self.fates.total(), removed, displaced=self._displaced(reach), **fates)
 
-    def add_shown(self) -> int:
-        """Add the rows of other batches that the table shows for the candidates' keys."""
-        self.database.prepare_for_joins(self.table, self.mode.key)
-        contested = f"({self.key}) in (select {self.key} from {self.table})"
-        return self._add(self.books.table, f"{contested} and {self.writer.of_pipeline} and _batch <> {self.batch}")
+    def _reach(self, removed: int) -> Reach:
+        work, previous = self.work, self.work.previous if self.same_mode else None
+        # If the user deleted rows of this batch, their keys are unknown, and any record may be affected.
+        known = removed == (previous.rows if previous else 0)
+        times = [*work.times] * bool(self.arriving.height)
+        times += [previous.oldest, previous.newest] if previous and previous.rows else []
+        timed = self.mode.adds and (previous or known)
+        return Reach(
+            self.batch,
+            is_new=known and not removed,
+            keys=_distinct(self._keys) if known and not self.mode.lists_everything else None,
+            vacated=_distinct(self._vacated) if known else None,
+            times=work.typed(pl.Series(times, dtype=pl.String)) if timed else pl.Series(),
+            batches=work.batches(with_own=self.arriving.height > 0) if self.mode.adds else pl.DataFrame(),
+            ignored=work.ignored,
+        )
 
-    def _add(self, store: str, condition: str) -> int:
-        columns, in_table = listing(self.writer.loaded), int(store == self.books.table)
-        added = self.database.run(f"""insert into {self.table} ({columns}, {_NUMBER}, {_IN_TABLE})
-            select {columns}, {self.numbered} + row_number() over (), {in_table} from {store} where {condition}""")
-        self.numbered += added + 1
-        return added
+    def _rivals(self, reach: Reach) -> tuple[Spool, Spool]:
+        """The rows that are shown for the keys, and those records from aside that may be due."""
+        pipeline = self.work.receipt.pipeline
+        where = Where(pipeline, keys=reach.keys, null=self.mode.only_null(reach))
+        shown = self.work.spool(self._marked(rows, SHOWN) for rows in self.adapter.read(where, self.schema))
+        return shown, self.work.spool(self._taken(self.mode.due(self.aside, reach)))
 
-    def keep_winners(self) -> int:
-        """Leave only the rows that the table has yet to show. Return how many of the batch's own are outranked."""
-        settled = self.writer.temporary([], _NUMBER, "_etl_lost")
-        judged = self._judged(self.table, "true", f"{_NUMBER}, {_IN_TABLE}, _batch")
-        if not self.database.run(f"""insert into {settled} select {_NUMBER},
-            case when _etl_shown then 0 when _batch = {self.batch} then 2 else 1 end
-            from {judged} where not _etl_shown or {_IN_TABLE} = 1"""):
+    def _whole(self, frames: list[pl.DataFrame]) -> pl.DataFrame:
+        """The records with all their values. Repeats that cannot be due go straight back."""
+        found = [self._marked(self.schema.to_frame(), SHOWN), *(frame for frame in frames if LIKE not in frame.schema)]
+        whole, repeats = pl.concat(found), {}
+        for frame in (frame for frame in frames if LIKE in frame.schema and frame.height):
+            repeats.setdefault((frame[BATCH][0] == self.batch, *frame.columns), []).append(frame)
+        earlier = [pl.concat(alike) for (is_own, *_), alike in repeats.items() if is_own]
+        for alike in (pl.concat(alike) for (is_own, *_), alike in repeats.items() if not is_own):
+            filled, *still = self.mode.restored(alike, earlier, whole)
+            found.append(filled[whole.columns])
+            for frame in still:
+                self._add_repeats(frame.drop(WAS))
+        return pl.concat(found)
+
+    def _settle(self, records: pl.DataFrame, reach: Reach) -> None:
+        mode, was = self.mode, pl.col(WAS)
+        replaced = (pl.col(BATCH) == self.batch) & (was != ARRIVING)
+        self.leaving.append(records.filter(replaced, was == SHOWN)[self.identity])
+        records = records if reach.is_new else records.filter(~replaced)
+        if records.is_empty():
+            return
+        mode.refuse_ties(records.filter(was == ARRIVING), reach.ignored, self.adapter.name)
+        judged = mode.judged(records, reach)
+        stays = (records[WAS] == SHOWN) & (judged[FATE] == SHOWN)
+        for name in mode.adds:
+            stays &= records[name].eq_missing(judged[name])
+        self.fates.update(dict(judged[FATE].filter(records[WAS] == ARRIVING).value_counts().rows()))
+        records, fate = records.with_columns(judged), judged[FATE]
+        self.leaving.append(records[self.identity].filter((records[WAS] == SHOWN) & ~stays))
+        self.entering.append(records[self.schema.names()].filter((fate == SHOWN) & ~stays))
+        for kind in (OUTRANKED, DELETES):
+            self.aside.add(kind, records[self.aside.schema.names()].filter(fate == kind))
+        own = mode.own_columns(self.aside.schema.names(), reach) + [LIKE] * (LIKE in judged.schema)
+        self._add_repeats(records[own].filter(fate == REPEATS))
+
+    def _add_repeats(self, repeats: pl.DataFrame) -> None:
+        if LIKE not in repeats.schema:
+            self.aside.add(REPEATS, repeats)
+            return
+        for (like,), alike in repeats.partition_by(LIKE, as_dict=True, include_key=False).items():
+            self.aside.add(REPEATS, alike, like)
+
+    def _displaced(self, reach: Reach) -> int:
+        """Where this batch is now the newest list of everything, the length of the one that was."""
+        if not self.mode.lists_everything or self.withdrawn or reach.batches[BATCH].last() != self.batch:
             return 0
-        self.database.prepare_for_joins(settled, [_NUMBER, "_etl_lost"])
-        if outranked := self.database.count(settled, "_etl_lost = 2"):
-            self.mode.refuse_ties(self.database, self.table, self.books.name)
-        among = f"{_NUMBER} in (select {_NUMBER} from {settled}"
-        self.writer.insert(self.table, self.books.outranked, f"{among} where _etl_lost > 0)")
-        self.writer.delete(self.table, f"{among})")
-        return outranked
+        previous = self.work.previous
+        return max(previous.rows if previous else 0, reach.batches["rows"].tail(2).first())
 
-    def _judged(self, store: str, condition: str, columns: str) -> str:
-        """A subquery of those rows' `columns`, and of whether the mode shows each."""
-        receipt, literal = self.writer.receipt, self.database.literal
-        order = f"""case _batch when {self.batch} then {literal(natural_key(receipt.batch))} else (
-            select sort_key from {self.books.deliveries} as _etl_list
-            where pipeline = {literal(receipt.pipeline)} and batch = _batch) end"""
-        rows = f"select *, {order} as {BATCH_ORDER} from {store} where {condition}"
-        return f"(select {columns}, {self.shows} as _etl_shown from ({rows}) as ordered) as judged"
+
+def _distinct(keys: list[pl.DataFrame]) -> pl.DataFrame:
+    found = pl.concat(keys)
+    return found.filter(as_one(found).is_first_distinct())

@@ -1,99 +1,119 @@
 """Stages a batch's rows in a table, or their removal: the layout, the mode's work, and the receipt."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
 from etl_assets.core.errors import Failed
-from etl_assets.core.names import RESERVED
 from etl_assets.destinations.contract import Receipt, Written
-from etl_assets.destinations.tables import layout
-from etl_assets.destinations.tables.bookkeeping import Bookkeeping, Entry
-from etl_assets.destinations.tables.by_batch import change_by_batch
+from etl_assets.destinations.tables import values
+from etl_assets.destinations.tables.adapter import Adapter, Where
+from etl_assets.destinations.tables.by_batch import change_batch, change_snapshot
 from etl_assets.destinations.tables.by_key import change_by_key
-from etl_assets.destinations.tables.modes.base import KeyedMode, Mode
-from etl_assets.destinations.tables.writer import Writer
+from etl_assets.destinations.tables.entry import Entry
+from etl_assets.destinations.tables.modes import Mode
+from etl_assets.destinations.tables.modes.keyed import DELETED, KeyedMode
+from etl_assets.destinations.tables.work import Work
 
 
-def stage(
-    books: Bookkeeping, receipt: Receipt, mode: Mode, schema: pl.Schema, frames: Iterable[pl.DataFrame]
-) -> Written:
-    writer = _open(books, receipt, mode)
-    columns = books.columns.get(books.table, {})
-    mode = mode.fitted(schema, layout.spellings(schema.names(), columns))
-    if writer.rival and writer.rival.mode != mode:
+def stage(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame], descriptions: Mapping[str, str]) -> Written:
+    """`work` comes from `opened`. Its mode and its ignored columns get the table's spelling here."""
+    adapter, receipt = work.adapter, work.receipt
+    spelled = values.spellings(schema.names(), adapter.columns())
+    work.mode, work.ignored = work.mode.fitted(schema, spelled), [spelled.get(name, name) for name in work.ignored]
+    if (rival := adapter.rival(receipt.pipeline, receipt.batch)) and rival.mode != work.mode:
         raise Failed(
-            f"its rows were loaded with other settings ({writer.rival.mode}). Go back to those, or name a new table, "
+            f"its rows were loaded with other settings ({rival.mode}). Go back to those, or name a new table, "
             'or delete this pipeline\'s rows from it and load every batch again with "etl run --stale"'
         )
-    storable = layout.storable(schema, receipt, columns)
-    stored = schema.to_frame().select(storable).schema
-    return _change(writer, mode, stored, (frame.select(storable) for frame in frames))
+    storable = values.storable(schema, receipt, adapter.columns())
+    stored = schema.to_frame().select(storable).drop(DELETED, strict=False).schema
+    added = dict.fromkeys(work.mode.adds, stored.get(str(work.mode.time)))
+    adapter.fit(pl.Schema(stored | added), {spelled.get(name, name): text for name, text in descriptions.items()})
+    return _change(work, stored, (frame.select(storable) for frame in frames))
 
 
-def withdraw(books: Bookkeeping, receipt: Receipt, mode: Mode) -> Written:
-    if books.table not in books.columns:
-        return Written(books.label, 0)
-    writer = _open(books, receipt, mode)
-    if writer.previous and books.table in books.stores:
-        return _change(writer, writer.previous.mode, pl.Schema(), None)
-    strays = books.table in books.stores and writer.delete(books.table, writer.of_batch)  # Rows without a receipt.
-    books.record(Entry(receipt, 0, mode, []))
-    return Written(books.label, 0, strays)
+def withdraw(adapter: Adapter, receipt: Receipt, mode: Mode, scratch: Path) -> Written:
+    if not adapter.columns():
+        return Written(adapter.label, 0)
+    work = opened(adapter, receipt, mode, scratch)
+    if not adapter.has_provenance():  # The user has made the table anew.
+        adapter.record(Entry(receipt, 0, mode))
+        return Written(adapter.label, 0)
+    # Without an entry it may still have rows, if the table was restored without its receipts.
+    loaded = work.previous or adapter.rival(receipt.pipeline, receipt.batch)
+    if loaded is None:
+        gone, _ = adapter.replace(Where(receipt.pipeline, receipt.batch), None, ())
+        adapter.record(Entry(receipt, 0, mode))
+        return Written(adapter.label, 0, gone)
+    work.mode = loaded.mode
+    return _change(work, pl.Schema(), None)
 
 
-def restate(books: Bookkeeping, receipt: Receipt, mode: Mode) -> None:
-    books.open_for_writing()
-    found = books.entries({"pipeline": receipt.pipeline, "batch": receipt.batch})
-    books.record(replace(found[0], receipt=receipt) if found else Entry(receipt, 0, mode, []))
+def restate(adapter: Adapter, receipt: Receipt, mode: Mode) -> None:
+    adapter.open_for_writing()
+    found = adapter.entries(pipeline=receipt.pipeline, batch=receipt.batch)
+    adapter.record(replace(found[0], receipt=receipt) if found else Entry(receipt, 0, mode))
 
 
-def _open(books: Bookkeeping, receipt: Receipt, mode: Mode) -> Writer:
+def opened(adapter: Adapter, receipt: Receipt, mode: Mode, scratch: Path, ignored: Sequence[str] = ()) -> Work:
     """If the user has emptied the table, the pipeline starts afresh in it."""
-    books.open_for_writing()
-    pipeline, batch = receipt.pipeline, books.database.literal(receipt.batch)
-    constraints = books.database.constraints(books.schema, books.name)
-    if constraints.hides:
-        _refuse_hidden_rows(books, receipt, mode)
-    elif books.emptied(pipeline):
-        books.forget(pipeline)
-    previous, rival = (next(iter(books.loaded(pipeline, f"batch {sign} {batch}", 1)), None) for sign in ("=", "<>"))
-    return Writer(books, constraints, receipt, previous, rival)
+    adapter.open_for_writing()
+    if adapter.hides_rows:
+        _refuse_hidden_rows(adapter, receipt, mode)
+    elif adapter.emptied(receipt.pipeline):
+        adapter.forget(receipt.pipeline)
+    found = adapter.entries(pipeline=receipt.pipeline, batch=receipt.batch)
+    return Work(adapter, receipt, mode, next((entry for entry in found if entry.receipt.hash), None), scratch, ignored)
 
 
-def _refuse_hidden_rows(books: Bookkeeping, receipt: Receipt, mode: Mode) -> None:
+def _refuse_hidden_rows(adapter: Adapter, receipt: Receipt, mode: Mode) -> None:
     """A row that is hidden looks like one that the user deleted, and would be written a second time."""
-    pipeline, batch = receipt.pipeline, receipt.batch
-    entries = books.entries({"pipeline": pipeline} | ({} if mode.keeps_outranked else {"batch": batch}))
-    visible = books.count(books.of_pipeline(pipeline) if mode.keeps_outranked else books.of_batch(pipeline, batch))
-    if (missing := sum(entry.rows for entry in entries) - visible) > 0:
+    entries = adapter.entries(pipeline=receipt.pipeline, **({} if mode.keeps_aside else {"batch": receipt.batch}))
+    missing = sum(one.rows - one.aside - adapter.count(receipt.pipeline, one.receipt.batch) for one in entries)
+    if missing > 0:
         raise Failed(
             f"{missing:,} of the rows loaded before are deleted or hidden by row security, and hidden ones would be "
             "doubled. Load it as a database user to whom row security does not apply"
         )
 
 
-def _change(writer: Writer, mode: Mode, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None) -> Written:
-    books, before = writer.books, list(writer.books.columns)
-    own_types = {name: books.database.own_type(dtype) for name, dtype in schema.items() if dtype != pl.Null}
-    books.extend(books.table, own_types)
-    if mode.keeps_outranked:
-        writer.loaded = layout.extend_outranked(books, [*schema, *RESERVED, *mode.ranking])
-    elif writer.previous:
-        # Format 1 does not say which columns it filled, so any but a key may be one.
-        keys = {name for key in writer.constraints.keys for name in key}
-        filled = writer.previous.columns or writer.kinds.keys() - keys
-        writer.loaded = [name for name in writer.kinds if name in filled]
-    if not writer.rival:
-        layout.add_indexes(books, mode, [store for store in books.stores if store in before])
-    aside = writer.delete(books.outranked, writer.of_batch) if books.outranked in before else 0
-    if isinstance(mode, KeyedMode):
-        written = change_by_key(writer, mode, frames, aside)
+def _change(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None) -> Written:
+    adapter, mode, batch, previous = work.adapter, work.mode, work.receipt.batch, work.previous
+    had_aside = 0
+    if previous and previous.mode != mode and previous.mode.keeps_aside:  # It is the pipeline's only batch.
+        had_aside = previous.aside
+        for segment in adapter.segments(work.receipt.pipeline):
+            adapter.drop_segment(segment)
+    if mode.keeps_aside:
+        work.aside.retype(_filled(work, schema))
+        written = change_by_key(work, mode, frames) if isinstance(mode, KeyedMode) else change_snapshot(work, frames)
+        work.aside.close(besides=batch)
     else:
-        written = change_by_batch(writer, mode, schema.names(), frames)
-    writer.drop_temporaries()
-    # Last, since building an index is quicker than keeping it up.
-    layout.add_indexes(books, mode, [store for store in books.stores if store not in before])
-    books.record(Entry(writer.receipt, written.rows, mode, schema.names()))
-    return replace(written, removed=written.removed + aside)
+        written = change_batch(work, frames)
+    adapter.index(mode.key)  # Last, since building an index is quicker than keeping it up.
+    aside = written.outranked + written.unchanged + written.deletes
+    adapter.record(Entry(work.receipt, written.rows, mode, schema.names(), aside, *work.times))
+    return replace(written, removed=written.removed + had_aside)
+
+
+def _filled(work: Work, arriving: pl.Schema) -> pl.Schema:
+    """Every column that the pipeline has ever filled, in a type that holds all its values.
+
+    The user's own columns are not among them, and so keep their defaults and values.
+    """
+    known, before = work.aside.schema, work.previous.columns if work.previous else ()
+    names = {*known, *arriving, *before, *work.mode.ranking, *values.PROVENANCE[:3]}
+    return pl.Schema(
+        {
+            name: _or_text(values.wider(known.get(name) or work.adapter.dtype_of(name), arriving.get(name, pl.Null())))
+            for name in work.adapter.columns()
+            if name in names
+        }
+    )
+
+
+def _or_text(dtype: pl.DataType) -> pl.DataType:
+    return pl.String() if dtype == pl.Null else dtype

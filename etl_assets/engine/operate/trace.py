@@ -64,10 +64,10 @@ def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[
         return
     lines = records["line"]
     problems = _problems(batch, delivery, lines)
-    loaded, outranked = _loaded(session, batch, delivery, lines), _outranked(session, batch, delivery, lines)
+    loaded, outranked = _loaded(session, batch, delivery, lines), _not_shown(session, batch, delivery, lines)
     for line, record in records.iter_rows():
         fate = _fate(batch, delivery, line in problems, None if loaded is None else line in loaded)
-        fate += "".join(f", outranked in {label}" for label, found in outranked.items() if line in found)
+        fate += "".join(f", {found[line]} in {label}" for label, found in outranked.items() if found.get(line))
         shown = None if session.pipeline.plan.sensitive else record
         copy = str(batch.copy_of(delivery))
         yield Trace(
@@ -123,12 +123,14 @@ def _loaded(session: Session, batch: Batch, delivery: Delivery, lines: pl.Series
     }
 
 
-def _outranked(session: Session, batch: Batch, delivery: Delivery, lines: pl.Series) -> dict[str, set[int]]:
+def _not_shown(session: Session, batch: Batch, delivery: Delivery, lines: pl.Series) -> dict[str, dict[int, str]]:
     if delivery is not batch.manifest.live:
         return {}
-    pipeline, wanted = session.pipeline, lines.to_list()
+    pipeline, places = session.pipeline, lines.to_frame(LINE)
     return {
-        target.label(pipeline.root, batch.name): target.outranked(pipeline.name, batch.name, wanted, session.publisher)
+        target.label(pipeline.root, batch.name): dict(
+            zip(lines, target.not_shown(pipeline.name, batch.name, places, session.publisher), strict=True)
+        )
         for target in session.destinations
     }
 

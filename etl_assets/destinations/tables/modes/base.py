@@ -1,6 +1,5 @@
-"""What every mode has, and what one that chooses among the rows of a key adds."""
+"""What every mode has. Each says once, for every kind of table, what is shown of a pipeline's records."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, Self
 
@@ -8,12 +7,6 @@ import polars as pl
 
 from etl_assets.core.model import Model
 from etl_assets.core.names import BATCH
-from etl_assets.destinations.tables.database import Database, quoted
-
-BATCH_ORDER = "_etl_batch_order"
-"""A text that sorts as the names of batches do."""
-DIGEST = "_etl_digest"
-"""A hash of the values of an arriving row. Null in any other."""
 
 
 class Mode(Model):
@@ -22,27 +15,43 @@ class Mode(Model):
     mode: str
     key: tuple[str, ...] = ()
     newest_by: str | None = None
+    full: bool = False
     decimals: Mapping[str, int] = {}
     """The scale of each of those columns that is a decimal."""
 
-    keeps_outranked: ClassVar[bool] = True
-    """Some rows are not shown, and are kept aside in case the newer ones go."""
-    lists_everything: ClassVar[bool] = False
-    """Each batch is the whole of what the table should show."""
+    needs: ClassVar[tuple[str, ...]] = ()
+    allows: ClassVar[tuple[str, ...]] = ()
+    """The keys of `load` that it must have, and those that it may have besides."""
+    keeps_aside: ClassVar[bool] = True
+    """Some records are not shown, and are kept in case the newer ones go."""
+    adds: ClassVar[tuple[str, ...]] = ()
+    """Columns of its own, which have the type of `newest_by`."""
+    repeats_are: ClassVar[str] = "outranked"
+    """What people are told of a record that is kept aside and has the values of another."""
 
-    def shown_batches(self, newest_first: list[str]) -> list[str]:
-        """Those of a pipeline's batches of which the table can show rows."""
-        return newest_first
+    @property
+    def lists_everything(self) -> bool:
+        """Each batch is the whole of what is current, at one value of `newest_by`."""
+        return False
 
-    def check_keys(self) -> None:
-        """Raise ValueError if the declared keys do not suit the mode."""
-        if self.key:
-            raise ValueError('"key" is for "mode: upsert".')
+    @property
+    def absence_deletes(self) -> bool:
+        return self.lists_everything
+
+    @property
+    def time(self) -> str | None:
+        """The column by which records are newer or older, unless their batches' names decide."""
+        return None if self.newest_by == BATCH else self.newest_by
 
     @property
     def ranking(self) -> tuple[str, ...]:
         """The pipeline's columns that decide which rows are shown."""
-        return tuple(dict.fromkeys(name for name in (*self.key, self.newest_by) if name and name != BATCH))
+        return tuple(dict.fromkeys(filter(None, (*self.key, self.time))))
+
+    def check(self) -> None:
+        """Raise ValueError if the keys' values do not suit the mode."""
+        if len(set(self.key)) < len(self.key):
+            raise ValueError('"key" names a column twice.')
 
     def fitted(self, schema: pl.Schema, spellings: Mapping[str, str]) -> Self:
         """The mode as a table stores it, for rows of this schema and with the table's spelling of their names."""
@@ -54,32 +63,4 @@ class Mode(Model):
     def __str__(self) -> str:
         keys = {"mode": self.mode, "key": self.key and f"[{', '.join(self.key)}]", "newest_by": self.newest_by}
         scales = [f"{name} with scale {scale}" for name, scale in self.decimals.items()]
-        return ", ".join([f"{name}: {value}" for name, value in keys.items() if value] + scales)
-
-
-class KeyedMode(Mode):
-    """Chooses among the rows that share a `key`."""
-
-    @abstractmethod
-    def shows(self, newest_first: str) -> str:
-        """An SQL condition for the rows that the table shows, among the rows of some keys. It can use windows."""
-
-    def refuse_ties(self, database: Database, rows: str, table: str) -> None:
-        """Raise Held if the mode cannot choose between arriving rows. It is asked when some are outranked."""
-
-    def newest_first(self, database: Database, kinds: Mapping[str, str]) -> str:
-        """An SQL order: by `newest_by`, and then by batch."""
-        order = [database.ordered(BATCH_ORDER, "text")]
-        if (name := self.newest_by) and name != BATCH:
-            order.insert(0, database.ordered(quoted(name), kinds[name], decimal=name in self.decimals))
-        return ", ".join(f"{term} desc nulls last" for term in order)
-
-    def check_keys(self) -> None:
-        if not self.key:
-            raise ValueError(f'"mode: {self.mode}" needs "key": the columns that tell one record from another.')
-        if not self.newest_by:
-            raise ValueError(
-                f'"mode: {self.mode}" needs "newest_by": a column, or _batch for the order of batch names.'
-            )
-        if len(set(self.key)) < len(self.key):
-            raise ValueError('"key" names a column twice.')
+        return ", ".join([f"{name}: {value}" for name, value in keys.items() if value] + ["full"] * self.full + scales)

@@ -1,23 +1,87 @@
-"""`mode: upsert`: the table shows the newest row of each key."""
+"""`mode: upsert`: the table shows the newest record of each key, unless that is a delete."""
 
-from etl_assets.core.errors import Held
-from etl_assets.destinations.tables.database import Database, listing
-from etl_assets.destinations.tables.modes.base import DIGEST, KeyedMode
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar
+
+import polars as pl
+
+from etl_assets.core.names import BATCH, LINE, PART, natural_key
+from etl_assets.destinations.tables.modes.keyed import (
+    DELETED,
+    FATE,
+    LIKE,
+    SHOWN,
+    WAS,
+    Fate,
+    KeyedMode,
+    Reach,
+    everything,
+)
+from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
+from etl_assets.destinations.tables.values import among, as_one
+
+if TYPE_CHECKING:
+    from etl_assets.destinations.tables.aside import Aside, Taken
 
 
 class Upsert(KeyedMode):
-    def shows(self, newest_first: str) -> str:
-        return f"row_number() over (partition by {listing(self.key)} order by {newest_first}, _line) = 1"
+    """A record that is outranked by an equal one repeats it. That one is the newest of its key in its own batch."""
 
-    def refuse_ties(self, database: Database, rows: str, table: str) -> None:
-        rank, arriving = listing(self.ranking), f"{rows} where {DIGEST} is not null"
-        if not database.rows(f"select 1 from {arriving} group by {rank} having min({DIGEST}) <> max({DIGEST}) limit 1"):
-            return
-        [(first, last)] = database.rows(f"""select min(_line), max(_line)
-            from (select {rank}, min(_line) as _line from {arriving} group by {rank}, {DIGEST}) as versions
-            group by {rank} having count(*) > 1 order by 1 limit 1""")
-        tied = f"Lines {first} and {last}" if first != last else f"Two rows from line {first}" if first else "Two rows"
-        raise Held(
-            f'{tied} differ, but have the same {", ".join(self.ranking)}, so table "{table}" could show only one. '
-            'Add a column to "key", or choose between them with a "dedupe" step.'
+    allows: ClassVar[tuple[str, ...]] = ("delete_when",)
+
+    def judged(self, records: pl.DataFrame, reach: Reach) -> pl.DataFrame:
+        newest = pl.col("key").is_first_distinct()
+        digest, batch, deleted = (
+            pl.when(newest).then(pl.col(name)).forward_fill() for name in ("digest", "batch", "deleted")
         )
+        repeats = (pl.col("digest") == digest) & (pl.col("batch") != batch) & ~deleted
+        fate = pl.when("deleted").then(pl.lit(DELETES, Fate)).when(newest).then(pl.lit(SHOWN, Fate))
+        fate = fate.when(repeats).then(pl.lit(REPEATS, Fate)).otherwise(pl.lit(OUTRANKED, Fate))
+        order = {"key": False, "time": True, "batch": True, "part": False, "line": False, "was": False}
+        ranked = self.outline(records, reach).sort(list(order), descending=list(order.values()))
+        return ranked.select("at", fate.alias(FATE), batch.alias(LIKE)).sort("at").drop("at")
+
+    def due(self, aside: "Aside", reach: Reach) -> Iterator["Taken"]:
+        """Deletes, which outrank what arrives late; what repeats the leaving records; and what is next in line."""
+        yield from aside.take(aside.segments(DELETES), self.key, reach.has_key)
+        repeating = [segment for segment in aside.segments(REPEATS) if segment.like_batch == reach.batch]
+        yield from aside.take(repeating, [BATCH], everything)
+        if reach.vacated is None or reach.vacated.height:
+            best = self._next_in_line(aside, reach.vacated)
+            yield from aside.take(aside.segments(OUTRANKED), best.columns, lambda records: among(records, best))
+
+    def _next_in_line(self, aside: "Aside", keys: pl.DataFrame | None) -> pl.DataFrame:
+        """For each key, the batch that has its newest outranked record."""
+        names = [*self.ranking, BATCH]
+        best = aside.schema.to_frame()[names]
+        for segment in aside.segments(OUTRANKED):
+            found = aside.read(segment, names)
+            found = found if keys is None else found.filter(among(found, keys))
+            best = self._newest(pl.concat([best, found])) if found.height else best
+        return best[[*self.key, BATCH]]
+
+    def _newest(self, records: pl.DataFrame) -> pl.DataFrame:
+        order = records[BATCH].cast(pl.Enum(sorted(records[BATCH].unique(), key=natural_key)))
+        rank = pl.select(time=records[self.time] if self.time else order, batch=order)
+        ranked = records[rank.select(pl.arg_sort_by("time", "batch", descending=True, maintain_order=True)).to_series()]
+        return ranked.filter(as_one(ranked[list(self.key)]).is_first_distinct())
+
+    def restored(self, repeats: pl.DataFrame, earlier: list[pl.DataFrame], whole: pl.DataFrame) -> list[pl.DataFrame]:
+        leaving = whole.filter(pl.col(BATCH) == repeats[LIKE][0])
+        sources = pl.concat([leaving, *earlier], how="diagonal")
+        sources = self._newest(sources.sort([name for name in (PART, LINE) if name in sources.schema]))
+        at = (
+            pl.select(key=as_one(repeats[list(self.key)]))
+            .join(
+                pl.select(key=as_one(sources[list(self.key)])).with_row_index("at"),
+                "key",
+                "left",
+                maintain_order="left",
+            )
+            .get_column("at")
+        )
+        repeats, found = repeats.filter(at.is_not_null()), sources[at.drop_nulls()]
+        still = found[WAS] == REPEATS
+        values = [found[name] for name in whole.columns if name not in repeats.schema and name != DELETED]
+        filled = repeats.drop(LIKE).with_columns(*values, pl.lit(False).alias(DELETED))[whole.columns].filter(~still)
+        return [filled, repeats.with_columns(found[LIKE]).filter(still)] if earlier else [filled]

@@ -9,16 +9,9 @@ from typing import Any, ClassVar, Self
 import polars as pl
 
 from etl_assets.core.errors import Failed
+from etl_assets.destinations.tables.refusal import Refusal
 
 Row = tuple[Any, ...]
-
-
-class Refusal(Failed):
-    """The database does not accept some row. The reason holds no value."""
-
-    def __init__(self, reason: str, place: str = "a row") -> None:
-        super().__init__(f"it refuses {place}: {reason}. Correct the row or change the table")
-        self.reason = reason
 
 
 def quoted(*names: str) -> str:
@@ -66,6 +59,9 @@ class Database(ABC):
     """Without them a refusal ends the transaction, so it cannot be traced to its line."""
     insert: ClassVar[str] = "insert"
     update: ClassVar[str] = "update"
+    blob_type: ClassVar[str] = "blob"
+    respelling: ClassVar[tuple[str, ...]] = ()
+    """Those of its own types that give a value back in another spelling."""
 
     def __init__(self, label: str) -> None:
         self.label = label
@@ -76,6 +72,13 @@ class Database(ABC):
     @property
     def changed(self) -> list[str]:
         return list(self.staged.values())
+
+    def hold(self) -> None:
+        """Statements are about to come, until `let_go`."""
+        return
+
+    def let_go(self) -> None:
+        return
 
     def begin(self, tables: int) -> Self:
         self._start()
@@ -139,6 +142,24 @@ class Database(ABC):
     def count(self, table: str, condition: str = "true") -> int:
         return int(self.value(f"select count(*) from {table} where {condition}"))
 
+    def blob(self, sql: str) -> bytes:
+        return bytes(self.value(sql))
+
+    def insert_blob(self, table: str, values: Mapping[str, str], name: str, content: bytes) -> None:
+        """Add a row that has bytes in one column, and the given SQL in the others."""
+        self._execute(
+            f"insert into {table} ({listing([*values, name])}) values ({', '.join(values.values())}, ?)", content
+        )
+
+    def any_listed(self, table: str, condition: str, listing: str, listed: str) -> bool:
+        """Whether a row that meets `condition` is of a batch that meets `listed` in the table `listing`."""
+        # One look into the index for each batch, until a row is found. With "=", Postgres might read the table.
+        return bool(
+            self.rows(f"""select 1 from {listing} as _etl_list where {listed} and row_count > 0 and (
+                select 1 from {table} where _batch >= _etl_list.batch and _batch <= _etl_list.batch
+                and {condition} order by _batch limit 1) = 1 limit 1""")
+        )
+
     def create(self, table: str, columns: Mapping[str, str], primary_key: Sequence[str] = ()) -> None:
         self.run(f"create table {table} ({_definition(columns, primary_key)})")
 
@@ -148,7 +169,7 @@ class Database(ABC):
         return quoted(name)
 
     @abstractmethod
-    def _execute(self, sql: str) -> tuple[int, list[Row]]: ...
+    def _execute(self, sql: str, *parameters: bytes) -> tuple[int, list[Row]]: ...
 
     @abstractmethod
     def _start(self) -> None:
@@ -166,8 +187,8 @@ class Database(ABC):
         """The same text for every URL that leads to this database."""
 
     @abstractmethod
-    def stream(self, sql: str) -> Iterator[list[Row]]:
-        """The rows of a query, some at a time."""
+    def read(self, table: str, schema: pl.Schema, condition: str) -> Iterator[pl.DataFrame]:
+        """Those columns of some rows, each in its type or as text. Take them to their end before any other call."""
 
     @abstractmethod
     def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
@@ -212,9 +233,20 @@ class Database(ABC):
         """Have the planner know how selective those columns are, if it would not use their index otherwise."""
         return
 
-    def retype(self, table: str, column: str, kind: str) -> None:
-        """Change a column's type, where types bind."""
+    def describe(self, schema: str, name: str, descriptions: Mapping[str, str]) -> None:
+        """Give the columns these comments, where there are comments."""
         return
+
+    @abstractmethod
+    def widen(self, schema: str, name: str, column: str, dtype: pl.Decimal) -> None:
+        """Change a column to the type for such values, or raise Failed and leave the transaction as it was."""
+
+    @abstractmethod
+    def dtype_of(self, kind: str, values: str) -> pl.DataType | None:
+        """A type for a column of that kind. If that does not tell, the subquery `values` has each `value` of it."""
+
+    def from_text(self, column: str, kind: str) -> str:
+        return f"cast(cast({column} as text) as {kind})"
 
     @abstractmethod
     def own_type(self, dtype: pl.DataType) -> str:
@@ -230,10 +262,6 @@ class Database(ABC):
     @abstractmethod
     def differ(self, one: str, other: str, kind: str) -> str:
         """A condition that two values of that type are not exactly the same. Nulls are the same."""
-
-    @abstractmethod
-    def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
-        """The column as a sort key: numbers by value, and text by its bytes."""
 
 
 def _definition(columns: Mapping[str, str], primary_key: Sequence[str] = ()) -> str:

@@ -6,11 +6,12 @@ from uuid import uuid4
 
 import polars as pl
 
-from etl_assets.core.dtypes import type_name
 from etl_assets.core.errors import Failed
-from etl_assets.destinations.contract import Receipt
-from etl_assets.destinations.tables.bookkeeping import Bookkeeping, Entry
-from etl_assets.destinations.tables.database import Constraints, Refusal, listing, quoted
+from etl_assets.core.names import LINE
+from etl_assets.core.spool import Spool
+from etl_assets.destinations.tables.refusal import Refusal
+from etl_assets.destinations.tables.sql.bookkeeping import Bookkeeping
+from etl_assets.destinations.tables.sql.database import Constraints, listing, quoted
 
 Conversions = Mapping[str, tuple[str, str | None]]
 """For a column, the SQL that gives its value, and a condition for a value that this would alter."""
@@ -19,33 +20,23 @@ Conversions = Mapping[str, tuple[str, str | None]]
 class Writer:
     """Serves one batch's change to one table."""
 
-    def __init__(
-        self,
-        books: Bookkeeping,
-        constraints: Constraints,
-        receipt: Receipt,
-        previous: Entry | None,
-        rival: Entry | None,
-    ) -> None:
-        self.books, self.database, self.constraints, self.receipt = books, books.database, constraints, receipt
-        self.previous = previous
-        """The delivery that this one replaces."""
-        self.rival = rival
-        """The newest of the pipeline's other batches."""
-        self.of_pipeline = books.of_pipeline(receipt.pipeline)
-        self.of_batch = books.of_batch(receipt.pipeline, receipt.batch)
-        self.loaded: list[str] = []
+    def __init__(self, books: Bookkeeping, constraints: Constraints) -> None:
+        self.books, self.database, self.table, self.constraints = books, books.database, books.table, constraints
+        self.filled: list[str] = []
         """The columns that the pipeline has filled, as against the user's own."""
         self._temporaries: list[str] = []
 
     @property
     def kinds(self) -> Mapping[str, str]:
-        return self.books.columns[self.books.table]
+        return self.books.kinds[self.table]
 
-    def temporary(self, names: Iterable[str], *integers: str) -> str:
-        """A new temporary table with those columns of the table, and further ones for integers."""
-        whole = self.database.own_type(pl.Int64())
-        return self._temporary({name: self.kinds[name] for name in names} | dict.fromkeys(integers, whole))
+    def spool(self, frames: Iterable[pl.DataFrame]) -> Spool:
+        return Spool(self.books.scratch).fill(frames)
+
+    def temporary(self, schema: pl.Schema) -> str:
+        """A new temporary table for such rows, with the table's types where it has the column."""
+        own = self.database.own_type
+        return self._temporary({name: self.kinds.get(name) or own(dtype) for name, dtype in schema.items()})
 
     def _temporary(self, columns: Mapping[str, str]) -> str:
         self._temporaries.append(self.database.create_temporary(f"_etl_{uuid4().hex}", columns))
@@ -55,18 +46,34 @@ class Writer:
         while self._temporaries:
             self.database.run(f"drop table {self._temporaries.pop()}")
 
-    def load(self, target: str, frames: Iterable[pl.DataFrame]) -> int:
-        """Add rows to the table or to one with its types, and return how many the database was given."""
+    def among(self, keys: pl.DataFrame) -> str:
+        """A condition that a row equals one of `keys`, in the columns of those."""
+        temporary, names = self.temporary(keys.schema), listing(keys.columns)
+        self.load(temporary, [keys], as_stored=True)
+        self.database.prepare_for_joins(temporary, keys.columns)
+        return f"({names}) in (select {names} from {temporary})"
+
+    def load(self, target: str, frames: Iterable[pl.DataFrame], *, as_stored: bool = False) -> int:
+        """Add rows to the table or to one with its types, and return how many the database was given.
+
+        Values that are `as_stored` have come out of the table, and need no check.
+        """
         rest = iter(frames)
         first = next(rest)
         frames, conversions = chain([first], rest), self._conversions(first.schema)
-        if not (conversions or (target == self.books.table and self.constraints.refuses)):
+        if not (conversions or (target == self.table and self.constraints.refuses)):
             return self.database.copy(target, frames)
         typed = {name: self.database.own_type(dtype) for name, dtype in first.schema.items() if dtype != pl.Null}
         raw = self._temporary(typed)
         rows = self.database.copy(raw, (pl.DataFrame([frame[name] for name in typed]) for frame in frames))
-        self.insert(raw, target, names=first.columns, conversions=conversions)
+        conversions = {name: (value, None if as_stored else altered) for name, (value, altered) in conversions.items()}
+        self.insert(raw, target, first.columns, conversions=conversions)
         return rows
+
+    def may_alter(self, schema: pl.Schema) -> bool:
+        """Whether the table may refuse such values, or spell them in its own way."""
+        respelled = any(self.kinds.get(name) in self.database.respelling for name in schema)
+        return respelled or bool(self._conversions(schema))
 
     def _conversions(self, schema: pl.Schema) -> Conversions:
         found: dict[str, tuple[str, str | None]] = {}
@@ -74,29 +81,28 @@ class Writer:
             if dtype == pl.Null:
                 found[name] = "null", None
             elif name in self.kinds and (kind := self.kinds[name]) != self.database.own_type(dtype):
-                if not (conversion := self.database.conversion(quoted(name), dtype, kind)):
-                    raise Failed(
-                        f'its column "{name}" is {kind}, and the pipeline\'s is {type_name(dtype)}. '
-                        "Change one of them; a kept column or a function's result can be given a type in the pipeline"
-                    )
-                found[name] = conversion
+                # What arrives has passed `fit`. Without a conversion, this is the column's own text coming back.
+                found[name] = self.database.conversion(quoted(name), dtype, kind) or (
+                    self.database.from_text(quoted(name), kind),
+                    None,
+                )
         return found
 
     def insert(
         self,
         source: str,
         target: str,
+        names: Sequence[str],
         condition: str = "true",
-        names: Sequence[str] = (),
         conversions: Conversions | None = None,
     ) -> int:
-        """Copy rows of `source`, by default with all loaded columns. Return how many the database says it took."""
-        values = {name: quoted(name) for name in names or self.loaded}
+        """Copy those columns of rows of `source`. Return how many the database says it took."""
+        values = {name: quoted(name) for name in names}
         checks = {}
         for name, (value, altered) in (conversions or {}).items():
             values[name] = value
             checks[f'"{name}" does not fit the column\'s type, {self.kinds[name]}'] = altered
-        if to_table := target == self.books.table:
+        if to_table := target == self.table:
             checks |= self.blank_keys(values)
         statement = f"{self.database.insert} into {target} ({listing(values)}) select {', '.join(values.values())}"
 
@@ -104,7 +110,7 @@ class Writer:
             self.check(source, rows, checks)
             return self.database.run(f"{statement} from {source} where {rows}")
 
-        refusable = checks or (to_table and self.constraints.refuses)
+        refusable = (checks or (to_table and self.constraints.refuses)) and LINE in names
         return self.naming_the_line(source, condition, add) if refusable else add(condition)
 
     def blank_keys(self, values: Mapping[str, str]) -> dict[str, str | None]:
@@ -114,28 +120,19 @@ class Writer:
     def check(self, source: str, rows: str, faults: Mapping[str, str | None]) -> None:
         """Refuse the rows if one meets a condition in `faults`, whose keys are the reasons."""
         for reason, fault in faults.items():
+            first = f"select _line, _batch from {source} where {rows} and {fault} order by _line limit 1"
             try:
-                found = bool(fault and self.database.rows(f"select 1 from {source} where {rows} and {fault} limit 1"))
+                found = self.database.rows(first) if fault else []
             except Refusal:
-                found = True
-            if found:
-                raise Refusal(reason)
+                raise Refusal(reason) from None
+            for line, batch in found:
+                raise Refusal(reason, f"line {line} of {batch}" if line else "a row")
 
-    def move(self, source: str, target: str, condition: str) -> int:
-        self.insert(source, target, condition)
-        return self.delete(source, condition)
-
-    def delete(self, store: str, condition: str) -> int:
-        deleted = self.database.run(f"delete from {store} where {condition}")
-        in_doubt = self.constraints.intercepts if store == self.books.table else store == self.books.outranked
-        if in_doubt and (left := self.database.count(store, condition)):
+    def delete(self, condition: str) -> int:
+        deleted = self.database.run(f"delete from {self.table} where {condition}")
+        if self.constraints.intercepts and (left := self.database.count(self.table, condition)):
             raise Ignored(f"it kept {left:,} of the rows that had to be deleted")
         return deleted
-
-    def expect(self, condition: str, rows: int) -> None:
-        """Fail unless the table has that many such rows. What a statement reports can be a trigger's invention."""
-        if (found := self.database.count(self.books.table, condition)) != rows:
-            raise Ignored(f"it has {found:,} rows where {rows:,} were written")
 
     def naming_the_line(self, source: str, condition: str, change: Callable[[str], int]) -> int:
         """Apply a change that takes a condition on the rows of `source`. If it is refused, say for which line.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import psycopg
 
 from etl_assets.core.errors import Failed
-from etl_assets.destinations.tables.database import Refusal
+from etl_assets.destinations.tables.refusal import Refusal
 
 _OF_A_ROW = ("22", "23", "44", "P0", "54000")
 _OF_THE_SYSTEM = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "42501")

@@ -1,40 +1,72 @@
 """Updates the rows that stay in a table, so that the user's own columns, and rows that point at them, stay too."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
-from etl_assets.core.names import LINE
-from etl_assets.destinations.tables.database import Refusal, listing, quoted
-from etl_assets.destinations.tables.writer import Ignored, Writer
+import polars as pl
+
+from etl_assets.core.names import BATCH, LINE
+from etl_assets.destinations.tables.refusal import Refusal
+from etl_assets.destinations.tables.sql.database import listing, quoted
+from etl_assets.destinations.tables.sql.writer import Ignored, Writer
 
 
 def replace_rows(
-    writer: Writer, leaving: str, batch: str, names: Sequence[str], add: Callable[[str], int]
+    writer: Writer,
+    leaving: str,
+    of_pipeline: str,
+    frames: Iterable[pl.DataFrame],
+    identity: Sequence[str],
+    by: Sequence[str],
 ) -> tuple[int, int]:
-    """Put the rows of `batch` in the place of those that meet `leaving`. Return how many went and how many came.
+    """Put `frames` in the place of the rows that meet `leaving`. Return how many went and how many came.
 
-    `add` writes the new rows, which have the columns `names`, to the table that it is given. They meet `leaving` too.
+    A row is recognised by `identity`, or else by a key of the table. Where nothing depends on a row's staying, it is
+    deleted and inserted, which is quicker. With `_batch`, the columns `by` tell the new rows from all others.
     """
-    table, key = writer.books.table, writer.constraints.key_among(names)
-    if key and (gone := writer.database.count(table, leaving)):
-        source = writer.temporary(names)
-        rows = add(source)
+    rest = iter(frames)
+    first = next(rest)
+    frames, names, constraints = chain([first], rest), first.columns, writer.constraints
+    own_columns = writer.kinds.keys() - {*writer.filled, *names}
+    key = identity if identity and (own_columns or constraints.refuses) else constraints.key_among(names)
+    gone = writer.database.count(writer.table, leaving) if key else 0
+    if not (gone or constraints.intercepts):
+        return 0 if key else writer.delete(leaving), writer.load(writer.table, frames)
+    source = writer.temporary(first.schema)
+    rows = writer.load(source, frames)
+    if not gone:
+        gone = writer.delete(leaving)
+        writer.insert(source, writer.table, names)
+    elif identity:
         writer.database.prepare_for_joins(source, key)
-        try:
-            with writer.database.savepoint():
-                _refuse_twins(writer, source, key)
-                Merge(writer, source, names, key, leaving).apply(leaving)
-        except Refusal:
-            # Rows that swap a unique value cannot be updated. Deleting them first is safe if nothing points at them.
-            if writer.constraints.referenced:
-                raise
-            writer.delete(table, leaving)
-            writer.insert(source, table, names=names)
+        Merge(writer, source, names, key, of_pipeline).apply(leaving)
     else:
-        gone, rows = writer.delete(table, leaving), add(table)
-    if writer.constraints.intercepts:
-        writer.expect(writer.books.of_batch(writer.receipt.pipeline, batch), rows)
+        _merge_by_own_key(writer, source, names, key, leaving)
+    if constraints.intercepts:
+        _expect(writer, source, [*by, BATCH], of_pipeline, rows)
     return gone, rows
+
+
+def _merge_by_own_key(writer: Writer, source: str, names: Sequence[str], key: Sequence[str], leaving: str) -> None:
+    writer.database.prepare_for_joins(source, key)
+    try:
+        with writer.database.savepoint():
+            _refuse_twins(writer, source, key)
+            Merge(writer, source, names, key, leaving).apply(leaving)
+    except Refusal:
+        # Rows that swap a unique value cannot be updated. Deleting them first is safe if nothing points at them.
+        if writer.constraints.referenced:
+            raise
+        writer.delete(leaving)
+        writer.insert(source, writer.table, names)
+
+
+def _expect(writer: Writer, source: str, by: Sequence[str], of_pipeline: str, rows: int) -> None:
+    """Fail unless the table has the rows of `source`. What a statement reports can be a trigger's invention."""
+    written = f"({listing(by)}) in (select {listing(by)} from {source}) and {of_pipeline}"
+    if (found := writer.database.count(writer.table, written)) != rows:
+        raise Ignored(f"it has {found:,} rows where {rows:,} were written")
 
 
 def _refuse_twins(writer: Writer, source: str, key: Sequence[str]) -> None:
@@ -50,13 +82,13 @@ class Merge:
     """Writes each row of `source` over the row with its key among those that meet `scope`, or else adds it."""
 
     def __init__(self, writer: Writer, source: str, names: Sequence[str], key: Sequence[str], scope: str) -> None:
-        self.writer, self.database, self.table = writer, writer.database, writer.books.table
+        self.writer, self.database, self.table = writer, writer.database, writer.table
         self.source, self.names, self.key, self.scope = source, names, key, scope
         self.is_new = f"not exists (select 1 from {self.table} where {_same(key, self.table, source)} and {scope})"
         # Where the two are joined, the source's columns go by number, so that a name means the table's.
         self.aliases = {name: f"_etl_{at}" for at, name in enumerate(names)}
         # A column that the pipeline no longer fills must not keep its old value.
-        stale = {name: writer.constraints.defaults.get(name, "default") for name in writer.loaded if name not in names}
+        stale = {name: writer.constraints.defaults.get(name, "default") for name in writer.filled if name not in names}
         self.values = {name: alias for name, alias in self.aliases.items() if name not in key or name == LINE} | stale
         # The provenance is last, and the likeliest to differ.
         tests = (self.database.differ(quoted(name), self.aliases[name], writer.kinds[name]) for name in names[::-1])
@@ -73,10 +105,10 @@ class Merge:
         if own_key and set(own_key) != set(self.key):  # A row whose key was corrected is the same row to the table.
             self._update({name: self.aliases[name] for name in self.key}, self.is_new, own_key, gone)
         if not constraints.refers_to_itself:
-            writer.delete(self.table, gone)
+            writer.delete(gone)
         writer.naming_the_line(self.source, "true", self._write)
         if constraints.refers_to_itself:  # Only now do the rows that stay no longer point at them.
-            writer.delete(self.table, gone)
+            writer.delete(gone)
         if constraints.intercepts:
             self._check_updates()
 

@@ -1,10 +1,10 @@
-"""Binary COPY, with the next rows encoded while the server takes these."""
+"""Rows into and out of Postgres by COPY. The next rows are encoded while the server takes these."""
 
 import re
 import selectors
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, cast
 
 import polars as pl
@@ -15,10 +15,12 @@ from etl_assets.core.background import ahead
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
-from etl_assets.destinations.tables.database import Refusal, listing
-from etl_assets.destinations.tables.postgres_errors import reason
+from etl_assets.destinations.tables.refusal import Refusal
+from etl_assets.destinations.tables.sql.database import listing
+from etl_assets.destinations.tables.sql.postgres_errors import reason
 
 _PIECE = 4 * 2**20
+_LINES = 50_000
 _JSONB_VERSION = "\x01"
 
 
@@ -44,10 +46,23 @@ def copy(connection: psycopg.Connection[Any], table: str, frames: Iterable[pl.Da
     return cursor.rowcount
 
 
+def read(connection: psycopg.Connection[Any], table: str, names: list[str], condition: str) -> Iterator[pl.DataFrame]:
+    """The columns as text."""
+    # A row of one null would be an empty line, and the first value could start with a byte order mark.
+    query = f"copy (select 0, {listing(names)} from {table} where {condition}) to stdout (format csv)"
+    with connection.cursor().copy(query) as pipe:
+        lines = iter(pipe)
+        while piece := b"".join(islice(lines, _LINES)):
+            found = pl.read_csv(piece, has_header=False, infer_schema=False)
+            yield pl.DataFrame(
+                [column.alias(name) for name, column in zip(names, found.get_columns()[1:], strict=True)]
+            )
+
+
 def _encoded(frames: Iterable[pl.DataFrame], lines: Spool) -> Iterator[bytes]:
     encoder = None
     for frame in frames:
-        lines.append(frame.select(LINE))
+        lines.append(frame.select(LINE) if LINE in frame.schema else frame.select(pl.repeat(None, pl.len())))
         sendable = frame.with_columns((pl.lit(_JSONB_VERSION) + pl.col(JSON).cast(pl.String)).name.keep())
         table = sendable.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
         if encoder is None:

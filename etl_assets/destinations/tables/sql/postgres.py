@@ -1,5 +1,6 @@
 """Postgres, through psycopg."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -8,16 +9,16 @@ import polars as pl
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from etl_assets.core.dtypes import type_name
+from etl_assets.core.dtypes import JSON, TIMESTAMP, type_name
 from etl_assets.core.errors import Failed
-from etl_assets.destinations.tables.database import Constraints, Database, Row, listing, quoted
-from etl_assets.destinations.tables.postgres_errors import translated
+from etl_assets.destinations.tables.sql.database import Constraints, Database, Row, listing, quoted
+from etl_assets.destinations.tables.sql.postgres_errors import translated
 
 _LOCK = 0x65746C5F61737365
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "fallback_application_name": "etl_assets"}
 _REST_AFTER_TIMEOUT = 30
-_BEGIN = """begin isolation level read committed; set local timezone = 'UTC'; set local datestyle = 'ISO';
-set local extra_float_digits = 3; set local jit = off; set local random_page_cost = 1.1"""
+_SPELLING = "set local timezone = 'UTC'; set local datestyle = 'ISO'; set local extra_float_digits = 3"
+_BEGIN = f"begin isolation level read committed; {_SPELLING}; set local jit = off; set local random_page_cost = 1.1"
 # The server's limits are not for the wait. Nor is a transaction idle while its run waits for another database.
 _TURN = f"""set local statement_timeout = 0; set local idle_in_transaction_session_timeout = 0;
 set local lock_timeout = '30min'; select pg_advisory_xact_lock({_LOCK});
@@ -35,6 +36,9 @@ _OWN_TYPES = {
 _FRACTIONS = ("numeric", "real", "double precision")
 _MOMENTS = ("timestamp with time zone", "timestamp without time zone")
 _EXACT = ("integer", "bigint", "boolean", "date", *_MOMENTS)
+_DTYPES: dict[str, pl.DataType] = {"boolean": pl.Boolean(), "date": pl.Date(), "json": JSON, "jsonb": JSON}
+_DTYPES |= dict.fromkeys(("smallint", "integer", "bigint"), pl.Int64()) | dict.fromkeys(_MOMENTS, TIMESTAMP)
+_DTYPES |= dict.fromkeys(_FRACTIONS[1:], pl.Float64())
 _ACCEPTED = {
     "integer": ("smallint", "integer", "bigint", *_FRACTIONS),
     "decimal": _FRACTIONS,
@@ -47,6 +51,9 @@ _ACCEPTED = {
 
 
 class Postgres(Database):
+    blob_type = "bytea"
+    respelling = ("jsonb",)
+
     def __init__(self, label: str, url: str) -> None:
         super().__init__(label)
         self._url = url
@@ -72,7 +79,7 @@ class Postgres(Database):
             self._connection.close()
         self._connection = None
 
-    def _execute(self, sql: str) -> tuple[int, list[Row]]:
+    def _execute(self, sql: str, *parameters: bytes) -> tuple[int, list[Row]]:
         with translated():
             try:
                 cursor = self._connected().execute(sql)
@@ -96,15 +103,24 @@ class Postgres(Database):
     def server(self) -> str:
         return str(self.value("select extract(epoch from pg_postmaster_start_time()) || '/' || current_database()"))
 
-    def stream(self, sql: str) -> Iterator[list[Row]]:
-        with translated(), self._connected().transaction(), self._connected().cursor("etl") as cursor:
-            self.run("set local timezone = 'UTC'")
-            cursor.execute(sql)
-            while rows := cursor.fetchmany(50_000):
-                yield rows
+    def read(self, table: str, schema: pl.Schema, condition: str) -> Iterator[pl.DataFrame]:
+        from etl_assets.destinations.tables.sql.postgres_copy import read
+
+        with translated(), self._connected().transaction():
+            self.run(_SPELLING)
+            yield from read(self._connected(), table, schema.names(), condition)
+
+    def blob(self, sql: str) -> bytes:
+        with translated():
+            return bytes(self._connected().execute(sql, binary=True).fetchall()[0][0])
+
+    def insert_blob(self, table: str, values: Mapping[str, str], name: str, content: bytes) -> None:
+        statement = f"insert into {table} ({listing([*values, name])}) values ({', '.join(values.values())}, "
+        with translated():
+            self._connected().execute(statement.replace("%", "%%") + "%b)", [content])
 
     def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
-        from etl_assets.destinations.tables.postgres_copy import copy
+        from etl_assets.destinations.tables.sql.postgres_copy import copy
 
         with translated():
             return copy(self._connected(), table, frames)
@@ -189,8 +205,25 @@ class Postgres(Database):
         if not self.rows(f"select 1 from pg_stats where (schemaname, tablename, attname) = ({first})"):
             self.run(f"analyze (skip_locked) {quoted(schema, name)} ({listing(columns)})")
 
-    def retype(self, table: str, column: str, kind: str) -> None:
-        self.run(f"alter table {table} alter {quoted(column)} type {kind} using {quoted(column)}::text::{kind}")
+    def describe(self, schema: str, name: str, descriptions: Mapping[str, str]) -> None:
+        table = quoted(schema, name)
+        for column, comment in self.rows(f"""select attname::text, col_description(attrelid, attnum) from pg_attribute
+            join pg_class on pg_class.oid = attrelid where attrelid = {self._oid(table)} and pg_has_role(relowner, 'usage')"""):
+            if descriptions.get(column, comment) != comment:
+                self.run(f"comment on column {table}.{quoted(column)} is {self.literal(descriptions[column])}")
+
+    def widen(self, schema: str, name: str, column: str, dtype: pl.Decimal) -> None:
+        with translated(), self._connected().transaction():
+            self._connected().execute(
+                f"alter table {quoted(schema, name)} alter {quoted(column)} type {self.own_type(dtype)}"
+            )
+
+    def dtype_of(self, kind: str, values: str) -> pl.DataType | None:
+        if kind.startswith("numeric"):
+            stated = re.search(r",(\d+)", kind)
+            scale = int(stated[1]) if stated else self.value(f"select max(scale(value)) from {values}")
+            return None if scale is None else pl.Decimal(38, scale)
+        return _DTYPES.get(re.sub(r"\(\d+\)", "", kind))
 
     def own_type(self, dtype: pl.DataType) -> str:
         return f"numeric(38,{dtype.scale})" if isinstance(dtype, pl.Decimal) else _OWN_TYPES[type_name(dtype)]
@@ -214,6 +247,3 @@ class Postgres(Database):
         if kind in _EXACT or kind.startswith("numeric("):
             return f"{one} is distinct from {other}"
         return f'{one}::text collate "C" is distinct from {other}::text'  # Some types have a loose "=", or none.
-
-    def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
-        return f'{column} collate "C"' if kind.startswith(("text", "character")) else column

@@ -11,13 +11,12 @@ from pathlib import Path
 
 import polars as pl
 
-from etl_assets.core.dtypes import as_text, type_name
+from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, type_name
 from etl_assets.core.errors import Failed
 from etl_assets.destinations.failures import check_folder
-from etl_assets.destinations.tables.database import Constraints, Database, Refusal, Row, listing, quoted
-
-PATIENCE = 120
-"""Seconds to wait for a lock that another program holds."""
+from etl_assets.destinations.tables import turns
+from etl_assets.destinations.tables.refusal import Refusal
+from etl_assets.destinations.tables.sql.database import Constraints, Database, Row, listing, quoted
 
 _FOREIGN_KEY = "FOREIGN KEY constraint failed"
 
@@ -32,6 +31,8 @@ _OWN_TYPES = {
     "timestamp": "TIMESTAMP",
     "json": "JSON_TEXT",
 }
+_DTYPES: dict[str, pl.DataType] = {"TEXT": pl.String(), "INTEGER": pl.Int64(), "REAL": pl.Float64(), "DATE": pl.Date()}
+_DTYPES |= {"BOOLEAN": pl.Boolean(), "TIMESTAMP": TIMESTAMP, "JSON_TEXT": JSON}
 _AFFINITIES = {"INT": "integer", "CHAR": "text", "CLOB": "text", "TEXT": "text", "BLOB": "any"}
 _AFFINITIES |= dict.fromkeys(("REAL", "FLOA", "DOUB"), "real")
 _ONLY_FOR: dict[str, tuple[str, ...]] = {_OWN_TYPES[name]: (name,) for name in ("decimal", "boolean", "date", "json")}
@@ -68,7 +69,6 @@ class Sqlite(Database):
             if file:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(file, timeout=0, isolation_level=None, check_same_thread=False)
-            self._connection.create_collation("etl_decimal", lambda a, b: int(Decimal(a).compare(Decimal(b))))
             self._connection.create_function("etl_fits_float", 1, _fits_float)
             self._connection.execute("pragma foreign_keys = on")
         return self._connection
@@ -78,12 +78,12 @@ class Sqlite(Database):
             self._connection.close()
         self._connection = None
 
-    def _cursor(self, sql: str) -> sqlite3.Cursor:
+    def _cursor(self, sql: str, *parameters: bytes) -> sqlite3.Cursor:
         # SQLite's own waiting cannot be interrupted by Ctrl-C.
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + turns.PATIENCE
         while True:
             try:
-                return self._connected().execute(sql)
+                return self._connected().execute(sql, parameters)
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
@@ -91,9 +91,9 @@ class Sqlite(Database):
                     raise Failed("another program keeps it locked. Close that, or let it finish") from None
                 time.sleep(0.02)
 
-    def _execute(self, sql: str) -> tuple[int, list[Row]]:
+    def _execute(self, sql: str, *parameters: bytes) -> tuple[int, list[Row]]:
         with self._translated(sql):
-            cursor = self._cursor(sql)
+            cursor = self._cursor(sql, *parameters)
             return cursor.rowcount, cursor.fetchall()
 
     @contextmanager
@@ -143,11 +143,14 @@ class Sqlite(Database):
     def server(self) -> str:
         return str(self._path)
 
-    def stream(self, sql: str) -> Iterator[list[Row]]:
-        with self._translated(sql):
+    def read(self, table: str, schema: pl.Schema, condition: str) -> Iterator[pl.DataFrame]:
+        # SQLite's own text of a float has only 15 digits.
+        plain = {name: dtype if dtype == pl.Float64 else pl.String for name, dtype in schema.items()}
+        values = (f"cast({quoted(name)} as {'text' if plain[name] == pl.String else 'real'})" for name in schema)
+        with self._translated(sql := f"select {', '.join(values)} from {table} where {condition}"):
             cursor = self._cursor(sql)
             while rows := cursor.fetchmany(50_000):
-                yield rows
+                yield pl.DataFrame(rows, plain, orient="row")
 
     def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
         taken = 0
@@ -217,6 +220,32 @@ class Sqlite(Database):
         self.ensure_index("temp", temporary.strip('"'), columns)
         self.run(f"analyze temp.{temporary}")
 
+    def widen(self, schema: str, name: str, column: str, dtype: pl.Decimal) -> None:
+        """A column's type cannot be changed, so a new last column takes its place."""
+        table, old = quoted(schema, name), quoted(column)
+        zeros = self.literal("." + "0" * dtype.scale if dtype.scale else "")
+        with self.savepoint():
+            try:
+                self.run(f"alter table {table} add column _etl_wider {self.own_type(dtype)}")
+                self.run(f"update {table} set _etl_wider = {old} || {zeros}")
+                self.run(f"alter table {table} drop column {old}")
+                self.run(f"alter table {table} rename column _etl_wider to {old}")
+            except Failed:
+                raise Refusal("a view or an index has the column") from None
+
+    def dtype_of(self, kind: str, values: str) -> pl.DataType | None:
+        if kind == _OWN_TYPES["decimal"]:
+            places = "case instr(value, '.') when 0 then 0 else length(value) - instr(value, '.') end"
+            scale = self.value(f"select max({places}) from {values}")
+            return None if scale is None else pl.Decimal(38, scale)
+        if kind in _DTYPES:
+            return _DTYPES[kind]
+        found = {stored for (stored,) in self.rows(f"select distinct typeof(value) from {values}")} - {"null"}
+        return pl.Int64() if found == {"integer"} else pl.Float64() if found and found <= {"integer", "real"} else None
+
+    def from_text(self, column: str, kind: str) -> str:
+        return column
+
     def own_type(self, dtype: pl.DataType) -> str:
         return _OWN_TYPES[type_name(dtype)]
 
@@ -232,9 +261,6 @@ class Sqlite(Database):
 
     def differ(self, one: str, other: str, kind: str) -> str:
         return f"{one} collate binary is not {other}"
-
-    def ordered(self, column: str, kind: str, *, decimal: bool = False) -> str:
-        return f"{column} collate {'etl_decimal' if decimal else 'binary'}"
 
 
 def _affinity(kind: str) -> str:

@@ -1,7 +1,7 @@
-"""The table destinations, each with its kind of URL. A driver is imported only when a batch needs it."""
+"""The destinations that are SQL databases, each with its kind of URL. A driver is imported only when a batch needs it."""
 
 import re
-from collections import Counter
+from abc import abstractmethod
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote
 
@@ -9,18 +9,29 @@ from pydantic import field_validator
 
 from etl_assets.core.secrets import SECRET_NAME, remember
 from etl_assets.destinations.publisher import Publisher
-from etl_assets.destinations.tables.base import Table
-from etl_assets.destinations.tables.database import Database
+from etl_assets.destinations.tables.base import RENAME, Table, refuse_twins
+from etl_assets.destinations.tables.sql.adapter import SqlAdapter
+from etl_assets.destinations.tables.sql.database import Database
 
 _POSTGRES_URL = re.compile(
     r"\w+://(?:(?P<user>[^:/?]*)(?::(?P<password>[^/?]*))?@)?(?P<place>[^@?\s]*)(?:\?(?P<query>[^@]*))?"
 )
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _LONGEST_NAME = 63
-_RENAME = 'Change it with a "rename" step.'
 
 
-class PostgresTable(Table):
+class SqlTable(Table):
+    """A kind of database is a subclass that names a `Database`."""
+
+    @abstractmethod
+    def connection(self, publisher: Publisher) -> Database: ...
+
+    def adapter(self, publisher: Publisher) -> SqlAdapter:
+        scratch = publisher.scratch if publisher.has_begun else None
+        return SqlAdapter(self.connection(publisher), self.table, self.label(publisher.root, ""), scratch)
+
+
+class PostgresTable(SqlTable):
     @field_validator("destination")
     @classmethod
     def _well_formed(cls, url: str) -> str:
@@ -58,7 +69,7 @@ class PostgresTable(Table):
         return f"postgresql://{self._parts['place']}"
 
     def connection(self, publisher: Publisher) -> Database:
-        from etl_assets.destinations.tables.postgres import Postgres
+        from etl_assets.destinations.tables.sql.postgres import Postgres
 
         parts = self._parts
         user, password = (quote(unquote(parts[name]), safe="") for name in ("user", "password"))
@@ -68,24 +79,21 @@ class PostgresTable(Table):
     def check_names(self, names: list[str]) -> None:
         for name in names:
             if len(name.encode()) > _LONGEST_NAME:
-                raise ValueError(f'Postgres cuts names at {_LONGEST_NAME} bytes, and "{name}" is longer. {_RENAME}')
+                raise ValueError(f'Postgres cuts names at {_LONGEST_NAME} bytes, and "{name}" is longer. {RENAME}')
             if name in _SYSTEM_COLUMNS:
-                raise ValueError(f'Postgres keeps the column name "{name}" for itself. {_RENAME}')
+                raise ValueError(f'Postgres keeps the column name "{name}" for itself. {RENAME}')
 
 
-class SqliteTable(Table):
+class _InAFile(SqlTable):
     @field_validator("destination")
     @classmethod
     def _names_a_file(cls, url: str) -> str:
         if not re.fullmatch(r"\w+:///(?!:memory:)[^?]*[^?/]", url):
-            raise ValueError("expected sqlite:///relative/file.db or sqlite:////absolute/file.db.")
+            scheme = url.partition(":")[0].lower()
+            raise ValueError(f"expected {scheme}:///relative/file.db or {scheme}:////absolute/file.db.")
         if re.search(r"\{(batch|stem)\}", url):
             raise ValueError("a database takes all batches, so its path cannot have {batch} or {stem}.")
         return url
-
-    @property
-    def kind(self) -> str:
-        return "sqlite"
 
     def _path(self, root: Path) -> Path:
         return (root / self.destination.partition(":///")[2]).resolve()
@@ -93,13 +101,39 @@ class SqliteTable(Table):
     def place(self, root: Path) -> str:
         return str(self._path(root))
 
+
+class SqliteTable(_InAFile):
+    @property
+    def kind(self) -> str:
+        return "sqlite"
+
     def connection(self, publisher: Publisher) -> Database:
-        from etl_assets.destinations.tables.sqlite import Sqlite
+        from etl_assets.destinations.tables.sql.sqlite import Sqlite
 
         path = self._path(publisher.root)
-        return publisher.connection(str(path), lambda: Sqlite(str(path), path, dry_run=publisher.dry_run))
+        return publisher.connection(f"sqlite {path}", lambda: Sqlite(str(path), path, dry_run=publisher.dry_run))
 
     def check_names(self, names: list[str]) -> None:
-        uses = Counter(name.encode().lower() for name in [*names, "_rowid_"])
-        if twins := [name for name in names if uses[name.encode().lower()] > 1]:
-            raise ValueError(f'SQLite ignores letter case, and takes "{twins[-1]}" for another column. {_RENAME}')
+        refuse_twins(names, "SQLite", "_rowid_")
+
+
+class DuckDbTable(_InAFile):
+    @field_validator("table")
+    @classmethod
+    def _fits(cls, table: str) -> str:
+        if not re.fullmatch(r"[^.]+(\.[^.]+)?", table):
+            raise ValueError("expected a table or schema.table.")
+        return table
+
+    @property
+    def kind(self) -> str:
+        return "duckdb"
+
+    def connection(self, publisher: Publisher) -> Database:
+        from etl_assets.destinations.tables.sql.duckdb import DuckDb
+
+        path = self._path(publisher.root)
+        return publisher.connection(f"duckdb {path}", lambda: DuckDb(str(path), path, dry_run=publisher.dry_run))
+
+    def check_names(self, names: list[str]) -> None:
+        refuse_twins(names, "DuckDB")

@@ -1,0 +1,130 @@
+"""The records that a table keeps but does not show, in case a correction or an undo makes them due again.
+
+They are packed into compressed segments without any index, since most are never read.
+"""
+
+import io
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+import polars as pl
+
+from etl_assets.core.names import BATCH, natural_key
+from etl_assets.destinations.tables.segment import REPEATS, TYPES, Segment
+from etl_assets.destinations.tables.values import conformed, span
+
+if TYPE_CHECKING:
+    from etl_assets.destinations.tables.adapter import Adapter
+
+_SEGMENT_BYTES = 24 * 2**20
+"""In memory. It is several times smaller when it is stored."""
+
+Wanted = Callable[[pl.DataFrame], pl.Series]
+Taken = tuple[Segment, pl.DataFrame]
+
+
+class Aside:
+    """One pipeline's, in one table. What is added is written by `close` at the latest."""
+
+    def __init__(self, adapter: "Adapter", pipeline: str, newest_by: str | None = None) -> None:
+        self._adapter, self._pipeline, self._newest_by = adapter, pipeline, newest_by
+        self._segments = adapter.segments(pipeline)
+        self._waiting: dict[tuple[str, str, tuple[str, ...]], list[pl.DataFrame]] = {}
+        self._changes: Counter[str] = Counter()
+        types = self.segments(TYPES)
+        self.schema = pl.read_parquet(adapter.content(types[0])).schema if types else pl.Schema()
+        """Each column that the pipeline has ever filled. Records are read in these types."""
+
+    def segments(self, *kinds: str) -> list[Segment]:
+        return [segment for segment in self._segments if segment.kind in kinds]
+
+    def of_batch(self, batch: str) -> list[Segment]:
+        return [segment for segment in self._segments if segment.may_have(batch)]
+
+    def retype(self, schema: pl.Schema) -> None:
+        if schema != self.schema:
+            for segment in self.segments(TYPES):
+                self._drop(segment)
+            self._adapter.add_segment(Segment(uuid4().hex, self._pipeline, TYPES), _packed(schema.to_frame(), TYPES))
+            self.schema = schema
+
+    def read(self, segment: Segment, names: Sequence[str] | None = None) -> pl.DataFrame:
+        return self._unpacked(segment, self._adapter.content(segment), names)
+
+    def _unpacked(self, segment: Segment, content: bytes, names: Sequence[str] | None) -> pl.DataFrame:
+        stored = list(pl.read_parquet_schema(content))
+        names = names or [name for name in self.schema if name in stored or segment.kind != REPEATS]
+        found = pl.read_parquet(content, columns=[at for at, name in enumerate(stored) if name in names])
+        return conformed(found, {name: self.schema[name] for name in names})
+
+    def take(self, segments: Iterable[Segment], by: Sequence[str], wanted: Wanted) -> Iterator[Taken]:
+        """Remove the wanted records, which the columns `by` tell, and give them with the segment that had them."""
+        for segment in segments:
+            content = self._adapter.content(segment)
+            if (chosen := wanted(self._unpacked(segment, content, by))).any():
+                records = self._unpacked(segment, content, None)
+                self._drop(segment)
+                self._changes.subtract(_counts(records))
+                self.add(segment.kind, records.filter(~chosen), segment.like_batch)
+                yield segment, records.filter(chosen)
+        self._write_all()  # What was left of those segments is there for the next call.
+
+    def take_batch(self, batch: str) -> Iterator[Taken]:
+        return self.take(self.of_batch(batch), [BATCH], lambda found: found[BATCH] == batch)
+
+    def add(self, kind: str, records: pl.DataFrame, like_batch: str = "") -> None:
+        if records.height:
+            self._changes.update(_counts(records))
+            waiting = self._waiting.setdefault(key := (kind, like_batch, tuple(records.columns)), [])
+            waiting.append(records)
+            if sum(frame.estimated_size() for frame in waiting) >= _SEGMENT_BYTES:
+                self._write(key)
+
+    def close(self, besides: str) -> None:
+        """Bring the entries' counts up to date. That of the batch `besides` is about to be written anew."""
+        self._write_all()
+        changes = {batch: rows for batch, rows in self._changes.items() if rows and batch != besides}
+        if changes:
+            self._adapter.count_aside(self._pipeline, changes)
+
+    def _write_all(self) -> None:
+        for key in list(self._waiting):
+            self._write(key)
+
+    def _write(self, key: tuple[str, str, tuple[str, ...]]) -> None:
+        records, (kind, like_batch, _) = pl.concat(self._waiting.pop(key)), key
+        batches = sorted(records[BATCH].unique(), key=natural_key)
+        times = span(records[self._newest_by]) if self._newest_by else ("", "")
+        segment = Segment(uuid4().hex, self._pipeline, kind, batches[0], batches[-1], *times, like_batch)
+        self._adapter.add_segment(segment, _packed(records, kind))
+        self._segments.append(segment)
+
+    def _drop(self, segment: Segment) -> None:
+        self._adapter.drop_segment(segment)
+        self._segments.remove(segment)
+
+
+def _counts(records: pl.DataFrame) -> Mapping[str, int]:
+    return dict(records[BATCH].value_counts().rows())
+
+
+def _packed(records: pl.DataFrame, kind: str) -> bytes:
+    packed = io.BytesIO()
+    if kind != REPEATS:
+        records.write_parquet(packed, compression="zstd", compression_level=1, statistics=False)
+        return packed.getvalue()
+    # Repeats are little more than keys and lines. As differences, which Polars cannot write, those take a few bits.
+    import pyarrow.parquet
+
+    integers = [name for name, dtype in records.schema.items() if dtype == pl.Int64]
+    pyarrow.parquet.write_table(
+        records.to_arrow(),
+        packed,
+        compression="zstd",
+        write_statistics=False,
+        use_dictionary=[name for name in records.columns if name not in integers],
+        column_encoding=dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
+    )
+    return packed.getvalue()

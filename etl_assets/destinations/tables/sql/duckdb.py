@@ -1,0 +1,234 @@
+"""DuckDB, which takes and gives rows as Arrow."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import duckdb
+import polars as pl
+
+from etl_assets.core.background import ahead
+from etl_assets.core.dtypes import JSON, TIMESTAMP, type_name
+from etl_assets.core.errors import Failed
+from etl_assets.destinations.tables.refusal import Refusal
+from etl_assets.destinations.tables.sql.database import Constraints, Database, Row, listing, quoted
+from etl_assets.destinations.tables.sql.duckdb_file import DuckDbFile
+from etl_assets.destinations.tables.values import regrouped
+
+_INSERT_BYTES = 48 * 2**20
+_OWN_TYPES = {
+    "text": "VARCHAR",
+    "integer": "BIGINT",
+    "float": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP WITH TIME ZONE",
+    "json": "JSON",
+}
+_INTEGERS, _FRACTIONS = r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER", r"DECIMAL.*|FLOAT|DOUBLE"
+_ACCEPTED = {
+    "text": r"VARCHAR|UUID|ENUM\(.*\)",
+    "integer": f"{_INTEGERS}|{_FRACTIONS}",
+    "decimal": _FRACTIONS,
+    "float": _FRACTIONS,
+    "boolean": "BOOLEAN",
+    "date": r"DATE|TIMESTAMP[\w ]*",
+    "timestamp": r"TIMESTAMP[\w ]*",
+    "json": "JSON|VARCHAR",
+}
+_DTYPES: dict[str, pl.DataType] = {_INTEGERS: pl.Int64(), "FLOAT|DOUBLE": pl.Float64(), "BOOLEAN": pl.Boolean()}
+_DTYPES |= {"DATE": pl.Date(), r"TIMESTAMP[\w ]*": TIMESTAMP, "JSON": JSON}
+_OF_A_ROW = (duckdb.ConstraintException, duckdb.DataError, duckdb.InvalidInputException)
+
+
+class DuckDb(Database):
+    has_savepoints = False
+
+    def __init__(self, label: str, path: Path, *, dry_run: bool) -> None:
+        super().__init__(label)
+        self._path, self._file = path, DuckDbFile(path, dry_run=dry_run)
+
+    def hold(self) -> None:
+        self._file.hold()
+
+    def let_go(self) -> None:
+        self._file.let_go()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def begin(self, tables: int) -> Self:
+        self.hold()
+        try:
+            return super().begin(tables)
+        except BaseException:
+            self.let_go()
+            raise
+
+    def _start(self) -> None:
+        with _translated():
+            self._file.connection(to_write=True).execute("begin")
+
+    def commit(self) -> None:
+        super().commit()
+        self.let_go()
+
+    def discard(self) -> None:
+        was_open = self.in_transaction
+        super().discard()
+        if was_open:
+            self.let_go()
+
+    def _execute(self, sql: str, *parameters: bytes) -> tuple[int, list[Row]]:
+        with _translated():
+            cursor = self._file.connection().execute(sql, parameters)
+            return cursor.rowcount, cursor.fetchall()
+
+    def server(self) -> str:
+        return str(self._path)
+
+    def any_listed(self, table: str, condition: str, listing: str, listed: str) -> bool:
+        batches = f"select batch from {listing} where {listed} and row_count > 0"
+        return bool(self.rows(f"select 1 from {table} where {condition} and _batch in ({batches}) limit 1"))
+
+    def read(self, table: str, schema: pl.Schema, condition: str) -> Iterator[pl.DataFrame]:
+        kinds = {name: kind for name, kind, *_ in self.rows(f"describe {table}")}
+        values = (
+            quoted(name) if kinds[name] == self.own_type(dtype) and dtype != JSON else f"{quoted(name)}::varchar"
+            for name, dtype in schema.items()
+        )
+        with _translated():
+            found = self._file.connection().execute(f"select {', '.join(values)} from {table} where {condition}")
+            for piece in found.to_arrow_reader(122_880):
+                yield pl.DataFrame(
+                    [pl.Series(name, column) for name, column in zip(schema, piece.columns, strict=True)]
+                )
+
+    def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
+        taken = 0
+        for frame in ahead(regrouped(frames, _INSERT_BYTES)):
+            sendable = frame.cast({JSON: pl.String})
+            sendable.columns = [f"c{at}" for at in range(frame.width)]
+            with _translated():
+                self._file.connection().register("_etl_rows", _Stream(sendable))
+            taken += self.run(f"insert into {table} ({listing(frame.columns)}) from _etl_rows")
+            self._file.connection().unregister("_etl_rows")
+        return taken
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def locate(self, name: str) -> tuple[str, str]:
+        schema, _, bare = name.rpartition(".")
+        return schema or "main", bare
+
+    def folded(self, name: str) -> str:
+        return name.encode().lower().decode()
+
+    def create_schema(self, schema: str) -> None:
+        self.run(f"create schema if not exists {quoted('_etl', schema)}")
+
+    def _listed(self, catalogue: str, schema: str, name: str) -> str:
+        wanted = (
+            f"lower(schema_name) = lower({self.literal(schema)}) and lower(table_name) = lower({self.literal(name)})"
+        )
+        return f"duckdb_{catalogue}() where database_name = '_etl' and {wanted}"
+
+    def columns(self, schema: str, names: Sequence[str]) -> dict[str, dict[str, str]]:
+        if not self._file.exists:
+            return {}
+        wanted, found = {self.folded(name): name for name in names}, {}
+        for table, column, kind in self.rows(f"""select table_name, column_name, data_type from duckdb_columns()
+            where database_name = '_etl' and lower(schema_name) = lower({self.literal(schema)}) order by column_index"""):
+            if self.folded(table) in wanted:
+                found.setdefault(wanted[self.folded(table)], {})[column] = kind
+        return found
+
+    def constraints(self, schema: str, name: str) -> Constraints:
+        own = self.rows(f"""select constraint_type, constraint_column_names from {self._listed("constraints", schema, name)}
+            order by constraint_type, constraint_index""")
+        referrers = self.rows(f"""select lower(table_name) = lower(referenced_table) from duckdb_constraints()
+            where database_name = '_etl' and lower(referenced_table) = lower({self.literal(name)})""")
+        return Constraints(
+            refuses=bool(own),
+            intercepts=bool(self.rows(f"select 1 from {self._listed('triggers', schema, name)}")),
+            referenced=bool(referrers),
+            refers_to_itself=(True,) in referrers,
+            keys=[columns for kind, columns in own if kind in ("PRIMARY KEY", "UNIQUE")],
+        )
+
+    def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
+        """A column is scanned more quickly than an index is kept up."""
+
+    def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:
+        """It keeps its own statistics."""
+
+    def describe(self, schema: str, name: str, descriptions: Mapping[str, str]) -> None:
+        for column, comment in self.rows(f"select column_name, comment from {self._listed('columns', schema, name)}"):
+            if descriptions.get(column, comment) != comment:
+                self.run(f"comment on column {quoted(schema, name, column)} is {self.literal(descriptions[column])}")
+
+    def widen(self, schema: str, name: str, column: str, dtype: pl.Decimal) -> None:
+        # A failed statement would end the transaction, so what could stop this one is looked for first.
+        table, kind = quoted(schema, name), self.own_type(dtype)
+        bound = (
+            f"from {self._listed('constraints', schema, name)} and {self.literal(column)} in constraint_column_names"
+        )
+        if (
+            self.rows(f"select 1 {bound} and constraint_type <> 'NOT NULL'")
+            or self.rows(f"select 1 from {self._listed('indexes', schema, name)}")
+            or self.count(table, f"{quoted(column)} is not null and try_cast({quoted(column)} as {kind}) is null")
+        ):
+            raise Failed("a constraint, an index or a value keeps the column as it is")
+        self.run(f"alter table {table} alter {quoted(column)} type {kind}")
+
+    def dtype_of(self, kind: str, values: str) -> pl.DataType | None:
+        if scale := re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", kind):
+            return pl.Decimal(38, int(scale[1]))
+        return next((dtype for pattern, dtype in _DTYPES.items() if re.fullmatch(pattern, kind)), None)
+
+    def own_type(self, dtype: pl.DataType) -> str:
+        return f"DECIMAL(38,{dtype.scale})" if isinstance(dtype, pl.Decimal) else _OWN_TYPES[type_name(dtype)]
+
+    def conversion(self, column: str, dtype: pl.DataType, kind: str) -> tuple[str, str | None] | None:
+        if not re.fullmatch(_ACCEPTED[type_name(dtype)], kind, re.DOTALL):
+            return None
+        # Numbers go by way of text, which has a float's shortest digits.
+        value = f"{column}::varchar" if dtype.is_numeric() else column
+        converted = f"try_cast({value} as {kind})"
+        back = f"try_cast({converted}::varchar as {self.own_type(dtype)})"
+        return (
+            converted,
+            f"{column} is not null and {converted} is null" if kind == "UUID" else f"{back} is distinct from {column}",
+        )
+
+    def differ(self, one: str, other: str, kind: str) -> str:
+        return (
+            f"encode({one}) is distinct from encode({other})"
+            if kind == "VARCHAR"
+            else f"{one} is distinct from {other}"
+        )
+
+
+class _Stream:
+    """Offers a frame through Arrow's C interface alone, so that DuckDB takes it without a copy."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.__arrow_c_stream__ = frame.__arrow_c_stream__
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    """DuckDB quotes the values of a row that it refuses, so only the kind of fault is passed on."""
+    try:
+        yield
+    except duckdb.Error as error:
+        text = str(error).partition("\n")[0]
+        if rule := re.search(r"(NOT NULL|CHECK|primary key|unique|foreign key) constraint", text, re.IGNORECASE):
+            column = re.search(r"NOT NULL constraint failed: .*\.(.*)", text)
+            raise Refusal(f"{rule[1].lower()} violation" + (f' on "{column[1]}"' if column else "")) from None
+        if isinstance(error, _OF_A_ROW):
+            raise Refusal(text.partition(":")[0].lower()) from None
+        raise Failed(text) from None
