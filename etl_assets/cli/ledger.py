@@ -77,7 +77,11 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
     Example:
       etl trace orders.yaml id=1042
       etl trace orders.yaml _batch=jan.csv _line=14
+      etl trace orders.yaml _batch=2026.xlsx _part=March _line=14
     """
+    from etl_assets.core.names import PART
+    from etl_assets.core.places import place_in_words
+
     if not all("=" in pair for pair in where):
         raise click.UsageError("Write each condition as COLUMN=VALUE, such as id=1042.")
     found = None
@@ -86,7 +90,8 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
         if as_json:
             click.echo(json.dumps(fields))
             continue
-        click.echo(f"{display.printable(found.batch)}, line {found.line}: {display.coloured(found.fate)}")
+        place = place_in_words({PART: found.part, "line": found.line})
+        click.echo(f"{display.printable(f'{found.batch}, {place}')}: {display.coloured(found.fate)}")
         details = [(name, fields[name]) for name in ("record", "file", "arrived", "hash", "copy") if fields[name]]
         for name, value in [("problem", problem) for problem in found.problems] + details:
             click.echo(f"  {name + ':':9}{display.printable(display.nearby(value) if name == 'copy' else value)}")

@@ -10,6 +10,7 @@ from etl_assets.columns.attempts import patch
 from etl_assets.columns.column import NOTHING_KNOWN, Column, Known, Spelling
 from etl_assets.columns.convert import Converted, bare, convert, convert_partly_typed, declared_values
 from etl_assets.core.names import LINE
+from etl_assets.core.places import place_columns
 from etl_assets.core.problems import problems
 
 
@@ -115,7 +116,7 @@ def passing(height: int, findings: list[Finding]) -> pl.Series:
 
 def problems_of(findings: list[Finding], text: pl.DataFrame) -> pl.DataFrame:
     """In line order. `text` is the chunk as it was read, since a reject keeps its original value."""
-    lines = text[[LINE]] if LINE in text.schema else pl.DataFrame(height=text.height)
+    lines = text[place_columns(text)] if LINE in text.schema else pl.DataFrame(height=text.height)
     found = (
         problems(
             lines[finding.at],

@@ -91,7 +91,7 @@ class Column(Model):
     at: Spelled | None = None
     """Characters of a fixed-width line, such as 2-9, or the position of a field in its row."""
     from_: str | None = Field(default=None, alias="from", min_length=1)
-    """`_file`, `file_name.GROUP` or `CONTROL.COLUMN`. In Python it can be written `from_`."""
+    """`_file`, `_part`, `file_name.GROUP` or `CONTROL.COLUMN`. In Python it can be written `from_`."""
     default: Spelled | None = None
     min: Spelled | None = None
     max: Spelled | None = None

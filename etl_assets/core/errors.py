@@ -23,6 +23,10 @@ class EtlError(Exception):
         self.args, self.brief = (f"{place}{self}",), f"{place}{self.brief}"
         return self
 
+    def within(self, place: str) -> Self:
+        """This error, said of a file or of a part of one. Its message may start with a place inside that."""
+        return self.prefixed(place + (", " if str(self).startswith(("line ", 'part "')) else ": "))
+
 
 class PipelineError(EtlError):
     """The declaration or the call is wrong. Nothing was read."""

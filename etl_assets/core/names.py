@@ -10,7 +10,9 @@ LINE = "_line"
 PART = "_part"
 BATCH = "_batch"
 PIPELINE = "_pipeline"
-RESERVED = (PIPELINE, BATCH, LINE)
+PLACE = (PART, LINE)
+"""The columns that lead a row back to its record. Only a pipeline with parts has `_part`."""
+RESERVED = (PIPELINE, BATCH, *PLACE)
 ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".pgp", ".gpg", ".asc")
 _WRAPPER = f"({'|'.join(re.escape(suffix) for suffix in ARCHIVES if suffix not in ('.gz', '.zip', '.asc'))})"
 _BEFORE_ARMOUR = "csv tsv txt dat json jsonl ndjson xml xls xlsx ods parquet gz zip bz2 xz pgp gpg"

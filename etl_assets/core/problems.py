@@ -1,12 +1,15 @@
 """Why a record was set aside. Bad rows are data: one frame, one row per problem."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
-from etl_assets.core.names import LINE
+from etl_assets.core.names import LINE, PART
 
 PROBLEMS = pl.Schema(
     {"line": pl.Int64} | dict.fromkeys(("stage", "column", "rule", "value", "message", "record"), pl.String)
 )
+"""In a pipeline with parts, `_part` comes before these."""
 NO_PROBLEMS = PROBLEMS.to_frame()
 Text = str | pl.Expr | pl.Series | None
 
@@ -24,7 +27,19 @@ def problems(
         value=_text(value),
         message=_text(rule) + ": " + _text(message),
         record=_text(record),
-    ).select(PROBLEMS.names())
+    ).select(*[PART] * (PART in rows.schema), *PROBLEMS)
+
+
+def no_problems(*, parts: bool) -> pl.DataFrame:
+    return pl.Schema({PART: pl.String(), **PROBLEMS}).to_frame() if parts else NO_PROBLEMS
+
+
+def in_file_order(frames: Iterable[pl.DataFrame], parts: Iterable[str] = ()) -> pl.DataFrame:
+    """Problems as one frame, by line within each of `parts`."""
+    numbers = {part: number for number, part in enumerate(parts)}
+    found = pl.concat([no_problems(parts=bool(numbers)), *frames], how="diagonal")
+    by_part = [pl.col(PART).replace_strict(numbers, default=None)] if numbers else []
+    return found.sort(*by_part, "line", maintain_order=True)
 
 
 def _text(text: Text) -> pl.Expr:

@@ -14,7 +14,6 @@ from typing import Any
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held
-from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Written
 from etl_assets.engine import gate, stored
@@ -143,7 +142,7 @@ class _Underway:
         loading = Loading(self._pipeline.load, context)
         rows = meter.leaving(loading.screened(meter.entering(rows)))
         if any(step.drops for step in (*plan.transform, *plan.enrich)):
-            rows = meter.storing(rows, [LINE], self.batch.scratch)  # By these a trace tells loaded from filtered.
+            rows = meter.storing_places(rows, self.batch.scratch)  # By these a trace tells loaded from filtered.
 
         def stage(rows: Frames, content: str = "") -> list[Written]:
             receipt = self.holdings.receipt_for(self.delivery, content)

@@ -114,7 +114,7 @@ class Feed:
             yield from trace(session, where)
 
     def rows(self, batches: Iterable[str], stage: str = "load") -> pl.DataFrame:
-        """The rows that left a stage, for these batches, with `_line` and `_batch`."""
+        """The rows that left a stage, for these batches, with `_line`, `_batch` and any `_part`."""
         with self._session() as session:
             return stored.stage_frame(session, list(batches), stage)
 

@@ -1,6 +1,7 @@
 """validate, transform and enrich on rows that you already hold: no files, no state, no gate and no Dagster."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,11 +10,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from etl_assets import formats
 from etl_assets.columns.column import Known, Spelling
+from etl_assets.columns.expression import columns_of
 from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.frames import for_users, from_records, from_users, kind_of, to_json, to_records, without_moments
 from etl_assets.core.limits import Limits
-from etl_assets.core.names import LINE
-from etl_assets.core.problems import NO_PROBLEMS, problems
+from etl_assets.core.names import LINE, PART, PLACE
+from etl_assets.core.problems import in_file_order, problems
 from etl_assets.engine.inputs import Inputs
 from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
@@ -49,7 +51,9 @@ def validated(records: Any, validation: Validate, totals: Sequence["Total"] = ()
     found: list[pl.DataFrame] = []
     context = Context(spelling=validation.spelling, report=found.append)
     chunk = _chunk(records, validation.layout, context)
-    checks, _ = check_validation(validation)
+    if any(PART in columns_of(rule) for rule in validation.rules.values()):
+        chunk = replace(chunk, rows=chunk.rows.with_columns(_parts(records).gather(chunk.rows[LINE] - 1)))
+    checks, _ = check_validation(validation, parts=True)
     frames = valid_rows([chunk], validation.layout, checks, validation.rules, context, totals, wrong.append)
     valid = pl.concat(frames)
     if wrong:
@@ -80,6 +84,7 @@ def _apply(stage: str, records: Any, steps: Any, inputs: Mapping[str, Any]) -> R
     )
     frame = _frame(records).drop(LINE, strict=False).with_row_index(LINE, 1).cast({LINE: pl.Int64})
     has_columns = frame.width > 1 or frame.height > 0  # An empty list does not tell them.
+    frame = frame.with_columns(_parts(frame)) if pipeline and pipeline.extract.has_parts else frame
     parsed = pipeline.plan.steps(stage) if pipeline else _parse(Steps, steps)
     return _rows(records, pl.concat(apply_steps(parsed, [frame], context)) if has_columns else frame, found)
 
@@ -99,6 +104,14 @@ def _parse(model: Any, declared: Any) -> Any:
 
 def _frame(records: Any) -> pl.DataFrame:
     return from_users(records) if kind_of(records) else from_records(records)
+
+
+def _parts(records: Any) -> pl.Series:
+    """Each record's `_part`, which is null unless it is given."""
+    if not kind_of(records):
+        return pl.Series(PART, [_as_dict(record).get(PART) for record in records], pl.String, strict=False)
+    given = from_users(records[[PART]])[PART] if PART in records.columns else [None] * len(records)
+    return pl.Series(PART, given).cast(pl.String)
 
 
 def _chunk(records: Any, layout: Layout, context: Context) -> Chunk:
@@ -124,9 +137,9 @@ def _typed_moments(records: Any, layout: Layout) -> Known:
 
 def _rows(given: Any, valid: pl.DataFrame, found: list[pl.DataFrame]) -> Rows:
     errors: dict[int, list[dict[str, Any]]] = {}
-    for problem in pl.concat([NO_PROBLEMS, *found]).sort("line", maintain_order=True).iter_rows(named=True):
+    for problem in in_file_order(found).iter_rows(named=True):
         errors.setdefault(problem["line"] - 1, []).append({key: problem[key] for key in ("column", "rule", "message")})
-    valid, kind = valid.drop(LINE, strict=False), kind_of(given)
+    valid, kind = valid.drop(PLACE, strict=False), kind_of(given)
     if kind is None:
         invalid = [{**_as_dict(given[at]), "errors": listed} for at, listed in errors.items()]
         return Rows(to_records(valid), invalid)

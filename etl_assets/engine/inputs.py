@@ -11,6 +11,7 @@ from etl_assets.columns.checks import Checks
 from etl_assets.core.errors import Failed, Held, PipelineError
 from etl_assets.core.names import natural_key
 from etl_assets.core.one_schema import with_one_schema
+from etl_assets.core.places import place_in_words
 from etl_assets.engine.stages.extract import KeptFile, extract
 from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.pipeline.declaration import Pipeline
@@ -97,4 +98,4 @@ class Inputs:
 def _refuse(file: KeptFile, found: pl.DataFrame) -> None:
     first = found.row(0, named=True)
     column = f", {first['column']}" if first["column"] else ""
-    raise Held(f"{file.name}, line {first['line']}{column}: {first['message']}")
+    raise Held(f"{file.name}, {place_in_words(first)}{column}: {first['message']}")

@@ -11,7 +11,8 @@ from typing import TypeVar
 import polars as pl
 
 from etl_assets.core.dtypes import type_name
-from etl_assets.core.names import LINE
+from etl_assets.core.names import PLACE
+from etl_assets.core.places import place_columns
 from etl_assets.core.secrets import MASK
 from etl_assets.core.spool import Spool
 from etl_assets.formats.contract import Chunk, FileInfo
@@ -33,7 +34,7 @@ class Meter:
     stored: Spool | None = None
     """The rows that cannot be made again."""
     tally: Tally = field(default_factory=Tally)
-    file: FileInfo = field(default_factory=FileInfo)
+    file: FileInfo = field(default_factory=lambda: FileInfo(left_out=[]))
     wrong_totals: list[str] = field(default_factory=list)
     head: pl.DataFrame = field(default_factory=pl.DataFrame)
     rows: int = 0
@@ -61,10 +62,10 @@ class Meter:
             yield item
         self.finished = True
 
-    def storing(self, frames: Frames, columns: list[str], scratch: Path) -> Iterator[pl.DataFrame]:
+    def storing_places(self, frames: Frames, scratch: Path) -> Iterator[pl.DataFrame]:
         self.stored = Spool(scratch)
         for frame in frames:
-            self.stored.append(frame[columns])
+            self.stored.append(frame[place_columns(frame)])
             yield frame
 
     @contextmanager
@@ -101,7 +102,7 @@ class Meter:
             counts=self.tally.counts,
             rows=self.rows,
             seconds=round(max(self.seconds, 0), 3),
-            schema={name: type_name(dtype) for name, dtype in self.head.schema.items() if name != LINE},
+            schema={name: type_name(dtype) for name, dtype in self.head.schema.items() if name not in PLACE},
             folder=folder.name if folder else "",
             problems=self.problems.height,
             stored=self.stored is not None,
@@ -109,6 +110,8 @@ class Meter:
             incomplete=self.tally.incomplete,
             other_columns=self.file.others,
             absent_columns=self.file.absent,
+            parts=self.file.parts,
+            left_out=self.file.left_out or [],
             skipped=[replace(one, text="") for one in self.file.skipped] if self.plan.sensitive else self.file.skipped,
             skipped_in_all=self.file.skipped_counts.total(),
             content=self.file.content,

@@ -22,7 +22,7 @@ from etl_assets.store.home import Store
 from etl_assets.store.manifest import Delivery, DeliverySummary
 from etl_assets.store.rehearsal import Rehearsal
 
-_WHICH_PART = ("sheet", "records")
+_WHICH_PART = ("sheet", "members", "records")
 
 
 @dataclass(frozen=True)

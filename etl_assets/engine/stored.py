@@ -8,8 +8,9 @@ import polars as pl
 
 from etl_assets.core.dtypes import JSON, TIMESTAMP, type_name
 from etl_assets.core.errors import Failed, Held
-from etl_assets.core.names import BATCH, LINE
-from etl_assets.core.problems import PROBLEMS
+from etl_assets.core.names import BATCH
+from etl_assets.core.places import Places
+from etl_assets.core.problems import no_problems
 from etl_assets.core.spool import Spool
 from etl_assets.engine.meter import Preview
 from etl_assets.engine.result import Previews
@@ -77,10 +78,10 @@ def context_for(
     """For a stage whose rejects are known already. `problems` gives those of the stages so far."""
     plan = session.pipeline.plan
 
-    def rejected_with(column: str) -> pl.Series:
-        lines = [pl.Series("line", dtype=pl.Int64), *(found["line"] for spool in problems() for found in spool)]
+    def rejected_with(column: str) -> Places:
+        places = Places(found for spool in problems() for found in spool)
         columns = plan.shapes["enrich"].sources([column]) | {column}
-        return session.kept_file(batch, delivery).with_a_value(pl.concat(lines), columns)
+        return session.kept_file(batch, delivery).with_a_value(places, columns)
 
     return Context(
         batch=batch.name,
@@ -120,7 +121,8 @@ def replay(
 def problems(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Iterator[pl.DataFrame]:
     """Of these stages, each with its original record unless a column is sensitive."""
     file = None if session.pipeline.plan.sensitive else session.kept_file(batch, delivery)
-    return all_problems([batch.problems(delivery, record) for record in records.values()], file)
+    parts = [part for record in records.values() for part in record.parts]
+    return all_problems([batch.problems(delivery, record) for record in records.values()], parts, file)
 
 
 def previews(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Mapping[str, Preview]:
@@ -163,9 +165,9 @@ def stage_frame(session: Session, batches: Sequence[str], stage: str) -> pl.Data
 def _columns(session: Session, batches: Sequence[str], stage: str) -> dict[str, pl.DataType]:
     """As declared. Where only the data tells, as after a user's function, those that the ledger last saw."""
     if stage == "error_report":
-        return dict(PROBLEMS)
+        return dict(no_problems(parts=session.pipeline.extract.has_parts).schema)
     plan = session.pipeline.plan
-    columns = {LINE: pl.Int64(), **plan.schema(stage)}
+    columns = {**plan.shape(stage).place, **plan.schema(stage)}
     if plan.shape(stage).open_ended or pl.Null in columns.values():
         deliveries = [one for name in batches for one in session.store.read(name).deliveries if stage in one.stages]
         for name, kind in deliveries[-1].stages[stage].schema.items() if deliveries else ():

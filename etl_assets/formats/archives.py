@@ -10,8 +10,12 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, cast
 
 from etl_assets.core.errors import Held
-from etl_assets.core.limits import Limits
-from etl_assets.formats.layers import DAMAGED, Layer, Packed, Unsupported
+from etl_assets.core.model import listed
+from etl_assets.core.names import ARCHIVES, natural_key
+from etl_assets.formats.layers import DAMAGED, Layer, Members, Packed, Unsupported
+from etl_assets.formats.parts import Selector, matching, selected
+
+_MOST_MEMBERS = 10_000
 
 
 class Gzip(Layer):
@@ -36,32 +40,71 @@ class Zip(Layer):
     names_content = True
     damage = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
+    members: Selector | None = None
+    """The files to read: a name, a glob or a list. Without it, the archive must hold just one."""
+
+    @property
+    def declared(self) -> bool:
+        return self.members is not None
+
     def wraps(self, packed: Packed) -> bool:
         return packed.name.endswith(self.suffixes + Gzip.suffixes) and packed.start.startswith(b"PK")
 
     @contextmanager
-    def unpack(self, packed: Packed) -> Iterator[tuple[IO[bytes], str]]:
+    def unpack(self, packed: Packed) -> Iterator[tuple[IO[bytes], str] | Members]:
         with packed.on_disk() as file, ExitStack() as stack:
-            try:
+            with _refusing():
                 archive = stack.enter_context(zipfile.ZipFile(file))
-                member = _member(archive, packed.limits)
-                stream = stack.enter_context(archive.open(member))
-            except (RuntimeError, NotImplementedError):
-                cure = 'Have it sent as a plain zip, or open it with "prepare".'
-                raise Unsupported(f"the archive has a password or a rare compression. {cure}") from None
-            except (ValueError, OSError):
-                raise Held(DAMAGED) from None
-            yield stream, member.filename
+            files = _files(archive)
+            names = sorted(files, key=natural_key)
+            selector = None if packed.member or self._only_wraps(names) else self.members
+            chosen = [_only(names, packed)] if selector is None else selected(selector, names, "members", "file")
+            if sum(files[name].file_size for name in chosen) > packed.limits.unpacked_size:
+                raise packed.limits.exceeded("unpacked_size", "the archive's content")
+
+            def opened(name: str) -> IO[bytes]:
+                with _refusing():
+                    return archive.open(files[name])
+
+            first = stack.enter_context(opened(chosen[0]))  # A password shows here, while `prepare` can still try.
+            left_out = set(names).difference(chosen)
+            checksums = {name: files[name].CRC for name in names if name in left_out}
+            yield (first, chosen[0]) if selector is None else Members(chosen, checksums, opened)
+
+    def _only_wraps(self, names: list[str]) -> bool:
+        """Whether all that it holds is another archive, in which `members` are to be found."""
+        is_packed = len(names) == 1 and names[0].lower().endswith(ARCHIVES)
+        return is_packed and not any(matching(pattern, names) for pattern in listed(self.members or ()))
 
 
-def _member(archive: zipfile.ZipFile, limits: Limits) -> zipfile.ZipInfo:
-    """The archive's one file. Picking among several would leave records unaccounted for."""
-    members = [each for each in archive.infolist() if not re.search(r"(?:^|/)(?:__MACOSX/|\.[^/]*$)|/$", each.filename)]
-    if not members:
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, NotImplementedError):
+        cure = 'Have it sent as a plain zip, or open it with "prepare".'
+        raise Unsupported(f"the archive has a password or a rare compression. {cure}") from None
+    except (ValueError, OSError):
+        raise Held(DAMAGED) from None
+
+
+def _files(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """By name, without folders and hidden files."""
+    files: dict[str, zipfile.ZipInfo] = {}
+    for each in archive.infolist():
+        is_hidden = re.search(r"(?:^|/)(?:__MACOSX/|\.[^/]*$)|/$", each.filename)
+        if not is_hidden and files.setdefault(each.filename, each) is not each:
+            raise Held(f'the archive holds two files named "{each.filename}". Have it sent with one.')
+    if not files:
         raise Held("the archive is empty. Have it sent again.")
-    if len(members) > 1:
-        names = ", ".join(member.filename for member in members[:5])
-        raise Held(f"the archive holds {len(members)} files ({names}), not one. Unpack it into the source folder.")
-    if members[0].file_size > limits.unpacked_size:
-        raise limits.exceeded("unpacked_size", "the archive's content")
-    return members[0]
+    if len(files) > _MOST_MEMBERS:
+        raise Held(f"the archive holds more than {_MOST_MEMBERS:,} files. Have them sent in several archives.")
+    return files
+
+
+def _only(names: list[str], packed: Packed) -> str:
+    """Picking among several files would leave records unaccounted for."""
+    if len(names) == 1:
+        return names[0]
+    cure = "Have them put in the outer archive." if packed.member else 'Name those to read in "members" under extract.'
+    raise Held(f"the archive holds {len(names)} files ({', '.join(names[:5])}), not one. {cure}")

@@ -10,22 +10,27 @@ import polars as pl
 from etl_assets.columns.column import NUMBERS, Column
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Held
-from etl_assets.core.names import LINE, unknown
+from etl_assets.core.names import LINE, PART, unknown
 from etl_assets.formats.contract import Chunk, CommonKeys, Layout
 from etl_assets.formats.control import as_written
 from etl_assets.formats.headers import free_name
+from etl_assets.formats.reading import Reading
 
 FILE = "_file"
 _SPELLING_KEYS = ("format", "from_year", "implied_point", "unit", "minus", "plus")
 
 
-def check_sources(columns: Mapping[str, Column], reading: CommonKeys) -> None:
+def check_sources(columns: Mapping[str, Column], reading: Reading) -> None:
     """Raises ValueError for a `from` that names nothing, or that would read a control row's value in a second way."""
     groups = re.compile(reading.file_name or "").groupindex
-    sources = dict.fromkeys([FILE, *(f"file_name.{group}" for group in groups)], Column()) | reading.control_columns
+    sources = (
+        dict.fromkeys([FILE, PART, *(f"file_name.{group}" for group in groups)], Column()) | reading.control_columns
+    )
     for name, column in columns.items():
         if column.from_ is None:
             continue
+        if column.from_ == PART and not reading.has_parts:
+            raise ValueError(f'{name}: there is no {PART}, since neither "sheet" nor "members" is a glob or a list.')
         if (source := sources.get(column.from_)) is None:
             raise ValueError(f'{name}: "from" names an {unknown("value", column.from_, sources)}')
         if source.type != "text" and _spelling(column) not in ({}, _spelling(source)):

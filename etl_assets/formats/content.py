@@ -4,19 +4,22 @@ import codecs
 import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, ClassVar, Generic, Self, TypeVar
 
 from etl_assets.formats.contract import Chunk, CommonKeys, FileInfo, Layout
-from etl_assets.formats.layers import spooled
+from etl_assets.formats.layers import Allowance, spooled
 
 EMPTY = "the file is empty. Have it sent again."
 
 Signs = tuple[tuple[bytes, str], ...]
 """Regular expressions for a file's first bytes, each with the words that follow "it is" in a refusal."""
+Table = Callable[[FileInfo], Iterator[Chunk]]
+"""Reads a file's records, or a sheet's, from their start."""
 
 
 class Format(CommonKeys, ABC):
@@ -30,6 +33,10 @@ class Format(CommonKeys, ABC):
     @abstractmethod
     def read(self, content: "Content[Self]", layout: Layout, info: FileInfo) -> Iterator[Chunk]:
         """Yield at least one chunk, or raise `Held` if the content is at fault."""
+
+    def tables(self, content: "Content[Self]", layout: Layout, info: FileInfo) -> Iterator[tuple[str, Table]]:
+        """For a format with several tables in a file: each that is to be read, with its name if it is a part."""
+        yield "", partial(self.read, content, layout)
 
 
 def shown_sign(signs: Signs, start: bytes) -> str | None:
@@ -51,6 +58,7 @@ class Content(Generic[F]):
     _file: IO[bytes]
     _path: Path
     scratch: Path | None
+    allowance: Allowance
     unpacked_hash: str = ""
     """Of a packed delivery, once its bytes have been read to their end."""
     _streamed: bool = True

@@ -14,7 +14,7 @@ from etl_assets.columns.column import Column, Known, Spelling
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
-from etl_assets.core.names import LINE, RESERVED
+from etl_assets.core.names import LINE, PART, RESERVED
 from etl_assets.core.problems import NO_PROBLEMS
 
 _LISTED_LINES = 1_000
@@ -145,6 +145,7 @@ class SkippedLine:
     kind: str
     """`separator`, `title`, `header`, `footer`, or `control NAME`."""
     text: str
+    part: str = ""
 
 
 @dataclass
@@ -165,6 +166,22 @@ class FileInfo:
     """The share of the file read so far."""
     control_rows: list[tuple[str, pl.DataFrame]] = field(default_factory=list)
     """Those that wait for the next chunk to take them along: a name, with the `_line` and `text` of its rows."""
+    parts: list[str] = field(default_factory=list)
+    """In the order in which they were read, if the pipeline has parts."""
+    left_out: list[str] | None = None
+    """Sheets and members that have the columns and are not read. They are sought only if this starts as a list."""
+
+    def add_part(self, name: str, part: "FileInfo") -> None:
+        """Take in what was learned of one sheet or member."""
+        self.parts.append(name)
+        self.others[:] = dict.fromkeys(self.others + part.others)
+        self.absent[:] = dict.fromkeys(self.absent + part.absent)
+        listed = self.skipped_counts.copy()
+        for line in part.skipped:
+            listed[line.kind] += 1
+            if listed[line.kind] <= _LISTED_LINES:
+                self.skipped.append(replace(line, part=name))
+        self.skipped_counts += part.skipped_counts
 
     def skip(self, kind: str, lines: pl.DataFrame) -> None:
         """Note that these lines, each a `_line` and a `text`, are passed over."""
@@ -196,6 +213,15 @@ class Chunk:
     """None in a format that has no positions."""
     control: Sequence[tuple[str, pl.DataFrame]] = ()
     """The control rows since the chunk before: a name, with the `_line` and the typed columns of its rows."""
+    part: str = ""
+    """If the pipeline has parts, the one that all of the chunk is from. Rows and faults then start with `_part`."""
+
+    def in_part(self, name: str) -> "Chunk":
+        rows, faults = (
+            pl.DataFrame([pl.repeat(name, frame.height, dtype=pl.String, eager=True).alias(PART), *frame])
+            for frame in (self.rows, self.faults)
+        )
+        return replace(self, rows=rows, faults=faults, part=name)
 
     def lines(self, after: int = 0) -> pl.DataFrame:
         """The `_line` and `text` of each row and fault past the line `after`, in order."""

@@ -7,8 +7,9 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from etl_assets.formats.content import Content, Format
+from etl_assets.formats.content import Content, Format, Table
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
+from etl_assets.formats.parts import Selector
 
 
 class _BuiltIn(Format):
@@ -145,12 +146,18 @@ class Xml(_BuiltIn, TextFormat):
     records: str | None = None
 
 
-class Workbook(_BuiltIn, GridFormat):
-    reader = "workbook"
+class Workbook(GridFormat):
     opener: ClassVar[str]
     """The module whose `opened` gives the sheets."""
 
-    sheet: str | None = None
+    sheet: Selector | None = None
+    """The sheets to read: a name, a glob or a list."""
+
+    def tables(self, content: Content[Self], layout: Layout, info: FileInfo) -> Iterator[tuple[str, Table]]:
+        yield from pkgutil.resolve_name(f"{__package__}.workbook:sheets")(content, layout, info)
+
+    def read(self, content: Content[Self], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+        return (chunk for _, table in self.tables(content, layout, info) for chunk in table(info))
 
 
 _ZIP, _OPEN_DOCUMENT = rb"PK\x03\x04", rb"(?s:.{26})mimetypeapplication/vnd\.oasis\.opendocument\.spreadsheet"

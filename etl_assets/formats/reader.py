@@ -1,28 +1,30 @@
 """The one way into every format."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from typing import Any, cast
 
-from etl_assets.core.errors import Held
-from etl_assets.formats.carried import values_in_name, with_carried
-from etl_assets.formats.content import EMPTY, Content, Format, Signs, shown_sign
+from etl_assets.core.errors import EtlError, Held
+from etl_assets.core.names import PART
+from etl_assets.formats.carried import FILE, values_in_name, with_carried
+from etl_assets.formats.content import Content, Table
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.control import without_control_rows
+from etl_assets.formats.delivered import Delivered, open_delivery
 from etl_assets.formats.footers import without_footer
 from etl_assets.formats.kinds import Fixed, GridFormat
-from etl_assets.formats.layers import Layer, Packed, unpacked
-from etl_assets.formats.reading import FORMATS, Reading
+from etl_assets.formats.parts import can_match_several, in_part, joined
+from etl_assets.formats.reading import Reading
 
 CHUNK_BYTES = 6 * 2**20
-_SAVE_AS = "Have it saved as .xlsx or CSV."
-_UNREADABLE: Signs = (
-    (rb"%PDF-", "a PDF document. Ask the sender for the data."),
-    (rb"(?i)\s*<html|mime-version: 1", f"a web page. {_SAVE_AS}"),
-)
+_START_BYTES = 2**16
+
+Constants = Mapping[str, str | None]
+"""What `from` can take that is the same for each record."""
 
 
 def read(
@@ -38,22 +40,68 @@ def read(
     """The records of the file at `path`, which was sent as `name`. Raises `Held` if its content is at fault."""
     info.skipped.clear()
     info.skipped_counts.clear()
-    in_name, own = values_in_name(name, reading.file_name), layout.in_records
-    with opened(path, name, reading, scratch, chunk_bytes, root) as content:
-        by_position = any(column.at for column in (*own.columns.values(), *reading.control_columns.values()))
-        if by_position and not isinstance(content.reading, Fixed | GridFormat):
-            raise Held(f'the format {content.format} has no positions, so no column can have "at".')
-
-        def records(info: FileInfo) -> Iterator[Chunk]:
-            return without_control_rows(content.reading.read(content, own, info), reading.control, own.spelling, info)
-
-        chunks = without_footer(records, reading.skip_footer, own, info)
-        for chunk in with_carried(chunks, layout, in_name, reading):
-            info.done = max(info.done, content.done)
-            yield chunk
+    constants, hashes = values_in_name(name, reading.file_name), {}
+    with open_delivery(path, name, reading, reading.layers, scratch, root) as delivered:
+        for member in delivered.chosen:
+            with in_part(member), delivered.unpacked(member) as inner:
+                content = delivered.content(inner, chunk_bytes)
+                for chunk in _of_content(content, member, reading, layout, constants, info):
+                    info.done = max(info.done, content.done)
+                    yield chunk
+                hashes[member] = content.unpacked_hash
+        if info.left_out is not None:
+            info.left_out += [member for member in delivered.left_out if _fits(delivered, member, layout.in_records)]
     converted = any(layer.converts and layer.declared for layer in reading.layers)
     info.done = 1.0
-    info.content = content_hash(path, name, reading, scratch, root) if converted else content.unpacked_hash
+    info.content = content_hash(path, name, reading, scratch, root) if converted else delivered.hash_of(hashes)
+
+
+def _of_content(
+    content: Content[Any], member: str, reading: Reading, layout: Layout, constants: Constants, info: FileInfo
+) -> Iterator[Chunk]:
+    """The records of a whole file, or of one member of an archive."""
+    own, of_sheets = layout.in_records, FileInfo(left_out=None if info.left_out is None else [])
+    by_position = any(column.at for column in (*own.columns.values(), *reading.control_columns.values()))
+    if by_position and not isinstance(content.reading, Fixed | GridFormat):
+        raise Held(f'the format {content.format} has no positions, so no column can have "at".')
+    for sheet, table in content.reading.tables(content, own, of_sheets):
+        if not reading.has_parts:
+            yield from _of_table(table, reading, layout, constants, info)
+            continue
+        name = joined(member if can_match_several(dict(reading).get("members")) else "", sheet)
+        part, name, records = FileInfo(), name or member or PurePosixPath(constants[FILE] or "").name, 0
+        with in_part(sheet):
+            for chunk in _of_table(table, reading, layout, {**constants, PART: name}, part):
+                records += chunk.rows.height
+                yield chunk.in_part(name)
+            if records and _lacks_the_columns(part, own):
+                raise Held('no record has the declared columns. Narrow "members", so that it leaves this file out.')
+        info.add_part(name, part if records else replace(part, absent=[]))
+    if info.left_out is not None:
+        info.left_out += [joined(member, sheet) for sheet in of_sheets.left_out or ()]
+
+
+def _of_table(table: Table, reading: Reading, layout: Layout, constants: Constants, info: FileInfo) -> Iterator[Chunk]:
+    def records(info: FileInfo) -> Iterator[Chunk]:
+        return without_control_rows(table(info), reading.control, layout.spelling, info)
+
+    return with_carried(
+        without_footer(records, reading.skip_footer, layout.in_records, info), layout, constants, reading
+    )
+
+
+def _lacks_the_columns(info: FileInfo, layout: Layout) -> bool:
+    """For JSON and XML, which have no header to refuse. A key that only some files have is just drift."""
+    return 0 < len(info.absent) == sum(not column.optional for column in layout.columns.values())
+
+
+def _fits(delivered: Delivered, member: str, layout: Layout) -> bool:
+    """Whether a member that is not read has the columns. Whatever is wrong with it holds nothing."""
+    with suppress(EtlError), delivered.unpacked(member) as inner:
+        content, info = delivered.content(inner, _START_BYTES), FileInfo()
+        next(content.reading.read(content, layout, info))
+        return not _lacks_the_columns(info, layout)
+    return False
 
 
 def content_hash(path: Path, name: str, reading: Reading, scratch: Path | None, root: Path) -> str:
@@ -61,10 +109,13 @@ def content_hash(path: Path, name: str, reading: Reading, scratch: Path | None, 
 
     It is taken before `prepare`, which may drop the very bytes in which two deliveries differ.
     """
-    layers = [layer for layer in reading.layers if not layer.converts]
-    with suppress(Held), _unpacked(path, name, reading, layers, scratch, root) as (_, inner):
-        if inner.depth:
-            return hashlib.file_digest(cast(BufferedIOBase, inner.stream), "sha256").hexdigest()
+    layers, hashes = [layer for layer in reading.layers if not layer.converts], {}
+    with suppress(Held), open_delivery(path, name, reading, layers, scratch, root) as delivered:
+        for member in delivered.chosen:
+            with delivered.unpacked(member) as inner:
+                stream = cast(BufferedIOBase, inner.stream)
+                hashes[member] = hashlib.file_digest(stream, "sha256").hexdigest() if inner.depth else ""
+        return delivered.hash_of(hashes)
     return ""
 
 
@@ -72,42 +123,9 @@ def content_hash(path: Path, name: str, reading: Reading, scratch: Path | None, 
 def opened(
     path: Path, name: str, reading: Reading, scratch: Path | None, chunk_bytes: int, root: Path = Path()
 ) -> Iterator[Content[Any]]:
-    """Look through a delivery's layers, and tell its format."""
-    formats = _formats(reading)
-    with _unpacked(path, name, reading, reading.layers, scratch, root) as (file, inner):
-        if not (start := inner.start):
-            raise Held(EMPTY)
-        kind = FORMATS[reading.format] if reading.format else _format_of(inner.name, start, formats)
-        format = reading.format or FORMATS.name_of(kind) or ""
-        others = tuple(sign for other in formats for sign in other.signs) + _UNREADABLE
-        if not shown_sign(kind.signs, start) and (what := shown_sign(others, start)):
-            raise Held(f"the content's format is not {format}: it is {what}")
-        yield Content(format, reading.settings(kind), chunk_bytes, inner.stream, file, path, inner.scratch)
-
-
-@contextmanager
-def _unpacked(
-    path: Path, name: str, reading: Reading, layers: list[Layer], scratch: Path | None, root: Path
-) -> Iterator[tuple[IO[bytes], Packed]]:
-    """The open file, and what is inside these layers."""
-    suffixes = [suffix for kind in _formats(reading) for suffix in kind.suffixes]
-    delivery = hashlib.sha256(bytes(path)).hexdigest()[:16]
-    with path.open("rb") as file:
-        packed = Packed(file, name.lower(), reading.limits, scratch, root, delivery)
-        with unpacked(packed, layers, suffixes) as inner:
-            yield file, inner
-
-
-def _formats(reading: Reading) -> list[type[Format]]:
-    """A file that a user names on the command line need not match the source."""
-    return [*FORMATS.classes(plug_ins=False), *(kind for kind in reading.kinds if issubclass(kind, Format))]
-
-
-def _format_of(name: str, start: bytes, formats: list[type[Format]]) -> type[Format]:
-    suffix = PurePosixPath(name).suffix
-    if named := [kind for kind in formats if suffix in kind.suffixes]:
-        return next((kind for kind in named if shown_sign(kind.signs, start)), named[0])
-    if suffix == ".xlsb":
-        raise Held(f"a {suffix} workbook is not a format that can be read. {_SAVE_AS}")
-    *most, last = FORMATS.names()
-    raise Held(f'the name does not tell the format. Set "format" under extract: {", ".join(most)} or {last}.')
+    """Look through a delivery's layers, and tell its format. Of several members, this is the first."""
+    with (
+        open_delivery(path, name, reading, reading.layers, scratch, root) as delivered,
+        delivered.unpacked(delivered.chosen[0]) as inner,
+    ):
+        yield delivered.content(inner, chunk_bytes)

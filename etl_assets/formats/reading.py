@@ -13,6 +13,7 @@ from etl_assets.core.registry import Registry, is_built_in
 from etl_assets.formats.content import Format
 from etl_assets.formats.contract import CommonKeys
 from etl_assets.formats.layers import Layer
+from etl_assets.formats.parts import can_match_several
 
 FORMATS: Registry[Format] = Registry(
     "format",
@@ -89,6 +90,11 @@ class Reading(CommonKeys):
             more = [*([] if formats else FORMATS.classes()), *LAYERS.classes()]
             kinds += [kind for kind in more if not left.isdisjoint(_keys(kind))]
         return list(dict.fromkeys(kinds))
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether several sheets or members can be read as one batch, whose rows then have `_part`."""
+        return any(can_match_several(value) for key, value in self if key in ("sheet", "members"))
 
     @property
     def layers(self) -> list[Layer]:

@@ -10,7 +10,7 @@ from etl_assets.columns.attempts import unread, where
 from etl_assets.columns.column import NUMBERS, Column, Known
 from etl_assets.core.dtypes import TIMESTAMP, as_json, as_text
 from etl_assets.core.frames import from_pandas, from_users
-from etl_assets.core.names import LINE, fold
+from etl_assets.core.names import LINE, PLACE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats import binary
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
@@ -71,7 +71,7 @@ def frame_chunk(
 
 def users_chunk(frame: Any, layout: Layout) -> Chunk:
     """A pandas or Polars frame, whose times mean what they would in Parquet. Bytes are text if declared, or hex."""
-    given = (frame if isinstance(frame, pl.DataFrame) else from_pandas(frame)).drop(LINE, strict=False)
+    given = (frame if isinstance(frame, pl.DataFrame) else from_pandas(frame)).drop(PLACE, strict=False)
     declared = wanted_headers(layout)
     hashes = [each for each in given.select(pl.col(pl.Binary)) if fold(each.name) not in declared]
     rows = from_users(given).with_columns(*given.select(cs.datetime()), *(each.bin.encode("hex") for each in hashes))

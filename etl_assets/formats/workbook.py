@@ -3,8 +3,9 @@
 import pkgutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice, takewhile
 from typing import Any
 from xml.parsers.expat import ExpatError
@@ -13,7 +14,7 @@ import polars as pl
 
 from etl_assets.columns.column import NUMBERS, Known
 from etl_assets.core.errors import Held
-from etl_assets.core.names import LINE, fold, unknown
+from etl_assets.core.names import LINE
 from etl_assets.formats import headers
 from etl_assets.formats.archives import Zip
 from etl_assets.formats.books import CELL_BYTES, DAMAGED, Book, Cells
@@ -25,7 +26,7 @@ from etl_assets.formats.cells import (
     column_texts,
     first_uncalculated,
 )
-from etl_assets.formats.content import Content
+from etl_assets.formats.content import Content, Table
 from etl_assets.formats.contract import Chunk, CommonKeys, FileInfo, Layout, Uncalculated, Unsettled
 from etl_assets.formats.control import other_rows, pass_over
 from etl_assets.formats.grid import Grid
@@ -33,6 +34,7 @@ from etl_assets.formats.header_rows import possible_headers
 from etl_assets.formats.headers import Row
 from etl_assets.formats.kinds import Workbook
 from etl_assets.formats.number_formats import NumberFormat
+from etl_assets.formats.parts import can_match_several, selected
 from etl_assets.formats.text import numbered
 
 _DAMAGE = (*Zip.damage, ExpatError, KeyError, ValueError, RuntimeError, OSError)
@@ -75,16 +77,59 @@ class _Sheet:
         )
 
 
-def read(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
-    reading = content.reading
+def sheets(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[tuple[str, Table]]:
+    """Those that are to be read. Parts are loaded one at a time."""
+    reading, by_header = content.reading, layout.by_header
+    with _damage_held(), _opened(content, layout) as book:
+        names = list(book.visible)
+        if reading.sheet is None:
+            # A hidden sheet is taken only if no visible one has the columns.
+            groups = [[name for name in names if book.visible[name] == shown] for shown in (True, False)]
+        else:
+            groups = [selected(reading.sheet, names, "sheet", "sheet")]
+        if can_match_several(reading.sheet):
+            tried = groups[0]
+            for name in tried:
+                yield name, partial(_read_part, book, name, content, layout)
+        else:
+            name, sheet, header = _choose(book, groups, reading, by_header)
+            tried = [each for group in groups[: 1 + (name not in groups[0])] for each in group]
+            yield "", partial(_read, sheet, header, content, layout)
+        if info.left_out is not None:
+            info.left_out += [name for name in names if name not in tried and _fits(book, name, reading, by_header)]
+
+
+@contextmanager
+def _damage_held() -> Iterator[None]:
     try:
-        with _opened(content, layout) as book:
-            sheet, header = _choose(book, reading, layout.by_header)
+        yield
     except _DAMAGE:
         raise Held(DAMAGED) from None
+
+
+def _fits(book: Book, name: str, reading: Workbook, layout: Layout) -> bool:
+    """Whether a sheet that is not read has the columns. Whatever is wrong with it holds nothing."""
+    with suppress(Held), _damage_held():
+        return not _is_too_narrow(_choose(book, [[name]], reading, layout)[2], reading, layout)
+    return False
+
+
+def _is_too_narrow(header: Row, reading: Workbook, layout: Layout) -> bool:
+    return not reading.header and len(header.cells) < sum(not column.optional for column in layout.columns.values())
+
+
+def _read_part(book: Book, name: str, content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+    with _damage_held():
+        _, sheet, header = _choose(book, [[name]], content.reading, layout.by_header)
+    return _read(sheet, header, content, layout, info)
+
+
+def _read(sheet: _Sheet, header: Row, content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
+    reading = content.reading
+    content.allowance.add(sheet.cells.width * sheet.cells.height * CELL_BYTES)
     if len(header.cells) > reading.limits.columns:
         raise reading.limits.exceeded("columns", "the number of columns")
-    if not reading.header and len(header.cells) < sum(not column.optional for column in layout.columns.values()):
+    if _is_too_narrow(header, reading, layout):
         raise Held(f'the sheet has {len(header.cells)} columns, fewer than are declared, and "header" is false.')
     places = (
         headers.match(header.cells, layout, sheet.cells.left)
@@ -117,30 +162,24 @@ def _names(layout: Layout) -> frozenset[str]:
     return frozenset(headers.wanted_headers(layout))
 
 
-def _choose(book: Book, reading: Workbook, layout: Layout) -> tuple[_Sheet, Row]:
-    """A hidden sheet is taken only if no visible one has the columns."""
-    names = list(book.visible)
-    groups = [[name for name in names if book.visible[name] == shown] for shown in (True, False)]
-    if reading.sheet is not None:
-        groups = [
-            [reading.sheet] if reading.sheet in names else [each for each in names if fold(each) == fold(reading.sheet)]
-        ]
-        if not groups[0]:
-            raise Held(f'"sheet" names an {unknown("sheet", reading.sheet, names)}')
+def _choose(book: Book, groups: list[list[str]], reading: Workbook, layout: Layout) -> tuple[str, _Sheet, Row]:
+    """The one sheet that has the columns, of the first group in which any has."""
     tops: list[Row] = []
     for group in groups:
         found = {}
         for name in group:
             sheet = _Sheet(*book.load(name), _names(layout))
             if header := sheet.header(reading, layout):
-                found[name] = sheet, header
+                found[name] = name, sheet, header
             else:
                 tops += possible_headers(sheet.top(), reading.header_rows)
         if len(found) > 1:
             shown = ", ".join(f'"{name}"' for name in found)
-            widest_first = sorted(found, key=lambda name: -found[name][1].filled)
+            widest_first = sorted(found, key=lambda name: -found[name][2].filled)
             raise Unsettled(
-                f'the sheets {shown} all fit. Set "sheet" under extract to one of them.', "sheet", widest_first
+                f'the sheets {shown} all fit. Set "sheet" under extract to one of them, or a list.',
+                "sheet",
+                widest_first,
             )
         if found:
             return found.popitem()[1]

@@ -13,6 +13,7 @@ from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.frames import from_records, from_users, kind_of
 from etl_assets.core.model import listed
 from etl_assets.core.names import LINE, RESERVED
+from etl_assets.core.places import place_columns
 from etl_assets.destinations import parse_destination
 from etl_assets.destinations.contract import Destination, Receipt, Written
 from etl_assets.destinations.publisher import Publisher
@@ -57,9 +58,10 @@ def load(records: Any, destinations: Any, *, pipeline: str, batch: str, allow_sh
 
 def _rows(records: Any) -> pl.DataFrame:
     frame = from_users(records) if kind_of(records) else from_records(records)
-    lines = frame[LINE] if LINE in frame.schema else pl.int_range(1, frame.height + 1, eager=True).alias(LINE)
+    numbered = pl.int_range(1, frame.height + 1, eager=True).alias(LINE)
+    places = frame[place_columns(frame)] if LINE in frame.schema else [numbered]
     own = frame.drop(RESERVED, strict=False).with_columns(pl.col(pl.Null).cast(pl.String))
-    return pl.DataFrame([lines, *own])
+    return pl.DataFrame([*places, *own])
 
 
 def _hash(rows: pl.DataFrame) -> str:

@@ -13,7 +13,7 @@ from etl_assets.columns.checks import Checks
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.expression import columns_of, holds
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.names import LINE, unknown
+from etl_assets.core.names import PLACE, unknown
 from etl_assets.formats.carried import check_sources
 from etl_assets.formats.contract import CommonKeys, Layout
 from etl_assets.formats.positions import check_positions
@@ -37,11 +37,11 @@ def _at(place: str) -> Iterator[None]:
         raise PipelineError(f"{place}: {error}") from None
 
 
-def check_validation(validation: Validate) -> tuple[Checks, Shape]:
+def check_validation(validation: Validate, *, parts: bool) -> tuple[Checks, Shape]:
     with _at("validate.columns"):
         checks = Checks(validation.columns, validation.spelling)
     dtypes = _dtypes(validation.columns)
-    shape = Shape.of(dtypes, open_ended=validation.other_columns == "keep")
+    shape = Shape.of(dtypes, open_ended=validation.other_columns == "keep", parts=parts)
     for name, rule in validation.rules.items():
         with _at(f"validate.rules.{name}"):
             for column in columns_of(rule):
@@ -98,7 +98,7 @@ class Plan:
     root: Path
 
     def __post_init__(self) -> None:
-        self.checks, self._validated = check_validation(self.validation)
+        self.checks, self._validated = check_validation(self.validation, parts=self.extract.has_parts)
         _check_places("extract", self.extract, "validate.columns", self.validation.columns, self.validation.spelling)
         self._check_references()
         self.shapes = self.follow(None)
@@ -156,7 +156,7 @@ class Plan:
         """Whether a column of that stage may hold a sensitive value, under whatever name."""
         shape = self.shape(stage)
         if column not in shape.origins:
-            return bool(self.sensitive) and column != LINE
+            return bool(self.sensitive) and column not in PLACE
         return not self.sensitive.isdisjoint(shape.sources([column]) | {column})
 
     def follow(self, read_input: Callable[[str], pl.DataFrame] | None) -> dict[str, Shape]:
@@ -198,7 +198,7 @@ class Plan:
             with _at(f"inputs.{name}"):
                 Checks(source.columns, source.spelling)
             _check_places(f"inputs.{name}", source, f"inputs.{name}.columns", source.columns, source.spelling)
-            shape = Shape.of(_dtypes(source.columns), open_ended=not source.columns)
+            shape = Shape.of(_dtypes(source.columns), open_ended=not source.columns, parts=source.has_parts)
             shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source.spelling), ())
 
     def _check_files(self) -> None:

@@ -16,13 +16,14 @@ from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.core.model import Model, OneOrMore
 from etl_assets.core.names import unknown
+from etl_assets.core.places import Places, place_in_words
 from etl_assets.core.problems import Text, problems
 from etl_assets.core.registry import Registry
 from etl_assets.core.secrets import redact
 from etl_assets.formats.contract import Layout
 
 Frames = Iterable[pl.DataFrame]
-"""A batch's rows in order: at least one frame, all of one schema. Outside a preprocess they have `_line`."""
+"""A batch's rows in order: at least one frame, all of one schema. Outside a preprocess they have their place."""
 
 
 @dataclass
@@ -59,8 +60,8 @@ class Context:
     """Takes problems. Without it, as in the preprocess of an input or an edge, nothing can be rejected."""
     in_preprocess: bool = False
     """The rows are shaped for one reader, and need not keep their lines."""
-    rejected_with: Callable[[str], pl.Series] = lambda _: pl.Series(dtype=pl.Int64)
-    """The lines, in order, of the records rejected so far that had a value in this column, or may have."""
+    rejected_with: Callable[[str], Places] = lambda _: Places()
+    """The records rejected so far that had a value in this column, or may have."""
     tally: Tally = field(default_factory=Tally)
 
     @property
@@ -76,7 +77,7 @@ class Context:
             return
         if self.report is None:
             first = found.row(0, named=True)
-            place = f" on line {first['line']}" if first["line"] else ""
+            place = f" on {place_in_words(first)}" if first["line"] else ""
             raise Failed(
                 f"A preprocess cannot reject, and failed{place} ({first['column'] or 'row'}, {first['rule']})."
             )

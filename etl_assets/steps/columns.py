@@ -1,4 +1,4 @@
-"""Steps that choose and name columns. `_line` always stays."""
+"""Steps that choose and name columns. `_part` and `_line` always stay."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,7 +8,8 @@ from pydantic import Field
 
 from etl_assets.core.dtypes import TIMESTAMP
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.names import LINE, RESERVED
+from etl_assets.core.names import PLACE, RESERVED
+from etl_assets.core.places import place_columns
 from etl_assets.steps.base import Context, OnColumns, Step
 
 
@@ -16,7 +17,7 @@ class Select(OnColumns):
     """Only these columns, in this order."""
 
     def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
-        names = [LINE, *self.columns] if LINE in frame.schema else self.columns
+        names = [*place_columns(frame), *self.columns]
         return pl.DataFrame([frame[name] for name in dict.fromkeys(names)])
 
 
@@ -24,7 +25,7 @@ class Drop(OnColumns):
     """All but these columns."""
 
     def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
-        return pl.DataFrame([series for series in frame if series.name == LINE or series.name not in self.columns])
+        return pl.DataFrame([series for series in frame if series.name in PLACE or series.name not in self.columns])
 
 
 class Rename(Step):

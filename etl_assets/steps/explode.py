@@ -12,8 +12,8 @@ from etl_assets.columns.unique import Unique
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.limits import Limits
-from etl_assets.core.names import LINE
 from etl_assets.core.one_schema import with_one_schema
+from etl_assets.core.places import place_columns
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.steps.base import Context, Frames, Step
 
@@ -71,7 +71,7 @@ class Explode(Step):
         layout = Layout(self.columns, spelling=context.spelling)
         fields = formats.json_objects(frame[self.column], layout, FileInfo(), Limits())
         frame = context.reject(frame, ~fields[formats.OBJECT], self.name, "an element is not an object.", self.column)
-        text = fields.filter(formats.OBJECT)[list(self.columns)].hstack(frame[[LINE]] if LINE in frame.schema else [])
+        text = fields.filter(formats.OBJECT)[list(self.columns)].hstack([frame[name] for name in place_columns(frame)])
         typed, findings = checks.apply(text)
         findings += unique.apply(typed, findings)
         valid = passing(text.height, findings)

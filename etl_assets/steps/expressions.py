@@ -8,7 +8,7 @@ from pydantic import Field
 
 from etl_assets.columns.expression import Expression, columns_of, evaluate, holds
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.names import LINE
+from etl_assets.core.names import PLACE
 from etl_assets.steps.base import Context, Step
 
 
@@ -65,8 +65,8 @@ class Update(_Assignments):
 
     @property
     def changes(self) -> Mapping[str, Iterable[str]]:
-        if LINE in self.columns:
-            raise PipelineError(f'"{LINE}" cannot be changed.')
+        if fixed := self.columns.keys() & set(PLACE):
+            raise PipelineError(f'"{min(fixed)}" cannot be changed.')
         return self._made_of()
 
 

@@ -12,7 +12,8 @@ from etl_assets.core.dtypes import JSON, as_text
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import from_values
 from etl_assets.core.model import OneOrMore, listed
-from etl_assets.core.names import LINE, fold, unknown
+from etl_assets.core.names import LINE, PLACE, fold, unknown
+from etl_assets.core.places import place_in_words, places_in
 from etl_assets.steps.base import Context, Frames, Step
 
 _ROW = "_row"
@@ -112,7 +113,7 @@ class Lookup(Step):
 
         def column(name: str) -> pl.Series:
             if fold(name) not in loosely:
-                others = [each for each in table.columns if each != LINE]
+                others = [each for each in table.columns if each not in PLACE]
                 raise PipelineError(f'in the input "{self.input}": {unknown("column", name, others)}')
             return table[name if name in table.schema else loosely[fold(name)]]
 
@@ -127,7 +128,7 @@ class Lookup(Step):
                 f'"values" has the key "{list(self.values or {})[row]}" twice, once it is read as its column\'s type.'
             )
         table = context.input(self.input)
-        place = f" on line {table[LINE][row]}" if LINE in table.schema else ""
+        place = f" on {place_in_words(places_in(table).row(row, named=True))}" if LINE in table.schema else ""
         return (
             f'the input "{self.input}" has a repeated key{place}, which would multiply rows. '
             'Remove it, or add "dedupe" to the input\'s preprocess.'

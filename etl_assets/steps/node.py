@@ -1,6 +1,6 @@
 """An item node as a step, with records as its items."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import polars as pl
@@ -9,8 +9,9 @@ from pydantic import Field, model_validator
 from etl_assets.core.dtypes import JSON, as_json
 from etl_assets.core.errors import Failed
 from etl_assets.core.frames import from_records, to_records
-from etl_assets.core.names import LINE, RESERVED
+from etl_assets.core.names import PLACE, RESERVED
 from etl_assets.core.one_schema import with_one_schema
+from etl_assets.core.places import place_columns
 from etl_assets.core.references import Reference
 from etl_assets.core.spool import Spool
 from etl_assets.nodes.kinds import Filter, Transformer
@@ -91,7 +92,8 @@ class NodeStep(Step):
         results: list[Any] = []
         errors: list[str | None] = []
         for record in to_records(frame):
-            record.pop(LINE, None)
+            for name in PLACE:
+                record.pop(name, None)
             try:
                 results.append(call(record))
                 errors.append(None)
@@ -111,8 +113,7 @@ def _record(result: object) -> Record:
 
 def _rebuilt(records: list[Record], given: pl.DataFrame) -> pl.DataFrame:
     made = from_records(records)
-    lines: Iterable[pl.Series] = [given[LINE]] if LINE in given.schema else []
-    return pl.DataFrame([*lines, *(_as_before(series, given) for series in made)])
+    return pl.DataFrame([*given[place_columns(given)], *(_as_before(series, given) for series in made)])
 
 
 def _as_before(series: pl.Series, given: pl.DataFrame) -> pl.Series:

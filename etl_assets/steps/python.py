@@ -15,8 +15,9 @@ from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_users, from_values, kind_of, to_values
 from etl_assets.core.model import OneOrMore
-from etl_assets.core.names import LINE
+from etl_assets.core.names import LINE, PART, PLACE
 from etl_assets.core.one_schema import with_one_schema
+from etl_assets.core.places import Places, place_columns
 from etl_assets.core.references import Reference
 from etl_assets.steps.base import Context, Frames, Step
 from etl_assets.steps.whole_batch import in_chunks
@@ -50,8 +51,8 @@ class Python(Step):
         unfit = self.model_fields_set & ({"frame", "chunked"} if self.column else {"into", "type", "on_failure"})
         if unfit:
             raise ValueError(f'"{unfit.pop()}" is for a function of {"a frame" if self.column else "a column"}.')
-        if LINE in self.changes or (self.into and len(self.column) > 1):
-            raise ValueError(f'give one "column" for "into", and do not change "{LINE}".')
+        if self.changes.keys() & set(PLACE) or (self.into and len(self.column) > 1):
+            raise ValueError(f'give one "column" for "into", and do not change "{LINE}" or "{PART}".')
         return self
 
     @property
@@ -111,9 +112,11 @@ class Python(Step):
         result = _json_again(result, frame) if kind == "polars" else result
         if context.in_preprocess:
             context.count(added=max(0, result.height - frame.height))
+            if PART in frame.schema and PART not in result.schema:  # A line alone leads to no one record.
+                result = result.drop(LINE, strict=False)
         else:
-            result = self._with_lines(result, frame)
-            context.count(added=_added(frame[LINE], result[LINE]))
+            result = self._with_places(result, frame)
+            context.count(added=_added(frame[place_columns(frame)], result[place_columns(frame)]))
         return result
 
     def call(self, frame: Any, context: Context) -> Any:
@@ -135,14 +138,16 @@ class Python(Step):
     def _label(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
 
-    def _with_lines(self, result: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
-        if LINE in result.schema:
-            lines = result[LINE].cast(pl.Int64, strict=False)
-            if not lines.has_nulls() and lines.is_in(given[LINE].implode()).all():
-                return result.with_columns(lines)
-        raise PipelineError(
-            f'{self._label} must keep the column "{LINE}" as it is, which leads each row to its record.'
-        )
+    def _with_places(self, result: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
+        names = place_columns(given)
+        if place_columns(result) == names:
+            result = result.cast({name: given.schema[name] for name in names}, strict=False)
+            if not result[LINE].has_nulls() and Places([given]).has(result).all():
+                return result
+        if PART in result.schema and PART not in names:
+            raise PipelineError(f'{self._label} made a column "{PART}", and that name is reserved. Choose another.')
+        kept = " and ".join(f'the column "{name}"' for name in names)
+        raise PipelineError(f"{self._label} must keep {kept} as it is, which leads each row to its record.")
 
 
 def _call_each(function: Callable[[Any], Any], values: list[Any], context: Context) -> tuple[list[Any], dict[int, str]]:
@@ -166,8 +171,9 @@ def _json_again(result: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _added(before: pl.Series, after: pl.Series) -> int:
-    if after.n_unique() == len(after):
+def _added(before: pl.DataFrame, after: pl.DataFrame) -> int:
+    if after.n_unique() == after.height:
         return 0
-    both = after.value_counts().join(before.value_counts(), on=LINE).cast(pl.Int64)
+    now, then = (rows.group_by(rows.columns).agg(count=pl.len().cast(pl.Int64)) for rows in (after, before))
+    both = now.join(then, on=after.columns, nulls_equal=True)
     return int((both["count"] - both["count_right"]).clip(lower_bound=0).sum())

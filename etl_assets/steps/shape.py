@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.names import LINE
+from etl_assets.core.names import LINE, PART, PLACE
 from etl_assets.steps.base import Context, Step, Tally
 from etl_assets.steps.loop import apply_steps, check_columns
 
@@ -24,9 +24,10 @@ class Shape:
     """Declared columns that a user's function may have copied anywhere."""
 
     @classmethod
-    def of(cls, dtypes: Mapping[str, pl.DataType], *, open_ended: bool) -> "Shape":
+    def of(cls, dtypes: Mapping[str, pl.DataType], *, open_ended: bool, parts: bool) -> "Shape":
         others = {_OTHERS: pl.Null()} if open_ended else {}
-        return cls({LINE: pl.Int64(), **dtypes, **others}, {name: frozenset([name]) for name in dtypes})
+        part = {PART: pl.String()} if parts else {}
+        return cls({**part, LINE: pl.Int64(), **dtypes, **others}, {name: frozenset([name]) for name in dtypes})
 
     @property
     def open_ended(self) -> bool:
@@ -34,7 +35,12 @@ class Shape:
 
     @property
     def schema(self) -> pl.Schema:
-        return pl.Schema({name: dtype for name, dtype in self.dtypes.items() if name not in (_OTHERS, LINE)})
+        return pl.Schema({name: dtype for name, dtype in self.dtypes.items() if name not in (_OTHERS, *PLACE)})
+
+    @property
+    def place(self) -> dict[str, pl.DataType]:
+        """The columns beside `schema` that lead a row to its record."""
+        return {name: dtype for name, dtype in self.dtypes.items() if name in PLACE}
 
     def sources(self, names: Iterable[str]) -> frozenset[str]:
         return self.stray.union(*(self.origins.get(name, ()) for name in names))
@@ -59,7 +65,7 @@ class Shape:
             name: self.sources([name, *made_of]) | {name} for name, made_of in written.items()
         }
         if step.opaque:
-            return Shape({LINE: pl.Int64(), _OTHERS: pl.Null()}, origins, self.sources(self.dtypes))
+            return Shape({**self.place, LINE: pl.Int64(), _OTHERS: pl.Null()}, origins, self.sources(self.dtypes))
         guessed = before | dict.fromkeys(written, pl.Null())
         return Shape((_try(step, before, context) if triable else None) or guessed, origins, self.stray)
 

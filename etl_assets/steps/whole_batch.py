@@ -1,6 +1,6 @@
 """Steps whose result for a row depends on other rows. Each sees the whole batch, never a chunk."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import polars as pl
@@ -9,7 +9,7 @@ from pydantic import Field
 from etl_assets.columns.expression import Expression, columns_of, evaluate_groups
 from etl_assets.columns.sql import named
 from etl_assets.core.model import OneOrMore
-from etl_assets.core.names import BATCH, LINE
+from etl_assets.core.names import BATCH, LINE, PART, PLACE
 from etl_assets.core.spool import Spool
 from etl_assets.steps.base import Context, Frames, OnColumns, Step
 
@@ -18,6 +18,11 @@ _CHUNK_ROWS = 100_000
 
 def in_chunks(frame: pl.DataFrame) -> Iterable[pl.DataFrame]:
     return frame.iter_slices(_CHUNK_ROWS) if frame.height else [frame]
+
+
+def _with_part(key: Sequence[str], rows: Spool) -> Sequence[str]:
+    """A key with `_line` means one record, and each part has its own line 2."""
+    return [PART, *key] if LINE in key and PART not in key and PART in rows.frame(0).schema else key
 
 
 class Dedupe(Step):
@@ -37,7 +42,7 @@ class Dedupe(Step):
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         spool = Spool(context.scratch).fill(frames)
-        key = pl.struct(list(map(named, self.key)) or pl.exclude(LINE))
+        key = pl.struct(list(map(named, _with_part(self.key, spool))) or pl.exclude(PLACE))
         stays = spool.scan().select(key.is_first_distinct() if self.keep == "first" else key.is_last_distinct())
         flags, start = stays.collect().to_series(), 0
         for frame in spool:
@@ -67,7 +72,7 @@ class Sort(Step):
 
 
 class FillDown(OnColumns):
-    """A null takes the nearest value above it. If that was in a rejected record, this row is rejected too."""
+    """A null takes the nearest value above it in its part. If that one's record was rejected, so is this row."""
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         spool = Spool(context.scratch).fill(frames)
@@ -77,15 +82,15 @@ class FillDown(OnColumns):
             for name in self.columns:
                 lines = frame[LINE] if LINE in frame.schema else pl.repeat(0, frame.height, dtype=pl.Int64, eager=True)
                 known = pl.DataFrame({"value": frame[name], "line": lines}).with_columns(
-                    line=pl.when(pl.col("value").is_not_null()).then("line")
+                    *frame[[PART] * (PART in frame.schema)], line=pl.when(pl.col("value").is_not_null()).then("line")
                 )
-                filled = pl.concat([above.get(name, known.clear(1)), known]).select(pl.all().forward_fill())
-                above[name] = filled.tail(1)
-                frame = frame.with_columns(filled["value"][1:].alias(name))
+                fill = pl.col("value", "line").forward_fill()
+                fill = fill.over(pl.col(PART).rle_id()) if PART in frame.schema else fill
+                filled = pl.concat([above.get(name, known.clear(1)), known]).with_columns(fill)
+                above[name], filled = filled.tail(1), filled[1:].with_columns(pl.col("line").fill_null(0))
+                frame = frame.with_columns(filled["value"].alias(name))
                 if len(gaps[name]):
-                    between = gaps[name].search_sorted(lines) > gaps[name].search_sorted(
-                        filled["line"][1:].fill_null(0)
-                    )
+                    between = gaps[name].rank(known.with_columns(line=lines)) > gaps[name].rank(filled)
                     message = "the record above that holds its value was rejected."
                     frame = context.reject(frame, between, self.name, message, name)
             yield frame
@@ -110,7 +115,7 @@ class Aggregate(Step):
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         spool = Spool(context.scratch).fill(frames)
-        groups, results = evaluate_groups(self.columns, spool.scan(), self.by, context.scope)
+        groups, results = evaluate_groups(self.columns, spool.scan(), _with_part(self.by, spool), context.scope)
         context.count(added=max(0, max(map(len, results.values())) - spool.height))
         for name, result in results.items():
             reasons = result["fault"].drop_nulls()

@@ -11,7 +11,6 @@ from pathlib import Path
 import polars as pl
 
 from etl_assets.core.errors import cause_of
-from etl_assets.core.names import LINE
 from etl_assets.destinations.contract import Destination, Payload, Receipt
 from etl_assets.destinations.failures import check_folder, failing
 from etl_assets.engine.selection import Selection
@@ -100,7 +99,7 @@ def _destinations(session: Session, shapes: Mapping[str, Shape], scratch: Path, 
             if len(typed) < len(shapes[part].schema) or shapes[part].open_ended:
                 untyped.append(part)
             if typed.keys() >= set(target.never_null):
-                target.stage(receipt, Payload([pl.Schema({LINE: pl.Int64(), **typed}).to_frame()]), publisher)
+                target.stage(receipt, Payload([pl.Schema({**shapes[part].place, **typed}).to_frame()]), publisher)
             else:  # A guess at the key's type could be refused where the real one is not.
                 target.withdraw(receipt, publisher)
         publisher.commit()

@@ -1,6 +1,6 @@
 """From a value, or a batch and line, back to the record as it arrived and on to what became of it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,14 +10,18 @@ import polars as pl
 from etl_assets.columns.convert import column_for, convert
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import EtlError, PipelineError, SetupFault
-from etl_assets.core.names import BATCH, LINE, natural_key, unknown
+from etl_assets.core.names import BATCH, LINE, PART, natural_key, unknown
+from etl_assets.core.places import Places, places_in
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages import error_report
+from etl_assets.engine.stages.rejects import as_cell
 from etl_assets.engine.stored import replay, stage_rows
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Delivery
 
-_NO_LINES = pl.Series(LINE, dtype=pl.Int64)
+Place = tuple[str | None, int]
+"""A record's part, if the pipeline has parts, and its line."""
+Wanted = Callable[[pl.DataFrame], pl.Series]
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,16 @@ class Trace:
     """None if the pipeline has a sensitive column."""
     fate: str
     problems: list[str]
+    part: str | None = None
+    """The sheet or member that `line` is in, if the pipeline has parts."""
 
 
 def trace(session: Session, where: Mapping[str, str]) -> Iterator[Trace]:
     """The records that match every entry, as they were read, validated or loaded, in loaded and current deliveries."""
     shapes = session.pipeline.plan.shapes
-    known = [*shapes["enrich"].origins, BATCH, LINE]
+    known = [*shapes["enrich"].origins, BATCH, *shapes["enrich"].place]
     for name in where:
-        if name not in known and not shapes["enrich"].open_ended:
+        if name not in known and (name == PART or not shapes["enrich"].open_ended):
             raise PipelineError(unknown("column", name, known))
     values = {name: value for name, value in where.items() if name != BATCH}
     if not values or not values.get(LINE, "0").isdecimal():
@@ -58,37 +64,50 @@ def trace(session: Session, where: Mapping[str, str]) -> Iterator[Trace]:
 
 
 def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> Iterator[Trace]:
-    lines = pl.Series([int(values[LINE])]) if values.keys() == {LINE} else _search(session, batch, delivery, values)
-    records = pl.concat(session.kept_file(batch, delivery).records(lines)).sort("line")
-    if records.is_empty():
+    wanted = _on_line(values) if values.keys() - {PART} == {LINE} else _search(session, batch, delivery, values)
+    if not wanted or (records := pl.concat(session.kept_file(batch, delivery).records(wanted))).is_empty():
         return
-    lines = records["line"]
-    problems = _problems(batch, delivery, lines)
-    loaded, outranked = _loaded(session, batch, delivery, lines), _outranked(session, batch, delivery, lines)
-    for line, record in records.iter_rows():
-        fate = _fate(batch, delivery, line in problems, None if loaded is None else line in loaded)
-        fate += "".join(f", outranked in {label}" for label, found in outranked.items() if line in found)
+    problems, loaded = _problems(batch, delivery, records), _loaded(batch, delivery, Places([records]))
+    outranked, extracted = _outranked(session, batch, delivery, _listed(records)), delivery.stages.get("extract")
+    for place, record in zip(_listed(records), records["record"], strict=True):
+        part, line = place
+        fate = _fate(batch, delivery, place in problems, None if loaded is None else place in loaded)
+        fate += "".join(f", outranked in {label}" for label, found in outranked.items() if place in found)
+        if extracted and (part or "") not in (extracted.parts or [""]):
+            fate = "unknown until the batch is run again"  # "sheet" or "members" has changed since.
         shown = None if session.pipeline.plan.sensitive else record
-        copy = str(batch.copy_of(delivery))
-        yield Trace(
-            batch.name, line, delivery.file, delivery.hash, delivery.arrived, copy, shown, fate, problems.get(line, [])
-        )
+        source = delivery.file, delivery.hash, delivery.arrived, str(batch.copy_of(delivery))
+        yield Trace(batch.name, line, *source, shown, fate, problems.get(place, []), part)
 
 
-def _search(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> pl.Series:
-    found = [_matching(session, replay(session, batch, delivery, stage), values) for stage in ("extract", "validate")]
+def _listed(frame: pl.DataFrame) -> list[Place]:
+    return [(place.get(PART), place["line"]) for place in places_in(frame).iter_rows(named=True)]
+
+
+def _on_line(values: Mapping[str, str]) -> Wanted:
+    """Without `_part`, that line of each part."""
+
+    def wanted(frame: pl.DataFrame) -> pl.Series:
+        here = places_in(frame)["line"] == int(values[LINE])
+        return here & (frame[PART] == values[PART]) if PART in values else here
+
+    return wanted
+
+
+def _search(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> Wanted | None:
+    found: list[pl.DataFrame] = []
+    for stage in ("extract", "validate"):
+        found += _matching(session, replay(session, batch, delivery, stage), values)
     with suppress(EtlError):  # A held or stale batch has no result that stands.
-        found.append(_matching(session, stage_rows(session, batch, delivery, "enrich"), values))
-    return pl.concat(found)
+        found += _matching(session, stage_rows(session, batch, delivery, "enrich"), values)
+    return places.has if (places := Places(found)) else None
 
 
-def _matching(session: Session, frames: Iterable[pl.DataFrame], values: Mapping[str, str]) -> pl.Series:
-    found = [_NO_LINES]
+def _matching(session: Session, frames: Iterable[pl.DataFrame], values: Mapping[str, str]) -> Iterator[pl.DataFrame]:
     for frame in frames:
         if not values.keys() <= frame.schema.keys():
             break
-        found.append(frame.filter(_equals(session, frame[name], value) for name, value in values.items())[LINE])
-    return pl.concat(found)
+        yield places_in(frame.filter(_equals(session, frame[name], value) for name, value in values.items()))
 
 
 def _equals(session: Session, values: pl.Series, wanted: str) -> pl.Expr:
@@ -99,36 +118,35 @@ def _equals(session: Session, values: pl.Series, wanted: str) -> pl.Expr:
     return same
 
 
-def _problems(batch: Batch, delivery: Delivery, lines: pl.Series) -> dict[int, list[str]]:
+def _problems(batch: Batch, delivery: Delivery, records: pl.DataFrame) -> dict[Place, list[str]]:
     """From the rejects CSV, which outlasts pruning."""
-    found: dict[int, list[str]] = {}
+    found: dict[Place, list[str]] = {}
     if (path := batch.folder_of(delivery) / error_report.REJECTS).exists():
-        rejects = pl.scan_csv(path, infer_schema=False, glob=False).select(
-            pl.col("line").cast(pl.Int64), "column", "message"
-        )
-        for line, column, message in rejects.filter(pl.col("line").is_in(lines.implode())).collect().iter_rows():
-            found.setdefault(line, []).append(f"{column}: {message}" if column else message)
-    return found
+        rejects = pl.scan_csv(path, infer_schema=False, glob=False).cast({"line": pl.Int64})
+        rows = rejects.filter(pl.col("line").is_in(records["line"].implode())).collect()
+        for place, (column, message) in zip(_listed(rows), rows["column", "message"].iter_rows(), strict=True):
+            found.setdefault(place, []).append(f"{column}: {message}" if column else message)
+    as_written = _listed(records.with_columns(as_cell(records[PART])) if PART in records.schema else records)
+    return {place: found[there] for place, there in zip(_listed(records), as_written, strict=True) if there in found}
 
 
-def _loaded(session: Session, batch: Batch, delivery: Delivery, lines: pl.Series) -> set[int] | None:
-    """Those of `lines` that were handed to load, if the pipeline could filter and they are still stored."""
+def _loaded(batch: Batch, delivery: Delivery, places: Places) -> set[Place] | None:
+    """Those of `places` that were handed to load, if the pipeline could filter and they are still stored."""
     record = delivery.stages.get("load")
     if record is None or not record.stored or record.pruned:
         return None
-    return {
-        line
-        for frame in batch.rows(delivery, record)
-        for line in frame[LINE].filter(frame[LINE].is_in(lines.implode()))
-    }
+    return {place for frame in batch.rows(delivery, record) for place in _listed(frame.filter(places.has(frame)))}
 
 
-def _outranked(session: Session, batch: Batch, delivery: Delivery, lines: pl.Series) -> dict[str, set[int]]:
+def _outranked(session: Session, batch: Batch, delivery: Delivery, places: list[Place]) -> dict[str, set[Place]]:
+    """A destination is asked by line alone, so it cannot answer for a pipeline with parts."""
     if delivery is not batch.manifest.live:
         return {}
-    pipeline, wanted = session.pipeline, lines.to_list()
+    pipeline, lines = session.pipeline, [line for part, line in places if part is None]
     return {
-        target.label(pipeline.root, batch.name): target.outranked(pipeline.name, batch.name, wanted, session.publisher)
+        target.label(pipeline.root, batch.name): {
+            (None, line) for line in target.outranked(pipeline.name, batch.name, lines, session.publisher)
+        }
         for target in session.destinations
     }
 

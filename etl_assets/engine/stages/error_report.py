@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from etl_assets.core.problems import NO_PROBLEMS
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.stages import rejects
 from etl_assets.engine.stages.rejects import Group, Groups
@@ -45,11 +47,11 @@ _CURE_BY_STAGE = {
 
 
 def write_rejects(folder: Path, frames: Iterable[pl.DataFrame]) -> list[Group]:
-    groups = Groups()
+    groups, frames = Groups(), iter(frames)
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / REJECTS) as file:
-        rejects.write_header(file)
-        for frame in frames:
+        rejects.write_header((first := next(frames, NO_PROBLEMS)).columns, file)
+        for frame in chain([first], frames):
             if frame.height:
                 rejects.write_rows(frame, file)
                 groups.add(frame)
@@ -65,6 +67,7 @@ def write_pages(folder: Path, result: BatchResult, groups: list[Group]) -> None:
         "groups": groups,
         "notes": notes,
         "skipped": skipped,
+        "parts": [part for record in result.stages.values() for part in record.parts],
         "unlisted": sum(record.skipped_in_all for record in result.stages.values()) - len(skipped),
     }
     for name in (HTML, MARKDOWN):

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held
-from etl_assets.core.names import LINE
-from etl_assets.core.problems import NO_PROBLEMS
+from etl_assets.core.places import Places
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Payload, Receipt, Written
 from etl_assets.destinations.publisher import Publisher
-from etl_assets.engine.stages.extract import among
 from etl_assets.pipeline.sections import Load, Section
 from etl_assets.steps.base import Context, Frames, Step, Tally
 from etl_assets.steps.loop import apply_steps
@@ -64,10 +61,11 @@ class Loading:
 
     def _without(self, found: Spool, rows: Spool) -> Spool:
         """A preprocess runs again on what is left, so that no total counts a rejected record."""
-        lines, context = pl.concat(frame["line"] for frame in found).unique().sort(), self._context
-        left = Spool(context.scratch).fill(frame.filter(~among(frame[LINE], lines.drop_nulls())) for frame in rows)
-        if lines.has_nulls() or left.height == rows.height:
-            _hold(next((frame.sort("line") for frame in found if frame["line"].has_nulls()), found.frame(0)))
+        places, context = Places(found), self._context
+        left = Spool(context.scratch).fill(frame.filter(~places.has(frame)) for frame in rows)
+        nowhere = next((frame.sort("line") for frame in found if frame["line"].has_nulls()), None)
+        if nowhere is not None or left.height == rows.height:
+            _hold(found.frame(0) if nowhere is None else nowhere)
         context.count(rejected=rows.height - left.height)
         report = context.report or _hold
         for frame in found:
@@ -95,9 +93,9 @@ def summary_of(batch: str, total: Counts, inputs: object, *, complete: bool) -> 
 
 def as_loaded(frames: Frames, loads: Sequence[Load], problems: Spool) -> Iterator[pl.DataFrame]:
     """What `screened` gave, from the problems that it found then, and without running a preprocess again."""
-    lines = pl.concat(frame["line"].filter(frame["rule"] != _KEY) for frame in chain([NO_PROBLEMS], problems)).sort()
+    places = Places(frame.filter(frame["rule"] != _KEY) for frame in problems)
     keyed = _with_keys(frames, _keys(loads), Context(report=lambda _: None))
-    return (frame.filter(~among(frame[LINE], lines)) for frame in keyed)
+    return (frame.filter(~places.has(frame)) for frame in keyed)
 
 
 def _keys(loads: Sequence[Load]) -> list[str]:

@@ -7,7 +7,9 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from etl_assets.core.problems import NO_PROBLEMS, PROBLEMS
+from etl_assets.core.names import PART
+from etl_assets.core.places import Places, places_in
+from etl_assets.core.problems import in_file_order
 from etl_assets.core.spool import Spool
 from etl_assets.engine.stages.extract import KeptFile
 
@@ -17,49 +19,53 @@ _LONGEST_CELL = 32_000  # A spreadsheet's cell holds 32,767 characters.
 _KIND = ("stage", "column", "rule")
 
 
-def all_problems(spools: Sequence[Spool], file: KeptFile | None) -> Iterator[pl.DataFrame]:
+def all_problems(spools: Sequence[Spool], parts: Sequence[str], file: KeptFile | None) -> Iterator[pl.DataFrame]:
     """In line order, or stage by stage if they are too many to hold. Steps leave `record` to be read from `file`."""
     frames: Iterable[pl.DataFrame] = (frame for spool in spools for frame in spool)
     if sum(spool.height for spool in spools) <= _IN_LINE_ORDER:
-        frames = [pl.concat([NO_PROBLEMS, *frames]).sort("line", maintain_order=True)]
+        frames = [in_file_order(frames, parts)]
     records = None
     for frame in frames:
         if file and frame["record"].has_nulls():
-            records = records or _Records(file.records(_without_record(spools)), file.scratch)
-            frame = frame.update(records.around(frame["line"]), on="line")
+            records = records or _Records(file.records(_without_record(spools).has), file.scratch)
+            frame = frame.update(records.of(frame), on=places_in(frame).columns)
         yield frame
 
 
 class _Records:
-    """Original records by line. They wait on disk, since a step may have rejected every one."""
+    """Original records by their place. They wait on disk, since a step may have rejected every one."""
 
     def __init__(self, frames: Iterable[pl.DataFrame], scratch: Path | None) -> None:
         self._spool = Spool(scratch)
-        self._spans: list[tuple[Any, Any]] = []
+        self._ends: list[pl.DataFrame] = []
         for frame in frames:
             self._spool.append(frame)
-            self._spans.append((frame["line"].min(), frame["line"].max()))
+            self._ends.append(places_in(frame[[0, -1]] if frame.height else frame))
 
-    def around(self, lines: pl.Series) -> pl.DataFrame:
-        wanted = (at for at, span in enumerate(self._spans) if span[0] is None or lines.is_between(*span).any())
-        return pl.concat(self._spool.frame(at).filter(pl.col("line").is_in(lines.implode())) for at in wanted)
-
-
-def _without_record(spools: Sequence[Spool]) -> pl.Series:
-    return pl.concat(frame["line"].filter(frame["record"].is_null()) for spool in spools for frame in spool)
+    def of(self, problems: pl.DataFrame) -> pl.DataFrame:
+        places = Places([problems])
+        near = (at for at, ends in enumerate(self._ends) if places.has(ends).any() or places.rank(ends).n_unique() > 1)
+        return pl.concat(frame.filter(places.has(frame)) for frame in map(self._spool.frame, {0, *near}))
 
 
-def write_header(file: BinaryIO) -> None:
+def _without_record(spools: Sequence[Spool]) -> Places:
+    return Places(frame.filter(frame["record"].is_null()) for spool in spools for frame in spool)
+
+
+def write_header(names: Iterable[str], file: BinaryIO) -> None:
     """Without the byte-order mark, Excel would not read the file as UTF-8."""
-    file.write(("\ufeff" + ",".join(PROBLEMS) + "\n").encode())
+    file.write(("\ufeff" + ",".join(names) + "\n").encode())
 
 
 def write_rows(frame: pl.DataFrame, file: BinaryIO) -> None:
-    cells = (_as_cell(frame[name]) for name in ("column", "rule", "value", "message", "record"))
-    frame.with_columns(cells).write_csv(file, include_header=False)
+    texts = (PART, "column", "rule", "value", "message", "record")
+    frame.with_columns(as_cell(series) for series in frame if series.name in texts).write_csv(
+        file, include_header=False
+    )
 
 
-def _as_cell(text: pl.Series) -> pl.Series:
+def as_cell(text: pl.Series) -> pl.Series:
+    """The text as the CSV has it: no formula, and short enough for a spreadsheet."""
     odd = pl.first().str.contains(r"^[=+\-@\t\r]") | pl.first().str.contains("\0", literal=True)
     if not text.to_frame().select((odd | (pl.first().str.len_bytes() > _LONGEST_CELL)).any()).item():
         return text

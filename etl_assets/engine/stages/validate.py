@@ -1,6 +1,7 @@
 """The validate stage: text rows become typed rows, or rejects."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -9,12 +10,16 @@ from etl_assets.columns.checks import Checks, Finding, passing, problems_of
 from etl_assets.columns.expression import holds
 from etl_assets.columns.unique import Unique
 from etl_assets.core.one_schema import with_one_schema
+from etl_assets.core.places import part_in_words
 from etl_assets.formats.contract import Chunk, Layout
+from etl_assets.formats.parts import in_part
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.base import Context
 
 if TYPE_CHECKING:
     from etl_assets.columns.totals import Total
+
+_NAMED_PARTS = 5
 
 Typed = Iterator[tuple[Chunk, pl.DataFrame, list[Finding]]]
 """Each chunk, with all of its rows typed, and what is wrong with them."""
@@ -50,12 +55,18 @@ def valid_rows(
 def _totalled(typed: Typed, totals: Sequence["Total"], context: Context, wrong: Callable[[str], None]) -> Typed:
     from etl_assets.columns.totalling import Totalling
 
-    totalling = Totalling(totals, context.scope, context.scratch)
-    for chunk, rows, findings in typed:
-        totalling.add(rows, chunk.faults["line"], chunk.control)
-        yield chunk, rows, findings
-    for reason in totalling.reasons():
-        wrong(reason)
+    failed = 0
+    for part, own in groupby(typed, lambda each: each[0].part):
+        totalling = Totalling(totals, context.scope, context.scratch)
+        for chunk, rows, findings in own:
+            with in_part(part):
+                totalling.add(rows, chunk.faults["line"], chunk.control)
+            yield chunk, rows, findings
+        failed += bool(reasons := totalling.reasons())
+        for reason in reasons if failed <= _NAMED_PARTS else ():
+            wrong(f"In {part_in_words(part)}: {reason}" if part else reason)
+    if failed > _NAMED_PARTS:
+        wrong(f"Totals fail in {failed:,} parts in all.")
 
 
 def _of_chunk(
