@@ -9,7 +9,7 @@ import polars as pl
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError
-from etl_assets.core.names import LINE
+from etl_assets.core.names import LINE, PLACE
 from etl_assets.core.spool import Spool
 from etl_assets.engine import stored
 from etl_assets.engine.facts import Facts
@@ -98,4 +98,4 @@ def overlaps(facts: Facts, earlier: Batch) -> Iterator[Overlap]:
 
 
 def _hashes(frames: Frames, columns: Iterable[str]) -> pl.Series:
-    return pl.concat(frame[[name for name in columns if name != LINE] or [LINE]].hash_rows() for frame in frames)
+    return pl.concat(frame[[name for name in columns if name not in PLACE] or [LINE]].hash_rows() for frame in frames)

@@ -141,6 +141,8 @@ def _drift(session: Session, stages: dict[str, StageRecord]) -> Iterator[str]:
         yield f"Undeclared columns were ignored: {_some(extracted.other_columns)}."
     if extracted and extracted.absent_columns:
         yield f"Column drift: no record has {_some(extracted.absent_columns)}."
+    if extracted and extracted.left_out:
+        yield f'Left out by "sheet" or "members", though they have the columns: {_some(extracted.left_out)}.'
 
 
 def _some(names: Sequence[str]) -> str:

@@ -39,6 +39,10 @@ class StageRecord(Entry):
     incomplete: int = 0
     other_columns: list[str] = []
     absent_columns: list[str] = []
+    parts: list[str] = []
+    """The sheets or members that were read, in order, if the pipeline has parts."""
+    left_out: list[str] = []
+    """Those that were not read, and have the declared columns."""
     skipped: list[SkippedLine] = []
     skipped_in_all: int = 0
     """The list has only the first thousand of each kind."""
