@@ -72,7 +72,7 @@ class Payload:
     """What a destination writes. Each stream has at least one frame and one schema, and is read once."""
 
     rows: Iterable[pl.DataFrame]
-    """The pipeline's columns, and `_line` unless a preprocess left it out."""
+    """The pipeline's columns, and `_line` unless a preprocess left it out. With parts, `_part` is beside that."""
     sections: Mapping[str, Iterable[pl.DataFrame]] | None = None
     """For a JSON document, which holds these and `summary` in place of `rows`."""
     summary: Mapping[str, Any] = field(default_factory=dict)

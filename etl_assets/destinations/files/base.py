@@ -12,7 +12,7 @@ from typing import ClassVar
 import polars as pl
 from pydantic import field_validator
 
-from etl_assets.core.names import LINE, stem
+from etl_assets.core.names import LINE, PLACE, stem
 from etl_assets.destinations.contract import Destination, Holding, Payload, Receipt, Written
 from etl_assets.destinations.failures import failing, shielded
 from etl_assets.destinations.files.receipts import attached
@@ -110,7 +110,7 @@ def _downward(name: str) -> str:
 
 def _without_lines(payload: Payload) -> Payload:
     def plain(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        return (frame.drop(LINE, strict=False) for frame in shielded(frames))
+        return (frame.drop(PLACE, strict=False) if LINE in frame.schema else frame for frame in shielded(frames))
 
     sections = payload.sections and {name: plain(frames) for name, frames in payload.sections.items()}
     return replace(payload, rows=plain(payload.rows), sections=sections)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from etl_assets.core.errors import Failed
-from etl_assets.core.names import BATCH, LINE, natural_key
+from etl_assets.core.names import BATCH, PLACE, natural_key
 from etl_assets.destinations.contract import Written
 from etl_assets.destinations.tables.database import listing
 from etl_assets.destinations.tables.in_place import Merge
@@ -61,7 +61,7 @@ class _Candidates:
                     f'"{blank}" is blank in a row that its preprocess made, and "{self.mode.mode}" needs a value there'
                 )
             first, self.numbered = self.numbered, self.numbered + frame.height
-            digest = frame.drop(LINE).hash_rows().reinterpret(signed=True).alias(DIGEST)
+            digest = frame.drop(PLACE, strict=False).hash_rows().reinterpret(signed=True).alias(DIGEST)
             yield frame.with_columns(digest, pl.int_range(first, self.numbered).alias(_NUMBER))
 
     def add_outranked(self, *, of_every_key: bool) -> None:

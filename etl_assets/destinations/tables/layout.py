@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import polars as pl
 
 from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, widened
-from etl_assets.core.names import BATCH, LINE, PIPELINE, RESERVED
+from etl_assets.core.names import BATCH, LINE, PART, PIPELINE, RESERVED
 from etl_assets.destinations.contract import Receipt
 from etl_assets.destinations.tables.bookkeeping import Bookkeeping
 from etl_assets.destinations.tables.modes import Mode
@@ -29,7 +29,8 @@ def storable(schema: pl.Schema, receipt: Receipt, columns: Mapping[str, str]) ->
         if name not in RESERVED and (dtype != pl.Null or spelled.get(name, name) in columns)
     ]
     line = (pl.col(LINE) if LINE in schema else pl.lit(None)).cast(pl.Int64).alias(LINE)
-    return [*values, pl.lit(receipt.pipeline).alias(PIPELINE), pl.lit(receipt.batch).alias(BATCH), line]
+    part = [pl.col(PART).cast(pl.String)] if PART in schema else []
+    return [*values, pl.lit(receipt.pipeline).alias(PIPELINE), pl.lit(receipt.batch).alias(BATCH), *part, line]
 
 
 def _stored(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
