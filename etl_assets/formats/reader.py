@@ -68,8 +68,10 @@ def _of_content(
         if not reading.has_parts:
             yield from _of_table(table, reading, layout, constants, info)
             continue
+        # A part is named by the keys that can match several. A file that has no use for those is its own part.
         name = joined(member if can_match_several(dict(reading).get("members")) else "", sheet)
-        part, name, records = FileInfo(), name or member or PurePosixPath(constants[FILE] or "").name, 0
+        name = name or member or PurePosixPath(constants[FILE] or "").name
+        part, records = FileInfo(), 0
         with in_part(sheet):
             for chunk in _of_table(table, reading, layout, {**constants, PART: name}, part):
                 records += chunk.rows.height

@@ -120,7 +120,11 @@ def _is_too_narrow(header: Row, reading: Workbook, layout: Layout) -> bool:
 
 def _read_part(book: Book, name: str, content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     with _damage_held():
-        _, sheet, header = _choose(book, [[name]], content.reading, layout.by_header)
+        try:
+            _, sheet, header = _choose(book, [[name]], content.reading, layout.by_header)
+        except Held as error:
+            cure = ' If this sheet is not to be read, narrow "sheet".'
+            raise Held(f"{error}{cure}", brief=error.brief + cure) from None
     return _read(sheet, header, content, layout, info)
 
 

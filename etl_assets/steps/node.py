@@ -113,7 +113,8 @@ def _record(result: object) -> Record:
 
 def _rebuilt(records: list[Record], given: pl.DataFrame) -> pl.DataFrame:
     made = from_records(records)
-    return pl.DataFrame([*given[place_columns(given)], *(_as_before(series, given) for series in made)])
+    places = [given[name] for name in place_columns(given)]
+    return pl.DataFrame([*places, *(_as_before(series, given) for series in made)])
 
 
 def _as_before(series: pl.Series, given: pl.DataFrame) -> pl.Series:

@@ -81,11 +81,12 @@ class FillDown(OnColumns):
         for frame in spool:
             for name in self.columns:
                 lines = frame[LINE] if LINE in frame.schema else pl.repeat(0, frame.height, dtype=pl.Int64, eager=True)
-                known = pl.DataFrame({"value": frame[name], "line": lines}).with_columns(
-                    *frame[[PART] * (PART in frame.schema)], line=pl.when(pl.col("value").is_not_null()).then("line")
+                part = {PART: frame[PART]} if PART in frame.schema else {}
+                known = pl.DataFrame({**part, "value": frame[name], "line": lines}).with_columns(
+                    line=pl.when(pl.col("value").is_not_null()).then("line")
                 )
                 fill = pl.col("value", "line").forward_fill()
-                fill = fill.over(pl.col(PART).rle_id()) if PART in frame.schema else fill
+                fill = fill.over(pl.col(PART).rle_id()) if part else fill
                 filled = pl.concat([above.get(name, known.clear(1)), known]).with_columns(fill)
                 above[name], filled = filled.tail(1), filled[1:].with_columns(pl.col("line").fill_null(0))
                 frame = frame.with_columns(filled["value"].alias(name))
