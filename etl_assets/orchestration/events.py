@@ -87,7 +87,8 @@ def _materialized(
 
 def _particulars(result: BatchResult, stage: str) -> Metadata:
     if stage == "extract":
-        return {"file": result.file, "sha256": result.hash}
+        parts = ", ".join(result.stages[stage].parts)[:2_000]
+        return {"file": result.file, "sha256": result.hash} | ({"parts": parts} if parts else {})
     if stage == "load":
         outputs = [
             {"destination": one.destination, "rows": one.rows, "removed": one.removed, "outranked": one.outranked}
