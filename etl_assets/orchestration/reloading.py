@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from etl_assets.core.errors import EtlError
 from etl_assets.engine.feed import Feed
+from etl_assets.pipeline.families import split_address
 from etl_assets.pipeline.loader import pipeline_files
 
 REQUESTS = "ETL_UI_RELOAD_REQUESTS"
@@ -53,7 +54,7 @@ def keep_reloading(url: str, pipelines: Path, after_loading: Callable[[], None])
 
 def _changes(pipelines: Path) -> dict[Path, int]:
     files = [*pipeline_files(pipelines), *Path(os.environ[REQUESTS]).iterdir()]
-    return {file: file.stat().st_mtime_ns for file in files}
+    return {file: split_address(file)[0].stat().st_mtime_ns for file in files}
 
 
 def ask(url: str, query: str) -> Any:

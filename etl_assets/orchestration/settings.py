@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from etl_assets.pipeline.families import split_address
 from etl_assets.store.home import create_home, home_for
 
 
@@ -15,7 +16,7 @@ def dagster_home() -> Path:
     """DAGSTER_HOME, or a private folder in the pipelines' own state folder, so that runs and cursors last."""
     if given := os.environ.get("DAGSTER_HOME"):
         return Path(given).expanduser().resolve()
-    pipelines = pipelines_folder()
+    pipelines, _ = split_address(pipelines_folder())
     home = home_for(pipelines.parent if pipelines.is_file() else pipelines)
     create_home(home)
     (home / "dagster").mkdir(0o700, exist_ok=True)

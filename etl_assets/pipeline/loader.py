@@ -57,15 +57,19 @@ def load_each(files: Iterable[Path]) -> list[tuple[Path, Pipeline | PipelineErro
 
 
 def pipeline_files(folder: Path) -> list[Path]:
-    """The YAML files of a folder, other tools' aside, and its files named *_pipeline.py. A file stands for itself."""
-    if folder.is_file():
+    """The YAML files of a folder, other tools' aside, and its files named *_pipeline.py.
+
+    A file stands for itself, and so does one of its pipelines, such as feeds_pipeline.py:north.
+    """
+    if families.split_address(folder)[0].is_file():
         return [folder]
     own = re.compile(r"(?!\.|(dagster|defs|workspace|(docker-)?compose)\.).+(\.ya?ml|_pipeline\.py)")
     return sorted(path for path in folder.glob("*") if own.fullmatch(path.name) and not families.is_base(path))
 
 
-def name_for(file: Path) -> str:
-    return re.sub(r"[^A-Za-z0-9_]", "_", file.name.removesuffix("_pipeline.py").removesuffix(file.suffix))
+def name_for(path: Path) -> str:
+    file, name = families.split_address(path)
+    return re.sub(r"[^A-Za-z0-9_]", "_", name or file.name.removesuffix("_pipeline.py").removesuffix(file.suffix))
 
 
 def _not_found(file: Path) -> str:

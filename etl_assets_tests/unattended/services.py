@@ -68,8 +68,8 @@ class Ui:
 
 
 @contextmanager
-def etl_ui(project, env=None, etl="etl"):
+def etl_ui(project, env=None, etl="etl", pipelines=()):
     ui = Ui(port := free_port())
-    with started(etl, "ui", "--port", str(port), cwd=project.folder, env=env):
+    with started(etl, "ui", *pipelines, "--port", str(port), cwd=project.folder, env=env):
         wait_for("the UI", lambda: (ui.query("{assetNodes {id}}") or {}).get("assetNodes"))
         yield ui

@@ -68,3 +68,15 @@ def test_a_folder_with_only_ops(project):
     project.write("definitions.py", f"{nodes}\nfrom etl_assets.ops import as_assets\nassets = as_assets(total)\n")
     with etl_ui(project) as ui:
         assert View(ui, project, "total", "definitions.py").run(job="__ASSET_JOB") == "SUCCESS"
+
+
+def test_the_ui_of_one_pipeline_of_a_python_file(project):
+    code = next(block for block in blocks("docs/families.md", "python") if block.title == "feeds_pipeline.py")
+    project.write(code.title, code.text)
+    assert 'Did you mean "north"' in project.etl("ui", "feeds_pipeline.py:nort").stderr
+    project.write("inbox/north/jan.csv", "sku,amount\nA,1\n")
+    with etl_ui(project, pipelines=["feeds_pipeline.py:north"]) as ui:
+        assets = ui.query("{assetNodes {assetKey {path}}}")["assetNodes"]
+        assert {asset["assetKey"]["path"][0] for asset in assets} == {"north"}
+        assert View(ui, project, "north").run("jan.csv") == "SUCCESS"
+    assert (project.folder / ".etl/dagster").is_dir()
