@@ -39,7 +39,7 @@ class Totalling:
             if kind in self._kinds:
                 frames.append(self._of_kind(kind, values.with_columns(pl.col(LINE).alias(kind))))
         whole = pl.concat([self._no_rows, *frames], how="diagonal")
-        self._rows.append(whole if whole.height == rows.height else whole.sort(LINE))
+        self._rows.append(whole if whole.height == rows.height else whole.sort(LINE, maintain_order=True))
 
     def _of_kind(self, kind: str, rows: pl.DataFrame) -> pl.DataFrame:
         own = [name for name in self._no_rows.columns if name == LINE or self._names.kind_of(name) == kind]

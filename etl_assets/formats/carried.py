@@ -33,6 +33,9 @@ def check_sources(columns: Mapping[str, Column], reading: Reading) -> None:
             raise ValueError(f'{name}: there is no {PART}, since neither "sheet" nor "members" is a glob or a list.')
         if (source := sources.get(column.from_)) is None:
             raise ValueError(f'{name}: "from" names an {unknown("value", column.from_, sources)}')
+        row = reading.control.get(column.from_.partition(".")[0])
+        if row and row.element and f"{dict(reading).get('records')}.".startswith(f"{row.element}."):
+            raise ValueError(f'{name}: that element ends below its records. Give "header" the path from the root.')
         if source.type != "text" and _spelling(column) not in ({}, _spelling(source)):
             raise ValueError(
                 f'{name}: {column.from_} is read as a {source.type} already. Remove "{min(_spelling(column))}".'

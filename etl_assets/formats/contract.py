@@ -47,13 +47,15 @@ class Uncalculated(Held):
 class ControlRow(Model):
     """A row that is not a record, such as a trailer, a total, a row of units or a note."""
 
-    matches: str = Field(min_length=1)
+    matches: str = ""
     """A regular expression that is searched in the row's text."""
+    element: str = ""
+    """For XML, in place of `matches`: the path of an element from the root. The row stands where the element ends."""
     required: bool = True
     repeats: bool = False
     """Each such row closes a section, for which the totals that use its columns are checked."""
     columns: dict[str, Column] = Field(default_factory=dict)
-    """Each takes its text from `at`, or from the group of `matches` that has its name."""
+    """Each is read from `at`, or the group of `matches` that has its name. In an `element`, from `header`."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -72,10 +74,15 @@ class ControlRow(Model):
 
     @model_validator(mode="after")
     def _columns_have_a_place(self) -> Self:
+        if bool(self.matches) == bool(self.element):
+            raise ValueError('give either "matches" or, for XML, "element".')
         for name, column in self.columns.items():
-            if name in RESERVED or column.header or column.from_:
-                raise ValueError(f'columns.{name}: in a control row, "header", "from" and reserved names have no use.')
-            if not column.at and not re.search(rf"\(\?P?<{re.escape(name)}>", self.matches):
+            unused = "at" if self.element else "header"
+            if name in RESERVED or getattr(column, unused) or column.from_:
+                raise ValueError(
+                    f'columns.{name}: in a control row, "{unused}", "from" and reserved names have no use.'
+                )
+            if self.matches and not column.at and not re.search(rf"\(\?P?<{re.escape(name)}>", self.matches):
                 raise ValueError(f'columns.{name}: needs "at", or a group (?P<{name}>...) in "matches".')
         return self
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from etl_assets.columns.checks import Checks, problems_of
-from etl_assets.columns.column import Spelling
+from etl_assets.columns.column import Column, Spelling
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Chunk, ControlRow, Cut, FileInfo
@@ -20,8 +20,9 @@ def without_control_rows(
 ) -> Iterator[Chunk]:
     """Moves them from each chunk's rows to its `control`. Raises `Held` at the end if a required one never came."""
     for chunk in chunks:
-        if control:
+        if any(row.matches for row in control.values()):
             chunk = chunk.without(pass_over(chunk.lines(), control, info))
+        if control:
             found = [
                 (name, _values(name, control[name], rows, chunk.cut, spelling)) for name, rows in info.control_rows
             ]
@@ -38,17 +39,18 @@ def without_control_rows(
 
 def _values(name: str, row: ControlRow, lines: pl.DataFrame, cut: Cut | None, spelling: Spelling) -> pl.DataFrame:
     """A control row cannot be a reject, so one whose value breaks its column's rules holds the batch."""
-    texts = lines[[LINE]].with_columns(
-        (cut(lines, column) if cut and column.at else _group(lines["text"], row.matches, key)).alias(key)
-        for key, column in row.columns.items()
-    )
+
+    def text(key: str, column: Column) -> pl.Series:
+        if row.element:
+            return lines[as_written(key)]
+        return cut(lines, column) if cut and column.at else _group(lines["text"], row.matches, key)
+
+    texts = lines[[LINE]].with_columns(text(key, column).alias(key) for key, column in row.columns.items())
     values, findings = Checks(row.columns, spelling).apply(texts)
     if findings:
         first = problems_of(findings, texts).row(0, named=True)
-        raise Held(
-            f"line {first['line']}, {name}.{first['column']}: {first['message']} "
-            f'If the row is a record, narrow "matches" of the control row "{name}".'
-        )
+        cure = f' If the row is a record, narrow "matches" of the control row "{name}".' if row.matches else ""
+        raise Held(f"line {first['line']}, {name}.{first['column']}: {first['message']}{cure}")
     return values.with_columns(texts[key].alias(as_written(key)) for key in row.columns)
 
 
@@ -65,9 +67,14 @@ def pass_over(lines: pl.DataFrame, control: Control, info: FileInfo) -> pl.Serie
     """The `_line`s of those that are control rows. Each is noted under the first name that it matches."""
     found = control_rows(lines, control)
     for (name,), rows in found.partition_by("name", as_dict=True).items():
-        info.skip(kind_of(name), rows)
-        info.control_rows.append((name, rows))
+        note(name, rows, info)
     return found[LINE]
+
+
+def note(name: str, rows: pl.DataFrame, info: FileInfo) -> None:
+    """List these control rows as skipped, and leave them for the next chunk to take along."""
+    info.skip(kind_of(name), rows)
+    info.control_rows.append((name, rows))
 
 
 def other_rows(rows: Sequence[R], control: Control) -> list[R]:
@@ -87,7 +94,7 @@ def as_lines(rows: Iterable[Row]) -> pl.DataFrame:
 
 def control_rows(lines: pl.DataFrame, control: Control) -> pl.DataFrame:
     """Those of `lines` that are control rows, each with its `name`."""
-    matches = {name: pl.col("text").str.contains(row.matches) for name, row in control.items()}
+    matches = {name: pl.col("text").str.contains(row.matches) for name, row in control.items() if row.matches}
     names = [pl.when(found).then(pl.lit(name)) for name, found in matches.items()]
     found = lines.filter(pl.any_horizontal(False, *matches.values()))
     return found.with_columns(name=pl.coalesce(*names, pl.lit(None, pl.String)))

@@ -17,6 +17,7 @@ from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.json_values import Objects, Picker
 from etl_assets.formats.kinds import Xml
 from etl_assets.formats.text import utf8_blocks
+from etl_assets.formats.xml_control import ControlElements
 from etl_assets.formats.xml_records import Records, outline
 from etl_assets.formats.xml_values import Flattener
 
@@ -31,17 +32,22 @@ def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chun
     if not f"{path}.".startswith(f"{paths[0]}."):
         raise _wrong_path(path, paths)
     flattener, picker = Flattener(layout, path, limits), Picker(layout, info, limits)
-    records, last = Records(path, flattener.outer_paths, limits), 0
+    control = ControlElements(content.reading.control, path)
+    records, last, has_records = Records(path, control.paths, flattener.outer_paths | control.kept, limits), 0, False
     for block in chain(utf8_blocks(content), [b""]):
         raws: dict[int, bytes] = {}
         objects = []
         for element, line, raw in records.feed(block):
-            last = max(line, last + 1)  # A line stands for one record, also where several share it.
+            if not raw:
+                control.take(element, last := max(line, last))
+                continue
+            last, has_records = max(line, last + 1), True  # A line stands for one record, also if several share it.
             raws[last] = raw
             objects.append(flattener.json(element))
-        if not (block or last) and _seems_wrong(path, paths):
+        control.hand_over(info)
+        if not (block or has_records) and _seems_wrong(path, paths):
             raise _wrong_path(path, paths)
-        if raws or not (block or last):
+        if raws or info.control_rows or not (block or has_records):
             yield _chunk(raws, Objects.of(pl.Series(objects, dtype=pl.Binary).cast(pl.String), limits), picker, records)
 
 

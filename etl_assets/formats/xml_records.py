@@ -1,7 +1,7 @@
 """Finds the records in a stream of XML, each with its line and its text, and keeps little else in memory."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
@@ -66,18 +66,23 @@ def outline(blocks: Iterator[bytes]) -> list[str]:
         return [path_of(parser.close())]
 
 
+def _tag(name: str) -> bytes:
+    return rb"(?:[^\s<>/:]++:)?%b" % re.escape(name.encode())
+
+
 class Records:
     """The text is fed to the parser in pieces that each begin where a record may. That tells a record's line, which
     the library knows exactly only up to 65,535.
     """
 
-    def __init__(self, path: str, kept: set[str], limits: Limits) -> None:
+    def __init__(self, path: str, control: Collection[str], kept: set[str], limits: Limits) -> None:
         """The elements at the `kept` paths stay in the tree while the element around them is open."""
-        self._path, self._kept, self._limits = path, kept, limits
+        self._path, self._control, self._kept, self._limits = path, control, kept, limits
         root, name = path.partition(".")[0], path.rpartition(".")[2]
-        self._parser = _parser(("start", "end"), [f"{{*}}{root}", f"{{*}}{name}"])
-        tag = rb"(?:[^\s<>/:]++:)?%b" % re.escape(name.encode())
-        self._starts = re.compile(rb"<%b[\s/>]" % tag)
+        others = [each.rpartition(".")[2] for each in control]
+        self._parser = _parser(("start", "end"), [f"{{*}}{each}" for each in (root, name, *others)])
+        tag = _tag(name)
+        self._starts = re.compile(rb"<(?:%b)[\s/>]" % b"|".join([tag, *(b"/?" + _tag(each) for each in others)]))
         self._whole = re.compile(rb".*</%b\s*>|.*?/>" % tag, re.DOTALL)
         self._name, self._line, self._rest = name, 1, b""
         self._root: Element = None
@@ -92,7 +97,10 @@ class Records:
         return (found[0] if found else raw).decode(errors="replace")
 
     def feed(self, block: bytes) -> Iterator[tuple[Element, int, bytes]]:
-        """The records that end in this block, each with its line and raw text. An empty block ends the file."""
+        """The records that end in this block, each with its line and raw text. An empty block ends the file.
+
+        The elements at the `control` paths come among them, each with the line on which it ends, and no text.
+        """
         data = self._rest + block
         end = max(data.rfind(b"<"), 0) if block else len(data)
         data, self._rest = data[:end], data[end:]
@@ -121,6 +129,8 @@ class Records:
                 element.clear()
             elif event == "start" and self._open is None and self._is_record(element):
                 self._open, self._open_line = element, self._line
+            elif event == "end" and self._open is None and path_of(element) in self._control:
+                yield element, self._line, b""
         if self._open is not None:
             self._pieces.append(piece)
         self._line += piece.count(b"\n") or piece.count(b"\r")

@@ -1,5 +1,6 @@
 """Spells an XML record as a flat JSON object of dotted paths, from which columns are picked as in JSON."""
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
@@ -13,6 +14,8 @@ from etl_assets.formats.xml_records import Element, local_name, path_of
 
 Pairs = list[tuple[str, Any]]
 _SCHEMA_HINT = "{http://www.w3.org/2001/XMLSchema-instance}"
+_STEP = re.compile(r"([^.\[]+)(?:\[([^=\]]+)=([^\]]*)\])?")
+"""A name, and perhaps a condition in brackets: a path in that element, and the values that it may have."""
 
 
 class Flattener:
@@ -29,7 +32,7 @@ class Flattener:
     @property
     def outer_paths(self) -> set[str]:
         """Of the elements outside the records in which a column's value lies."""
-        paths = (path for header in self._outer for path in accumulate(header.split("."), "{}.{}".format))
+        paths = (path for header in self._outer for path in paths_to(header))
         return {path for path in paths if not f"{self._records}.".startswith(f"{path}.")}
 
     def json(self, record: Element) -> bytes:
@@ -86,25 +89,33 @@ class Flattener:
         return paths.setdefault(tag, (key, fold(key) in self._lists))
 
 
-def _before(record: Element, header: str) -> Iterator[str | None]:
+def paths_to(header: str) -> Iterator[str]:
+    """Of the elements that are needed to find a header's value."""
+    steps = _STEP.findall(header)
+    for path, (_, inner, _) in zip(accumulate((step[0] for step in steps), "{}.{}".format), steps, strict=True):
+        yield from accumulate([path, *filter(None, inner.strip().split("."))], "{}.{}".format)
+
+
+def _before(record: Element, header: str) -> Iterator[str]:
     """The values at a path from the root, in the elements that are around the record or come before it in those."""
     inner = record
     for around in record.iterancestors():
         if header.startswith(prefix := f"{path_of(around)}."):
-            first, *steps = header.removeprefix(prefix).split(".")
-            if first.startswith("@"):
-                yield from _at(around, [first])
-            for sibling in inner.itersiblings(f"{{*}}{first}", preceding=True):
-                yield from _at(sibling, steps)
+            yield from values_at(around, header.removeprefix(prefix), inner)
             return
         inner = around
 
 
-def _at(element: Element, steps: list[str]) -> Iterator[str | None]:
-    if not steps:
+def values_at(element: Element, path: str, before: Element = None) -> Iterator[str]:
+    """The texts at a path in an element. With `before`, only of the children that come before that one."""
+    if not (step := _STEP.match(path)):
         yield "".join(element.itertext())
-    elif steps[0].startswith("@"):
-        yield from (value for name, value in element.items() if local_name(name) == steps[0][1:])
-    else:
-        for child in element.iterchildren(f"{{*}}{steps[0]}"):
-            yield from _at(child, steps[1:])
+        return
+    name, inner, allowed = step.groups()
+    if name.startswith("@"):
+        yield from (value for key, value in element.items() if local_name(key) == name[1:])
+        return
+    tag = f"{{*}}{name}"
+    for child in element.iterchildren(tag) if before is None else before.itersiblings(tag, preceding=True):
+        if not inner or {*map(str.strip, values_at(child, inner.strip()))} & {*map(str.strip, allowed.split("|"))}:
+            yield from values_at(child, path[step.end() + 1 :])
