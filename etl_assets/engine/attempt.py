@@ -14,7 +14,6 @@ from typing import Any
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held
-from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Written
 from etl_assets.engine import gate, stored
@@ -140,10 +139,10 @@ class _Underway:
             self.locks.enter_context(session.store.lock("file", path, shared=True))
         rows = self._gated(rows) if plan.is_external("load") else rows
         meter, context = self._begin("load")
-        loading = Loading(self._pipeline.load, context)
+        loading = Loading(self._pipeline.load, context, plan.blank_payloads())
         rows = meter.leaving(loading.screened(meter.entering(rows)))
         if any(step.drops for step in (*plan.transform, *plan.enrich)):
-            rows = meter.storing(rows, [LINE], self.batch.scratch)  # By these a trace tells loaded from filtered.
+            rows = meter.storing_places(rows, self.batch.scratch)  # By these a trace tells loaded from filtered.
 
         def stage(rows: Frames, content: str = "") -> list[Written]:
             receipt = self.holdings.receipt_for(self.delivery, content)

@@ -48,7 +48,7 @@ def _finished_stages(pipeline: Pipeline, result: BatchResult) -> Iterator[Materi
             **record.notes,
             "seconds": record.seconds,
             specs.SCHEMA: specs.table_schema(
-                record.schema, specs.column_descriptions(pipeline, specs.steps_through(pipeline, stage))
+                record.schema, specs.pipeline.plan.descriptions(specs.steps_through(pipeline, stage))
             ),
             **_table("preview", result.previews.get(stage, [])),
             **_particulars(result, stage),
@@ -87,7 +87,8 @@ def _materialized(
 
 def _particulars(result: BatchResult, stage: str) -> Metadata:
     if stage == "extract":
-        return {"file": result.file, "sha256": result.hash}
+        parts = ", ".join(result.stages[stage].parts)[:2_000]
+        return {"file": result.file, "sha256": result.hash} | ({"parts": parts} if parts else {})
     if stage == "load":
         outputs = [
             {"destination": one.destination, "rows": one.rows, "removed": one.removed, "outranked": one.outranked}

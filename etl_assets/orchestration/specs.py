@@ -13,7 +13,6 @@ from etl_assets.core.secrets import redact
 from etl_assets.pipeline.declaration import ROW_STAGES, STAGES, Pipeline
 from etl_assets.pipeline.sections import Load
 from etl_assets.steps.base import Step
-from etl_assets.steps.columns import Rename
 
 QUALITY_GATE, COLUMN_DRIFT = "quality_gate", "column_drift"
 ENRICHMENT, RECONCILIATION, ON_TIME = "enrichment_complete", "reconciliation", "on_time"
@@ -153,18 +152,7 @@ def column_lineage(
 
 def described_schema(pipeline: Pipeline, schema: pl.Schema, steps: Iterable[Step]) -> dg.TableSchema:
     types = {name: type_name(dtype) for name, dtype in schema.items()}
-    return table_schema(types, column_descriptions(pipeline, steps))
-
-
-def column_descriptions(pipeline: Pipeline, steps: Iterable[Step]) -> dict[str, str]:
-    """Of the columns that `steps` leave. A declared one keeps its description through a rename."""
-    descriptions = {name: column.description for name, column in pipeline.validation.columns.items()}
-    for step in steps:
-        renamed = step.names if isinstance(step, Rename) else {}
-        descriptions |= dict.fromkeys(step.creates, "") | {
-            new: descriptions.get(old, "") for old, new in renamed.items()
-        }
-    return descriptions
+    return table_schema(types, pipeline.plan.descriptions(steps))
 
 
 def table_schema(types: dict[str, str], descriptions: Mapping[str, str] = {}) -> dg.TableSchema:

@@ -1,6 +1,6 @@
 """Tries a declaration on no rows, to learn its columns and to refuse what cannot work."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +13,8 @@ from etl_assets.columns.checks import Checks
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.expression import columns_of, holds
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.names import LINE, unknown
+from etl_assets.core.names import PLACE, unknown
+from etl_assets.destinations.contract import Payload
 from etl_assets.formats.carried import check_sources
 from etl_assets.formats.contract import CommonKeys, Layout
 from etl_assets.formats.positions import check_positions
@@ -21,6 +22,7 @@ from etl_assets.formats.reading import Reading
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
 from etl_assets.pipeline.sensitive import sensitive_columns
 from etl_assets.steps.base import Context, Step, layout_for
+from etl_assets.steps.columns import Rename, Timestamp
 from etl_assets.steps.shape import Shape
 
 if TYPE_CHECKING:
@@ -37,11 +39,11 @@ def _at(place: str) -> Iterator[None]:
         raise PipelineError(f"{place}: {error}") from None
 
 
-def check_validation(validation: Validate) -> tuple[Checks, Shape]:
+def check_validation(validation: Validate, *, parts: bool) -> tuple[Checks, Shape]:
     with _at("validate.columns"):
         checks = Checks(validation.columns, validation.spelling)
     dtypes = _dtypes(validation.columns)
-    shape = Shape.of(dtypes, open_ended=validation.other_columns == "keep")
+    shape = Shape.of(dtypes, open_ended=validation.other_columns == "keep", parts=parts)
     for name, rule in validation.rules.items():
         with _at(f"validate.rules.{name}"):
             for column in columns_of(rule):
@@ -98,7 +100,7 @@ class Plan:
     root: Path
 
     def __post_init__(self) -> None:
-        self.checks, self._validated = check_validation(self.validation)
+        self.checks, self._validated = check_validation(self.validation, parts=self.extract.has_parts)
         _check_places("extract", self.extract, "validate.columns", self.validation.columns, self.validation.spelling)
         self._check_references()
         self.shapes = self.follow(None)
@@ -156,8 +158,28 @@ class Plan:
         """Whether a column of that stage may hold a sensitive value, under whatever name."""
         shape = self.shape(stage)
         if column not in shape.origins:
-            return bool(self.sensitive) and column != LINE
+            return bool(self.sensitive) and column not in PLACE
         return not self.sensitive.isdisjoint(shape.sources([column]) | {column})
+
+    def descriptions(self, steps: Iterable[Step]) -> dict[str, str]:
+        """Of the columns that `steps` leave. A declared one keeps its description through a rename."""
+        found = {name: column.description for name, column in self.validation.columns.items()}
+        for step in steps:
+            renamed = step.names if isinstance(step, Rename) else {}
+            found |= dict.fromkeys(step.creates, "") | {new: found.get(old, "") for old, new in renamed.items()}
+        return found
+
+    def blank_payloads(self) -> list[Payload]:
+        """What the declaration tells each destination about its columns."""
+        payloads = []
+        for number, load in enumerate(self.load, 1):
+            steps, origins = (*self.transform, *self.enrich, *load.preprocess), self.shapes[f"load[{number}]"].origins
+            stamps = {step.into for step in steps if isinstance(step, Timestamp)}
+            from_file = {name for name, made_of in origins.items() if made_of & self.validation.columns.keys()}
+            stamps |= {name for name, made_of in origins.items() if made_of & stamps} - from_file
+            described = {name: text for name, text in self.descriptions(steps).items() if text}
+            payloads.append(Payload((), stamps=stamps, descriptions=described))
+        return payloads
 
     def follow(self, read_input: Callable[[str], pl.DataFrame] | None) -> dict[str, Shape]:
         """The columns that leave each stage, and as `load[1]` and so on those that reach each destination.
@@ -176,7 +198,7 @@ class Plan:
             for name, section in (load.sections or {}).items():
                 if not section.input:
                     shape.through(section.preprocess, f"load[{number}].sections.{name}", context, readable)
-            needed = dict.fromkeys((load.target.never_null or ["unknown"]) if shape.open_ended else (), pl.Null())
+            needed = dict.fromkeys((load.target.named_columns or ["unknown"]) if shape.open_ended else (), pl.Null())
             with _at(f"load[{number}]"):
                 load.target.check(pl.Schema(needed | shape.schema), from_url=not self.extract.location.listable)
         return shapes
@@ -198,7 +220,7 @@ class Plan:
             with _at(f"inputs.{name}"):
                 Checks(source.columns, source.spelling)
             _check_places(f"inputs.{name}", source, f"inputs.{name}.columns", source.columns, source.spelling)
-            shape = Shape.of(_dtypes(source.columns), open_ended=not source.columns)
+            shape = Shape.of(_dtypes(source.columns), open_ended=not source.columns, parts=source.has_parts)
             shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source.spelling), ())
 
     def _check_files(self) -> None:

@@ -31,7 +31,7 @@ class _Change:
     def __init__(self, work: Work, mode: KeyedMode, frames: Iterable[pl.DataFrame] | None) -> None:
         self.work, self.mode, self.adapter, self.aside = work, mode, work.adapter, work.aside
         self.key, self.batch, self.withdrawn = list(mode.key), work.receipt.batch, frames is None
-        self.schema = pl.Schema(self.aside.schema | dict.fromkeys(mode.adds, self.aside.schema.get(str(mode.time))))
+        self.schema = mode.with_own_columns(self.aside.schema)
         self.identity = list(mode.identity or mode.key)
         # Rows that another mode loaded cannot be judged. It has no other batch, so they just go.
         self.same_mode = work.previous is None or work.previous.mode == mode
@@ -106,7 +106,8 @@ class _Change:
     def _whole(self, frames: list[pl.DataFrame]) -> pl.DataFrame:
         """The records with all their values. Repeats that cannot be due go straight back."""
         found = [self._marked(self.schema.to_frame(), SHOWN), *(frame for frame in frames if LIKE not in frame.schema)]
-        whole, repeats = pl.concat(found), {}
+        whole = pl.concat(found)
+        repeats: dict[tuple[object, ...], list[pl.DataFrame]] = {}
         for frame in (frame for frame in frames if LIKE in frame.schema and frame.height):
             repeats.setdefault((frame[BATCH][0] == self.batch, *frame.columns), []).append(frame)
         earlier = [pl.concat(alike) for (is_own, *_), alike in repeats.items() if is_own]
@@ -150,7 +151,7 @@ class _Change:
         if not self.mode.lists_everything or self.withdrawn or reach.batches[BATCH].last() != self.batch:
             return 0
         previous = self.work.previous
-        return max(previous.rows if previous else 0, reach.batches["rows"].tail(2).first())
+        return max(previous.rows if previous else 0, int(reach.batches["rows"].tail(2)[0]))
 
 
 def _distinct(keys: list[pl.DataFrame]) -> pl.DataFrame:

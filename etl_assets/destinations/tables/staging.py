@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from etl_assets.core.errors import Failed
+from etl_assets.core.names import BATCH, LINE, PIPELINE
 from etl_assets.destinations.contract import Receipt, Written
 from etl_assets.destinations.tables import values
 from etl_assets.destinations.tables.adapter import Adapter, Where
@@ -30,8 +31,9 @@ def stage(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame], descrip
         )
     storable = values.storable(schema, receipt, adapter.columns())
     stored = schema.to_frame().select(storable).drop(DELETED, strict=False).schema
-    added = dict.fromkeys(work.mode.adds, stored.get(str(work.mode.time)))
-    adapter.fit(pl.Schema(stored | added), {spelled.get(name, name): text for name, text in descriptions.items()})
+    adapter.fit(
+        work.mode.with_own_columns(stored), {spelled.get(name, name): text for name, text in descriptions.items()}
+    )
     return _change(work, stored, (frame.select(storable) for frame in frames))
 
 
@@ -105,7 +107,7 @@ def _filled(work: Work, arriving: pl.Schema) -> pl.Schema:
     The user's own columns are not among them, and so keep their defaults and values.
     """
     known, before = work.aside.schema, work.previous.columns if work.previous else ()
-    names = {*known, *arriving, *before, *work.mode.ranking, *values.PROVENANCE[:3]}
+    names = {*known, *arriving, *before, *work.mode.ranking, PIPELINE, BATCH, LINE}
     return pl.Schema(
         {
             name: _or_text(values.wider(known.get(name) or work.adapter.dtype_of(name), arriving.get(name, pl.Null())))

@@ -6,10 +6,9 @@ import polars as pl
 
 from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, type_name, widened
 from etl_assets.core.errors import Failed
-from etl_assets.core.names import BATCH, LINE, PART, PIPELINE
+from etl_assets.core.names import BATCH, LINE, PART, PIPELINE, RESERVED
 from etl_assets.destinations.contract import Receipt
 
-PROVENANCE = (PIPELINE, BATCH, LINE, PART)
 _STORED = (pl.String, pl.Int64, pl.Decimal, pl.Float64, pl.Boolean, pl.Date, TIMESTAMP, JSON, pl.Null)
 
 
@@ -26,11 +25,11 @@ def storable(schema: pl.Schema, receipt: Receipt, columns: list[str]) -> list[pl
         _stored(pl.nth(at), dtype).alias(spelled.get(name, name))
         for at, (name, dtype) in enumerate(schema.items())
         # A column of nothing but nulls has no type yet. The first batch that fills it adds it.
-        if name not in PROVENANCE and (dtype != pl.Null or spelled.get(name, name) in columns)
+        if name not in RESERVED and (dtype != pl.Null or spelled.get(name, name) in columns)
     ]
     line = (pl.col(LINE) if LINE in schema else pl.lit(None)).cast(pl.Int64).alias(LINE)
     part = [pl.col(PART).cast(pl.String)] if PART in schema else []
-    return [*values, pl.lit(receipt.pipeline).alias(PIPELINE), pl.lit(receipt.batch).alias(BATCH), line, *part]
+    return [*values, pl.lit(receipt.pipeline).alias(PIPELINE), pl.lit(receipt.batch).alias(BATCH), *part, line]
 
 
 def _stored(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:

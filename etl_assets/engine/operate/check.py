@@ -10,8 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from etl_assets.core.errors import cause_of
-from etl_assets.core.names import LINE
+from etl_assets.core.errors import Held, cause_of
 from etl_assets.destinations.contract import Destination, Payload, Receipt
 from etl_assets.destinations.failures import check_folder, failing
 from etl_assets.engine.selection import Selection
@@ -99,8 +98,9 @@ def _destinations(session: Session, shapes: Mapping[str, Shape], scratch: Path, 
             typed = {name: dtype for name, dtype in shapes[part].schema.items() if dtype != pl.Null}
             if len(typed) < len(shapes[part].schema) or shapes[part].open_ended:
                 untyped.append(part)
-            if typed.keys() >= set(target.never_null):
-                target.stage(receipt, Payload([pl.Schema({LINE: pl.Int64(), **typed}).to_frame()]), publisher)
+            if typed.keys() >= set(target.named_columns):
+                with suppress(Held):  # A mode that takes its date from the rows cannot place a batch without any.
+                    target.stage(receipt, Payload([pl.Schema({**shapes[part].place, **typed}).to_frame()]), publisher)
             else:  # A guess at the key's type could be refused where the real one is not.
                 target.withdraw(receipt, publisher)
         publisher.commit()

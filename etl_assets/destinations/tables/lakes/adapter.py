@@ -12,6 +12,7 @@ from typing import Self
 
 import polars as pl
 import pyarrow as pa
+from filelock import BaseFileLock
 
 from etl_assets.core.background import in_parallel
 from etl_assets.core.dtypes import widened
@@ -55,7 +56,7 @@ class Lake(Adapter):
         self._counts: dict[str, Counter[tuple[str, str]]] = {}
         """For each file that has been counted, its rows of each pipeline and batch."""
         self._looked_at = -_FRESH
-        self._turn: turns.BaseFileLock | None = None
+        self._turn: BaseFileLock | None = None
         self._staging = False
         self._new_mark = 0
         """That of the change, once it has begun to write files."""
@@ -77,7 +78,8 @@ class Lake(Adapter):
                 try:
                     self._mark, self._committed = version.mark, self._shelf.books(version.mark)
                 except FileNotFoundError:  # A later change has tidied it away, or else the user has.
-                    version, missing = self._log.look(), version.mark
+                    missing = version.mark
+                    version = self._log.look()
         if not version or version.mark != self._mark:
             self._mark, self._committed = version.mark if version else 0, Books()
         self._schema, self._books, self._files = version and version.schema, self._committed, None

@@ -79,10 +79,7 @@ class DeltaLog(Log):
 
     def files(self) -> list[DataFile]:
         actions = pa.table(self._table.get_add_actions()).to_pylist() if self._table else []
-        return [
-            DataFile(one["path"], tuple((one.get(end) or {}).get(BATCH) for end in ("min", "max")), one)
-            for one in actions
-        ]
+        return [DataFile(one["path"], (_bound(one, "min"), _bound(one, "max")), one) for one in actions]
 
     def scan(self, file: DataFile, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         partition = file.own.get("partition") or {}
@@ -167,6 +164,10 @@ class DeltaLog(Log):
             if self._table and self._table.version() > before and not any(token in one.path for one in self.files()):
                 raise Conflict("another program changed it meanwhile") from None
             raise
+
+
+def _bound(action: dict[str, Any], end: str) -> str | None:
+    return (action.get(end) or {}).get(BATCH)
 
 
 def _now() -> int:

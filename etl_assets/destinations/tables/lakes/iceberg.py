@@ -148,7 +148,7 @@ class IcebergLog(Log):
                 for added in self._added:
                     change.append_data_file(added)
             staged.set_properties({_MARK: str(mark)})
-            # PyIceberg would try again on top of the rival's commit, and so replace the rival's mark. This is not stored.
+            # PyIceberg would try again on top of the rival's commit, and replace its mark. This is not stored.
             staged._table.metadata.properties[TableProperties.COMMIT_NUM_RETRIES] = "0"
             staged.commit_transaction()
         except (CommitFailedException, ValidationException, TableAlreadyExistsError):

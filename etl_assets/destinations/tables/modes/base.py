@@ -48,6 +48,9 @@ class Mode(Model):
         """The pipeline's columns that decide which rows are shown."""
         return tuple(dict.fromkeys(filter(None, (*self.key, self.time))))
 
+    def with_own_columns(self, schema: pl.Schema) -> pl.Schema:
+        return pl.Schema(schema | {name: schema[str(self.time)] for name in self.adds})
+
     def check(self) -> None:
         """Raise ValueError if the keys' values do not suit the mode."""
         if len(set(self.key)) < len(self.key):

@@ -111,7 +111,7 @@ class History(KeyedMode):
     def _versions(self, timeline: pl.DataFrame, reach: Reach, first: Any, last: Any) -> pl.DataFrame:
         """For the one record of each key and time: whether it `starts` a version, and `until` when that is valid."""
         following = pl.when(~_changes("key", -1)).then(pl.col("time").shift(-1))
-        stops = following
+        stops: pl.Expr = following
         if self.full:  # A record holds until the next batch, which may lack its key.
             times = reach.batches["time"].filter(_within(reach.batches["time"], first, None)).unique().sort()
             after = times.extend_constant(None, 1).gather(times.search_sorted(timeline["time"], side="right"))

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, ClassVar
 import polars as pl
 
 from etl_assets.core.errors import Held
-from etl_assets.core.names import BATCH, LINE, PART, natural_key
+from etl_assets.core.names import BATCH, LINE, PART, RESERVED, natural_key
 from etl_assets.destinations.tables.modes.base import Mode
 from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
-from etl_assets.destinations.tables.values import PROVENANCE, among, as_one
+from etl_assets.destinations.tables.values import among, as_one
 
 if TYPE_CHECKING:
     from etl_assets.destinations.tables.aside import Aside, Taken
@@ -81,13 +81,13 @@ class KeyedMode(Mode):
 
     def own_columns(self, names: Sequence[str], reach: Reach) -> list[str]:
         """Those that a repeat keeps."""
-        return [name for name in names if name in (*self.ranking, *PROVENANCE, *reach.ignored)]
+        return [name for name in names if name in (*self.ranking, *RESERVED, *reach.ignored)]
 
     def outline(self, records: pl.DataFrame, reach: Reach, *, digest: bool = True) -> pl.DataFrame:
         """What a mode needs of each record, under plain names. `digest` stands for all that a repeat does not keep."""
         batches = sorted(records[BATCH].unique(), key=natural_key)
         order = records[BATCH].cast(pl.Enum(batches))
-        outline = {
+        outline: dict[str, pl.Series | pl.Expr] = {
             "key": as_one(records[list(self.key)]),
             "time": records[self.time] if self.time else order,
             "batch": order,
@@ -99,7 +99,7 @@ class KeyedMode(Mode):
         if digest:
             own = {*self.own_columns(records.columns, reach), *self.adds, WAS} - {*self.key}
             outline["digest"] = records[[name for name in records.columns if name not in own]].hash_rows()
-        return pl.select(**outline).with_row_index("at")
+        return pl.select(values.alias(name) for name, values in outline.items()).with_row_index("at")
 
     def refuse_ties(self, arriving: pl.DataFrame, ignored: Sequence[str], table: str) -> None:
         """Raise Held if two records of the delivery differ and neither is newer."""

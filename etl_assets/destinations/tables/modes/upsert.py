@@ -35,8 +35,8 @@ class Upsert(KeyedMode):
             pl.when(newest).then(pl.col(name)).forward_fill() for name in ("digest", "batch", "deleted")
         )
         repeats = (pl.col("digest") == digest) & (pl.col("batch") != batch) & ~deleted
-        fate = pl.when("deleted").then(pl.lit(DELETES, Fate)).when(newest).then(pl.lit(SHOWN, Fate))
-        fate = fate.when(repeats).then(pl.lit(REPEATS, Fate)).otherwise(pl.lit(OUTRANKED, Fate))
+        first = pl.when("deleted").then(pl.lit(DELETES, Fate)).when(newest).then(pl.lit(SHOWN, Fate))
+        fate = first.when(repeats).then(pl.lit(REPEATS, Fate)).otherwise(pl.lit(OUTRANKED, Fate))
         order = {"key": False, "time": True, "batch": True, "part": False, "line": False, "was": False}
         ranked = self.outline(records, reach).sort(list(order), descending=list(order.values()))
         return ranked.select("at", fate.alias(FATE), batch.alias(LIKE)).sort("at").drop("at")

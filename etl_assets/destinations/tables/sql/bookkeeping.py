@@ -108,7 +108,8 @@ class Bookkeeping(Adapter, ABC):
     def count_aside(self, pipeline: str, changes: Mapping[str, int]) -> None:
         literal = self.database.literal
         cases = " ".join(f"when {literal(batch)} then {rows}" for batch, rows in changes.items())
-        self.database.run(f"""update {self.deliveries} set aside_count = coalesce(aside_count, 0) + case batch {cases} end
+        self.database.run(f"""update {self.deliveries}
+            set aside_count = coalesce(aside_count, 0) + case batch {cases} end
             where pipeline = {literal(pipeline)} and batch in ({", ".join(map(literal, changes))})""")
 
     def forget(self, pipeline: str) -> None:

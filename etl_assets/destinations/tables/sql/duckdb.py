@@ -101,7 +101,7 @@ class DuckDb(Database):
         )
         with _translated():
             found = self._file.connection().execute(f"select {', '.join(values)} from {table} where {condition}")
-            for piece in found.to_arrow_reader(122_880):
+            for piece in found.to_arrow_reader(122_880) or ():
                 yield pl.DataFrame(
                     [pl.Series(name, column) for name, column in zip(schema, piece.columns, strict=True)]
                 )
@@ -139,16 +139,14 @@ class DuckDb(Database):
     def columns(self, schema: str, names: Sequence[str]) -> dict[str, dict[str, str]]:
         if not self._file.exists:
             return {}
-        wanted, found = {self.folded(name): name for name in names}, {}
-        for table, column, kind in self.rows(f"""select table_name, column_name, data_type from duckdb_columns()
-            where database_name = '_etl' and lower(schema_name) = lower({self.literal(schema)}) order by column_index"""):
-            if self.folded(table) in wanted:
-                found.setdefault(wanted[self.folded(table)], {})[column] = kind
-        return found
+        found = self.rows(f"""select lower(table_name), list((column_name, data_type) order by column_index)
+            from duckdb_columns() where database_name = '_etl' and lower(schema_name) = lower({self.literal(schema)})
+            and lower(table_name) in ({", ".join(f"lower({self.literal(name)})" for name in names)}) group by all""")
+        return {name: dict(columns) for name in names for table, columns in found if table == name.lower()}
 
     def constraints(self, schema: str, name: str) -> Constraints:
-        own = self.rows(f"""select constraint_type, constraint_column_names from {self._listed("constraints", schema, name)}
-            order by constraint_type, constraint_index""")
+        listed = self._listed("constraints", schema, name)
+        own = self.rows(f"select constraint_type, constraint_column_names from {listed} order by 1, constraint_index")
         referrers = self.rows(f"""select lower(table_name) = lower(referenced_table) from duckdb_constraints()
             where database_name = '_etl' and lower(referenced_table) = lower({self.literal(name)})""")
         return Constraints(

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -13,13 +14,13 @@ from etl_assets.core.scratch import private_folder
 from etl_assets.destinations.failures import check_folder
 from etl_assets.destinations.tables import turns
 
-_SETTINGS = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
+_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _IDLE, _LONGEST, _PAUSE = 0.2, 2.0, 0.05
 """Seconds: until an unused file is closed; until a much used one is; and that others then have to take it."""
 
 
 class DuckDbFile:
-    """Between `hold` and `let_go` it stays open. After that it lingers, which spares a run of many batches much work."""
+    """Between `hold` and `let_go` it stays open. Then it lingers, which spares a run of many batches much work."""
 
     def __init__(self, path: Path, *, dry_run: bool) -> None:
         self._path, self._dry_run = path, dry_run

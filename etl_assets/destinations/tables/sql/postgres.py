@@ -208,7 +208,8 @@ class Postgres(Database):
     def describe(self, schema: str, name: str, descriptions: Mapping[str, str]) -> None:
         table = quoted(schema, name)
         for column, comment in self.rows(f"""select attname::text, col_description(attrelid, attnum) from pg_attribute
-            join pg_class on pg_class.oid = attrelid where attrelid = {self._oid(table)} and pg_has_role(relowner, 'usage')"""):
+            join pg_class on pg_class.oid = attrelid
+            where attrelid = {self._oid(table)} and pg_has_role(relowner, 'usage')"""):
             if descriptions.get(column, comment) != comment:
                 self.run(f"comment on column {table}.{quoted(column)} is {self.literal(descriptions[column])}")
 

@@ -1,4 +1,4 @@
-"""The destinations that are SQL databases, each with its kind of URL. A driver is imported only when a batch needs it."""
+"""The destinations that are SQL databases. A driver is imported only when a batch needs it."""
 
 import re
 from abc import abstractmethod
