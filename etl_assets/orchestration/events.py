@@ -48,7 +48,7 @@ def _finished_stages(pipeline: Pipeline, result: BatchResult) -> Iterator[Materi
             **record.notes,
             "seconds": record.seconds,
             specs.SCHEMA: specs.table_schema(
-                record.schema, specs.pipeline.plan.descriptions(specs.steps_through(pipeline, stage))
+                record.schema, pipeline.plan.descriptions(specs.steps_through(pipeline, stage))
             ),
             **_table("preview", result.previews.get(stage, [])),
             **_particulars(result, stage),

@@ -35,7 +35,14 @@ def test_the_scheme_comes_before_the_suffix(declared, kind):
         ({"destination": POSTGRES, "table": "t", "key": "id"}, "mode: upsert"),
         ({"destination": POSTGRES, "table": "t", "mode": "upsert", "key": "id"}, "newest_by"),
         ({"destination": POSTGRES, "table": "t", "mode": "upsert", "newest_by": "at"}, '"key"'),
-        ({"destination": POSTGRES, "table": "t", "mode": "snapshot", "newest_by": "at"}, "newest_by: _batch"),
+        ({"destination": POSTGRES, "table": "t", "mode": "snapshot"}, "newest_by"),
+        ({"destination": POSTGRES, "table": "t", "mode": "history", "key": "id", "newest_by": "_batch"}, "a column"),
+        ({"destination": POSTGRES, "table": "t", "full": True}, '"full" is for "mode: history"'),
+        ({"destination": POSTGRES, "table": "t", "delete_when": "a = 1"}, '"mode: upsert" or "mode: history"'),
+        ({"destination": "delta://lake", "table": "t"}, "delta:///relative"),
+        ({"destination": f"delta+s3://me:{PASSWORD}@bucket/lake", "table": "t"}, "options"),
+        ({"destination": "delta:///lake", "table": "../t"}, "name of a folder"),
+        ({"destination": "iceberg:///lake", "table": "t"}, "namespace.name"),
     ],
 )
 def test_a_wrong_declaration_names_the_cure_and_no_password(declared, says):

@@ -28,13 +28,13 @@ def test_sqlite_holds_every_type(sqlite):
 
 
 @pytest.mark.parametrize("keys", [BATCH, UPSERT | {"key": ['a"%s', "*"]}, SNAPSHOT])
-def test_odd_names_stay_names(warehouse, keys):
+def test_odd_names_stay_names(database, keys):
     keys = keys | {"table": "x'; \"%" + "é" * 28}
     frame = pl.DataFrame({'a"%s': [1], "*": ["'\\"], "^b.*$": [dt.time(1)], "rowid": [7], "place": [b"1"]})
     for batch in ("1'\\%s?", "2"):
-        warehouse.load(batch, frame, keys, pipeline="it's")
-    warehouse.withdraw("2", keys, pipeline="it's")
-    [row] = warehouse.sql('select * from "' + keys["table"].replace('"', '""') + '"')
+        database.load(batch, frame, keys, pipeline="it's")
+    database.withdraw("2", keys, pipeline="it's")
+    [row] = database.sql('select * from "' + keys["table"].replace('"', '""') + '"')
     assert (*row[:4], *row[5:]) == (1, "'\\", "01:00:00", 7, "it's", "1'\\%s?", 2)
 
 
@@ -44,24 +44,24 @@ def test_a_schema_is_made_and_keeps_the_bookkeeping(postgres):
     assert postgres.sql("select tablename from pg_tables where schemaname = 'public'") == []
 
 
-def test_rows_without_lines_load(warehouse):
-    publish(warehouse.folder, [warehouse.declared(UPSERT)], Payload([pl.DataFrame({"id": [1], "none": [None]})]))
-    assert warehouse.rows("*") == [(1, "orders", "jan.csv", None)]
+def test_rows_without_lines_load(anywhere):
+    publish(anywhere.folder, [anywhere.declared(UPSERT)], Payload([pl.DataFrame({"id": [1], "none": [None]})]))
+    assert anywhere.rows("*") == [(1, "orders", "jan.csv", None)]
 
 
-def test_a_new_column_is_added_and_views_survive(warehouse):
-    warehouse.load("a", [(1, "a")], UPSERT)
-    warehouse.sql("create view mine as select id, v from t")
-    warehouse.load("b", pl.DataFrame({"id": [1], "extra": [5]}), UPSERT)
-    assert warehouse.rows("id, v, extra") == [(1, None, 5)]
-    warehouse.withdraw("b", UPSERT)
-    assert (warehouse.rows("extra"), warehouse.rows(table="mine")) == ([(None,)], [(1, "a")])
+def test_a_new_column_is_added_and_views_survive(database):
+    database.load("a", [(1, "a")], UPSERT)
+    database.sql("create view mine as select id, v from t")
+    database.load("b", pl.DataFrame({"id": [1], "extra": [5]}), UPSERT)
+    assert database.rows("id, v, extra") == [(1, None, 5)]
+    database.withdraw("b", UPSERT)
+    assert (database.rows("extra"), database.rows(table="mine")) == ([(None,)], [(1, "a")])
 
 
-def test_another_type_is_refused(warehouse):
-    warehouse.load("a", [(1, "a")])
+def test_another_type_is_refused(anywhere):
+    anywhere.load("a", [(1, "a")])
     with pytest.raises(Failed, match=r'column "id" is \w+, and the pipeline\'s is text'):
-        warehouse.load("b", pl.DataFrame({"id": ["007"]}))
+        anywhere.load("b", pl.DataFrame({"id": ["007"]}))
 
 
 @pytest.mark.parametrize("keys", [BATCH, UPSERT, SNAPSHOT])

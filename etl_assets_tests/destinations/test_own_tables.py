@@ -38,9 +38,9 @@ def test_a_delete_that_removes_nothing_fails(warehouse, keys, key):
 def test_so_does_one_of_outranked_rows(sqlite, keys):
     for batch in "ab":
         sqlite.load(batch, OLD, keys)
-    sqlite.sql(f"create trigger keep before delete on _etl_t_outranked begin {SKIP[1]}; end")
+    sqlite.sql(f"create trigger keep before delete on _etl_t_aside begin {SKIP[1]}; end")
     for batch in "ab":
-        with pytest.raises(Failed, match="kept 2 of the rows"):
+        with pytest.raises(Failed, match="kept a row that had to be deleted"):
             sqlite.withdraw(batch, keys)
 
 

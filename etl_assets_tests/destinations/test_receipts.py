@@ -26,60 +26,60 @@ def batches(receipts):
 
 
 @every_mode
-def test_the_whole_receipt_comes_back(warehouse, keys):
+def test_the_whole_receipt_comes_back(anywhere, keys):
     fields = {"arrived": NOON, "content": "c", "origin": "it's.gz", "source": "s", "version": "v"}
     fields |= {"past": ("x", "y"), "past_at": NOON + dt.timedelta(1)}
-    warehouse.load("a", [(1, "a"), (2, "a")], keys, **fields)
-    warehouse.sql("delete from t where id = 2")
-    assert warehouse.holding("a") == Holding(receipt_for("a", **fields), rows=2, remaining=1)
-    assert warehouse.holding("a", pipeline="other") is None
+    anywhere.load("a", [(1, "a"), (2, "a")], keys, **fields)
+    anywhere.sql("delete from t where id = 2")
+    assert anywhere.holding("a") == Holding(receipt_for("a", **fields), rows=2, remaining=1)
+    assert anywhere.holding("a", pipeline="other") is None
 
 
-def test_receipts_are_searched_and_come_oldest_first(warehouse):
-    warehouse.load("a", [(1, "a")], content="x", source="s")
-    warehouse.load("b", [(1, "a")], content="x", source="t", pipeline="other", arrived=NOON)
-    assert batches(warehouse.receipts(content="x")) == ["b", "a"]
-    assert batches(warehouse.receipts(content="x", source="s")) == ["a"]
-    assert batches(warehouse.receipts(pipeline="other")) == ["b"]
-    warehouse.sql("delete from t where _pipeline = 'other'")
-    assert batches(warehouse.receipts(content="x")) == ["a"]
+def test_receipts_are_searched_and_come_oldest_first(anywhere):
+    anywhere.load("a", [(1, "a")], content="x", source="s")
+    anywhere.load("b", [(1, "a")], content="x", source="t", pipeline="other", arrived=NOON)
+    assert batches(anywhere.receipts(content="x")) == ["b", "a"]
+    assert batches(anywhere.receipts(content="x", source="s")) == ["a"]
+    assert batches(anywhere.receipts(pipeline="other")) == ["b"]
+    anywhere.sql("delete from t where _pipeline = 'other'")
+    assert batches(anywhere.receipts(content="x")) == ["a"]
 
 
 @every_mode
 @pytest.mark.parametrize(
     "damage", [["drop table t"], ["delete from t"], ["drop table t", "create table t (id bigint)"]]
 )
-def test_a_table_that_was_dropped_or_emptied_starts_afresh(warehouse, keys, damage):
+def test_a_table_that_was_dropped_or_emptied_starts_afresh(database, keys, damage):
     for batch in "ab":
-        warehouse.load(batch, [(1, batch)], keys)
+        database.load(batch, [(1, batch)], keys)
     for statement in damage:
-        warehouse.sql(statement)
-    assert (warehouse.holding("a"), warehouse.receipts()) == (None, [])
-    assert warehouse.withdraw("b", keys).removed == 0
-    warehouse.load("0", [(1, "anew")], keys)
-    assert (warehouse.rows(), warehouse.holding("a")) == ([(1, "anew")], None)
+        database.sql(statement)
+    assert (database.holding("a"), database.receipts()) == (None, [])
+    assert database.withdraw("b", keys).removed == 0
+    database.load("0", [(1, "anew")], keys)
+    assert (database.rows(), database.holding("a")) == ([(1, "anew")], None)
 
 
-def test_a_withdrawn_batch_keeps_a_receipt_that_counts_for_nothing(warehouse):
-    warehouse.load("1", [(1, "a")], SNAPSHOT)
-    warehouse.load("3", [(3, "c")], SNAPSHOT)
+def test_a_withdrawn_batch_keeps_a_receipt_that_counts_for_nothing(anywhere):
+    anywhere.load("1", [(1, "a")], SNAPSHOT)
+    anywhere.load("3", [(3, "c")], SNAPSHOT)
     for batch in "34":  # The second was never there.
-        warehouse.withdraw(batch, SNAPSHOT, past=("x",), arrived=NOON)
-        assert warehouse.holding(batch) == Holding(receipt_for(batch, hash="", past=("x",), arrived=NOON))
-    warehouse.load("2", [(2, "b")], SNAPSHOT)
-    assert warehouse.rows() == [(2, "b")]
-    warehouse.withdraw("1", SNAPSHOT)
-    warehouse.load("2", [(2, "other rule")], UPSERT)
-    assert warehouse.rows() == [(2, "other rule")]
+        anywhere.withdraw(batch, SNAPSHOT, past=("x",), arrived=NOON)
+        assert anywhere.holding(batch) == Holding(receipt_for(batch, hash="", past=("x",), arrived=NOON))
+    anywhere.load("2", [(2, "b")], SNAPSHOT)
+    assert anywhere.rows() == [(2, "b")]
+    anywhere.withdraw("1", SNAPSHOT)
+    anywhere.load("2", [(2, "other rule")], UPSERT)
+    assert anywhere.rows() == [(2, "other rule")]
 
 
-def test_a_newer_format_is_refused(warehouse):
-    warehouse.load("a", [(1, "a")])
-    warehouse.sql("update _etl_t_deliveries set format = 3")
+def test_a_newer_format_is_refused(database):
+    database.load("a", [(1, "a")])
+    database.sql("update _etl_t_deliveries set format = 4")
     with pytest.raises(Failed, match="newer etl_assets"):
-        warehouse.load("b", [(1, "b")], pipeline="other")
+        database.load("b", [(1, "b")], pipeline="other")
     with pytest.raises(Failed, match="newer etl_assets"):
-        warehouse.holds("a")
+        database.holds("a")
 
 
 def test_looking_makes_no_database(sqlite):
@@ -109,7 +109,7 @@ def test_format_1_answers_every_question_as_it_is(format_1):
     assert (batches(format_1.receipts(pipeline="p")), format_1.receipts(source="s")) == (["1.csv", "2.csv"], [])
     destination = parse_destination(format_1.declared(UPSERT))
     with Publisher(format_1.folder) as publisher:
-        assert destination.outranked("p", "1.csv", [2, 3], publisher) == {3}
+        assert destination.not_shown("p", "1.csv", pl.DataFrame({"_line": [2, 3]}), publisher) == ["", "outranked"]
         rows = destination.rows_of(found.receipt, pl.Schema({"v": pl.String}), publisher)
         assert pl.concat(rows)["v"].to_list() == ["A", "B"]
     assert not is_migrated(format_1)

@@ -8,23 +8,23 @@ from etl_assets.core.errors import Failed, Held
 from etl_assets.destinations import parse_destination
 from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.publisher import Publisher
-from etl_assets.destinations.tables import sqlite as sqlite_dialect
+from etl_assets.destinations.tables import turns
 from etl_assets_tests.destinations.sending import begin, begun, publish, receipt_for
 from etl_assets_tests.destinations.warehouse import UPSERT, payload
 
 ROW = payload([(1, "a")])
 
 
-def test_tables_of_one_database_change_together(warehouse):
-    warehouse.load("a", [(1, "a")])
+def test_tables_of_one_database_change_together(database):
+    database.load("a", [(1, "a")])
     with pytest.raises(Held):
         publish(
-            warehouse.folder,
-            [{"destination": "a.csv"}, warehouse.declared(), warehouse.declared(UPSERT | {"table": "u"})],
+            database.folder,
+            [{"destination": "a.csv"}, database.declared(), database.declared(UPSERT | {"table": "u"})],
             payload([(2, "b"), (2, "c")]),
         )
-    assert warehouse.rows() == [(1, "a")]
-    assert not (warehouse.folder / "a.csv").exists()
+    assert database.rows() == [(1, "a")]
+    assert not (database.folder / "a.csv").exists()
 
 
 def test_a_bad_folder_is_found_before_a_table_commits(sqlite):
@@ -49,11 +49,11 @@ def test_postgres_checks_deferred_constraints_before_any_commit(sqlite, postgres
     assert not sqlite.holding("jan.csv")
 
 
-def test_a_dry_run_stages_for_real_and_changes_nothing(warehouse):
-    warehouse.load("a", [(1, "a")], UPSERT)
-    assert warehouse.load("a", [(1, "b"), (1, "b")], UPSERT, hash="v2", dry_run=True).outranked == 1
-    assert warehouse.withdraw("a", UPSERT, dry_run=True).removed == 1
-    assert (warehouse.rows(), warehouse.holding("a").receipt.hash) == ([(1, "a")], "a")
+def test_a_dry_run_stages_for_real_and_changes_nothing(anywhere):
+    anywhere.load("a", [(1, "a")], UPSERT)
+    assert anywhere.load("a", [(1, "b"), (1, "b")], UPSERT, hash="v2", dry_run=True).outranked == 1
+    assert anywhere.withdraw("a", UPSERT, dry_run=True).removed == 1
+    assert (anywhere.rows(), anywhere.holding("a").receipt.hash) == ([(1, "a")], "a")
 
 
 def test_a_dry_run_makes_no_file_or_folder(tmp_path):
@@ -118,24 +118,26 @@ def test_a_server_s_limit_still_applies_to_the_work(postgres):
         postgres.load("b", [(2, "b")])
 
 
-def test_a_database_without_savepoints_loads_and_refuses(sqlite, monkeypatch):
-    monkeypatch.setattr(sqlite_dialect.Sqlite, "has_savepoints", False)
-    sqlite.sql("create table t (id integer primary key, v text not null)")
-    sqlite.load("a", [(1, "a"), (2, "a")])
-    sqlite.load("a", [(1, "b")])
-    with pytest.raises(Failed, match="refuses a row: NOT NULL"):
-        sqlite.load("a", [(1, None)])
-    assert sqlite.rows() == [(1, "b")]
+def test_a_database_without_savepoints_loads_and_refuses(duck):
+    duck.sql("create table t (id integer primary key, v text not null)")
+    duck.load("a", [(1, "a"), (2, "a")])
+    duck.load("a", [(1, "b")])
+    with pytest.raises(Failed, match='refuses a row: not null violation on "v"'):
+        duck.load("a", [(1, None)])
+    with pytest.raises(Failed, match="refuses a row: unique violation") as raised:
+        duck.load("b", [(777, "x"), (777, "y")])
+    assert "777" not in str(raised.value).partition("(table t)")[2]
+    assert duck.rows() == [(1, "b")]
 
 
 @pytest.mark.parametrize("error", [Held("late"), Failed("of the source"), OSError("of the source")])
-def test_an_error_of_the_rows_comes_out_unchanged_and_the_next_batch_loads(warehouse, error):
+def test_an_error_of_the_rows_comes_out_unchanged_and_the_next_batch_loads(anywhere, error):
     def rows():
         yield from ROW.rows
         raise error
 
-    destination = parse_destination(warehouse.declared())
-    with begun(warehouse.folder, destination) as publisher:
+    destination = parse_destination(anywhere.declared())
+    with begun(anywhere.folder, destination) as publisher:
         with pytest.raises(type(error)) as raised:
             destination.stage(receipt_for("a"), Payload(rows()), publisher)
         publisher.discard()
@@ -143,7 +145,7 @@ def test_an_error_of_the_rows_comes_out_unchanged_and_the_next_batch_loads(wareh
         destination.stage(receipt_for("b"), ROW, publisher)
         publisher.commit()
     assert raised.value is error
-    assert warehouse.rows("_batch") == [("b",)]
+    assert anywhere.rows("_batch") == [("b",)]
 
 
 def test_a_dropped_connection_is_made_anew(postgres):
@@ -184,7 +186,7 @@ def test_two_urls_of_one_database_do_not_wait_for_each_other(postgres):
 
 
 def test_a_locked_file_fails_in_the_end(sqlite, monkeypatch):
-    monkeypatch.setattr(sqlite_dialect, "PATIENCE", 0.05)
+    monkeypatch.setattr(turns, "PATIENCE", 0.05)
     with closing(sqlite3.connect(sqlite.folder / "warehouse.db")) as other:
         other.execute("begin exclusive")
         with pytest.raises(Failed, match="keeps it locked"):

@@ -1,8 +1,11 @@
-"""A database as its user sees it, beside the product's own connection."""
+"""A database or a lake as its user sees it, beside the product's own connection."""
 
+import re
+import shutil
 import sqlite3
 from contextlib import closing
 
+import duckdb
 import polars as pl
 import psycopg
 import pytest
@@ -16,21 +19,39 @@ BATCH = {}
 UPSERT = {"mode": "upsert", "key": "id", "newest_by": "_batch"}
 SNAPSHOT = {"mode": "snapshot", "newest_by": "_batch"}
 every_mode = pytest.mark.parametrize("keys", [BATCH, UPSERT, SNAPSHOT], ids=["batch", "upsert", "snapshot"])
+KINDS = ["sqlite", "postgres", "duckdb", "delta", "iceberg"]
+
+
+def warehouse_in(folder, kind, request):
+    if kind in ("delta", "iceberg"):
+        return {"delta": Delta, "iceberg": Iceberg}[kind](folder, f"{kind}:///{folder}/lake")
+    urls = {"sqlite": f"sqlite:///{folder}/warehouse.db", "duckdb": f"duckdb:///{folder}/warehouse.duckdb"}
+    return Warehouse(folder, urls.get(kind) or request.getfixturevalue("postgres_url"))
 
 
 class Warehouse:
     def __init__(self, folder, url="sqlite:///warehouse.db"):
         self.folder, self.url = folder, url
-        self.is_sqlite = url.startswith("sqlite")
+        self.kind = re.match("postgres|[a-z]+", url)[0]
+        self.is_sqlite = self.kind == "sqlite"
 
     def sql(self, statement):
         if self.is_sqlite:
             connection = sqlite3.connect(self.folder / "warehouse.db", isolation_level=None, timeout=60)
+        elif self.kind == "duckdb":
+            connection = duckdb.connect(self.folder / "warehouse.duckdb")
         else:
             connection = psycopg.connect(self.url, autocommit=True)
         with closing(connection):
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
+
+    def has(self, table="t"):
+        listed = "name from sqlite_master" if self.is_sqlite else "table_name from information_schema.tables"
+        return (table,) in self.sql(f"select {listed}")
+
+    def name_of(self, table):
+        return table
 
     def rows(self, columns="id, v", table="t"):
         return sorted(self.sql(f"select {columns} from {table}"))
@@ -50,7 +71,7 @@ class Warehouse:
         return Warehouse(self.folder, f"postgresql://{name}:for%20tests@{self.url.partition('@')[2]}")
 
     def declared(self, keys=BATCH):
-        return {"destination": self.url, "table": "t"} | keys
+        return {"destination": self.url} | keys | {"table": self.name_of(keys.get("table", "t"))}
 
     def load(self, batch, rows, keys=BATCH, **fields):
         [written] = publish(self.folder, [self.declared(keys)], payload(rows), batch=batch, **fields)
@@ -70,6 +91,85 @@ class Warehouse:
     def receipts(self, **wanted):
         with Publisher(self.folder) as publisher:
             return parse_destination(self.declared()).receipts(publisher, **wanted)
+
+
+class Lake(Warehouse):
+    """Its tables are read and changed with the format's own library."""
+
+    def sql(self, statement):
+        if found := re.fullmatch(r"delete from (\w+)(?: where (.*))?", statement):
+            return self.delete(found[1], found[2] or "true")
+        if found := re.fullmatch(r"drop table (\w+)", statement):
+            return self.drop(found[1])
+        with duckdb.connect() as connection:
+            table = re.search(r"from (\w+)", statement)[1]
+            return connection.register(table, self.arrow(table)).execute(statement).fetchall()
+
+
+class Delta(Lake):
+    def open(self, table="t"):
+        from deltalake import DeltaTable
+
+        return DeltaTable(self.folder / "lake" / table)
+
+    def has(self, table="t"):
+        return any((self.folder / "lake" / table).glob("_delta_log/*.json"))
+
+    def arrow(self, table="t"):
+        import pyarrow
+
+        return pyarrow.table(self.open(table).scan())
+
+    def delete(self, table, condition):
+        self.open(table).delete(condition)
+
+    def drop(self, table):
+        shutil.rmtree(self.folder / "lake" / table)
+
+    def maintain(self, table="t"):
+        found = self.open(table)
+        found.alter.set_table_properties({"delta.logRetentionDuration": "interval 0 seconds"})
+        found.optimize.compact()
+        found.create_checkpoint()
+        found.cleanup_metadata()
+        found.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+
+
+class Iceberg(Lake):
+    def catalog(self):
+        from pyiceberg.catalog.sql import SqlCatalog
+
+        (self.folder / "lake").mkdir(exist_ok=True)
+        return SqlCatalog(
+            "default", uri=f"sqlite:///{self.folder}/lake/catalog.db", warehouse=f"file://{self.folder}/lake"
+        )
+
+    def name_of(self, table):
+        return f"s.{table}"
+
+    def open(self, table="t"):
+        with self.catalog() as catalog:
+            return catalog.load_table(self.name_of(table))
+
+    def has(self, table="t"):
+        with self.catalog() as catalog:
+            return catalog.table_exists(self.name_of(table))
+
+    def arrow(self, table="t"):
+        return self.open(table).scan().to_arrow()
+
+    def delete(self, table, condition):
+        self.open(table).delete(condition)
+
+    def drop(self, table):
+        with self.catalog() as catalog:
+            catalog.drop_table(self.name_of(table))
+
+    def maintain(self, table="t"):
+        found = self.open(table)
+        found.overwrite(found.scan().to_arrow())
+        earlier = [one.snapshot_id for one in found.snapshots() if one != found.current_snapshot()]
+        found.maintenance.expire_snapshots().by_ids(earlier).commit()
 
 
 def payload(rows):

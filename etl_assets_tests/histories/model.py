@@ -2,13 +2,65 @@
 
 from dataclasses import dataclass, field
 
+_BY_TIME, _DELETES = {"key": ["id"], "newest_by": "at"}, {"delete_when": "v = 'd'"}
 MODES = {
-    "batch": "",
-    "upsert": "mode: upsert, key: [id], newest_by: at",
-    "upsert by batch": "mode: upsert, key: [id], newest_by: _batch",
-    "snapshot": "mode: snapshot, newest_by: _batch",
+    "batch": {},
+    "upsert": {"mode": "upsert", **_BY_TIME, **_DELETES},
+    "upsert by batch": {"mode": "upsert", "key": ["id"], "newest_by": "_batch"},
+    "replace": {"mode": "replace", **_BY_TIME},
+    "snapshot": {"mode": "snapshot", "newest_by": "_batch"},
+    "snapshot by time": {"mode": "snapshot", "newest_by": "at"},
+    "history": {"mode": "history", **_BY_TIME, **_DELETES},
+    "full history": {"mode": "history", **_BY_TIME, **_DELETES, "full": True},
 }
 BATCHES = ["day2.csv", "day9.csv", "day10.csv"]
+
+
+def lists_everything(keys):
+    return keys.get("mode") == "snapshot" or keys.get("full", False)
+
+
+def has_one_time(keys):
+    return lists_everything(keys) and keys["newest_by"] == "at"
+
+
+def is_tied(keys, rows):
+    ranks = {(key, at if keys.get("newest_by") == "at" else 0) for key, at, *_ in rows}
+    return keys.get("mode") in ("upsert", "history") and len(ranks) < len(set(rows))
+
+
+def shown(keys, batches):
+    """From rows of id, at and v for each batch, oldest name first, the rows with their batch and line."""
+    records = [(*row, batch, line) for batch, rows in batches.items() for line, row in enumerate(rows, 2)]
+    mode, order = keys.get("mode"), list(batches)
+
+    def rank(record):
+        return record[1] if keys["newest_by"] == "at" else 0, order.index(record[-2]), -record[-1]
+
+    def is_delete(record):
+        return "delete_when" in keys and record[2] == "d"
+
+    if not mode or not records:
+        return sorted(records)
+    records.sort(key=rank)
+    newest = {record[0]: record for record in records}
+    if mode == "snapshot":
+        return sorted(one for one in records if one[-2] == (records[-1][-2] if has_one_time(keys) else order[-1]))
+    if mode == "replace":
+        return sorted(one for one in records if one[-2] == newest[one[0]][-2])
+    if mode == "upsert":
+        return sorted(one for one in newest.values() if not is_delete(one))
+    versions, current = [], {}
+    for time in sorted({record[1] for record in records}):
+        then = [record for record in records if record[1] == time]
+        said = {one[0]: one for one in then if not keys.get("full") or one[-2] == then[-1][-2]}
+        for key in {*said, *current} if keys.get("full") else said:
+            new = said.get(key) if key in said and not is_delete(said[key]) else None
+            if key in current and not (new and new[2] == current[key][2]):
+                versions.append((*current[key], current.pop(key)[1], time))
+            if new:
+                current.setdefault(key, new)
+    return sorted(versions + [(*record, record[1], None) for record in current.values()])
 
 
 @dataclass(frozen=True)
@@ -37,7 +89,7 @@ class Model:
     """
 
     def __init__(self, mode):
-        self.mode = mode
+        self.keys = MODES[mode]
         self.stacks = {batch: [] for batch in BATCHES}
         self.published, self.orphans = {}, {}
 
@@ -76,11 +128,10 @@ class Model:
     def _causes(self, batch, delivery):
         """The gate is asked before the table is, and the table before the rows are written."""
         content = delivery.content
-        may_repeat = self.mode == "snapshot" or self.loaded().get(batch) == content
+        may_repeat = lists_everything(self.keys) or self.loaded().get(batch) == content
         in_ledger = not may_repeat and content in [other.content for other in self.published.values()]
         in_table = not may_repeat and content in self.orphans.values()
-        ranks = {(key, at if self.mode == "upsert" else 0) for key, at, _ in content.rows}
-        tied = self.mode.startswith("upsert") and len(ranks) < len(set(content.rows))
+        tied = is_tied(self.keys, content.rows)
         rounds = [{"gate": content.spoiled, "duplicate": in_ledger}, {"duplicate": in_table}, {"tie": tied}]
         found = ({cause for cause, holds in each.items() if holds} - delivery.released for each in rounds)
         return next(filter(None, found), set())
@@ -90,15 +141,4 @@ class Model:
 
     def table(self):
         loaded = self.loaded()
-        rows = [
-            (*row, batch, line)
-            for batch in BATCHES
-            if batch in loaded
-            for line, row in enumerate(loaded[batch].rows, 2)
-        ]
-        if self.mode == "snapshot":
-            rows = [row for row in rows if row[3] == rows[-1][3]]
-        if self.mode.startswith("upsert"):
-            rows.sort(key=lambda row: (row[1] if self.mode == "upsert" else 0, BATCHES.index(row[3]), -row[4]))
-            rows = {row[0]: row for row in rows}.values()
-        return sorted(rows)
+        return shown(self.keys, {batch: loaded[batch].rows for batch in BATCHES if batch in loaded})

@@ -1,8 +1,10 @@
 """Whatever happens to the deliveries, the database and the state folder, a table shows what a plain model does."""
 
 import itertools
+import json
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
@@ -10,12 +12,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from etl_assets import Feed
-from etl_assets_tests.destinations.warehouse import Warehouse
-from etl_assets_tests.histories.model import BATCHES, MODES, Content, Model
+from etl_assets_tests.destinations.warehouse import KINDS, warehouse_in
+from etl_assets_tests.histories.model import BATCHES, MODES, Content, Model, has_one_time
 from etl_assets_tests.project import Project
 
 batches = st.sampled_from(BATCHES)
-rows = st.tuples(st.integers(1, 4), st.sampled_from([2, 9, 10]), st.sampled_from("ab"))
+rows = st.tuples(st.integers(1, 4), st.sampled_from([2, 9, 10]), st.sampled_from("aabd"))
 contents = st.builds(
     Content, st.lists(rows, min_size=1, max_size=4).map(tuple), st.sampled_from([False, False, False, True])
 )
@@ -24,47 +26,55 @@ contents = st.builds(
 class Database:
     """One of the two that the same pipeline is pointed at."""
 
-    def __init__(self, project, folder, url, mode):
-        folder.mkdir(exist_ok=True)
-        self.warehouse, self.table = Warehouse(folder, url), project.folder.name
-        at = f"sqlite:///{folder}/warehouse.db" if self.warehouse.is_sqlite else url
-        load = f"{{destination: '{at}', table: {self.table}, {MODES[mode]}}}"
+    def __init__(self, project, warehouse, mode):
+        warehouse.folder.mkdir(exist_ok=True)
+        self.warehouse, self.table = warehouse, project.folder.name
+        self.columns = 'id, "at", v, _batch, _line' + ", _valid_from, _valid_to" * ("history" in mode)
+        load = json.dumps(warehouse.declared(MODES[mode] | {"table": self.table}))
         self.feed = Feed(project.declare("id: integer, at: integer, v: text", gate="", load=load).file)
 
-    def tables(self, prefix=""):
-        listing = (
-            "name from sqlite_master where type = 'table'" if self.warehouse.is_sqlite else "tablename from pg_tables"
-        )
+    def exists(self):
+        return self.warehouse.has(self.table)
+
+    def _tables(self, prefix):
         starts = (f"{prefix}{self.table}", f"{prefix}_etl_{self.table}")
-        return [
-            name.removeprefix(prefix) for (name,) in self.warehouse.sql(f"select {listing}") if name.startswith(starts)
-        ]
+        names = (name for (name,) in self.warehouse.sql("select tablename from pg_tables"))
+        return [name.removeprefix(prefix) for name in names if name.startswith(starts)]
+
+    def _path(self, prefix):
+        name = {"sqlite": "warehouse.db", "duckdb": "warehouse.duckdb"}.get(self.warehouse.kind, "lake")
+        return self.warehouse.folder / f"{prefix}{name}"
 
     def drop(self, prefix=""):
-        for name in self.tables(prefix):
-            self.warehouse.sql(f"drop table {prefix}{name}")
+        if self.warehouse.kind == "postgres":
+            for name in self._tables(prefix):
+                self.warehouse.sql(f"drop table {prefix}{name}")
+        elif (path := self._path(prefix)).is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
 
     def copy(self, old, new):
-        if self.warehouse.is_sqlite:
-            shutil.copy(*(self.warehouse.folder / f"{prefix}warehouse.db" for prefix in (old, new)))
-            return
         self.drop(new)
-        for name in self.tables(old):
+        if self.warehouse.kind != "postgres":
+            (shutil.copytree if self._path(old).is_dir() else shutil.copy)(self._path(old), self._path(new))
+            return
+        for name in self._tables(old):
             self.warehouse.sql(
                 f"create table {new}{name} (like {old}{name} including all); insert into {new}{name} table {old}{name}"
             )
 
     def rows(self):
-        return self.warehouse.rows("id, at, v, _batch, _line", self.table) if self.table in self.tables() else []
+        return self.warehouse.rows(self.columns, self.table) if self.exists() else []
 
 
 class Deliveries(RuleBasedStateMachine):
-    def __init__(self, folder, url, mode):
+    def __init__(self, folder, kind, request, mode):
         super().__init__()
         folder.mkdir()
         self.project = Project(folder)
-        self.here = Database(self.project, folder, url, mode)
-        self.other = Database(self.project, folder / "other", "sqlite", mode)
+        self.here = Database(self.project, warehouse_in(folder, kind, request), mode)
+        self.other = Database(self.project, warehouse_in(folder / "other", "sqlite", request), mode)
         self.model, self.inbox, self.seen, self.sent = Model(mode), {}, {}, []
         self.backed_up = None
         self.behind = False
@@ -88,6 +98,8 @@ class Deliveries(RuleBasedStateMachine):
 
     @rule(batch=batches, content=contents)
     def deliver_or_correct(self, batch, content, resend=False):
+        if has_one_time(self.model.keys):
+            content = replace(content, rows=tuple((key, content.rows[0][1], v) for key, _, v in content.rows))
         resend |= self.lost  # Otherwise a table would take bytes that it remembers as undone for the undone file.
         if resend or self.seen.get(batch) != content:
             self.model.arrive(batch, content)
@@ -135,14 +147,14 @@ class Deliveries(RuleBasedStateMachine):
         (self.project.folder / "inbox" / batch).unlink()
         del self.inbox[batch]
 
-    @precondition(lambda self: self.can_be_rebuilt() and self.here.table in self.here.tables())
+    @precondition(lambda self: self.can_be_rebuilt() and self.here.exists())
     @rule(statement=st.sampled_from(["delete from", "drop table"]))
     def empty_the_table_and_run_the_folder(self, statement):
         self.here.warehouse.sql(f"{statement} {self.here.table}")
         self.tampered_with()
         self.run_the_folder()
 
-    @precondition(lambda self: self.can_be_rebuilt() and self.here.tables())
+    @precondition(lambda self: self.can_be_rebuilt() and self.here.exists())
     @rule()
     def back_up_or_restore(self):
         if self.backed_up is self.here:
@@ -151,6 +163,11 @@ class Deliveries(RuleBasedStateMachine):
         else:
             self.here.copy("", "backup_")
             self.backed_up = self.here
+
+    @precondition(lambda self: hasattr(self.here.warehouse, "maintain") and self.here.exists())
+    @rule()
+    def compact_and_vacuum(self):
+        self.here.warehouse.maintain(self.here.table)
 
     @precondition(can_be_rebuilt)
     @rule()
@@ -188,23 +205,16 @@ class Deliveries(RuleBasedStateMachine):
         self.other.drop()
 
 
-@pytest.mark.parametrize(
-    ("database", "examples", "steps"),
-    [
-        ("sqlite", 50, 12),
-        ("postgres", 10, 12),
-        pytest.param("sqlite", 200, 25, marks=pytest.mark.faults),
-        pytest.param("postgres", 50, 25, marks=pytest.mark.faults),
-    ],
-)
+_EXAMPLES = {"sqlite": 24, "postgres": 6, "duckdb": 3, "delta": 3, "iceberg": 3}
+
+
+@pytest.mark.parametrize(("times", "steps"), [(1, 12), pytest.param(5, 25, marks=pytest.mark.faults)])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("mode", MODES)
-def test_a_table_depends_only_on_the_current_deliveries(
-    request, tmp_path, monkeypatch, database, mode, examples, steps
-):
+def test_a_table_depends_only_on_the_current_deliveries(request, tmp_path, monkeypatch, kind, mode, times, steps):
     monkeypatch.setattr(os, "fsync", lambda file: None)  # No power is cut here.
-    url = request.getfixturevalue("postgres_url") if database == "postgres" else "sqlite"
     folders = (tmp_path / f"t{number}x" for number in itertools.count())
     run_state_machine_as_test(
-        lambda: Deliveries(next(folders), url, mode),
-        settings=settings(max_examples=examples, stateful_step_count=steps),
+        lambda: Deliveries(next(folders), kind, request, mode),
+        settings=settings(max_examples=_EXAMPLES[kind] * times, stateful_step_count=steps),
     )

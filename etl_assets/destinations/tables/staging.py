@@ -31,10 +31,16 @@ def stage(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame], descrip
         )
     storable = values.storable(schema, receipt, adapter.columns())
     stored = schema.to_frame().select(storable).drop(DELETED, strict=False).schema
+    is_new = not adapter.columns()
     adapter.fit(
         work.mode.with_own_columns(stored), {spelled.get(name, name): text for name, text in descriptions.items()}
     )
-    return _change(work, stored, (frame.select(storable) for frame in frames))
+    if not (is_new or rival):
+        adapter.index(work.mode.key)
+    written = _change(work, stored, (frame.select(storable) for frame in frames))
+    if is_new:  # Building an index is quicker than keeping it up.
+        adapter.index(work.mode.key)
+    return written
 
 
 def withdraw(adapter: Adapter, receipt: Receipt, mode: Mode, scratch: Path) -> Written:
@@ -95,7 +101,6 @@ def _change(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None
         work.aside.close(besides=batch)
     else:
         written = change_batch(work, frames)
-    adapter.index(mode.key)  # Last, since building an index is quicker than keeping it up.
     aside = written.outranked + written.unchanged + written.deletes
     adapter.record(Entry(work.receipt, written.rows, mode, schema.names(), aside, *work.times))
     return replace(written, removed=written.removed + had_aside)

@@ -70,8 +70,8 @@ class History(KeyedMode):
 
     def restored(self, repeats: pl.DataFrame, earlier: list[pl.DataFrame], whole: pl.DataFrame) -> list[pl.DataFrame]:
         versions, key = whole.filter(pl.col(WAS) == SHOWN), list(self.key)
-        starts = pl.select(key=as_one(versions[key]), time=versions[VALID_FROM], end=versions[VALID_TO])
-        asked = pl.select(key=as_one(repeats[key]), time=repeats[str(self.time)])
+        starts = pl.DataFrame({"key": as_one(versions[key]), "time": versions[VALID_FROM], "end": versions[VALID_TO]})
+        asked = pl.DataFrame({"key": as_one(repeats[key]), "time": repeats[str(self.time)]})
         # Each repeat comes right after the version that has its values.
         found = (
             pl.concat([starts.with_row_index("version"), asked.with_row_index("repeat")], how="diagonal")

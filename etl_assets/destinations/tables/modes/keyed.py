@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, ClassVar
 import polars as pl
 
 from etl_assets.core.errors import Held
-from etl_assets.core.names import BATCH, LINE, PART, RESERVED, natural_key
+from etl_assets.core.names import BATCH, LINE, PART, PLACE, RESERVED, natural_key
+from etl_assets.core.places import places_in
 from etl_assets.destinations.tables.modes.base import Mode
 from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
 from etl_assets.destinations.tables.values import among, as_one
@@ -87,11 +88,11 @@ class KeyedMode(Mode):
         """What a mode needs of each record, under plain names. `digest` stands for all that a repeat does not keep."""
         batches = sorted(records[BATCH].unique(), key=natural_key)
         order = records[BATCH].cast(pl.Enum(batches))
-        outline: dict[str, pl.Series | pl.Expr] = {
+        outline = {
             "key": as_one(records[list(self.key)]),
             "time": records[self.time] if self.time else order,
             "batch": order,
-            "part": records[PART] if PART in records.schema else pl.lit(0, pl.UInt8),
+            "part": records[PART] if PART in records.schema else everything(records),
             "line": records[LINE],
             "was": records[WAS],
             "deleted": records[DELETED],
@@ -99,20 +100,20 @@ class KeyedMode(Mode):
         if digest:
             own = {*self.own_columns(records.columns, reach), *self.adds, WAS} - {*self.key}
             outline["digest"] = records[[name for name in records.columns if name not in own]].hash_rows()
-        return pl.select(values.alias(name) for name, values in outline.items()).with_row_index("at")
+        return pl.DataFrame(outline).with_row_index("at")
 
     def refuse_ties(self, arriving: pl.DataFrame, ignored: Sequence[str], table: str) -> None:
         """Raise Held if two records of the delivery differ and neither is newer."""
         rank = as_one(arriving[list(self.ranking)])
         if rank.n_unique() == len(rank):
             return
-        values = arriving[[name for name in arriving.columns if name not in (LINE, PART, *ignored)]].hash_rows()
-        part = arriving[PART] if PART in arriving.schema else pl.lit(None, pl.String)
-        versions = pl.select(rank=rank, values=values, part=part, line=arriving[LINE]).sort("part", "line")
+        values = arriving[[name for name in arriving.columns if name not in (*PLACE, *ignored)]].hash_rows()
+        versions = places_in(arriving).with_columns(rank=rank, values=values).sort(places_in(arriving).columns)
         tied = versions.unique(["rank", "values"], keep="first", maintain_order=True)
-        tied = tied.filter(pl.len().over("rank") > 1).filter(pl.col("rank") == pl.col("rank").first())
+        tied = tied.filter(pl.len().over("rank") > 1)
         if tied.height:
-            one, other = (f"{line} of {part}" if part else line for part, line in tied["part", "line"].head(2).rows())
+            pair = tied.filter(tied["rank"] == tied["rank"].head(1)).head(2).iter_rows(named=True)
+            one, other = (f"{row['line']} of {row[PART]}" if row.get(PART) else row["line"] for row in pair)
             both = f"Lines {one} and {other}" if one != other else f"Two rows from line {one}" if one else "Two rows"
             raise Held(
                 f'{both} differ, but have the same {", ".join(self.ranking)}, so table "{table}" could show only one. '

@@ -62,7 +62,7 @@ class Upsert(KeyedMode):
 
     def _newest(self, records: pl.DataFrame) -> pl.DataFrame:
         order = records[BATCH].cast(pl.Enum(sorted(records[BATCH].unique(), key=natural_key)))
-        rank = pl.select(time=records[self.time] if self.time else order, batch=order)
+        rank = pl.DataFrame({"time": records[self.time] if self.time else order, "batch": order})
         ranked = records[rank.select(pl.arg_sort_by("time", "batch", descending=True, maintain_order=True)).to_series()]
         return ranked.filter(as_one(ranked[list(self.key)]).is_first_distinct())
 
@@ -70,16 +70,8 @@ class Upsert(KeyedMode):
         leaving = whole.filter(pl.col(BATCH) == repeats[LIKE][0])
         sources = pl.concat([leaving, *earlier], how="diagonal")
         sources = self._newest(sources.sort([name for name in (PART, LINE) if name in sources.schema]))
-        at = (
-            pl.select(key=as_one(repeats[list(self.key)]))
-            .join(
-                pl.select(key=as_one(sources[list(self.key)])).with_row_index("at"),
-                "key",
-                "left",
-                maintain_order="left",
-            )
-            .get_column("at")
-        )
+        asked, offered = (as_one(frame[list(self.key)]).to_frame("key") for frame in (repeats, sources))
+        at = asked.join(offered.with_row_index("at"), "key", "left", maintain_order="left")["at"]
         repeats, found = repeats.filter(at.is_not_null()), sources[at.drop_nulls()]
         still = found[WAS] == REPEATS
         values = [found[name] for name in whole.columns if name not in repeats.schema and name != DELETED]

@@ -60,8 +60,10 @@ class SqlAdapter(Bookkeeping):
         return " and ".join(terms)
 
     def read(self, where: Where, schema: pl.Schema) -> Iterator[pl.DataFrame]:
-        if where.keys is not None and not self.database.rows(f"select 1 from {self.table} limit 1"):
-            return iter(())  # That spares sending the keys.
+        if where.keys is not None:
+            if not self.database.rows(f"select 1 from {self.table} limit 1"):
+                return iter(())  # That spares sending the keys.
+            self.database.ensure_statistics(self.schema, self.name, where.keys.columns)
         return self._read(self.table, where, schema)
 
     def _read(self, table: str, where: Where, schema: pl.Schema) -> Iterator[pl.DataFrame]:
@@ -153,5 +155,3 @@ class SqlAdapter(Bookkeeping):
     def index(self, key: Sequence[str]) -> None:
         for columns in filter(None, ([BATCH], key)):
             self.database.ensure_index(self.schema, self.name, columns)
-        if key:
-            self.database.ensure_statistics(self.schema, self.name, key)

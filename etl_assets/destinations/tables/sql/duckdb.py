@@ -100,7 +100,7 @@ class DuckDb(Database):
             for name, dtype in schema.items()
         )
         with _translated():
-            found = self._file.connection().execute(f"select {', '.join(values)} from {table} where {condition}")
+            found = self._file.connection().sql(f"select {', '.join(values)} from {table} where {condition}")
             for piece in found.to_arrow_reader(122_880) or ():
                 yield pl.DataFrame(
                     [pl.Series(name, column) for name, column in zip(schema, piece.columns, strict=True)]
@@ -224,7 +224,9 @@ def _translated() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         text = str(error).partition("\n")[0]
-        if rule := re.search(r"(NOT NULL|CHECK|primary key|unique|foreign key) constraint", text, re.IGNORECASE):
+        if rule := re.search(
+            r"(NOT NULL|CHECK|unique|foreign key) constraint", text.replace("primary key", "unique"), re.I
+        ):
             column = re.search(r"NOT NULL constraint failed: .*\.(.*)", text)
             raise Refusal(f"{rule[1].lower()} violation" + (f' on "{column[1]}"' if column else "")) from None
         if isinstance(error, _OF_A_ROW):
