@@ -25,7 +25,7 @@ _DECLARED = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 
 
 def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
-    content.reading = _with_encoding(content)
+    content.reading = with_encoding(content)
     paths = outline(utf8_blocks(replace(content, chunk_bytes=_OUTLINE_BYTES)))
     path, limits = content.reading.records or "", content.reading.limits
     if not f"{path}.".startswith(f"{paths[0]}."):
@@ -57,7 +57,7 @@ def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Re
     return Chunk(rows.filter(faults.is_null()), texts, found)
 
 
-def _with_encoding(content: Content[Xml]) -> Xml:
+def with_encoding(content: Content[Xml]) -> Xml:
     """A stated `encoding` goes before the file's own."""
     if "encoding" in content.reading.model_fields_set:
         return content.reading
