@@ -4,11 +4,15 @@ from pathlib import Path
 
 import click
 
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
 
 @click.command()
-@click.argument("sample", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def init(sample: Path) -> None:
-    """Print a pipeline drafted from the file SAMPLE.
+@click.argument("samples", metavar="SAMPLE...", nargs=-1, required=True, type=_FILE)
+@click.option("--key", type=_FILE, help="Your secret OpenPGP key. Its passphrase is read from KEY_PASSPHRASE.")
+@click.option("--signed-by", type=_FILE, help="The sender's public OpenPGP key.")
+def init(samples: tuple[Path, ...], key: Path | None, signed_by: Path | None) -> None:
+    """Print a pipeline that fits each file SAMPLE.
 
     Save it, answer any value that starts with ???, and run it:
 
@@ -18,5 +22,7 @@ def init(sample: Path) -> None:
     """
     from etl_assets.pipeline.draft import draft
 
+    if signed_by and not key:
+        raise click.UsageError("--signed-by needs --key.")
     # A pipeline file is UTF-8, whatever the terminal uses.
-    click.echo(draft(sample).encode(errors="surrogateescape"), nl=False)
+    click.echo(draft(*samples, key=key, signed_by=signed_by).encode(errors="surrogateescape"), nl=False)

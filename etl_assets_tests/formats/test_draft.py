@@ -83,8 +83,8 @@ def test_json_in_an_envelope(project):
 
 
 def test_one_of_several_sheets_is_asked(project):
-    content = workbook(Jan=[["id", "on"], [1, dt.date(2026, 1, 2)]], Feb=[["id", "on"], [2, dt.date(2026, 2, 3)]])
-    assert loaded(project, content, "a.xlsx", answer="Feb").rows() == [(2, dt.date(2026, 2, 3))]
+    content = workbook(A=[["id", "on"], [1, dt.date(2026, 1, 2)]], B=[["sku", "price"], ["x", 2]])
+    assert loaded(project, content, "a.xlsx", answer="A").rows() == [(1, dt.date(2026, 1, 2))]
 
 
 def test_parquet(project):

@@ -7,7 +7,6 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from etl_assets.core.errors import Held
 from etl_assets.pipeline.draft import draft
 from etl_assets_tests.formats.test_draft import loaded
 from etl_assets_tests.formats.test_parquet import parquet
@@ -68,20 +67,6 @@ def test_a_record_that_is_cut_off_is_no_note(project):
 
 def test_a_label_on_several_rows_is_asked(project):
     assert "??? Are all 2 rows" in draft(project.deliver("sex,n\nMale,1\nTotal,3\nMale,2\nTotal,5\n"))
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "ID   NAME        AMOUNT\n1    Lee, Ann      1,50\n22   Kim, Bo     122,50\n333  Ng, Xi        3,00\n",
-        "id name    city\n1  Ann     Oslo\n2  Robert  Rome East\n",
-        "H0042\nDMüller001250\nDLee   000300\nT00200001550\n",
-        "000120260101000012500A\n000220260102000002500B\n",
-    ],
-)
-def test_fixed_width_is_named(project, content):
-    with pytest.raises(Held, match="looks like fixed width"):
-        draft(project.deliver(content, "a.txt"))
 
 
 @pytest.mark.parametrize(

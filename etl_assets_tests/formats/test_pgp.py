@@ -208,3 +208,12 @@ def test_an_answer_is_kept_encrypted(site, gpg, monkeypatch):
     finally:
         web.close()
     assert files_with(TEXT, site.folder) == []
+
+
+def test_a_draft_asks_for_the_key_and_holds_no_passphrase(site, gpg, monkeypatch):
+    site.deliver(gpg(SIGNED, TEXT), "a.csv.pgp")
+    assert "--key" in site.etl("init", "inbox/a.csv.pgp").stderr
+    monkeypatch.setenv("KEY_PASSPHRASE", PASSPHRASE)
+    text = site.etl("init", "inbox/a.csv.pgp", "--key", "ours.sec", "--signed-by", "bank.pub").stdout
+    site.write("p.yaml", text)
+    assert (PASSPHRASE in text, "signed_by: bank.pub" in text, site.run()[0].counts.loaded) == (False, True, 1)

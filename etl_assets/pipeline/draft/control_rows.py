@@ -1,6 +1,7 @@
 """Finds a sample's rows that are not records: units below the header, and totals and notes at the end."""
 
 import re
+from dataclasses import replace
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from etl_assets.formats.contract import Layout
 from etl_assets.formats.footers import Sums
 from etl_assets.formats.labels import NOTE, STATISTIC, TOTAL, has_label
 from etl_assets.pipeline.draft.guess import MARKERS, Guess, guess
+from etl_assets.pipeline.draft.patterns import ONLY_NUMBERS, start_pattern
+from etl_assets.pipeline.draft.proofs import prove
 from etl_assets.pipeline.draft.sample import Line, Sample
 
 _UNIT = re.compile(
@@ -19,6 +22,8 @@ _UNIT = re.compile(
     r"|[kmc]?[gml]|[kmg]?(?:wh?|pa|hz)|hpa|m?bar|m?[vas]|t|h|min|pcs|units|ppm|lbs?|ft|deg ?[cf]?|usd|eur|gbp|chf",
     re.IGNORECASE,
 )
+_SUBTOTAL = rf"(?i)^\W*[^,;|\t]*\b(?:sub-?)?(?:total|zwischensumme|summe)\b[^,;|\t]*[,;|\t]{ONLY_NUMBERS}"
+_MOST_LABELS = 200
 Types = dict[str, tuple[Guess, str]]
 """The columns that are not text, each with its declaration and the decimal mark that it needs."""
 
@@ -43,6 +48,35 @@ def name_control_rows(sample: Sample) -> None:
             for below_a_total in statistics:
                 sample.questions.pop(below_a_total, None)
         sample.explore()
+    if sample.is_table and sample.rows > 2 and sample.has_room_for_control:
+        _name_subtotals(sample)
+
+
+def _name_subtotals(sample: Sample) -> None:
+    """Rows such as "North total" among the records. They must add up, or else have a label and be asked about."""
+    texts = sample.lines()["text"]
+    found = texts.filter(texts.str.contains(_SUBTOTAL))
+    if found.is_empty():
+        return
+    numbers = {header: (each.keys, mark) for header, (each, mark) in _types(sample).items() if each.is_exact}
+    spelling = Spelling.model_validate({"decimal_mark": min((mark for _, mark in numbers.values()), default=".")})
+    starts = {start_pattern(text) for text in found.head(_MOST_LABELS)}
+    pattern = starts.pop() if len(starts) == 1 and len(found) > 1 else _SUBTOTAL
+    # A closing total that fits the pattern too may be the last section's.
+    for replaced in ([], [name for name in sample.control if name.startswith("total")][-1:]):
+        control = {name: keys for name, keys in sample.control.items() if name not in replaced}
+        row = {"matches": pattern, "required": False, "repeats": True}
+        trial = replace(sample, settings=sample.settings | {"control": control | {"subtotal": row}})
+        proofs = prove([trial], "subtotal", {header: keys for header, (keys, _) in numbers.items()}, spelling)
+        if any(proof.figure.header for proof in proofs):
+            sample.forget(replaced)
+            break
+    else:
+        if not any(has_label(text, (), TOTAL) for text in found.head(_MOST_LABELS)):
+            return
+    name = sample.mark("subtotal", pattern, f"Are all {len(found):,} rows that match {pattern} totals?")
+    sample.control[name]["repeats"] = True
+    sample.explore()
 
 
 def _next(sample: Sample) -> _Found | None:

@@ -1,69 +1,128 @@
-"""What a sample says about `validate`: its columns, its decimal mark and its null markers."""
+"""What the samples say about `validate`: their columns, how they spell values, and their totals."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.column import MOMENTS, Spelling
 from etl_assets.core.errors import Held
-from etl_assets.formats.contract import Layout
-from etl_assets.formats.labels import YEAR
-from etl_assets.pipeline.draft.control_rows import name_control_rows
-from etl_assets.pipeline.draft.guess import MARKERS, Guess, from_type, guess
-from etl_assets.pipeline.draft.sample import Sample
+from etl_assets.core.names import fold
+from etl_assets.formats.headers import free_name
+from etl_assets.pipeline.draft.fixed import propose
+from etl_assets.pipeline.draft.guess import LANGUAGES, MARKERS, Guess, as_moment, from_type, guess
+from etl_assets.pipeline.draft.sample import Sample, blaming
+from etl_assets.pipeline.draft.shape import agree
+from etl_assets.pipeline.draft.totals import add_totals
+from etl_assets.pipeline.draft.xml_paths import settle_paths
 from etl_assets.pipeline.yaml_text import QUESTION
 
 _NO_NUMBERS = ("NaN", "inf", "-inf")
 _NEVER_WORDS = ("NULL", "\\N", "#N/A")
+_WITH_MONTH = r"^[0-9]{1,2}\W+\pL{3,}\W+[0-9]{2}"
 
 
 @dataclass(frozen=True)
 class Findings:
     columns: dict[str, Guess]
     """By header."""
+    names: dict[str, str]
+    """The name of each header's column."""
     settings: dict[str, Any]
+    totals: dict[str, str]
+    is_proposal: bool
+    """Nothing but the sender's layout can confirm the places of the columns."""
 
 
-def examine(sample: Sample) -> Findings:
-    findings = _examine(sample)
-    if _first_row_is_data(sample, findings):
-        sample.settings["header"] = False
-        findings = _examine(sample)
-    if sample.is_table:
-        sample.settle_with(_layout(findings))
-    return findings
+def examine(samples: Sequence[Sample]) -> Findings:
+    first, is_proposal = samples[0], False
+    agree(samples)
+    if first.format == "xml":
+        settle_paths(samples)
+    elif first.format == "fixed":
+        spans, sure = propose(samples)
+        is_proposal = not sure
+        for sample in samples:
+            sample.spans, sample.headers = spans, list(spans)
+    _spell_alike(samples)
+    found = [sample.values(sample.declarable()) for sample in samples]
+    values = _pooled(found)
+    if not values:
+        raise Held(f"{first.name}: the sample has no column that can be declared. It needs a header or records.")
+    columns, settings = _as_typed(samples, values) if first.types else _as_spelled(first, values)
+    columns |= {header: Guess({"type": "json"}) for sample in samples for header in sample.nested & values.keys()}
+    columns |= _cut_short(samples, columns)
+    if any(len(own) < len(sample.headers) for sample, own in zip(samples, found, strict=True)):
+        settings["other_columns"] = "keep"
+    spelling = Spelling.model_validate(
+        {key: value for key, value in settings.items() if key in Spelling.model_fields and QUESTION not in value}
+    )
+    _count(samples, found, columns, spelling)
+    names = _names(first, list(columns))
+    totals = add_totals(samples, columns, names, spelling) if first.is_table or first.spans else {}
+    for header in columns:
+        if not all(header in own for own in found):
+            columns[header] = Guess(columns[header].keys | {"default": None}, "not in every sample")
+    return Findings(columns, names, settings, totals, is_proposal)
 
 
-def _layout(findings: Findings) -> Layout:
-    """The drafted columns. One that has a question stays text."""
-    columns = {
-        str(at): Column.model_validate(({} if QUESTION in str(found.keys) else found.keys) | {"header": header})
-        for at, (header, found) in enumerate(findings.columns.items())
+def _spell_alike(samples: Sequence[Sample]) -> None:
+    """Headers that differ between samples only as Order ID and order_id do are one column."""
+    spelled: dict[str, str] = {}
+    for sample in samples:
+        folded = [fold(header) for header in sample.headers]
+        single = (header for header in sample.headers if folded.count(fold(header)) == 1)
+        renamed = {header: spelled.setdefault(fold(header), header) for header in single}
+        sample.headers = [renamed.get(header, header) for header in sample.headers]
+        sample.nested = {renamed.get(header, header) for header in sample.nested}
+        sample.types = {renamed.get(header, header): dtype for header, dtype in sample.types.items()}
+
+
+def _pooled(found: list[dict[str, pl.Series]]) -> dict[str, pl.Series]:
+    headers = dict.fromkeys(header for own in found for header in own)
+    return {each: pl.concat(own[each] for own in found if each in own).unique(maintain_order=True) for each in headers}
+
+
+def _cut_short(samples: Sequence[Sample], columns: dict[str, Guess]) -> dict[str, Guess]:
+    """In fixed width, a line that ends inside a number or a date would be a reject."""
+    lengths = {n for sample in samples if sample.spans for n in sample.lines()["text"].str.len_chars().unique()}
+    return {
+        header: Guess(note=f"{columns[header].keys['type']}, if no line ended inside it")
+        for header, span in samples[0].spans.items()
+        if not columns[header].is_text and any(span.start < length < span.stop for length in lengths)
     }
-    mark = "," if findings.settings.get("decimal_mark") == "," else "."
-    return Layout(columns, spelling=Spelling.model_validate({"decimal_mark": mark}))
 
 
-def _examine(sample: Sample) -> Findings:
-    sample.explore()
-    name_control_rows(sample)
-    headers = sample.headers
-    if not sample.can_declare(headers):
-        headers = [header for header in headers if sample.can_declare([header])]
-    if not headers:
-        raise Held("the sample has no column that can be declared. It needs a header or records.")
-    values = sample.values(headers)
-    columns, settings = _as_typed(sample, values) if sample.types else _as_spelled(sample, values)
-    columns |= {header: Guess({"type": "json"}) for header in headers if header in sample.nested}
-    settings |= {"other_columns": "keep"} if len(headers) < len(sample.headers) else {}
-    return Findings(columns, settings)
+def _count(
+    samples: Sequence[Sample], found: list[dict[str, pl.Series]], columns: dict[str, Guess], spelling: Spelling
+) -> None:
+    """Read the samples with the drafted columns. One that has a question stays text."""
+    samples[0].forget_doubts()
+    for sample, headers in zip(samples, found, strict=True):
+        keys = {header: {} if columns[header].asks else columns[header].keys for header in headers}
+        with blaming(sample.name):
+            sample.settle_with(sample.layout(keys, spelling))
 
 
-def _as_typed(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
+def _names(sample: Sample, headers: list[str]) -> dict[str, str]:
+    """An XML value from around the records is named by the last two steps of its path."""
+    root = f"{sample.settings['records'].partition('.')[0]}." if sample.format == "xml" else None
+    names: dict[str, str] = {}
+    for header in headers:
+        words = ".".join(header.split(".")[1:][-2:]) if root and header.startswith(root) else header
+        name = re.sub(r"[\W_]+", "_", fold(words)).strip("_")[:55] or "column"
+        names[header] = free_name(f"_{name}" if name[0].isdigit() else name, names.values())
+    return names
+
+
+def _as_typed(samples: Sequence[Sample], values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
     """The file's own types. NaN stands for a blank, as pandas writes it."""
-    columns = {header: from_type(sample.types[header], found) for header, found in values.items()}
+    columns = {}
+    for header, found in values.items():
+        own, *others = (from_type(sample.types[header], found) for sample in samples if header in sample.types)
+        columns[header] = own if all(own == each for each in others) else guess(found, ".")
     nulls = _nulls(values, columns)
     numbers = [found for header, found in values.items() if columns[header].is_number]
     if odd := sorted({each for found in numbers for each in found.filter(found.is_in(_NO_NUMBERS))} - set(nulls)):
@@ -76,11 +135,28 @@ def _as_typed(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, G
 
 def _as_spelled(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
     columns, settings = _with_mark(sample, values)
+    plain = {header: found.filter(~found.is_in(MARKERS)) for header, found in values.items()}
+    has_names = bool(sample.names or not sample.spans) and sample.settings.get("header", True)
+    for header, found in plain.items():
+        if columns[header].keys["type"] == "integer":
+            columns[header] = as_moment(header if has_names else None, found) or columns[header]
+    settings |= _with_language(plain, columns)
     nulls = _nulls(values, columns)
     for header, found in values.items():
         if not columns[header].is_text and (markers := set(_markers(found)) - set(nulls)):
             columns[header] = Guess(note=f"{columns[header].keys['type']}, if {min(markers)} were among nulls")
     return columns, settings | ({"nulls": nulls} if nulls else {})
+
+
+def _with_language(values: dict[str, pl.Series], columns: dict[str, Guess]) -> dict[str, str]:
+    """The first language in which all texts that look like dates are dates. Those columns are changed."""
+    dated = [header for header, found in values.items() if len(found) and found.str.contains(_WITH_MONTH).all()]
+    for language in LANGUAGES if any(columns[header].is_text for header in dated) else ():
+        found = {header: guess(values[header], ".", language) for header in dated}
+        if all(each.keys["type"] in MOMENTS for each in found.values()):
+            columns |= found
+            return {"language": language}
+    return {}
 
 
 def _markers(values: pl.Series) -> pl.Series:
@@ -105,7 +181,9 @@ def _with_mark(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, 
     with_commas = [each for each in marked if values[each].str.contains(",", literal=True).any()]
     if len([each for each in with_commas if comma[each].is_number and not point[each].is_number]) > len(only_point):
         return comma, {"decimal_mark": ","}
-    if only_point or not (doubtful := [each for each in both if sample.format == "csv" or each in with_commas]):
+    if only_point or not (
+        doubtful := [each for each in both if sample.format in ("csv", "fixed") or each in with_commas]
+    ):
         return point, {}
     for header in both:  # Either answer must run.
         point[header] = comma[header] if point[header].keys.get("scale") is None else point[header]
@@ -121,12 +199,3 @@ def _nulls(values: dict[str, pl.Series], columns: dict[str, Guess]) -> list[str]
     for header, found in values.items():
         (worded if columns[header].is_text else typed).update(_markers(found))
     return sorted(typed - worded.difference(_NEVER_WORDS))
-
-
-def _first_row_is_data(sample: Sample, findings: Findings) -> bool:
-    """It is if it has numbers and dates wherever the other rows do. Years are the usual headers that look so."""
-    typed = [header for header, found in findings.columns.items() if not found.is_text and found.keys["type"] != "json"]
-    if not typed or not sample.is_table or all(re.fullmatch(YEAR, header) for header in typed):
-        return False
-    mark = "," if findings.settings.get("decimal_mark") == "," else "."
-    return all(not guess(pl.Series([header]), mark).is_text for header in typed)

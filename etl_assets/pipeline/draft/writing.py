@@ -2,16 +2,20 @@
 
 import glob
 import json
+import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from etl_assets.core.errors import Held, PipelineError
+from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import fold, stem
+from etl_assets.core.scratch import private_folder
 from etl_assets.formats.headers import free_name
+from etl_assets.formats.reading import Reading
 from etl_assets.pipeline.draft.findings import Findings, examine
+from etl_assets.pipeline.draft.parts import Choice, choose
 from etl_assets.pipeline.draft.sample import Sample
 from etl_assets.pipeline.yaml_text import QUESTION
 
@@ -22,94 +26,148 @@ _NOTES = {
     "skip_footer": "closing totals; a record in their place holds the batch",
     "long_rows": "if a value holds the delimiter, have the sender quote it",
     "other_columns": "some headers are blank or repeated, so their columns cannot be declared",
+    "language": "of the names of months",
 }
+_QUESTIONS = {
+    "long_rows": "Do the rows only end in spare delimiters? Then write trim.",
+    "short_rows": "Does the sender leave blank last fields out? Then write pad, or else reject.",
+}
+_PLAIN_SQL = r'\w[\w ()*+"<>=.]*'
+_PASSPHRASE = "KEY_PASSPHRASE"
 
 
-def draft(sample: Path) -> str:
-    """A pipeline that loads `sample`, once each value that starts with ??? is answered."""
-    found = Sample(sample)
+def draft(*files: Path, key: Path | None = None, signed_by: Path | None = None) -> str:
+    """A pipeline that loads the samples, once each value that starts with ??? is answered."""
+    decrypt = {name: path.as_posix() for name, path in (("key", key), ("signed_by", signed_by)) if path}
+    decrypt |= {"passphrase": os.environ[_PASSPHRASE]} if key and os.environ.get(_PASSPHRASE) else {}
+    source = _source(files)
     try:
-        findings = examine(found)
-    except Held as held:
-        raise Held(f"{sample.name}: {held}") from None
+        with private_folder() as folder:
+            choice = choose(files, Reading(decrypt=decrypt) if decrypt else Reading(), folder)
+            findings = examine(choice.samples)
     except OSError as error:
-        raise PipelineError(f"{sample}: cannot be read ({error.strerror}).") from None
-    load = f"  - destination: out/{_folder(found)}/{{stem}}.parquet"
-    body = "\n".join((*_extract(found), *_validate(found, findings), "load:", load))
-    faults = f" {found.faults:,} more could not be read, and will be rejected." if found.faults else ""
+        raise PipelineError(f"{error.filename or files[0]}: cannot be read ({error.strerror}).") from None
+    extract = ["extract:", _entry("source", source, "a file or a glob, from the folder of this file")]
+    extract += [*_decrypt(decrypt), *_extract(choice, findings), *_control(choice.samples[0])]
+    load = f"  - destination: out/{_folder(files)}/{{stem}}.parquet"
+    body = "\n".join((*extract, *_validate(choice, findings), "load:", load))
+    rows, unread = sum(each.rows for each in choice.samples), sum(each.faults for each in choice.samples)
+    faults = f" {unread:,} more could not be read, and will be rejected." if unread else ""
     asks = f"# Replace each value that starts with {QUESTION} by its answer.\n" if QUESTION in body else ""
-    return f'# Drafted from {found.rows:,} records.{faults} Try it with "etl run --dry-run".\n{asks}{body}\n'
+    return f'# Drafted from {rows:,} records.{faults} Try it with "etl run --dry-run".\n{asks}{body}\n'
 
 
-def _extract(sample: Sample) -> Iterator[str]:
-    yield "extract:"
-    yield _entry("source", _source(sample.path), "a file or a glob, from the folder of this file")
-    settings = dict(sample.settings)
-    footers = sample.footers - sample.questions.keys()
-    control = {name: keys for name, keys in settings.pop("control", {}).items() if name not in footers}
-    settings |= {"skip_footer": len(footers)} if footers else {}
-    if "long_rows" in settings:
-        settings["long_rows"] = f"{QUESTION} Do the rows only end in spare delimiters? Then write trim."
+def _decrypt(keys: dict[str, str]) -> Iterator[str]:
+    if keys:
+        yield "  decrypt:" + ("" if "signed_by" in keys else "  # add signed_by, or no signature is checked")
+    for key, value in keys.items():
+        yield f"    {key}: ${{{_PASSPHRASE}}}" if key == "passphrase" else "  " + _entry(key, value, "")
+
+
+def _extract(choice: Choice, findings: Findings) -> Iterator[str]:
+    sample = choice.samples[0]
+    if choice.key:
+        left_out = " ".join(", ".join(choice.left_out).split())
+        yield _entry(choice.key, choice.value, left_out and f"left out: {left_out}")
+    settings = {key: value for key, value in sample.settings.items() if key != "control"}
+    if footers := min(len(sample.footers - sample.questions.keys()), sample.footer_count):
+        settings["skip_footer"] = footers
+    settings |= {key: f"{QUESTION} {question}" for key, question in _QUESTIONS.items() if key in settings}
+    if findings.is_proposal:
+        settings["format"] = f"{QUESTION} Does each at below agree with the layout of the sender? Then write fixed."
     for key, value in settings.items():
         choices = " or ".join(sample.choices.get(key, ()))
         question = f"{QUESTION} Which one: {choices}? The columns below are those of {value}."
         yield _entry(key, question if choices else value, _NOTES.get(key, ""))
+
+
+def _control(sample: Sample) -> Iterator[str]:
+    footers = sample.footers - sample.questions.keys()
+    control = {name: keys for name, keys in sample.control.items() if name not in footers}
     if control:
         yield "  control:  # rows that are not records; the report lists them"
     for name, keys in control.items():
+        note = ""
         if asked := sample.questions.get(name):
-            question = f"{QUESTION} {asked} Then write that pattern."
-            yield "  " + _entry(name, keys | {"matches": question}, "to load it as a record, remove this entry")
-        else:
-            yield "  " + _entry(name, keys, "")
+            keys["matches"], note = (
+                f"{QUESTION} {asked} Then write that pattern.",
+                "to load it as a record, remove this entry",
+            )
+        elif name.startswith(("total", "tail")) and "columns" not in keys:
+            note = "not checked: it has no count or sum that holds in every sample"
+        if "columns" not in keys:
+            yield "  " + _entry(name, keys, note)
+            continue
+        yield f"    {name}:"
+        yield from ("    " + _entry(key, value, "") for key, value in keys.items() if key != "columns")
+        yield "      columns:"
+        yield from ("      " + _entry(key, value, "") for key, value in keys["columns"].items())
 
 
 def _in_an_inbox(sample: Path) -> bool:
     return any(folder.lower().startswith(_INBOXES) for folder in sample.parent.parts[-2:])
 
 
-def _folder(sample: Sample) -> str:
+def _folder(files: Sequence[Path]) -> str:
     """A name for the output that tells this source from others: by its folders, its own name and its format."""
-    path = sample.path.resolve()
+    path = files[0].resolve()
     folders = path.parent.relative_to(Path.cwd()).parts if path.is_relative_to(Path.cwd()) else path.parent.parts[-1:]
     words = [folder for folder in folders if folder.lower() not in _INBOXES]
-    if not (_in_an_inbox(sample.path) and words and words[-1] == path.parent.name):
-        words.append(stem(path.name))
+    if not (_in_an_inbox(files[0]) and words and words[-1] == path.parent.name):
+        words.append(stem(path.name) if len(files) == 1 else _common_start(files))
     suffix = path.name.removeprefix(stem(path.name))
     return re.sub(r"[\W_]+", "_", "_".join([*words, suffix if suffix != ".csv" else ""])).strip("_") or "sample"
 
 
-def _source(sample: Path) -> str:
-    """In an inbox, all files like the sample. Elsewhere its neighbours may be anything, so the sample alone."""
-    name = "*" + sample.name.removeprefix(stem(sample.name)) if _in_an_inbox(sample) else glob.escape(sample.name)
-    return (Path(glob.escape(str(sample.parent))) / name).as_posix()
+def _common_start(files: Sequence[Path]) -> str:
+    """Without the start of a word or a date, which the next file may have another of."""
+    start = os.path.commonprefix([stem(file.name) for file in files])  # noqa: RUF071
+    if any(file.name[len(start) :][:1].isalpha() for file in files):
+        start = re.sub(r"[^\W\d_]+$", "", start)
+    return re.sub(r"\d[\W\d_]*$", "", start)
 
 
-def _validate(sample: Sample, findings: Findings) -> Iterator[str]:
+def _source(files: Sequence[Path]) -> str:
+    """In an inbox, all files like the sample. Elsewhere its neighbours may be anything, so the samples' names count."""
+    first = files[0]
+    if len({file.resolve().parent for file in files}) > 1:
+        return (
+            f"{QUESTION} The samples are in several folders. Which glob finds the files, such as inbox/*{first.suffix}?"
+        )
+    suffixes = {file.name.removeprefix(stem(file.name)) for file in files}
+    suffix = suffixes.pop() if len(suffixes) == 1 else ""
+    if _in_an_inbox(first):
+        name = f"*{suffix}"
+    else:
+        name = glob.escape(first.name) if len(set(files)) == 1 else f"{glob.escape(_common_start(files))}*{suffix}"
+    return (Path(glob.escape(str(first.parent))) / name).as_posix()
+
+
+def _validate(choice: Choice, findings: Findings) -> Iterator[str]:
     yield "validate:"
     yield from (_entry(key, value, _NOTES.get(key, "")) for key, value in findings.settings.items())
     if any(found.keys["type"] == "timestamp" for found in findings.columns.values()):
         yield _entry("timezone", "UTC", "of the times that have no offset")
     yield "  columns:  # add required, unique, min, max, one_of or matches where they hold"
-    names: set[str] = set()
     alike = Counter(map(fold, findings.columns))
     for header, found in findings.columns.items():
-        name = free_name(_name(header), names)
-        names.add(name)
-        keys = found.keys | ({} if fold(name) == fold(header) and alike[fold(header)] == 1 else {"header": header})
+        name, place = findings.names[header], choice.samples[0].place_of(header)
+        is_named = "header" in place and fold(name) == fold(header) and alike[fold(header)] == 1
+        keys = found.keys | ({} if is_named else place)
         yield "  " + _entry(name, keys if len(keys) > 1 else keys["type"], found.note)
-
-
-def _name(header: str) -> str:
-    name = re.sub(r"[\W_]+", "_", fold(header)).strip("_")[:55] or "column"
-    return f"_{name}" if name[0].isdigit() else name
+    if choice.several:
+        name = free_name(choice.key.removesuffix("s"), findings.names.values())
+        yield "  " + _entry(name, {"from": "_part"}, "")
+    if findings.totals:
+        yield "  totals:  # each holds in the samples, and a file in which one does not is held"
+    yield from (f"    {_yaml(name)}: {_yaml(total, _PLAIN_SQL)}" for name, total in findings.totals.items())
 
 
 def _entry(key: str, value: Any, note: str) -> str:
     return f"  {_yaml(key)}: {_yaml(value)}" + (f"  # {note}" if note else "")
 
 
-def _yaml(value: Any) -> str:
+def _yaml(value: Any, plain: str = r"[\w/][\w./ -]*(?<! )") -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_yaml(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
@@ -117,6 +175,6 @@ def _yaml(value: Any) -> str:
     if not isinstance(value, str):
         return json.dumps(value)
     text = re.sub(r"\$(?=\{[A-Za-z_])", "$$", value)  # The sample's own text must not read the environment.
-    if re.fullmatch(r"[\w/][\w./ -]*(?<! )", text) and text.lower() != "null":
+    if re.fullmatch(plain, text) and text.lower() != "null":
         return text
     return "'" + text.replace("'", "''") + "'" if text.isprintable() else json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,152 @@
+"""Fixed width: finds the lines around the records, and proposes columns from what each position holds."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import polars as pl
+
+from etl_assets.core.limits import Limits
+from etl_assets.formats.headers import free_name
+from etl_assets.formats.labels import TOTAL, has_label
+from etl_assets.pipeline.draft.record_types import Lines
+from etl_assets.pipeline.draft.sample import Line, Sample
+
+_RULE = r"^[-=_+ ]{3,}$"
+_MOST_TITLES = 10
+_DAY = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+
+
+class Proposal(NamedTuple):
+    spans: dict[str, range]
+    """By header."""
+    sure: bool
+    """Each column has a name above it, and blanks between it and the next."""
+
+
+def name_outer_lines(sample: Sample) -> None:
+    """Add titles, the line of names, rules and closing totals to the sample's `control`."""
+    has_rules = sample.lines()["text"].str.contains(_RULE).any()
+    if has_rules:
+        sample.mark("rule", _RULE)
+    while sample.has_room_for_control and (found := sample.lines()).height > 2:
+        line, text = found.row(-1)
+        label = re.split(r"\s\s+|\s(?=[-$€£]?[\d.,]+\s*$)", text.strip())[0]
+        is_odd = Lines(found["text"]).differs(text, _middle(found["text"]))
+        if not (has_label(label, ()) or (is_odd and re.match(r"\W*[^\W\d]+\b", text) and found.height > 4)):
+            break
+        kind = "total" if has_label(label, (), TOTAL) else "note"
+        sample.pass_over(kind, Line(line, text, {}), sure=has_label(label, ()))
+    _name_top(sample, has_rules=has_rules)
+    sample.explore()
+
+
+def _middle(texts: pl.Series) -> list[str]:
+    return texts[len(texts) // 3 : -1].head(200).to_list()
+
+
+def _name_top(sample: Sample, *, has_rules: bool) -> None:
+    found = sample.lines()
+    top = [Line(line, text, {}) for line, text in found.head(min(_MOST_TITLES, found.height - 1)).rows()]
+    lines, records = Lines(found["text"]), _middle(found["text"]) or [found["text"][-1]]
+    worded = [row for row in top if not re.search(r"\d", row.text) and len(row.text.split()) > 1]
+    names = [row for row in worded if lines.differs(row.text, [each for each in records if re.search(r"\d", each)])]
+    # Among records without numbers, nothing but a rule shows that the first line has names.
+    if not names and worded[:1] == top[:1] and "head" not in sample.control:
+        names = worded[:1]
+    for row in top:
+        is_odd = lines.differs(row.text, records)
+        if names and row == names[-1]:
+            sample.names = row.text
+            sample.pass_over("names", row, sure=is_odd or has_rules)
+            return
+        if not (names or (is_odd and len(records) > 2)):
+            return
+        sample.pass_over("top", row, sure=bool(names) and is_odd)
+
+
+def propose(samples: Sequence[Sample]) -> Proposal:
+    """Every character is in some column, so a wrong proposal loses none."""
+    texts = pl.concat([sample.lines()["text"] for sample in samples])
+    names, width = samples[0].names, max(texts.str.len_chars().unique())
+    if width > Limits().columns:
+        raise Limits().exceeded("columns", "the length of a line of fixed width")
+    kinds = "".join(_kind(set(texts.str.slice(at, 1).unique())) for at in range(width))
+    if names:
+        kinds = "".join("n" if kind == " " and names[at : at + 1].strip() else kind for at, kind in enumerate(kinds))
+    runs = _runs(kinds, names)
+    spans = runs if names else [span for run in runs for span in _unpacked(run, kinds, texts)]
+    if not names and "head" in samples[0].control and len(spans[0]) > 1 and _is_one_letter(texts):
+        spans[:1] = range(1), range(1, spans[0].stop)
+    cuts = [0, *(_cut(left, right, texts) for left, right in pairwise(spans)), width]
+    found: dict[str, range] = {}
+    for number, (span, cut) in enumerate(zip(spans, pairwise(cuts), strict=True), 1):
+        name = names[span.start : span.stop if number < len(spans) else None].strip()
+        found[free_name(name or f"column_{number}", found)] = range(*cut)
+    return Proposal(found, bool(names) and not any(re.search(r"\s\s", name) for name in found))
+
+
+def _is_one_letter(texts: pl.Series) -> bool:
+    return texts.str.head(1).n_unique() == 1 and texts[0][0].isalpha()
+
+
+def _kind(characters: set[str]) -> str:
+    """One sign for what a position holds in all lines: blank, 0, 9 for any digit, a point, a sign, or a letter."""
+    filled = characters - {"", " "}
+    if not filled:
+        return " "
+    if filled == characters and all(map(str.isdecimal, filled)):
+        return "0" if filled == {"0"} else "9"
+    if characters in ({"."}, {","}):
+        return "."
+    if filled <= {"+", "-"}:
+        return "-"
+    return "a" if any(map(str.isalpha, filled)) else "?"
+
+
+def _runs(kinds: str, names: str) -> list[range]:
+    """What stands between positions that are always blank. One such blank may be a space in every line's text."""
+    runs: list[range] = []
+    for run in re.finditer(r"\S+", kinds):
+        follows_closely = bool(runs) and run.start() - runs[-1].stop == 1
+        if names:
+            is_rest = not names[run.start() : run.end()].strip() or (follows_closely and set(run[0]) == {"n"})
+        else:
+            is_rest = follows_closely and "a" in run[0] and "a" in kinds[runs[-1].start : runs[-1].stop][-2:]
+        runs.append(range(runs.pop().start if runs and is_rest else run.start(), run.end()))
+    return runs
+
+
+def _unpacked(run: range, kinds: str, texts: pl.Series) -> Iterator[range]:
+    """Values with nothing between them: they change from letters to digits, are dates, or start with zeros."""
+    own = kinds[run.start : run.stop]
+    if "a" not in own and not re.search("[09]{9}", own):
+        yield run
+        return
+    own = re.sub(r"[09]{4}-[09]{2}-[09]{2}", "d" * 10, own)
+    cuts = {run.start, run.stop} | {run.start + at for day in re.finditer("d{10}", own) for at in day.span()}
+    for digits in re.finditer(r"(?:-|(?<![a?])\?+)?[09]+(?:\.[09]+)?", own):
+        if len(digits[0]) > 2:
+            start, stop = (run.start + at for at in digits.span())
+            cuts |= {start, stop, *_among_digits(range(start, stop), kinds, texts)}
+    yield from (range(*cut) for cut in pairwise(sorted(cuts)))
+
+
+def _among_digits(digits: range, kinds: str, texts: pl.Series) -> Iterator[int]:
+    at = digits.start
+    while at < digits.stop:
+        if at + 8 <= digits.stop and texts.str.slice(at, 8).str.contains(_DAY).all():
+            yield from (at, at + 8)
+            at += 8
+            continue
+        if at > digits.start and re.match("900+9", kinds[at - 1 : digits.stop]):
+            yield at
+        at += 1
+
+
+def _cut(left: range, right: range, texts: pl.Series) -> int:
+    """A number grows to the left, so it gets the blanks there. A text that runs into them makes it a reject."""
+    values = texts.str.slice(right.start, len(right))
+    is_number = values.str.contains(r"^(?:[^\pL]*[\d)-](?: ?[CD]R)?|\s*)$").all()
+    return min(left.stop + 1, right.start) if is_number else right.start

@@ -1,0 +1,83 @@
+"""Turns what control rows prove into their `columns`, and into `totals`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from etl_assets.columns.column import Spelling
+from etl_assets.columns.expression import columns_of
+from etl_assets.formats.headers import free_name
+from etl_assets.formats.labels import TOTAL
+from etl_assets.pipeline.draft.guess import Guess
+from etl_assets.pipeline.draft.patterns import ONLY_NUMBERS, with_group
+from etl_assets.pipeline.draft.proofs import Keys, Proof, prove
+from etl_assets.pipeline.draft.sample import Sample
+from etl_assets.pipeline.yaml_text import QUESTION
+
+_MAY_STATE_FIGURES = ("total", "subtotal", "tail", "head", "type", "note", "statistic")
+_SCALE = f"{QUESTION} How many of the last digits are decimals, such as 2 for cents?"
+
+
+def add_totals(
+    samples: Sequence[Sample], columns: dict[str, Guess], names: Mapping[str, str], spelling: Spelling
+) -> dict[str, str]:
+    """`columns` and their `names` are by header. A column of digits that is added up becomes a number."""
+    first, totals = samples[0], dict[str, str]()
+    numbers = {header: keys for header, found in columns.items() if (keys := _as_number(found))}
+    found = {
+        name: prove(samples, name, numbers, spelling)
+        for name, row in first.control.items()
+        if name.startswith(_MAY_STATE_FIGURES) and (name not in first.footers or _is_label(row["matches"]))
+    }
+    for name, proofs in found.items():
+        row = first.control[name]
+        has_sum = any(proof.figure.header for proof in proofs)
+        # A small number in a head, or in a row that may be a record, equals the count too easily.
+        is_weak = name.startswith(("head", "type", "subtotal")) and max(sample.rows for sample in samples) < 10
+        if not proofs or (not has_sum and (is_weak or name.startswith(("type", "subtotal")))):
+            row.pop("repeats", None)
+            continue
+        if has_sum or name.startswith(("tail", "note", "statistic")):
+            first.questions.pop(name, None)
+        first.footers.discard(name)
+        row.pop("required", None)
+        for proof in proofs:
+            key, condition = _declare(proof, name, row, columns, names)
+            totals[free_name(key, totals)] = condition
+    return totals
+
+
+def _as_number(found: Guess) -> Keys | None:
+    if found.is_digits:
+        return {"type": "integer"}
+    return found.keys if found.is_exact else None
+
+
+def _is_label(pattern: str) -> bool:
+    """Nothing but a number follows its word for a total, so it will seldom take a record."""
+    return bool(re.match(rf"(?i)\W*(?:{TOTAL})\W*?(?:{re.escape(ONLY_NUMBERS)}|\[\^)", pattern))
+
+
+def _declare(
+    proof: Proof, name: str, row: Keys, columns: dict[str, Guess], names: Mapping[str, str]
+) -> tuple[str, str]:
+    """Give the control row the proof's column. Returns the total's name and its condition."""
+    (sql, header, suffix), keys = proof
+    own = row.setdefault("columns", {})
+    key = free_name(f"{names[header]}{suffix}" if header else "rows", own)
+    if "at" not in keys:
+        row["matches"] = with_group(row["matches"], key)
+    if header and (columns[header].is_digits or "implied_point" in columns[header].keys):
+        amount = {"type": "decimal", "implied_point": True, "scale": _SCALE}
+        columns[header], keys = Guess(amount, "a control row adds it up, and needs the same scale"), keys | amount
+    own[key] = keys
+    figure = sql.format(_in_sql(names[header])) if header else sql
+    return f"{name}_{key.lstrip('_')}", f"{figure} = {name}.{key}"
+
+
+def _in_sql(name: str) -> str:
+    """A name such as `order` is a word of SQL."""
+    with suppress(ValueError):
+        if list(columns_of(f"sum({name})")) == [name]:
+            return name
+    return f'"{name}"'
