@@ -152,9 +152,16 @@ def test_a_longer_number_in_a_later_file_is_read_whole(project):
     assert rows(project)["amount"].max() == Decimal("1234567.50")
 
 
+def test_a_longer_last_text_in_a_later_file_is_read_whole(project):
+    drafted(project, "id   city\n 1   Oslo\n22   Rome\n\n(2 rows affected)\n", suffix=".txt")
+    project.deliver("id   city\n" + " 1   Copenhagen\n" * 10 + "(10 rows affected)\n", "1.txt")
+    assert rows(project)["city"][-1] == "Copenhagen"
+
+
 def test_the_record_types_of_an_ach_file(project):
     text = drafted(project, (REPOSITORY / "pipelines/inbox/ach/2026-03-02.ach").read_bytes(), suffix=".ach")
     assert "??? Are the rows that match ^7 no records" in text
+    assert "totals" not in text  # The 5 in a sum of 500.25 is no count of the five entries.
     assert rows(project).height == 5
 
 

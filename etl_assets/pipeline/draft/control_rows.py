@@ -74,7 +74,7 @@ def _name_subtotals(sample: Sample) -> None:
     else:
         if not any(has_label(text, (), TOTAL) for text in found.head(_MOST_LABELS)):
             return
-    name = sample.mark("subtotal", pattern, f"Are all {len(found):,} rows that match {pattern} totals?")
+    name = sample.mark("subtotal", pattern, f"Are the rows that match {pattern} totals?")
     sample.control[name]["repeats"] = True
     sample.explore()
 

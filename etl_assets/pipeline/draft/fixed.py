@@ -15,6 +15,8 @@ from etl_assets.pipeline.draft.sample import Line, Sample
 
 _RULE = r"^[-=_+ ]{3,}$"
 _MOST_TITLES = 10
+_OPEN_END = 999
+"""Where a last text column ends if lines end with their text, which a later file may have more of."""
 _DAY = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 
 
@@ -79,7 +81,8 @@ def propose(samples: Sequence[Sample]) -> Proposal:
     spans = runs if names else [span for run in runs for span in _unpacked(run, kinds, texts)]
     if not names and "head" in samples[0].control and len(spans[0]) > 1 and _is_one_letter(texts):
         spans[:1] = range(1), range(1, spans[0].stop)
-    cuts = [0, *(_cut(left, right, texts) for left, right in pairwise(spans)), width]
+    is_open = "a" in kinds[spans[-1].start :] and (bool(names) or texts.str.len_chars().n_unique() > 1)
+    cuts = [0, *(_cut(left, right, texts) for left, right in pairwise(spans)), max(width, _OPEN_END * is_open)]
     found: dict[str, range] = {}
     for number, (span, cut) in enumerate(zip(spans, pairwise(cuts), strict=True), 1):
         name = names[span.start : span.stop if number < len(spans) else None].strip()
@@ -148,5 +151,7 @@ def _among_digits(digits: range, kinds: str, texts: pl.Series) -> Iterator[int]:
 def _cut(left: range, right: range, texts: pl.Series) -> int:
     """A number grows to the left, so it gets the blanks there. A text that runs into them makes it a reject."""
     values = texts.str.slice(right.start, len(right))
+    if values.str.contains(f"^0[0-9]{{3}}|{_DAY}$").all():  # It has its full width already.
+        return right.start
     is_number = values.str.contains(r"^(?:[^\pL]*[\d)-](?: ?[CD]R)?|\s*)$").all()
     return min(left.stop + 1, right.start) if is_number else right.start

@@ -21,6 +21,7 @@ from etl_assets.pipeline.draft.sample import Sample
 Keys = dict[str, Any]
 _SPARE_FIELDS = 26
 """A trailer can be wider than the records, and a sheet's table need not start in column A."""
+_TAKEN = "\0"
 _MOST_SECTIONS = 10_000
 _SUMS = {
     "sum({})": ("", lambda value: value),
@@ -64,13 +65,17 @@ def prove(samples: Sequence[Sample], name: str, numbers: Mapping[str, Keys], spe
     # Zero is in too many places to prove anything.
     figures = {figure: values for figure, values in rows.figures.items() if any(values)}
     rows = replace(rows, figures=figures)
-    if samples[0].format == "fixed":
-        proofs = list(_in_characters(rows, numbers, spelling))
-    else:
+    row = samples[0].control[name]
+    if samples[0].format != "fixed":
         proofs = list(_in_fields(rows, numbers, spelling))
-    if not any(not proof.figure.header for proof in proofs):
-        proofs = [*_in_label(rows, samples[0].control[name]["matches"], proofs), *proofs]
-    return proofs
+    else:
+        proofs = list(_in_characters(rows, numbers, spelling))
+    sums = [proof for proof in proofs if proof.figure.header]
+    counts = [proof for proof in proofs if not proof.figure.header]
+    # After a label, a longer count moves what follows it, so a place among the characters would not do.
+    if not counts or (samples[0].format == "fixed" and name.startswith(("note", "total"))):
+        counts = list(_in_label(rows, row["matches"], sums))
+    return [*counts[:1], *sums]
 
 
 def _rows(sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> _Rows | None:
@@ -145,7 +150,8 @@ def _in_fields(rows: _Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> 
     free = {at: texts for at, texts in rows.fields.items() if texts.str.contains(r"\d").all(ignore_nulls=False)}
     for figure, values in rows.figures.items():
         for at, keys in ((at, keys) for at in list(free) for keys in _spellings(figure, numbers)):
-            if _states(free[at], values, keys, spelling):
+            is_amount = free[at].str.contains(r"[.,]\d\d$").any()
+            if (figure.header or not is_amount) and _states(free[at], values, keys, spelling):
                 del free[at]
                 yield Proof(figure, keys | {"at": at})
                 break
@@ -156,19 +162,23 @@ def _in_characters(rows: _Rows, numbers: Mapping[str, Keys], spelling: Spelling)
     spans: dict[Figure, range] = {}
     for figure, values in rows.figures.items():
         at = max(range(len(values)), key=lambda each: len(f"{values[each]:f}"))
-        text = "".join(" " if any(i in span for span in spans.values()) else c for i, c in enumerate(rows.texts[at]))
-        digits = "[.,']?".join(re.sub(r"\D", "", f"{values[at]:f}").lstrip("0"))
-        start = "0" if len(digits) > 3 * len("[.,']?") else "00"  # A short number needs more to be no chance.
-        found = re.finditer(rf"(?:(?<![\d.,])|(?<={start})){digits}(?![1-9]|[.,]\d)(?: ?[CD]R|-(?!\d))?", text)
-        for span in sorted(
-            (range(*each.span()) for each in found), key=lambda each: _widened(each, rows).start - each.stop
-        ):
+        text = "".join(_TAKEN if any(i in span for span in spans.values()) else c for i, c in enumerate(rows.texts[at]))
+        for span in sorted(_places(values[at], text), key=lambda each: _widened(each, rows).start - each.stop):
             if _spelling_at(_widened(span, rows, spans), figure, rows, numbers, spelling):
                 spans[figure] = span
                 break
     for figure, span in spans.items():
         if keys := _spelling_at(wide := _widened(span, rows, spans), figure, rows, numbers, spelling):
             yield Proof(figure, keys | {"at": f"{wide.start + 1}-{wide.stop}"})
+
+
+def _places(value: Decimal, text: str) -> Iterator[range]:
+    """Where the value's digits stand. Among other digits a few are chance, so those must start or end a field."""
+    digits = re.sub(r"\D", "", f"{value:f}").lstrip("0")
+    number = "[.,']?".join(digits) + r"(?![1-9]|[.,]\d)(?: ?[CD]R|-(?!\d))?"
+    ends_a_field = "" if len(digits) > 3 else rf"(?=0*{_TAKEN}|\D|$)"
+    for found in re.finditer(rf"(?<![\d.,])0*({number})|(?<=0)({number}){ends_a_field}", text):
+        yield range(*found.span(found.lastindex or 0))
 
 
 def _widened(span: range, rows: _Rows, taken: Mapping[Figure, range] | None = None) -> range:

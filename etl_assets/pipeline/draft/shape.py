@@ -35,7 +35,9 @@ def _settle_table(sample: Sample) -> None:
     if sample.faults and sample.format == "csv":
         _try(sample, {"escape": "\\"}, rows=sample.rows + sample.faults, but_for=min(sample.faults - 1, 1))
     if any(f"{header}_2" in sample.headers for header in sample.headers) and "header" not in sample.settings:
-        _try(sample, {"header_rows": 2}, rows=sample.rows)
+        # The upper row has been taken for a title.
+        control = {name: keys for name, keys in sample.control.items() if not name.startswith("title")}
+        _try(sample, {"header_rows": 2, "control": control}, rows=sample.rows)
     name_control_rows(sample)
     if "header" not in sample.settings and _first_row_is_data(sample):
         sample.settings["header"] = False
@@ -52,6 +54,7 @@ def _try(sample: Sample, keys: dict[str, Any], rows: int, but_for: int = 0) -> N
         trial.read_through()
         if rows - but_for <= trial.rows <= rows and trial.can_declare(trial.headers):
             sample.settings |= keys
+            sample.questions = {name: each for name, each in sample.questions.items() if name in sample.control}
             sample.explore()
 
 

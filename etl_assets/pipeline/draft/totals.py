@@ -37,7 +37,7 @@ def add_totals(
         if not proofs or (not has_sum and (is_weak or name.startswith(("type", "subtotal")))):
             row.pop("repeats", None)
             continue
-        if has_sum or name.startswith(("tail", "note", "statistic")):
+        if has_sum or name.startswith(("note", "statistic")):
             first.questions.pop(name, None)
         first.footers.discard(name)
         row.pop("required", None)
@@ -55,7 +55,7 @@ def _as_number(found: Guess) -> Keys | None:
 
 def _is_label(pattern: str) -> bool:
     """Nothing but a number follows its word for a total, so it will seldom take a record."""
-    return bool(re.match(rf"(?i)\W*(?:{TOTAL})\W*?(?:{re.escape(ONLY_NUMBERS)}|\[\^)", pattern))
+    return bool(re.match(rf"(?i)\W*(?:{TOTAL})\W*?(?:{re.escape(ONLY_NUMBERS)}|\[\^)", pattern.replace(r"\t", "\t")))
 
 
 def _declare(
