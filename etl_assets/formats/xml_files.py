@@ -18,7 +18,7 @@ from etl_assets.formats.json_values import Objects, Picker
 from etl_assets.formats.kinds import Xml
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.formats.xml_records import Records, outline
-from etl_assets.formats.xml_values import Flattener
+from etl_assets.formats.xml_values import Flattener, as_json
 
 _OUTLINE_BYTES = 2**18
 _DECLARED = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
@@ -38,11 +38,11 @@ def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chun
         for element, line, raw in records.feed(block):
             last = max(line, last + 1)  # A line stands for one record, also where several share it.
             raws[last] = raw
-            objects.append(flattener.json(element))
+            objects.append(flattener.json(element, raw))
         if not (block or last) and _seems_wrong(path, paths):
             raise _wrong_path(path, paths)
         if raws or not (block or last):
-            yield _chunk(raws, Objects.of(pl.Series(objects, dtype=pl.Binary).cast(pl.String), limits), picker, records)
+            yield _chunk(raws, Objects.of(as_json(objects), limits), picker, records)
 
 
 def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Records) -> Chunk:

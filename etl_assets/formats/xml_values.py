@@ -1,10 +1,12 @@
 """Spells an XML record as a flat JSON object of dotted paths, from which columns are picked as in JSON."""
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
 import msgspec
+import polars as pl
 
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import fold
@@ -13,6 +15,16 @@ from etl_assets.formats.xml_records import Element, local_name, path_of
 
 Pairs = list[tuple[str, Any]]
 _SCHEMA_HINT = "{http://www.w3.org/2001/XMLSchema-instance}"
+_FLAT = re.compile(rb'<[\w.-]++>(?:\s*+<[\w.-]++>[^<>&"\\\0-\x1f]++</[\w.-]++>)++\s*+</[\w.-]++>\s*+')
+"""A record of nothing but elements with a text that JSON spells in the same way."""
+
+
+def as_json(objects: list[bytes]) -> pl.Series:
+    """From what `Flattener.json` gave. Flat records are respelled all at once, which is much quicker."""
+    texts = pl.Series(objects, dtype=pl.Binary).cast(pl.String)
+    at = texts.str.starts_with("<").arg_true()
+    flat = texts.gather(at).str.replace(r"^<[^>]+>\s*<", '{"').str.replace(r"</[^>]+>\s*</[^>]+>\s*$", '"}')
+    return texts.scatter(at, flat.str.replace_all(r"</[^>]+>\s*<", '","').str.replace_all(">", '":"', literal=True))
 
 
 class Flattener:
@@ -32,8 +44,10 @@ class Flattener:
         paths = (path for header in self._outer for path in accumulate(header.split("."), "{}.{}".format))
         return {path for path in paths if not f"{self._records}.".startswith(f"{path}.")}
 
-    def json(self, record: Element) -> bytes:
+    def json(self, record: Element, raw: bytes) -> bytes:
         """An element that repeats gives its key twice, so that a column with two values rejects the record."""
+        if not (self._lists or self._outer) and _FLAT.fullmatch(raw):
+            return raw
         pairs: Pairs = []
         self._add(record, "", pairs)
         if self._outer:

@@ -39,6 +39,14 @@ def test_an_element_that_repeats_is_a_reject_or_a_list(xml):
     assert list(map(json.loads, xml(text, {"v": "json"}).frame["v"])) == [["a", "b"], ["a"], [{"@k": "1", "v": "c"}]]
 
 
+@pytest.mark.parametrize(
+    "text", ["a", " é ", "a>b", 'a"b', "a\\n", "a\r\nb", "a&amp;b", "", "null", "{1}", "1</v><v>2"]
+)
+def test_a_flat_record_reads_as_one_with_an_attribute_does(xml, text):
+    flat, other = (xml(f"<d><r{more}>\n <id>1</id> <v>{text}</v>\n</r>\n<r/></d>") for more in ("", ' k="1"'))
+    assert (flat.rows, flat.rejects) == (other.rows, other.rejects)
+
+
 def test_values_around_a_record_go_onto_it(xml):
     text = '<d n="x"><s><a><i>A</i></a><r>1</r><r>2</r></s><s><r>3</r></s><s><a><i>B</i></a><r>4</r></s></d>'
     found = xml(text, {"r": {}, "a": {"header": "d.s.a.i"}, "n": {"header": "d.@n"}}, records="d.s.r")
