@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, breadth, deliveries, many_feeds
+from benchmarks import against_peers, bank_files, breadth, deliveries, many_feeds
 from benchmarks.measure import Settings
 
 
@@ -28,7 +28,7 @@ SUITES = {
             against_peers.small,
             against_peers.scale,
         ),
-        *(breadth.formats, breadth.workbook, breadth.awkward, breadth.steps, breadth.destinations),
+        *(breadth.formats, bank_files.bank, breadth.workbook, breadth.awkward, breadth.steps, breadth.destinations),
         *(deliveries.corrections, deliveries.unchanged, deliveries.idle, many_feeds.feeds, nodes, http),
     )
 }
