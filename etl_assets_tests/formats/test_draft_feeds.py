@@ -146,6 +146,29 @@ def test_fixed_width_columns(project, content, first):
     assert rows(project).row(0) == first
 
 
+def test_a_first_record_with_a_blank_number_is_not_taken_for_names_in_silence(project):
+    content = "Fay Lu    Graz         \nAnn Lee   Oslo    12.50\nBob Kim   Rome     3.00\nCy Ng     Bern     4.00\n"
+    assert "??? Is line 1," in drafted(project, content, suffix=".txt")
+
+
+def test_names_that_come_again_on_each_page(project):
+    page = "NAME      QTY\nAnn         1\nBob         2\n"
+    drafted(project, f"{page}\f{page}", suffix=".txt")
+    assert rows(project)["qty"].to_list() == [1, 2, 1, 2]
+
+
+def test_a_single_record_between_a_head_and_a_trailer(project):
+    drafted(project, "H,20260303,ACME\nD,Ann,1.50\nT,1,1.50\n")
+    assert rows(project).height == 1
+
+
+def test_xml_with_a_single_record_is_asked_unless_another_sample_tells(project):
+    single = "<d><r><a>1</a><t>x</t><t>y</t></r></d>"
+    assert "??? Which one: d.r.t or d.r?" in drafted(project, single, suffix=".xml")
+    drafted(project, single, "<d><r><a>2</a><t>z</t></r><r><a>3</a></r></d>", suffix=".xml")
+    assert rows(project)["t"].to_list() == ['["x","y"]', '["z"]', None]
+
+
 def test_a_longer_number_in_a_later_file_is_read_whole(project):
     drafted(project, REPORT, suffix=".txt")
     project.deliver(REPORT.replace("       12.50", "  1234567.50"), "1.txt")

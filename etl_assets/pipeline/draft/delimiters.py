@@ -55,6 +55,7 @@ def is_split_by_spaces(head: Head) -> bool:
 def is_fixed_width(head: Head) -> bool:
     lines = _lines(head)
     body = lines[1:-1] if len(lines) > 3 else lines  # A head and a trailer have layouts of their own.
+    body = [line for line in body if not line.startswith("\f")] or body
     if len(lines) < 2 or _is_delimited(lines):
         return False
     length, alike = Counter(map(len, body)).most_common(1)[0]

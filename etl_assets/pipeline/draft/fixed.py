@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import polars as pl
 
+from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.headers import free_name
 from etl_assets.formats.labels import TOTAL, has_label
@@ -53,15 +54,22 @@ def _name_top(sample: Sample, *, has_rules: bool) -> None:
     top = [Line(line, text, {}) for line, text in found.head(min(_MOST_TITLES, found.height - 1)).rows()]
     lines, records = Lines(found["text"]), _middle(found["text"]) or [found["text"][-1]]
     worded = [row for row in top if not re.search(r"\d", row.text) and len(row.text.split()) > 1]
-    names = [row for row in worded if lines.differs(row.text, [each for each in records if re.search(r"\d", each)])]
-    # Among records without numbers, nothing but a rule shows that the first line has names.
-    if not names and worded[:1] == top[:1] and "head" not in sample.control:
-        names = worded[:1]
+    numbered = [each for each in records if re.search(r"\d", each)]
+    # A blank where the records have digits shows nothing, since a record's number may be blank too.
+    clear = [row for row in worded if lines.differs(row.text.ljust(_OPEN_END).replace(" ", "0"), numbered)]
+    above = takewhile(lambda row: row in worded or lines.differs(row.text, numbered), top)
+    names = (
+        [row for row in above if row in clear][-1:]
+        or clear[:1]
+        or [row for row in top[:1] if row in worded and "head" not in sample.control]
+    )
     for row in top:
         is_odd = lines.differs(row.text, records)
-        if names and row == names[-1]:
+        if row in names:
             sample.names = row.text
-            sample.pass_over("names", row, sure=is_odd or has_rules)
+            name = sample.pass_over("names", row, sure=bool(clear) or has_rules)
+            if found["text"].str.starts_with("\f").any():  # They come again on each page.
+                sample.control[name]["matches"] = sample.control[name]["matches"].replace("^", r"^\f?", 1)
             return
         if not (names or (is_odd and len(records) > 2)):
             return
@@ -71,6 +79,8 @@ def _name_top(sample: Sample, *, has_rules: bool) -> None:
 def propose(samples: Sequence[Sample]) -> Proposal:
     """Every character is in some column, so a wrong proposal loses none."""
     texts = pl.concat([sample.lines()["text"] for sample in samples])
+    if texts.is_empty():
+        raise Held(f"{samples[0].name}: the sample has no records, so nothing shows where its columns are.")
     names, width = samples[0].names, max(texts.str.len_chars().unique())
     if width > Limits().columns:
         raise Limits().exceeded("columns", "the length of a line of fixed width")

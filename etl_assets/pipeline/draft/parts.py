@@ -19,6 +19,7 @@ from etl_assets.formats.kinds import Workbook
 from etl_assets.formats.layers import Packed, unpacked
 from etl_assets.formats.reading import FORMATS, Reading
 from etl_assets.pipeline.draft.guess import names_a_month
+from etl_assets.pipeline.draft.opening import settle_format
 from etl_assets.pipeline.draft.sample import Sample, blaming
 from etl_assets.pipeline.draft.shape import find_shape
 from etl_assets.pipeline.yaml_text import QUESTION
@@ -116,7 +117,7 @@ def _members(path: Path, packed: Packed, folder: Path) -> Iterator[tuple[str, Pa
 
 def _sheets(sample: Sample) -> dict[str, bool]:
     """By name, whether each is shown."""
-    sample.settle_format()
+    settle_format(sample)
     with sample.opened() as content:
         if not isinstance(reading := content.reading, Workbook):
             return {}

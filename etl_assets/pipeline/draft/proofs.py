@@ -1,7 +1,7 @@
 """Finds the counts and sums of the records that control rows state, in every sample."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -23,7 +23,7 @@ _SPARE_FIELDS = 26
 """A trailer can be wider than the records, and a sheet's table need not start in column A."""
 _TAKEN = "\0"
 _MOST_SECTIONS = 10_000
-_SUMS = {
+_SUMS: dict[str, tuple[str, Callable[[pl.Expr], pl.Expr]]] = {
     "sum({})": ("", lambda value: value),
     "sum(abs({}))": ("_unsigned", pl.Expr.abs),
     "sum({0}) filter (where {0} > 0)": ("_credits", lambda value: value.filter(value > 0)),
@@ -83,8 +83,9 @@ def _rows(sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spel
     pattern = f"(?s)(?P<text>^.*?(?:{sample.control[name]['matches']}).*)"
     row = {"matches": pattern, "columns": {"text": {"trim": False}, **{str(at): {"at": at} for at in places}}}
     trial = replace(sample, settings=sample.settings | {"control": sample.control | {name: row | {"required": False}}})
-    layout = trial.layout({header: numbers.get(header, {}) for header in sample.declarable()}, spelling)
-    names = {header: str(at) for at, header in enumerate(sample.declarable()) if header in numbers}
+    headers = sample.declarable()
+    layout = trial.layout({header: numbers.get(header, {}) for header in headers}, spelling)
+    names = {header: str(at) for at, header in enumerate(headers) if header in numbers}
     checks, info = Checks(layout.columns, spelling), FileInfo()
     records, control = [], []
     with suppress(Held):
@@ -95,7 +96,7 @@ def _rows(sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spel
         if control and (rows := pl.concat(control)).height <= _MOST_SECTIONS:
             lines = pl.concat(records, how="diagonal")
             repeats = bool(sample.control[name].get("repeats"))
-            if (rows[LINE][-1] > max(lines[LINE], default=0)) if repeats else rows.height == 1:
+            if (lines[LINE] < rows[LINE][-1]).all() if repeats else rows.height == 1:
                 section = rows[LINE].search_sorted(lines[LINE]) if repeats else pl.lit(0)
                 figures = _figures(lines.with_columns(section=section), rows.height, names)
                 if name.startswith("tail") and (others := info.skipped_counts.total()):

@@ -48,14 +48,15 @@ class Lines:
         space = " *" if self.texts.str.contains(f'^(?: |"?{literal(tag)} )').any() else ""
         return f"^{space}{quote}{literal(tag)}{quote}{space}(?:{literal(self.delimiter)}|$)"
 
-    def differs(self, text: str, records: Sequence[str]) -> bool:
-        """It has a number where no record has one, or lacks one where all do."""
-        own, others = self._numbers(text), [self._numbers(record) for record in records[:_COMPARED]]
+    def differs(self, text: str, records: Sequence[str], share: float = 0) -> bool:
+        """It has a number where no record has one, or lacks more than that share of those that all have."""
+        own, others = self.numbers(text), [self.numbers(record) for record in records[:_COMPARED]]
         if not others:
             return False
-        return bool(set.intersection(*others) - own or (self.delimiter and own - set.union(*others)))
+        usual = set.intersection(*others)
+        return len(usual - own) > share * len(usual) or bool(self.delimiter and own - set.union(*others))
 
-    def _numbers(self, text: str) -> set[int]:
+    def numbers(self, text: str) -> set[int]:
         cells = re.sub(r'"[^"]*"', self._unquoted, text).split(self.delimiter) if self.delimiter else text
         return {at for at, cell in enumerate(cells) if re.fullmatch(r"\W*\d[\W\d]*", cell)}
 
@@ -77,9 +78,9 @@ def marked_rows(lines: Lines) -> list[Marked]:
 
 
 def lacks_header(lines: Lines) -> bool:
-    """The line below the head has the type of the records."""
+    """The line below the head has the type of the records, or is the only one and has a number."""
     tags = lines.tags(1)[1:-1]
-    return bool(tags[0] == _record_type(tags))
+    return bool(tags[0] == _record_type(tags) or (len(tags) == 1 and lines.numbers(lines.texts[1])))
 
 
 def _end(lines: Lines, kind: str, at: int) -> tuple[str, bool] | None:

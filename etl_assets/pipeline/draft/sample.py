@@ -1,7 +1,7 @@
 """Reads a sample without a declaration, settling the keys of `extract` on the way."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,20 +15,15 @@ from etl_assets.columns.column import Column, Spelling
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
-from etl_assets.formats.content import Content, shown_sign
+from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Uncalculated, Unsettled
 from etl_assets.formats.control import kind_of
-from etl_assets.formats.csv_start import Head
 from etl_assets.formats.headers import free_name
-from etl_assets.formats.kinds import DELIMITERS
 from etl_assets.formats.labels import TOTAL, has_label
 from etl_assets.formats.reader import CHUNK_BYTES, opened
-from etl_assets.formats.reading import FORMATS, Reading
-from etl_assets.formats.text import utf8_blocks
+from etl_assets.formats.reading import Reading
 from etl_assets.formats.titles import RecordAboveHeader
-from etl_assets.pipeline.draft.delimiters import is_fixed_width, is_split_by_spaces, rare_delimiter
 from etl_assets.pipeline.draft.patterns import literal, start_pattern
-from etl_assets.pipeline.draft.record_types import Lines, lacks_header, marked_rows
 
 _COMMON_ENCODINGS = "utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp1253 cp1255 cp1256 cp932 cp949 gb18030 big5"
 _HEAD_BYTES = 2**18
@@ -129,27 +124,15 @@ class Sample:
         cells = (chunk.rows.cast(pl.String).hash_rows().sum() for chunk in self.chunks(Layout({}, keep_others=True)))
         return self.headers, hash(tuple(cells if self.is_table else self.lines()["text"].hash()))
 
-    def settle_format(self) -> None:
-        """Where the name does not tell it, the first bytes do, and any other text may be CSV."""
-        try:
-            with self.opened() as content:
-                self.format = content.format
-        except Held as held:
-            if "format" in self.settings or "does not tell the format" not in str(held):
-                raise
-            with self.path.open("rb") as file:
-                start = file.read(512)
-            shown = (name for name in FORMATS.names() if shown_sign(FORMATS[name].signs, start))
-            self.settings["format"] = next(shown, "csv")
-            self.settle_format()
-
     def explore(self) -> None:
-        """Learn the headers. Each refusal that a key can settle is settled, once."""
+        """Learn the headers."""
+        self.settling(self.read_through)
+
+    def settling(self, read: Callable[[], None]) -> None:
+        """Call `read` until it works. Each refusal that a key can settle is settled, once."""
         while True:
             try:
-                if self.format == "csv" and not (self.headers or self.control):
-                    self._settle_text()
-                return self.read_through()
+                return read()
             except RecordAboveHeader as above:
                 self._ask_about_titles(above)
             except Uncalculated as row:
@@ -213,29 +196,6 @@ class Sample:
         if not self.has_room_for_control:
             raise above
         self.pass_over("title", Line(above.rows[0].line, above.rows[0].text, {}), sure=False)
-
-    def _settle_text(self) -> None:
-        """The delimiter or fixed width, and the rows that a record type marks."""
-        with self.opened() as content:
-            head = Head(next(utf8_blocks(content), b"").decode(), content.reading)
-        if delimiter := rare_delimiter(head) or (" " if is_split_by_spaces(head) else ""):
-            self.settings["delimiter"] = delimiter
-        is_fixed = not delimiter and is_fixed_width(head)
-        usual, width = head.steadiest(DELIMITERS)
-        as_lines = {"format": "fixed", "encoding": self.settings.get("encoding", "utf-8")}
-        texts = Sample(self.path, self.name, settings=as_lines).lines()["text"]
-        lines = Lines(texts, delimiter or ("" if is_fixed or width == 1 else usual))
-        marked = marked_rows(lines)
-        kinds = {each.kind for each in marked}
-        if is_fixed or (not lines.delimiter and kinds >= {"head", "tail"}):
-            self.format = self.settings["format"] = "fixed"
-        elif not lines.delimiter:
-            return
-        elif "head" in kinds and lacks_header(lines):
-            self.settings["header"] = False
-        for kind, pattern, sure in marked:
-            name = self.mark(kind, pattern, "" if sure else f"Are the rows that match {pattern} no records?")
-            self.control[name] |= {"repeats": True} if kind.startswith("type") else {}
 
     def mark(self, kind: str, pattern: str, question: str = "") -> str:
         """Name the rows under `control`. Gives the name."""

@@ -14,19 +14,25 @@ from etl_assets.formats.labels import YEAR
 from etl_assets.pipeline.draft.control_rows import name_control_rows
 from etl_assets.pipeline.draft.fixed import name_outer_lines
 from etl_assets.pipeline.draft.guess import MARKERS, guess
+from etl_assets.pipeline.draft.opening import settle_format, settle_text
 from etl_assets.pipeline.draft.sample import Sample, blaming
+from etl_assets.pipeline.draft.xml_paths import agree_on_records, doubt_bare_records
 
 _MUST_AGREE = ("format", "delimiter", "header", "records", "header_rows")
 
 
 def find_shape(sample: Sample) -> None:
     """Settle the sample's keys of `extract`."""
-    sample.settle_format()
+    settle_format(sample)
+    if sample.format == "csv":
+        sample.settling(lambda: settle_text(sample))
     sample.explore()
     if sample.format == "fixed":
         name_outer_lines(sample)
     elif sample.is_table:
         _settle_table(sample)
+    elif sample.format == "xml":
+        doubt_bare_records(sample)
     if not sample.headers:
         raise Held("the sample has no column that can be declared. It needs a header or records.")
 
@@ -79,6 +85,8 @@ def agree(samples: Sequence[Sample]) -> None:
     first, *others = samples
     if not others:
         return
+    if first.format == "xml":
+        agree_on_records(samples)
     before = [sample.digest() for sample in samples]
     footers = first.footer_count
     for other in others:

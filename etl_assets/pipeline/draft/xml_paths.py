@@ -9,6 +9,23 @@ from etl_assets.formats.text import utf8_blocks
 from etl_assets.pipeline.draft.sample import Sample
 
 
+def doubt_bare_records(sample: Sample) -> None:
+    """An element with nothing but a text may be a list in the file's only record."""
+    around, _, name = (records := sample.settings["records"]).rpartition(".")
+    if sample.headers == [name] and "." in around:
+        sample.choices["records"] = [*sample.choices.get("records", [records]), around]
+
+
+def agree_on_records(samples: Sequence[Sample]) -> None:
+    """A sample with a single record does not show that its element repeats, so the outermost path counts."""
+    outermost = min(samples, key=lambda sample: sample.settings["records"].count("."))
+    for sample in samples:
+        if sample.settings["records"].startswith(f"{outermost.settings['records']}."):
+            sample.settings["records"] = outermost.settings["records"]
+            sample.choices.clear()
+            sample.explore()
+
+
 def settle_paths(samples: Sequence[Sample]) -> None:
     """An element that repeats in any record becomes one nested column, in place of the paths inside it."""
     repeated = {path for sample in samples for path in _repeated(sample)}

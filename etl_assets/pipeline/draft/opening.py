@@ -1,0 +1,50 @@
+"""What is settled before a sample's records can be read: its format, and how a text file's lines are split."""
+
+from etl_assets.core.errors import Held
+from etl_assets.formats.content import shown_sign
+from etl_assets.formats.csv_start import Head
+from etl_assets.formats.kinds import DELIMITERS
+from etl_assets.formats.reading import FORMATS
+from etl_assets.formats.text import utf8_blocks
+from etl_assets.pipeline.draft.delimiters import is_fixed_width, is_split_by_spaces, rare_delimiter
+from etl_assets.pipeline.draft.record_types import Lines, lacks_header, marked_rows
+from etl_assets.pipeline.draft.sample import Sample
+
+
+def settle_format(sample: Sample) -> None:
+    """Where the name does not tell it, the first bytes do, and any other text may be CSV."""
+    try:
+        with sample.opened() as content:
+            sample.format = content.format
+    except Held as held:
+        if "format" in sample.settings or "does not tell the format" not in str(held):
+            raise
+        with sample.path.open("rb") as file:
+            start = file.read(512)
+        shown = (name for name in FORMATS.names() if shown_sign(FORMATS[name].signs, start))
+        sample.settings["format"] = next(shown, "csv")
+        settle_format(sample)
+
+
+def settle_text(sample: Sample) -> None:
+    """The delimiter or fixed width, and the rows that a record type marks."""
+    with sample.opened() as content:
+        head = Head(next(utf8_blocks(content), b"").decode(), content.reading)
+    if delimiter := rare_delimiter(head) or (" " if is_split_by_spaces(head) else ""):
+        sample.settings["delimiter"] = delimiter
+    is_fixed = not delimiter and is_fixed_width(head)
+    usual, width = head.steadiest(DELIMITERS)
+    as_lines = {"format": "fixed", "encoding": sample.settings.get("encoding", "utf-8")}
+    texts = Sample(sample.path, sample.name, settings=as_lines).lines()["text"]
+    lines = Lines(texts, delimiter or ("" if is_fixed or width == 1 else usual))
+    marked = marked_rows(lines)
+    kinds = {each.kind for each in marked}
+    if is_fixed or (not lines.delimiter and kinds >= {"head", "tail"}):
+        sample.format = sample.settings["format"] = "fixed"
+    elif not lines.delimiter:
+        return
+    elif "head" in kinds and lacks_header(lines):
+        sample.settings["header"] = False
+    for kind, pattern, sure in marked:
+        name = sample.mark(kind, pattern, "" if sure else f"Are the rows that match {pattern} no records?")
+        sample.control[name] |= {"repeats": True} if kind.startswith("type") else {}
