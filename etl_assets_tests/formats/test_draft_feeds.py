@@ -151,6 +151,11 @@ def test_a_first_record_with_a_blank_number_is_not_taken_for_names_in_silence(pr
     assert "??? Is line 1," in drafted(project, content, suffix=".txt")
 
 
+def test_the_first_short_ids_are_records(project):
+    drafted(project, "".join(f"{at:<6}Ann Lee   {at:8.2f}\n" for at in range(1, 400)), suffix=".txt")
+    assert rows(project).height == 399
+
+
 def test_names_that_come_again_on_each_page(project):
     page = "NAME      QTY\nAnn         1\nBob         2\n"
     drafted(project, f"{page}\f{page}", suffix=".txt")

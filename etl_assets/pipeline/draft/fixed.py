@@ -16,6 +16,8 @@ from etl_assets.pipeline.draft.sample import Line, Sample
 
 _RULE = r"^[-=_+ ]{3,}$"
 _MOST_TITLES = 10
+_MOST = 0.5
+"""A record may lack a few of the usual digits, as the first ids do."""
 _OPEN_END = 999
 """Where a last text column ends if lines end with their text, which a later file may have more of."""
 _DAY = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
@@ -36,7 +38,7 @@ def name_outer_lines(sample: Sample) -> None:
     while sample.has_room_for_control and (found := sample.lines()).height > 2:
         line, text = found.row(-1)
         label = re.split(r"\s\s+|\s(?=[-$€£]?[\d.,]+\s*$)", text.strip())[0]
-        is_odd = Lines(found["text"]).differs(text, _middle(found["text"]))
+        is_odd = Lines(found["text"]).differs(text, _middle(found["text"]), _MOST)
         if not (has_label(label, ()) or (is_odd and re.match(r"\W*[^\W\d]+\b", text) and found.height > 4)):
             break
         kind = "total" if has_label(label, (), TOTAL) else "note"
@@ -46,7 +48,8 @@ def name_outer_lines(sample: Sample) -> None:
 
 
 def _middle(texts: pl.Series) -> list[str]:
-    return texts[len(texts) // 3 : -1].head(200).to_list()
+    """Lines that are taken to be records."""
+    return texts[min(len(texts) // 3, _MOST_TITLES) : -1].head(200).to_list()
 
 
 def _name_top(sample: Sample, *, has_rules: bool) -> None:
@@ -58,13 +61,10 @@ def _name_top(sample: Sample, *, has_rules: bool) -> None:
     # A blank where the records have digits shows nothing, since a record's number may be blank too.
     clear = [row for row in worded if lines.differs(row.text.ljust(_OPEN_END).replace(" ", "0"), numbered)]
     above = takewhile(lambda row: row in worded or lines.differs(row.text, numbered), top)
-    names = (
-        [row for row in above if row in clear][-1:]
-        or clear[:1]
-        or [row for row in top[:1] if row in worded and "head" not in sample.control]
-    )
+    first = [row for row in top[:1] if row in worded and "head" not in sample.control]
+    names = [row for row in above if row in clear][-1:] or clear[:1] or first
     for row in top:
-        is_odd = lines.differs(row.text, records)
+        is_odd = lines.differs(row.text, records, _MOST)
         if row in names:
             sample.names = row.text
             name = sample.pass_over("names", row, sure=bool(clear) or has_rules)
