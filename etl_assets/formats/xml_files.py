@@ -19,14 +19,14 @@ from etl_assets.formats.kinds import Xml
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.formats.xml_control import ControlElements
 from etl_assets.formats.xml_records import Records, outline
-from etl_assets.formats.xml_values import Flattener
+from etl_assets.formats.xml_values import Flattener, as_json
 
 _OUTLINE_BYTES = 2**18
 _DECLARED = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 
 
 def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
-    content.reading = _with_encoding(content)
+    content.reading = with_encoding(content)
     paths = outline(utf8_blocks(replace(content, chunk_bytes=_OUTLINE_BYTES)))
     path, limits = content.reading.records or "", content.reading.limits
     if not f"{path}.".startswith(f"{paths[0]}."):
@@ -43,12 +43,12 @@ def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chun
                 continue
             last, has_records = max(line, last + 1), True  # A line stands for one record, also if several share it.
             raws[last] = raw
-            objects.append(flattener.json(element))
+            objects.append(flattener.json(element, raw))
         control.hand_over(info)
         if not (block or has_records) and _seems_wrong(path, paths):
             raise _wrong_path(path, paths)
         if raws or info.control_rows or not (block or has_records):
-            yield _chunk(raws, Objects.of(pl.Series(objects, dtype=pl.Binary).cast(pl.String), limits), picker, records)
+            yield _chunk(raws, Objects.of(as_json(objects), limits), picker, records)
 
 
 def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Records) -> Chunk:
@@ -63,7 +63,7 @@ def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Re
     return Chunk(rows.filter(faults.is_null()), texts, found)
 
 
-def _with_encoding(content: Content[Xml]) -> Xml:
+def with_encoding(content: Content[Xml]) -> Xml:
     """A stated `encoding` goes before the file's own."""
     if "encoding" in content.reading.model_fields_set:
         return content.reading
