@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from etl_assets.core.names import unknown
+from etl_assets.core.secrets import remember
 
 T = TypeVar("T")
 
@@ -54,3 +55,14 @@ def listed(value: Any) -> Any:
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(listed)]
 """A list, for which a single item may stand."""
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _remembered(secret: str) -> str:
+    remember(secret)
+    return secret
+
+
+Secret = Annotated[str, AfterValidator(_remembered)]
+"""Text that every message masks."""

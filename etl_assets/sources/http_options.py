@@ -5,10 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SecretStr, model_validator
 
-from etl_assets.core.model import Model
+from etl_assets.core.model import Model, Seconds
 from etl_assets.core.secrets import SECRET_NAME, remember
-
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 SUFFIXES = {
     "csv": r"/(x-)?csv|comma-separated",

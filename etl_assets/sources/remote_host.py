@@ -3,19 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
-
-from pydantic import AfterValidator
-
-from etl_assets.core.secrets import remember
-
-
-def _remembered(secret: str) -> str:
-    remember(secret)
-    return secret
-
-
-Secret = Annotated[str, AfterValidator(_remembered)]
+from typing import NamedTuple
 
 
 class Entry(NamedTuple):

@@ -6,10 +6,8 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from etl_assets.core.model import Model
-from etl_assets.sources.http_options import Seconds
+from etl_assets.core.model import Model, Seconds, Secret
 from etl_assets.sources.known_hosts import KnownHosts
-from etl_assets.sources.remote_host import Secret
 
 # Without a handler, Python would print paramiko's tracebacks beside our own message.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())

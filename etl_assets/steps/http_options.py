@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
 
 from etl_assets.columns.column import Column
-from etl_assets.sources.http_options import Access, Seconds
+from etl_assets.core.model import Seconds
+from etl_assets.sources.http_options import Access
 
 
 class Calling(Access):

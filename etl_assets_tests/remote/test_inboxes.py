@@ -187,9 +187,9 @@ def test_a_wrong_declaration_is_refused(url, options, message):
     assert "hid" not in str(raised.value)
 
 
-@pytest.mark.parametrize("extra", ["s3", "sftp"])
-def test_a_missing_extra_is_named(monkeypatch, extra):
-    monkeypatch.setattr(f"etl_assets.sources.{extra}.find_spec", lambda name: None)
+@pytest.mark.parametrize(("extra", "module"), [("s3", "core.s3"), ("sftp", "sources.sftp")])
+def test_a_missing_extra_is_named(monkeypatch, extra, module):
+    monkeypatch.setattr(f"etl_assets.{module}.find_spec", lambda name: None)
     with pytest.raises(PipelineError, match=f'"{extra}" extra'):
         opened(f"{extra}://127.0.0.1/*.csv", {})
 
