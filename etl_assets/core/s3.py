@@ -1,4 +1,4 @@
-"""How sources and destinations reach S3, or a service that speaks it. Its library is an extra, imported on first use."""
+"""How sources and destinations reach S3, or a service like it. Its library is an extra, imported on first use."""
 
 import re
 from importlib.util import find_spec

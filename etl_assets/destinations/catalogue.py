@@ -7,6 +7,7 @@ from typing import Any
 
 from etl_assets.core.registry import Registry
 from etl_assets.destinations.contract import Destination
+from etl_assets.destinations.files.paths import S3
 
 DESTINATIONS: Registry[Destination] = Registry(
     "destination",
@@ -36,7 +37,7 @@ def parse_destination(declared: Mapping[str, Any]) -> Destination:
 
 def _class_for(address: str) -> type[Destination]:
     # The address is never quoted: a mistyped URL still holds its password.
-    if url := re.match(r"([A-Za-z][\w+.:-]*)://", address):
+    if (url := re.match(r"([A-Za-z][\w+.:-]*)://", address)) and url[0].lower() != S3:
         if found := DESTINATIONS.get(url[1].lower()):
             return found
         raise _refusal(f'unknown destination "{url[0]}"')
@@ -49,4 +50,5 @@ def _class_for(address: str) -> type[Destination]:
 def _refusal(cause: str) -> ValueError:
     suffixes = ", ".join(name for name in DESTINATIONS.names() if name.startswith("."))
     schemes = ", ".join(f"{name}://" for name in DESTINATIONS.names() if not name.startswith("."))
-    return ValueError(f"{cause}. Give a file that ends in {suffixes}, or a URL that starts with {schemes}. {_EXAMPLES}")
+    file = f"a file that ends in {suffixes}, here or at {S3}"
+    return ValueError(f"{cause}. Give {file}, or a URL that starts with {schemes}. {_EXAMPLES}")

@@ -12,6 +12,7 @@ import polars as pl
 from etl_assets.core.model import Model
 
 if TYPE_CHECKING:
+    from etl_assets.destinations.files.storage import OutputFile
     from etl_assets.destinations.publisher import Connection, Publisher
 
 
@@ -65,6 +66,9 @@ class Holding:
     """As a table counted them when they were written, outranked ones included."""
     remaining: int = 0
     """How many of those nobody has deleted since."""
+    file: "OutputFile | None" = None
+    leftovers: tuple["OutputFile", ...] = ()
+    """Files that the batch had under other values in their path, and that a killed run did not get to remove."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,7 @@ class Written:
     outranked: int = 0
     displaced: int = 0
     """The rows that the table showed before, if these take the place of them all, as a new snapshot does."""
+    file: "OutputFile | None" = None
 
 
 class Destination(Model, ABC):
@@ -114,10 +119,6 @@ class Destination(Model, ABC):
     def label(self, root: Path, batch: str) -> str:
         """Where that batch goes, without a password."""
 
-    def file(self, root: Path, batch: str) -> Path | None:
-        """The file that this batch alone may write, if the destination is one."""
-        return None
-
     @property
     def identity(self) -> tuple[str, ...]:
         """The columns that tell one record from another."""
@@ -127,6 +128,11 @@ class Destination(Model, ABC):
     def never_null(self) -> tuple[str, ...]:
         """Columns in which a null makes the row a reject."""
         return ()
+
+    @property
+    def named_columns(self) -> tuple[str, ...]:
+        """The columns that its declaration names, and that the rows must have."""
+        return self.never_null
 
     @property
     def takes_repeats(self) -> bool:

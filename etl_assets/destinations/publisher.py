@@ -1,7 +1,7 @@
 """Holds the changes that a batch staged, and makes them visible together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar, cast
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Change(Protocol):
-    """Something that is staged, and shows in one step: a transaction, or the renaming of a file."""
+    """Something that is staged, and shows in one step: a transaction, an upload, or the renaming of a file."""
 
     @property
     def label(self) -> str: ...
@@ -46,6 +46,7 @@ class Connection(Protocol):
 
 
 C = TypeVar("C", bound=Connection)
+T = TypeVar("T")
 
 
 class Publisher:
@@ -56,6 +57,7 @@ class Publisher:
         self.dry_run = dry_run
         self._scratch: Path | None = None
         self._connections: dict[str, Connection] = {}
+        self._made: dict[Hashable, object] = {}
         self._changes: list[Change] = []
 
     def __enter__(self) -> Self:
@@ -81,6 +83,12 @@ class Publisher:
         if address not in self._connections:
             self._connections[address] = make()
         return cast(C, self._connections[address])
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What a destination keeps for the whole run, and need not close."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(T, self._made[key])
 
     def begin(self, destinations: Iterable["Destination"], scratch: Path) -> None:
         """Take the turn in each of their databases. All runs do so in one order, so none waits for its waiter."""

@@ -17,10 +17,9 @@ from etl_assets.core.errors import Failed, Held
 from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Written
-from etl_assets.engine import gate, stored
+from etl_assets.engine import gate, output_files, stored
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.gate import Closed
-from etl_assets.engine.guards import output_files
 from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.meter import Meter
 from etl_assets.engine.session import Session
@@ -105,7 +104,7 @@ class _Underway:
             return None
         written = self._stage_destinations(rows)
         synced.result()
-        self._publish()
+        self._publish(written)
         return written
 
     def _check_delivery(self) -> None:
@@ -136,8 +135,7 @@ class _Underway:
     def _stage_destinations(self, rows: Frames) -> list[Written]:
         """One plain file is staged in the run's own folder as the rows come. Anything else waits for the gate."""
         session, plan = self.session, self._pipeline.plan
-        for path in output_files(session, self.batch.name):
-            self.locks.enter_context(session.store.lock("file", path, shared=True))
+        output_files.recall(session, self.batch.manifest)
         rows = self._gated(rows) if plan.is_external("load") else rows
         meter, context = self._begin("load")
         loading = Loading(self._pipeline.load, context)
@@ -165,17 +163,21 @@ class _Underway:
             raise Failed(
                 f"The counts do not add up: {meter.rows:,} rows reached load of {facts.total}. Nothing changed."
             )
+        for path in sorted({one.file.identity for one in written if one.file}):  # Only the rows can tell a path.
+            self.locks.enter_context(session.store.lock("file", path, shared=True))
         gate.ask(facts, "staged")
         return written
 
-    def _publish(self) -> None:
+    def _publish(self, written: list[Written]) -> None:
         store, content = self.session.store, self._facts().content
         store.claim("hash", content, self.batch.name)
-        for path in output_files(self.session, self.batch.name):
+        files = output_files.entries_for(self.session, written)
+        for path in filter(None, (entry.identity for entry in files)):
             store.claim("file", path, self.batch.name)
-        self.batch.manifest.began_publishing(self.delivery, content)
+        self.batch.manifest.began_publishing(self.delivery, content, files)
         self.batch.save()
         self.session.publisher.commit()
+        self.batch.manifest.files_replaced({entry.destination for entry in files}, files)
 
     def _gated(self, rows: Frames) -> Spool:
         spool = Spool(self.batch.scratch).fill(rows)

@@ -123,6 +123,7 @@ CHECKS = (
     Check("shrinking_correction", ("validated", "locked"), guards.shrinking_correction),
     Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot),
     Check("renamed_pipeline", ("locked",), guards.renamed_pipeline),
-    Check("taken_file", ("locked",), guards.taken_file, "refused"),
+    Check("taken_file", ("locked", "staged"), guards.taken_file, "refused"),
+    Check("taken_file", ("staged",), guards.misplaced_file, "refused"),
     Check("outdated", ("locked",), guards.outdated, "refused"),
 )

@@ -1,7 +1,6 @@
 """The gate's checks for deliveries that are usually mistakes, and would double, erase or misrank rows."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from etl_assets.core.dated_names import unsortable_date
 from etl_assets.core.names import repacked
@@ -9,7 +8,6 @@ from etl_assets.destinations.contract import Receipt, Written
 from etl_assets.engine import receive
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.overlap import overlaps
-from etl_assets.engine.session import Session
 from etl_assets.store.batch import Batch
 
 GUARDED_FROM = 20
@@ -93,22 +91,9 @@ def _in_tables(facts: Facts, **wanted: str) -> Iterator[tuple[str, Receipt]]:
                 yield place.label, receipt
 
 
-def output_files(session: Session, batch: str) -> list[str]:
-    paths = (destination.file(session.pipeline.root, batch) for destination in session.destinations)
-    return sorted(str(path.resolve()) for path in paths if path)
-
-
 def taken_file(facts: Facts) -> str | None:
-    """By the file's own receipt and, since not every file system keeps one, by the claims in the state folder."""
-    own, store = facts.pipeline.name, facts.session.store
-    writers = [
-        (place.label, other.pipeline, other.batch) for place in facts.holdings.places if (other := place.occupant)
-    ]
-    for path in output_files(facts.session, facts.batch.name):
-        vouched = any(place.receipt and Path(place.label).resolve() == Path(path) for place in facts.holdings.places)
-        for each in [store, *(store.neighbours() if Path(path).exists() and not vouched else ())]:
-            writers += [(path, each.folder.name, name) for name in each.claimants("file", path) if each.read(name).out]
-    for path, pipeline, batch in writers:
+    own = facts.pipeline.name
+    for path, pipeline, batch in _writers(facts):
         if pipeline != own:
             return (
                 f'{path} is the output of the pipeline "{pipeline}". Give each pipeline a folder of its own. '
@@ -117,6 +102,32 @@ def taken_file(facts: Facts) -> str | None:
         if batch != facts.batch.name:
             cure = "Use {batch} in the destination's path, or rename this file."
             return f"{path} is the output of the batch {batch}. {cure}"
+    return None
+
+
+def _writers(facts: Facts) -> Iterator[tuple[str, str, str]]:
+    """Who wrote the files: by their receipts and, since not every file system keeps one, by the ledger's claims."""
+    store = facts.session.store
+    if not facts.written:
+        occupied = ((place.label, place.occupant) for place in facts.holdings.places)
+        yield from ((label, other.pipeline, other.batch) for label, other in occupied if other)
+    for file in filter(None, (one.file for one in facts.written)):
+        stamp, path = file.stamp(), file.identity
+        if stamp and stamp.receipt:
+            yield file.label, stamp.receipt.pipeline, stamp.receipt.batch
+        for each in [store, *(store.neighbours() if stamp and not stamp.receipt else ())]:
+            claimants = map(each.read, each.claimants("file", path))
+            yield from ((path, each.folder.name, one.batch) for one in claimants if one.may_be_in(path))
+
+
+def misplaced_file(facts: Facts) -> str | None:
+    """The values in a path can lead where the pipeline's declaration does not show."""
+    pipeline, files = facts.pipeline, [one.file for one in facts.written if one.file]
+    for at, file in enumerate(files):
+        if file.storage.template.columns and pipeline.plan.is_read(file.label):
+            return f"{file.label} is also a source, so it would be read again. Choose another folder."
+        if file.identity in [earlier.identity for earlier in files[:at]]:
+            return f"Two destinations would write {file.label}. Give each a folder of its own."
     return None
 
 

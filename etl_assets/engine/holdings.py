@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from etl_assets.destinations.contract import Destination, Holding, Receipt
+from etl_assets.destinations.files.storage import OutputFile
+from etl_assets.engine import output_files
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.manifest import Delivery, Manifest
@@ -52,6 +54,7 @@ class Holdings:
         """Empty until they have answered."""
 
     def ask(self) -> None:
+        output_files.recall(self._session, self._manifest)
         self.places = list(map(self._place, self._session.destinations))
 
     def _place(self, destination: Destination) -> Place:
@@ -59,7 +62,8 @@ class Holdings:
         holding = destination.holding(pipeline.name, batch, self._session.publisher)
         receipt = holding.receipt if holding else None
         ours = receipt and (receipt.pipeline, receipt.batch) == (pipeline.name, batch)
-        return Place(destination, destination.label(pipeline.root, batch), holding, receipt if ours else None)
+        label = holding.file.label if holding and holding.file else destination.label(pipeline.root, batch)
+        return Place(destination, label, holding, receipt if ours else None)
 
     def written(self, places: list[Place], delivery: Delivery | None) -> None:
         """These places have just taken this delivery, or been emptied. That spares asking them again."""
@@ -79,7 +83,8 @@ class Holdings:
     def are_all(self, delivery: Delivery) -> bool:
         """Whether every destination has this delivery, and neither the ledger nor a receipt has anything to learn."""
         whole = all(place.has_all_of(delivery) for place in self.places) and self.rows() == self._manifest.loaded
-        return whole and not (self.in_the_past() or self.have_undone_rows() or self.outdated_receipts())
+        due = (self.in_the_past, self.have_undone_rows, self.outdated_receipts, self.leftovers)
+        return whole and not any(work() for work in due)
 
     def rows(self) -> int:
         """How many of the batch's rows are loaded. The ledger's count stands unless the answers speak against it."""
@@ -124,13 +129,27 @@ class Holdings:
         return any(map(self._has_undone_rows, self.places))
 
     def _has_undone_rows(self, place: Place) -> bool:
-        manifest, good, receipt = self._manifest, self._manifest.last_good, place.receipt
-        if not (receipt and place.holding) or (good and good.hash == receipt.hash):
+        if not (place.receipt and place.holding):
             return False
-        if not receipt.hash:  # The table was restored without its receipts.
+        if not place.receipt.hash:  # The table was restored without its receipts.
             return place.holding.remaining > 0
+        return self._is_undone(place.receipt)
+
+    def _is_undone(self, receipt: Receipt) -> bool:
+        manifest, good = self._manifest, self._manifest.last_good
+        if good and good.hash == receipt.hash:
+            return False
         unloaded = manifest.unloaded is not None and receipt.arrived < manifest.unloaded
         return unloaded or any(one.undone and one.hash == receipt.hash for one in manifest.deliveries)
+
+    def leftovers(self) -> list[OutputFile]:
+        """Files to remove: those that a newer one has replaced, and undone ones at paths no longer declared."""
+        replaced = [file for place in self.places if place.holding for file in place.holding.leftovers]
+        if not (self.places and any(one.undone for one in self._manifest.deliveries)):
+            return replaced
+        in_use = {place.holding.file.identity for place in self.places if place.holding and place.holding.file}
+        former = output_files.at_former_paths(self._session, self._manifest)
+        return replaced + [file for file, receipt in former if self._is_undone(receipt) and file.identity not in in_use]
 
     def to_empty(self) -> list[Place]:
         """Where undone rows are, or may be. A table without any takes part too, so that it remembers the undo."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.core.scratch import remove_abandoned
-from etl_assets.engine import alerts, receive, record, stored
+from etl_assets.engine import alerts, output_files, receive, record, stored
 from etl_assets.engine.attempt import attempt
 from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.result import BatchResult
@@ -74,6 +74,8 @@ def _if_in_line(session: Session, batch: Batch, offers: Iterable[Offer], request
 def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchResult:
     manifest, holdings = batch.manifest, _ask_destinations(session, batch)
     remarks = _catch_up(session, batch, request, holdings)
+    removed = _remove_leftovers(session, batch, holdings)
+    remarks += [f"Removed the earlier file {label}." for label in sorted(removed)]
     current = manifest.current
     result = _run_current(session, batch, current, request, holdings) if current else None
     # After a failure, what was under way is left for the next run to finish.
@@ -81,7 +83,7 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
     if not (result and result.published) and not stuck:
         remarks += _put_back_last_good(session, batch, request, holdings)
         if manifest.owes_undo or holdings.have_undone_rows():
-            remarks += _withdraw(session, batch, holdings)
+            remarks += _withdraw(session, batch, holdings, removed)
             remarks += ["The undone rows were taken out all the same."] if result else []
             result = result or record.without_delivery(session, batch, "undone")
     _update_receipts(session, batch, holdings)
@@ -160,7 +162,9 @@ def _needs_writing(session: Session, batch: Batch, delivery: Delivery, request: 
         return bool(lacking)
     # The pipeline would now make other rows, so it takes somebody's word, or an output that has gone missing.
     written = {output.destination for output in delivery.outcome.outputs}
-    gone = any(place.label in written for place in lacking) or len(lacking) == len(session.destinations)
+    listed = {entry.destination for entry in batch.manifest.output_files}
+    gone = any(place.label in written or place.destination.destination in listed for place in lacking)
+    gone = gone or len(lacking) == len(session.destinations)
     return gone and not request.unattended
 
 
@@ -171,16 +175,28 @@ def _attempt(session: Session, batch: Batch, delivery: Delivery, request: Reques
     return record.attempted(session, batch, delivery, made, request.run_id)
 
 
-def _withdraw(session: Session, batch: Batch, holdings: Holdings) -> list[str]:
+def _remove_leftovers(session: Session, batch: Batch, holdings: Holdings) -> set[str]:
+    """Returns their labels. It comes first, while the ledger still shows the undo that a kill would leave to finish."""
+    if not holdings.leftovers():
+        return set()
+    with _turn(session, batch, holdings):
+        for file in (leftovers := holdings.leftovers()):
+            file.remove(session.publisher)
+    return {file.label for file in leftovers}
+
+
+def _withdraw(session: Session, batch: Batch, holdings: Holdings, removed: set[str]) -> list[str]:
     """Take the undone rows out. Remarks on outputs that the pipeline no longer names, and so cannot reach."""
     outputs = [output.destination for delivery in batch.manifest.out for output in delivery.outcome.outputs]
+    reached = removed | output_files.labels(session, batch.manifest)
     with _turn(session, batch, holdings):
         for place in (emptied := holdings.to_empty()):
             place.destination.withdraw(holdings.receipt_for(None), session.publisher)
+    batch.manifest.files_replaced({place.destination.destination for place in emptied})
     batch.manifest.withdrawn()
     batch.save()
     holdings.written(emptied, None)
-    left = ", ".join(output for output in outputs if output not in {place.label for place in holdings.places})
+    left = ", ".join(output for output in outputs if output not in reached | {place.label for place in holdings.places})
     return [f"The pipeline no longer writes {left}, so remove the rows there yourself."] if left else []
 
 

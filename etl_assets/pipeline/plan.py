@@ -14,6 +14,7 @@ from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.expression import columns_of, holds
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, unknown
+from etl_assets.destinations.files.base import File
 from etl_assets.formats.carried import check_sources
 from etl_assets.formats.contract import CommonKeys, Layout
 from etl_assets.formats.positions import check_positions
@@ -176,7 +177,7 @@ class Plan:
             for name, section in (load.sections or {}).items():
                 if not section.input:
                     shape.through(section.preprocess, f"load[{number}].sections.{name}", context, readable)
-            needed = dict.fromkeys((load.target.never_null or ["unknown"]) if shape.open_ended else (), pl.Null())
+            needed = dict.fromkeys((load.target.named_columns or ["unknown"]) if shape.open_ended else (), pl.Null())
             with _at(f"load[{number}]"):
                 load.target.check(pl.Schema(needed | shape.schema), from_url=not self.extract.location.listable)
         return shapes
@@ -201,24 +202,32 @@ class Plan:
             shape = Shape.of(_dtypes(source.columns), open_ended=not source.columns)
             shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source.spelling), ())
 
+    def is_read(self, file: str) -> bool:
+        """Whether the source or an input would take the file at this full path or URL."""
+        return any(each.location.takes(file, self.root) for each in (self.extract, *self.inputs.values()))
+
     def _check_files(self) -> None:
         pattern = self.extract.location.pattern(self.root)
         sample = pattern.example if pattern else "a"
-        written: set[Path] = set()
+        written: set[str] = set()
         for number, load in enumerate(self.load, 1):
             with _at(f"load[{number}]"):
                 if load.sections is not None and (load.target.kind != "json" or load.sections.keys() & _SUMMARY_KEYS):
                     raise ValueError(
                         f'"sections" are for a .json file, and none can be named {", ".join(_SUMMARY_KEYS)}.'
                     )
-                if (path := load.target.file(self.root, sample)) is None:
+                if not isinstance(load.target, File):
                     continue
-                if any(each.location.takes(path, self.root) for each in (self.extract, *self.inputs.values())):
+                for name in load.target.named_columns:
+                    if self.hides(f"load[{number}]", name):
+                        raise ValueError(f'"{name}" may hold a sensitive value, and a path is shown everywhere.')
+                if self.is_read(path := load.target.label(self.root, sample)):
                     raise ValueError(
                         "the destination is also a source, so it would be read again. Choose another folder."
                     )
                 one_batch = pattern and pattern.single and not self.extract.by_arrival
-                if not one_batch and path == load.target.file(self.root, f"other{sample}"):
+                same = path == load.target.label(self.root, f"other{sample}") and not load.target.named_columns
+                if same and not one_batch:
                     raise ValueError("every batch would overwrite this one file. Put {stem} or {batch} in its path.")
                 if path in written:
                     raise ValueError("an earlier destination writes the same file.")

@@ -93,8 +93,8 @@ class Location(Model, ABC):
         """The names that it takes, if it is a folder on this machine."""
         return None
 
-    def takes(self, path: Path, root: Path) -> bool:
-        """Whether a file at this path would be a delivery."""
+    def takes(self, file: str, root: Path) -> bool:
+        """Whether a file at this full path or URL would be a delivery."""
         return False
 
     def reading_of(self, name: str, reading: Reading) -> Reading:

@@ -77,9 +77,9 @@ class LocalFiles(Location):
     def pattern(self, root: Path) -> Pattern:
         return LocalSource(self.source, root).pattern
 
-    def takes(self, path: Path, root: Path) -> bool:
+    def takes(self, file: str, root: Path) -> bool:
         inbox = LocalSource(self.source, root)
-        name = inbox.name_at(path.resolve())
+        name = inbox.name_at(Path(file).resolve()) if Path(file).is_absolute() else None
         return name is not None and inbox.pattern.matches(name)
 
 

@@ -13,6 +13,7 @@ from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.core.s3 import S3Options
 from etl_assets.formats.reading import Reading
 from etl_assets.sources.contract import CHANGED, Location, Source
+from etl_assets.sources.pattern import Pattern
 from etl_assets.sources.remote import RemoteSource, host_and_glob
 from etl_assets.sources.remote_host import Entry, Host
 
@@ -23,6 +24,11 @@ class S3Files(Location):
     def open(self, root: Path, reading: Reading) -> Source:
         bucket, glob = host_and_glob(self.source)
         return RemoteSource(S3(bucket, self.options), glob)
+
+    def takes(self, file: str, root: Path) -> bool:
+        pattern = Pattern(self.source.partition("://")[2])
+        name = file.removeprefix(f"s3://{pattern.folder}")
+        return name != file and pattern.matches(name)
 
 
 class S3(Host):

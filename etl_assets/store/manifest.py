@@ -3,6 +3,7 @@
 The fields are the stored format: add some, with defaults; rename none.
 """
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Generic, Literal, TypeVar
@@ -62,6 +63,17 @@ class Output(Entry):
     rows: int
     removed: int = 0
     outranked: int = 0
+
+
+class FileEntry(Entry):
+    """A file that a batch was written to, or was about to be."""
+
+    destination: str
+    """As it was declared."""
+    path: str = ""
+    """That with its placeholders filled in. Empty if the batch had no rows to fill them from, and so no file."""
+    identity: str = ""
+    """The key of its claim."""
 
 
 class Release(Entry):
@@ -227,6 +239,9 @@ class Summary(_State[DeliverySummary]):
 
 
 class Manifest(_State[Delivery]):
+    output_files: list[FileEntry] = field(default_factory=list)
+    """Oldest first. Those of destinations that are no longer declared stay, so that an undo finds them."""
+
     @property
     def overtaken(self) -> list[Delivery]:
         """The deliveries that arrived together with a later one, and have not had their turn."""
@@ -238,6 +253,11 @@ class Manifest(_State[Delivery]):
         return [
             one for one, later in waiting if one.number > passed and all(later.arrived < run.at for run in one.runs)
         ]
+
+    def may_be_in(self, file: str) -> bool:
+        """Whether its claim to a file stands. A manifest of format 1 lists no files."""
+        listed = [entry.identity for entry in self.output_files]
+        return bool(self.out) and (file in listed or not listed)
 
     def received(self, origin: str, sighting: Sighting, file: str, size: int, *, resend: bool) -> None:
         """A file was read. It is a new delivery if it holds other bytes than when it was last seen."""
@@ -262,9 +282,14 @@ class Manifest(_State[Delivery]):
             )
         )
 
-    def began_publishing(self, delivery: Delivery, content: str) -> None:
+    def began_publishing(self, delivery: Delivery, content: str, files: list[FileEntry]) -> None:
         self.publishing = delivery.number
+        self.output_files = [entry for entry in self.output_files if entry.path and entry not in files] + files
         delivery.published_content = "" if content == delivery.hash else content
+
+    def files_replaced(self, destinations: Collection[str], files: Collection[FileEntry] = ()) -> None:
+        """These destinations now have no file of the batch but these."""
+        self.output_files = [one for one in self.output_files if one in files or one.destination not in destinations]
 
     def concluded(self, delivery: Delivery, outcome: Outcome, stages: dict[str, StageRecord]) -> None:
         """An attempt ended: the delivery is published, held or failed, or has passed the stages before load."""

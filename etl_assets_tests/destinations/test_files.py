@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import polars as pl
@@ -182,4 +183,4 @@ def test_results_have_ordinary_permissions(tmp_path):
 @pytest.mark.parametrize("batch", ["../x.csv", "/etc/x.csv", "a/../../x", "..", "...csv", "{stem}", "~/x"])
 @pytest.mark.parametrize("template", ["{stem}/a.csv", "{batch}.csv", ".{stem}/a.csv"])
 def test_a_batch_name_never_leads_out_of_the_folder(tmp_path, template, batch):
-    assert tmp_path in parse_destination({"destination": template}).file(tmp_path, batch).resolve().parents
+    assert tmp_path in Path(parse_destination({"destination": template}).label(tmp_path, batch)).parents

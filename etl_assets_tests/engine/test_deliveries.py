@@ -258,9 +258,9 @@ def test_undo_falls_back_past_a_bad_delivery_that_came_with_the_next(project):
     assert (etl_assets.undo(project.file, "jan").status, values(project)) == ("loaded", {"first"})
 
 
-def test_undo_names_an_output_that_the_pipeline_no_longer_writes(project):
-    project.declare().load(rows([1]))
-    assert "out/a.csv" in etl_assets.undo(project.declare(load=TABLE).file, "a.csv").message
+def test_undo_names_a_table_that_the_pipeline_no_longer_writes(project):
+    project.declare(load=TABLE).load(rows([1]))
+    assert "w.db (table t), so remove the rows" in etl_assets.undo(project.declare().file, "a.csv").message
 
 
 def test_held_twins_never_crowd_out_the_loaded_one(project):

@@ -9,7 +9,7 @@ import signal
 import sys
 
 import etl_assets
-from etl_assets.destinations.files.swap import Swap
+from etl_assets.destinations.files.local import Swap
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables.database import Database
 

@@ -1,116 +1,142 @@
-"""What all file destinations share: the path, and staging."""
+"""What all file destinations share: their keys, and staging."""
 
-import os
-import re
 import uuid
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import polars as pl
-from pydantic import field_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from etl_assets.core.names import LINE, stem
+from etl_assets.core.names import BATCH, LINE, PART
+from etl_assets.core.s3 import BUCKET, S3Options
 from etl_assets.destinations.contract import Destination, Holding, Payload, Receipt, Written
 from etl_assets.destinations.failures import failing, shielded
-from etl_assets.destinations.files.receipts import attached
-from etl_assets.destinations.files.swap import Swap
+from etl_assets.destinations.files.finder import Finder
+from etl_assets.destinations.files.local import Disk
+from etl_assets.destinations.files.paths import Template, Values
+from etl_assets.destinations.files.s3 import Bucket
+from etl_assets.destinations.files.storage import OutputFile, Stamp, Storage
 from etl_assets.destinations.publisher import Publisher
-
-_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
 class File(Destination):
-    """A format is a subclass with a `write` method."""
+    """A format is a subclass with a `write` method. It writes to this machine, also if the file then goes to S3."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    lineage: bool = False
+    """Adds `_batch` and `_line`, by which a row leads back to its line."""
+    options: S3Options = Field(default_factory=S3Options, repr=False)
 
     remote: ClassVar[bool] = False
 
     @abstractmethod
     def write(self, payload: Payload, path: Path) -> int:
-        """Write the rows, which no longer have `_line`, and return how many the file holds."""
+        """Write the rows with all the columns that they have, and return how many the file holds."""
 
-    @field_validator("destination")
-    @classmethod
-    def _known_placeholders(cls, path: str) -> str:
-        for name in _PLACEHOLDER.findall(path):
-            if name not in ("batch", "stem"):
-                raise ValueError(f'unknown placeholder "{{{name}}}". Use {{batch}} or {{stem}}.')
-        return path
+    @model_validator(mode="after")
+    def _check_address(self) -> Self:
+        template = self.template
+        if not template.on_s3 and "options" in self.model_fields_set:
+            raise ValueError('"options" are for a file on S3.')
+        if template.on_s3 and not (BUCKET.fullmatch(template.bucket) and template.folder.count("/") > 2):
+            raise ValueError('write s3://bucket/{stem}.csv. Credentials go under "options" or in the environment.')
+        return self
 
     @property
     def kind(self) -> str:
         return Path(self.destination).suffix[1:].lower()
 
-    def file(self, root: Path, batch: str) -> Path:
-        names = {"batch": batch, "stem": stem(batch)}
-        return root / _PLACEHOLDER.sub(lambda found: _downward(names[found[1]]), self._template)
+    @property
+    def template(self) -> Template:
+        return Template(self.destination)
 
     @property
-    def _template(self) -> str:
-        return os.path.expanduser(self.destination)  # noqa: PTH111 (Path's own raises for a name like ~old.csv)
+    def named_columns(self) -> tuple[str, ...]:
+        return self.template.columns
+
+    def _storage(self, root: Path) -> Storage:
+        template = self.template
+        return Bucket(template, self.options) if template.on_s3 else Disk(template, root)
+
+    def _finder(self, publisher: Publisher) -> Finder:
+        return publisher.once((self.destination, self.options), lambda: Finder(self._storage(publisher.root)))
 
     def label(self, root: Path, batch: str) -> str:
-        return os.path.normpath(self.file(root, batch))
+        storage = self._storage(root)
+        return storage.label(storage.template.fill(batch))
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
-        if not set(schema) - {LINE}:
+        if not set(schema) - {LINE, PART}:
             raise ValueError("no column is left to write.")
+        self.template.check(schema)
+
+    def recall(self, batch: str, paths: Sequence[str], publisher: Publisher) -> None:
+        """Tell it the paths at which the ledger says the batch was written. An empty one stands for no file."""
+        self._finder(publisher).recalled[batch] = paths
 
     def holding(self, pipeline: str, batch: str, publisher: Publisher) -> Holding | None:
-        path = self.file(publisher.root, batch)
-        with failing(self.label(publisher.root, batch)):
-            return Holding(attached(path)) if path.is_file() else None
+        finder = self._finder(publisher)
+        there = [(file, stamp) for file, stamp in finder.candidates(pipeline, batch) if stamp]
+        if not there:
+            return Holding(None) if "" in finder.recalled.get(batch, ())[-1:] else None
+        *earlier, (file, stamp) = there
+        return Holding(stamp.receipt, file=file, leftovers=tuple(file for file, _ in earlier))
 
     def receipts(self, publisher: Publisher, besides: str = "", **wanted: str) -> list[Receipt]:
-        found = [
-            receipt
-            for path in self._candidates(publisher.root)
-            if (receipt := attached(path))
-            and receipt.pipeline != besides
-            and wanted.items() <= vars(receipt).items()
-            and path == self.file(publisher.root, receipt.batch)  # Not one that was moved or copied here.
-        ]
+        everyone = self._finder(publisher).receipts()
+        found = (one for one in everyone if one.pipeline != besides and wanted.items() <= vars(one).items())
         return sorted(found, key=lambda receipt: receipt.arrived)
 
-    def _candidates(self, root: Path) -> Iterator[Path]:
-        """The files that some batch could have written. A batch's name can have folders in it, but no hidden one."""
-        start, *rest = _PLACEHOLDER.split(self._template)
-        if not rest:
-            yield root / start
-            return
-        ending = rest[-1].rpartition("/")[2]
-        for folder, folders, names in os.walk(root / start[: start.rfind("/") + 1]):
-            folders[:] = [name for name in folders if not name.startswith(".") or f"/{name}/" in self._template]
-            yield from (Path(folder, name) for name in names if name.endswith(ending))
-
     def stage(self, receipt: Receipt, payload: Payload, publisher: Publisher) -> Written:
-        staged = publisher.scratch / f"{uuid.uuid4().hex}.{self.kind}"
-        label = self.label(publisher.root, receipt.batch)
+        """The new file is committed first, and then those that the batch had under other values are removed."""
+        finder, staged = self._finder(publisher), publisher.scratch / f"{uuid.uuid4().hex}.{self.kind}"
+        storage, found = finder.storage, Values(self.template)
         try:
-            with failing(label, pl.exceptions.PolarsError):
-                rows = self.write(_without_lines(payload), staged)
+            with failing(self.label(publisher.root, receipt.batch), pl.exceptions.PolarsError):
+                rows = self.write(self._to_write(payload, receipt.batch, found), staged)
         except BaseException:
             staged.unlink(missing_ok=True)
             raise
-        publisher.add(Swap(label, self.file(publisher.root, receipt.batch), receipt, staged))
-        return Written(label, rows)
+        values = found.spelled(receipt.batch)
+        new = OutputFile(storage, storage.template.fill(receipt.batch, values or ()))
+        earlier = finder.candidates(receipt.pipeline, receipt.batch) if storage.template.columns else []
+        if values is not None or publisher.dry_run:  # A dry run of no rows still tries the folder.
+            generation = max((stamp.generation + 1 for _, stamp in earlier if stamp), default=0)
+            with failing(new.label):
+                publisher.add(storage.replacing(new.path, staged, Stamp(receipt, values or (), generation)))
+        _remove([(file, stamp) for file, stamp in earlier if file != new], publisher)
+        return Written(new.label, rows, file=None if values is None else new)
+
+    def _to_write(self, payload: Payload, batch: str, values: Values) -> Payload:
+        def shaped(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+            for frame in shielded(frames):
+                yield _with_lineage(frame, batch) if self.lineage else frame.drop(LINE, PART, strict=False)
+
+        rows = shaped(values.watching(payload.rows))
+        if payload.sections is None:
+            return replace(payload, rows=rows)
+        if self.template.columns:  # A document does not hold the rows themselves, but they give it its path.
+            deque(rows, maxlen=0)
+        return replace(payload, rows=rows, sections={name: shaped(each) for name, each in payload.sections.items()})
 
     def withdraw(self, receipt: Receipt, publisher: Publisher) -> Written:
-        label = self.label(publisher.root, receipt.batch)
-        publisher.add(Swap(label, self.file(publisher.root, receipt.batch), receipt, None))
-        return Written(label, 0)
+        _remove(self._finder(publisher).candidates(receipt.pipeline, receipt.batch), publisher)
+        return Written(self.label(publisher.root, receipt.batch), 0)
 
 
-def _downward(name: str) -> str:
-    """The name as a path that can only lead down."""
-    return "/".join(part if part.strip(".") else "_" + part for part in name.split("/"))
+def _remove(candidates: Iterable[tuple[OutputFile, Stamp | None]], publisher: Publisher) -> None:
+    """Where no file is, a killed run may have left part of one."""
+    for file, stamp in candidates:
+        file.remove(publisher, keep_file=stamp is None)
 
 
-def _without_lines(payload: Payload) -> Payload:
-    def plain(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        return (frame.drop(LINE, strict=False) for frame in shielded(frames))
-
-    sections = payload.sections and {name: plain(frames) for name, frames in payload.sections.items()}
-    return replace(payload, rows=plain(payload.rows), sections=sections)
+def _with_lineage(frame: pl.DataFrame, batch: str) -> pl.DataFrame:
+    """A row that is no one record of the file, as after `aggregate`, has a null for its line."""
+    line = (pl.col(LINE) if LINE in frame.schema else pl.lit(None)).cast(pl.Int64).alias(LINE)
+    added = [pl.lit(batch).alias(BATCH), *([pl.col(PART)] if PART in frame.schema else []), line]
+    return frame.select(pl.exclude(BATCH, PART, LINE), *added)

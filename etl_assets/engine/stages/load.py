@@ -9,7 +9,7 @@ import polars as pl
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held
-from etl_assets.core.names import LINE
+from etl_assets.core.names import LINE, PART
 from etl_assets.core.problems import NO_PROBLEMS
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Payload, Receipt, Written
@@ -51,7 +51,9 @@ class Loading:
         def section_rows(section: Section, own: Frames) -> Spool:
             if section.input is None:
                 return _through(section.preprocess, own, context)
-            return _through(section.preprocess, [context.input(section.input)], replace(context, report=_hold))
+            shaped = apply_steps(section.preprocess, [context.input(section.input)], replace(context, report=_hold))
+            # An input's lines are not the batch's, so `lineage` must not show them.
+            return Spool(context.scratch).fill(frame.drop(LINE, PART, strict=False) for frame in shaped)
 
         for at, load in enumerate(self._loads):
             if not load.takes_all and not found.height:
