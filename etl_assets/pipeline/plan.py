@@ -1,5 +1,6 @@
 """Tries a declaration on no rows, to learn its columns and to refuse what cannot work."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -229,6 +230,8 @@ class Plan:
                 same = path == load.target.label(self.root, f"other{sample}") and not load.target.named_columns
                 if same and not one_batch:
                     raise ValueError("every batch would overwrite this one file. Put {stem} or {batch} in its path.")
-                if path in written:
-                    raise ValueError("an earlier destination writes the same file.")
-                written.add(path)
+                # Two paths that differ only in their columns could not tell each other's files apart.
+                form = re.sub(r"\{[^{}]*\}", "{}", path)
+                if form in written:
+                    raise ValueError("an earlier destination writes the same file, or may. Choose another folder.")
+                written.add(form)

@@ -22,7 +22,7 @@ def test_the_part_goes_with_the_line(tmp_path, lineage, text):
 
 
 def test_a_row_that_is_no_record_of_the_file_has_no_line(project, folder):
-    sections = "{rows: [], totals: [{aggregate: {n: count(*)}}], names: {input: names}}"
+    sections = "{rows: [], totals: [{aggregate: {by: v, columns: {n: count(*)}}}], names: {input: names}}"
     project.write("names.csv", "name\nAda\n")
     load = folder.entry("{stem}.json", f"lineage: true, sections: {sections}")
     project.declare(load=load, more="inputs: {names: names.csv}").load("id,v\n1,x\n")

@@ -225,7 +225,7 @@ def test_a_kept_column_and_a_document_can_give_the_value(project, folder):
 def test_a_value_cannot_lead_into_the_source_or_to_another_destination(project):
     result = project.declare(load="{destination: '{v}/{stem}.csv'}").load("id,v\n1,inbox\n")
     assert (result.status, "is also a source" in result.message) == ("held", True)
-    result = project.declare(load="{destination: 'out/{v}.csv'}, {destination: 'out/{id}.csv'}").load("id,v\n1,1\n")
+    result = project.declare(load="{destination: 'out/{v}.csv'}, {destination: 'out/x{id}.csv'}").load("id,v\n1,x1\n")
     assert (result.status, "Two destinations" in result.message) == ("held", True)
 
 
@@ -245,6 +245,18 @@ def test_a_path_that_cannot_work_is_refused(project, folder, path, says):
     project.declare(columns, transform="{derive: {made: upper(card)}}", load=folder.entry(f"{path}.csv"))
     with pytest.raises(PipelineError, match=says):
         project.run()
+
+
+def test_two_paths_must_differ_in_more_than_their_columns(project, folder):
+    project.declare(load=f"{folder.entry('{v}/{stem}.csv')}, {folder.entry('{id}/{stem}.csv')}")
+    with pytest.raises(PipelineError, match="writes the same file"):
+        project.run()
+
+
+def test_two_destinations_in_one_folder_leave_each_other_s_files(project, folder):
+    project.declare(load=f"{folder.entry('{v}/{stem}.csv')}, {folder.entry('id={id}/{stem}.csv')}").load("id,v\n1,x\n")
+    project.load("id,v\n2,x\n")
+    assert (folder.names(), statuses(project)) == (["id=2/a.csv", "x/a.csv"], ["unchanged"])
 
 
 def test_check_tries_the_folder(project):

@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from etl_assets.core.errors import Failed
@@ -79,7 +79,7 @@ class Swap:
     target: Path
     staged: Path
     stamp: Stamp
-    _new_folders: list[Path] | None = field(default=None, init=False)
+    _new_folders: list[Path] | None = None
 
     @property
     def changed(self) -> list[str]:
