@@ -13,6 +13,7 @@ from etl_assets.columns.expression import Scope
 from etl_assets.core.model import Model
 
 if TYPE_CHECKING:
+    from etl_assets.destinations.files.storage import OutputFile
     from etl_assets.destinations.publisher import Connection, Publisher
 
 
@@ -66,6 +67,9 @@ class Holding:
     """As a table counted them when they were written, outranked ones included."""
     remaining: int = 0
     """How many of those nobody has deleted since."""
+    file: "OutputFile | None" = None
+    leftovers: tuple["OutputFile", ...] = ()
+    """Files that the batch had under other values in their path, and that a killed run did not get to remove."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,7 @@ class Written:
     """Rows that meet `delete_when`."""
     displaced: int = 0
     """The rows that the table showed before, if these take the place of them all, as a new snapshot does."""
+    file: "OutputFile | None" = None
 
 
 class Destination(Model, ABC):
@@ -123,10 +128,6 @@ class Destination(Model, ABC):
     @abstractmethod
     def label(self, root: Path, batch: str) -> str:
         """Where that batch goes, without a password."""
-
-    def file(self, root: Path, batch: str) -> Path | None:
-        """The file that this batch alone may write, if the destination is one."""
-        return None
 
     @property
     def identity(self) -> tuple[str, ...]:
