@@ -53,6 +53,8 @@ class Content(Generic[F]):
     scratch: Path | None
     unpacked_hash: str = ""
     """Of a packed delivery, once its bytes have been read to their end."""
+    last_line_end: bool | None = None
+    """Whether the text so far ends with a line end."""
     _streamed: bool = True
 
     @property

@@ -161,6 +161,8 @@ class FileInfo:
     """How many lines of each kind were passed over, listed or not."""
     content: str = ""
     """The hash of the unpacked bytes, if the file is packed."""
+    last_line_end: bool | None = None
+    """Whether the text ends with a line end. None in a format that is not text."""
     done: float = 0.0
     """The share of the file read so far."""
     control_rows: list[tuple[str, pl.DataFrame]] = field(default_factory=list)

@@ -52,7 +52,7 @@ def read(
             info.done = max(info.done, content.done)
             yield chunk
     converted = any(layer.converts and layer.declared for layer in reading.layers)
-    info.done = 1.0
+    info.done, info.last_line_end = 1.0, content.last_line_end
     info.content = content_hash(path, name, reading, scratch, root) if converted else content.unpacked_hash
 
 

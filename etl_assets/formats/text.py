@@ -42,6 +42,7 @@ def _decoded(content: Content[TextFormat]) -> Iterator[bytes]:
             data = block if encoding == "utf-8" and block[0] < 0x80 and block[-1] < 0x80 else text.encode()
             done += 1
             if data:
+                content.last_line_end = data[-8:].rstrip(b"\x1a").endswith((b"\n", b"\r"))
                 yield data
         decoder.decode(b"", final=True)
     except UnicodeError as error:
