@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from etl_assets.columns.column import Column
-    from etl_assets.core.errors import EtlError, PipelineError
+    from etl_assets.core.errors import EtlError, Held, PipelineError
     from etl_assets.engine.feed import Feed, release, run, undo
     from etl_assets.engine.folder import summaries
     from etl_assets.engine.operate.summary import FeedSummary
@@ -24,6 +24,7 @@ __all__ = [
     "Feed",
     "FeedSummary",
     "Gate",
+    "Held",
     "Input",
     "Pipeline",
     "PipelineError",

@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from etl_assets.core.dtypes import JSON, as_json
-from etl_assets.core.errors import Failed
+from etl_assets.core.errors import EtlError, Held
 from etl_assets.core.frames import from_records, to_records
 from etl_assets.core.names import LINE, RESERVED
 from etl_assets.core.one_schema import with_one_schema
@@ -65,7 +65,9 @@ class NodeStep(Step):
             raise self._failure(error.cause, error.phase, context) from (None if context.hide_values else error)
         yield from with_one_schema(results, context.scratch) if self.opaque else results
 
-    def _failure(self, error: Exception, phase: str, context: Context) -> Failed:
+    def _failure(self, error: Exception, phase: str, context: Context) -> EtlError:
+        if isinstance(error, Held):
+            return Held(str(error), brief=error.brief)
         return context.failure(f"{self.node.__name__}.{phase}", error)
 
     def _apply(self, node: Transformer | Filter, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
@@ -95,6 +97,8 @@ class NodeStep(Step):
             try:
                 results.append(call(record))
                 errors.append(None)
+            except Held:
+                raise
             except Exception as error:
                 errors.append(context.describe(error))
         reasons = pl.Series(errors, dtype=pl.String)

@@ -12,7 +12,7 @@ from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.columns.moments import for_typed
 from etl_assets.core.dtypes import as_text
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_users, from_values, kind_of, to_values
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import LINE
@@ -120,6 +120,8 @@ class Python(Step):
         """The function's result for a pandas or Polars frame, as it returned it."""
         try:
             result = self.function(frame)
+        except Held:
+            raise
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[1:2]
             where = f" ({place[0].filename}, line {place[0].lineno})" if place else ""
@@ -151,6 +153,8 @@ def _call_each(function: Callable[[Any], Any], values: list[Any], context: Conte
         if value is not None:
             try:
                 values[at] = function(value)
+            except Held:
+                raise
             except Exception as error:
                 values[at], errors[at] = None, context.describe(error)
     return values, errors
