@@ -1,7 +1,7 @@
 """What the gate knows of a batch when it is asked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.spool import Spool
@@ -10,7 +10,7 @@ from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery, StageRecord
+from etl_assets.store.manifest import ColumnFigures, Delivery, StageRecord
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class Facts:
     """What each finished stage did, in their order."""
     extracted: StageRecord
     wrong_totals: Sequence[str] = ()
+    figures: Mapping[str, ColumnFigures] = field(default_factory=dict)
+    warnings: dict[str, str] = field(default_factory=dict)
+    """The attempt's warnings so far, by their cause. The gate adds to them."""
     rows: Spool | None = None
     """The rows that are about to go to a table, once it is their turn."""
     written: Sequence[Written] = ()

@@ -1,15 +1,18 @@
-"""The gate: one list of checks on a whole batch, each from facts to a reason for holding it."""
+"""The gate: one list of checks on a whole batch, each from facts to a reason for holding it or for a warning."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Literal
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Held
 from etl_assets.engine import guards
 from etl_assets.engine.facts import Facts
+from etl_assets.engine.unusual.findings import in_words
 from etl_assets.pipeline.sections import Gate
+from etl_assets.store.manifest import UNUSUAL
 
 Point = Literal["validated", "counted", "locked", "staged"]
 """When the gate is asked: after validate; after any later stage; in the destinations' turn; and before their commit."""
@@ -23,6 +26,9 @@ class Check:
     reason: Callable[[Facts], str | None]
     release: Literal["lifts", "forgives", "refused"] = "lifts"
     """A release lifts the check; or the check stays, on the counts that `_unforgiven` leaves; or none is possible."""
+    warns: bool = False
+    """Its reason is a warning of the batch, whether or not it holds it, and also after a release."""
+    holds: Callable[[Facts], bool] = lambda _: True
 
 
 class Closed(Held):
@@ -36,10 +42,16 @@ class Closed(Held):
 
 
 def ask(facts: Facts, point: Point) -> None:
-    """Raises Closed, unless every check of that point passes or is waived."""
+    """Adds that point's warnings to the facts. Raises Closed, unless each check that holds passes or is waived."""
     waived = facts.pipeline.guards.off.union(*(release.causes for release in facts.delivery.releases))
-    due = [check for check in CHECKS if point in check.at and not (check.release == "lifts" and check.cause in waived)]
-    if reasons := {check: reason for check in due if (reason := check.reason(facts))}:
+
+    def holds(check: Check) -> bool:
+        return check.holds(facts) and not (check.release == "lifts" and check.cause in waived)
+
+    due = [check for check in CHECKS if point in check.at and (check.warns or holds(check))]
+    found = {check: reason for check in due if (reason := check.reason(facts))}
+    facts.warnings.update({check.cause: reason for check, reason in found.items() if check.warns})
+    if reasons := {check: reason for check, reason in found.items() if holds(check)}:
         raise Closed(list(facts.counts)[-1], reasons)
 
 
@@ -103,6 +115,19 @@ def _other_columns(facts: Facts) -> str | None:
     return f"other_columns is hold, and the file has undeclared columns: {', '.join(names)}."
 
 
+def _unusual(facts: Facts) -> str | None:
+    if facts.pipeline.validation.gate.unusual == "ignore":
+        return None
+    history, valid = facts.session.history, facts.total.valid
+    now = history.figures(facts.batch.name, facts.delivery, facts.extracted, valid, facts.figures)
+    return in_words(now, history.before(facts.batch, facts.delivery), partial(facts.pipeline.plan.hides, "validate"))
+
+
+def _unusual_holds(facts: Facts) -> bool:
+    """What has been loaded is not held when it is run again."""
+    return facts.pipeline.validation.gate.unusual == "hold" and not (facts.is_loaded or facts.delivery.was_published)
+
+
 def _percent(share: Decimal) -> str:
     return f"{share * 100:.2f}".rstrip("0").rstrip(".") + "%"
 
@@ -115,6 +140,7 @@ CHECKS = (
     Check("min_rows", _ALWAYS, _on_counts(too_few_rows)),
     Check("totals", ("validated",), lambda facts: " ".join(facts.wrong_totals)),
     Check("other_columns", ("validated",), _other_columns),
+    Check(UNUSUAL, ("validated",), _unusual, warns=True, holds=_unusual_holds),
     Check("batch_order", ("validated",), guards.name_out_of_order),
     Check("duplicate", ("validated",), guards.twin_in_the_ledger),
     Check("duplicate", ("validated",), guards.same_file_in_another_batch),

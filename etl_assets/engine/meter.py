@@ -17,7 +17,7 @@ from etl_assets.core.spool import Spool
 from etl_assets.formats.contract import Chunk, FileInfo
 from etl_assets.pipeline.plan import Plan
 from etl_assets.steps.base import Frames, Tally
-from etl_assets.store.manifest import StageRecord
+from etl_assets.store.manifest import ColumnFigures, StageRecord
 
 Item = TypeVar("Item", pl.DataFrame, Chunk)
 Preview = list[dict[str, str | None]]
@@ -35,6 +35,7 @@ class Meter:
     tally: Tally = field(default_factory=Tally)
     file: FileInfo = field(default_factory=FileInfo)
     wrong_totals: list[str] = field(default_factory=list)
+    figures: dict[str, ColumnFigures] = field(default_factory=dict)
     head: pl.DataFrame = field(default_factory=pl.DataFrame)
     rows: int = 0
     seconds: float = 0.0
@@ -114,6 +115,8 @@ class Meter:
             content=self.file.content,
             fetched=dict(fetched),
             wrong_totals=self.wrong_totals,
+            figures={name: one for name, one in self.figures.items() if not self.plan.hides(self.stage, name)},
+            last_line_end=self.file.last_line_end,
         )
 
 

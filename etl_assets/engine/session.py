@@ -13,6 +13,7 @@ from etl_assets.destinations.contract import Destination, Receipt
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.engine.inputs import Inputs
 from etl_assets.engine.stages.extract import KeptFile
+from etl_assets.engine.unusual.history import History
 from etl_assets.engine.versions import Versions
 from etl_assets.pipeline.declaration import STAGES, Pipeline
 from etl_assets.pipeline.fingerprint import fingerprint, without_secrets
@@ -54,6 +55,7 @@ class Session:
         if dry_run:
             store = Rehearsal(self._open.enter_context(private_folder()), store)
         self.store = store
+        self.history = History(store)
         self.inputs = Inputs(pipeline)
         self._open.callback(self.inputs.close)
         self.publisher = self._open.enter_context(Publisher(pipeline.root, dry_run=dry_run))

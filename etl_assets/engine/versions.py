@@ -44,7 +44,8 @@ def _chained(pipeline: Pipeline, parts: Mapping[str, str], hashes: Mapping[str, 
     for stage in ROW_STAGES:
         inputs = [(parts[f"input {name}"], hashes[name]) for name in pipeline.plan.inputs_of(stage)]
         versions[stage] = version = fingerprint((version, parts[stage], inputs))
-    return versions | {"gate": fingerprint((version, pipeline.guards.off, dict(pipeline.extract.limits)))}
+    holds = ["unusual"] if pipeline.validation.gate.unusual == "hold" else []
+    return versions | {"gate": fingerprint((version, pipeline.guards.off, dict(pipeline.extract.limits), *holds))}
 
 
 def _former_names(

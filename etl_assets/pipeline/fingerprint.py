@@ -27,8 +27,13 @@ def fingerprint(part: object) -> str:
 
 
 def stated_keys(model: BaseModel) -> set[str]:
-    """Without those that are only shown, such as a description."""
-    return model.model_fields_set.difference(model.only_shown if isinstance(model, Model) else ())
+    """Without those that are only shown, such as a description, and without a section that states nothing else."""
+    keys = model.model_fields_set.difference(model.only_shown if isinstance(model, Model) else ())
+    return keys - {key for key in keys if _only_shows(getattr(model, key))}
+
+
+def _only_shows(part: object) -> bool:
+    return isinstance(part, Model) and bool(part.model_fields_set) and part.model_fields_set <= part.only_shown
 
 
 class Fingerprint:

@@ -76,9 +76,13 @@ class Input(Origin, Spelling):
 
 
 class Gate(Model):
+    only_shown = frozenset({"unusual"})
+
     max_error_rate: Decimal = Field(default=Decimal("0.05"), ge=0)
     max_errors: NonNegativeInt | None = None
     min_rows: NonNegativeInt = 1
+    unusual: Literal["warn", "hold", "ignore"] = "warn"
+    """What to do with a batch that is far from the last loaded ones."""
 
     @field_validator("max_error_rate")
     @classmethod

@@ -138,6 +138,17 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             return Manifest(batch=batch)
 
+    def stamp(self, batch: str) -> object:
+        """Changes with the batch's manifest, and is quicker to get."""
+        with suppress(FileNotFoundError):
+            found = self._to_read("ledger", batch, ".json").stat()
+            return found.st_ino, found.st_size, found.st_mtime_ns
+        return None
+
+    def sensitive_figures(self, batch: str, delivery: int) -> Path:
+        """They are not in the ledger, but beside the kept copy, which has the values themselves."""
+        return self._to_read("batches", batch) / str(delivery) / "sensitive-figures.json"
+
     def write(self, manifest: Manifest, *, durable: bool = True) -> None:
         replace_file(self._path("ledger", manifest.batch, ".json"), msgspec.json.encode(manifest), durable=durable)
 

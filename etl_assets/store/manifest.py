@@ -13,11 +13,25 @@ from etl_assets.core.counts import Counts
 from etl_assets.formats.contract import SkippedLine
 
 Status = Literal["pending", "loaded", "incomplete", "held", "failed"]
+UNUSUAL = "unusual"
+"""The cause of a hold or a warning for an unusual batch."""
 _RUNS_KEPT, _VIEWERS_KEPT = 20, 4
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):
     pass
+
+
+class ColumnFigures(Entry):
+    """Of a column's valid rows. A batch is unusual if these are far from those of the batches before it."""
+
+    blanks: int = 0
+    numbers: int = 0
+    """About how many of its values are numbers other than zero."""
+    size: float = 0.0
+    """The mean of the natural logarithms of those, without their signs."""
+    spread: float = 0.0
+    """The standard deviation of those logarithms."""
 
 
 class StageRecord(Entry):
@@ -48,6 +62,10 @@ class StageRecord(Entry):
     """The hashes of the remote inputs that it used."""
     wrong_totals: list[str] = []
     """In words, each of `totals` that validate found false or unknown."""
+    figures: dict[str, ColumnFigures] = {}
+    """Of each column that validate measured, unless it is sensitive."""
+    last_line_end: bool | None = None
+    """Whether extract found one, in a format that is text."""
 
 
 class ProblemKind(Entry):
@@ -92,6 +110,8 @@ class Outcome(Entry):
     """The version, with the guards and limits, which change no row but can change whether a batch is held."""
     causes: list[str] = []
     """The holds that a release would lift. None if the batch is not held, or is held for good."""
+    warnings: dict[str, str] = {}
+    """What the gate's checks found that deserves a look, by their cause."""
     outputs: list[Output] = []
     problems: list[ProblemKind] = []
     at: datetime | None = None
@@ -123,6 +143,12 @@ class DeliverySummary(Entry):
     def loaded(self) -> int:
         """How many rows it had when it was last published."""
         return self.outcome.counts.loaded if self.published_rows is None else self.published_rows
+
+    @property
+    def unusual(self) -> str:
+        """What is unusual about it, unless a release has answered that."""
+        answered = any(UNUSUAL in release.causes for release in self.releases)
+        return "" if answered else self.outcome.warnings.get(UNUSUAL, "")
 
     @property
     def content(self) -> str:

@@ -1,0 +1,138 @@
+"""What is unusual about a batch, in words that give its figure and the usual range."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from statistics import median
+
+from etl_assets.engine.unusual.outliers import SHOWN, Point, Scale, compared_with
+from etl_assets.engine.unusual.places import Place
+from etl_assets.store.manifest import ColumnFigures
+
+ENOUGH = 5
+"""The number of loaded batches from which there is a usual."""
+_MOST_FINDINGS = 5
+_STANDARD_ERRORS = 4
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of one delivery."""
+
+    place: Place
+    read: int
+    valid: int
+    columns: Mapping[str, ColumnFigures]
+    last_line_end: bool | None = None
+
+
+def in_words(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool] = lambda _: False) -> str | None:
+    """None for a usual batch. `past` has the latest last, and `hides` tells the columns that give away no figure."""
+    if not (found := list(findings(now, past, hides))):
+        return None
+    more = f"; and {len(found) - _MOST_FINDINGS:,} more" if len(found) > _MOST_FINDINGS else ""
+    return f"Unusual: {'; '.join(found[:_MOST_FINDINGS])}{more}."
+
+
+def findings(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool]) -> Iterator[str]:
+    if len(past) < ENOUGH:
+        return
+    yield from _rows(now, past)
+    if now.last_line_end is False and all(one.last_line_end for one in past[-SHOWN:]):
+        yield f"the last line has no line end, where the last {len(past[-SHOWN:])} had one, so the file may be cut off"
+    for name in now.columns if now.valid else ():
+        with_column = [one for one in past if one.valid and name in one.columns]
+        for find in (_blanks, _size):
+            yield from find(name, now, with_column, hidden=hides(name))
+
+
+def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
+    def point(one: Figures) -> Point:
+        return Point(one.place, math.log(max(one.read, 0.5)), one.read)
+
+    def by_chance(expected: float) -> bool:
+        """The root of a count of independent events has a standard error of one half."""
+        return abs(math.sqrt(now.read) - math.exp(expected / 2)) <= _STANDARD_ERRORS / 2
+
+    jitter = 2 / math.sqrt(max(median(one.read for one in past[-SHOWN:]), 1))
+    scale = Scale(math.log(1.6), math.log(5), by_chance, jitter, of_volume=True)
+    if usual := _usual(point(now), [point(one) for one in past], scale, "{:,}".format):
+        yield f"{now.read:,} row{'' if now.read == 1 else 's'}, {usual}"
+
+
+def _blanks(name: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
+    def share(one: Figures) -> float:
+        return one.columns[name].blanks / one.valid
+
+    def point(one: Figures) -> Point:
+        """The arcsine of a share's root has the same standard error for every share."""
+        return Point(one.place, math.asin(math.sqrt(share(one))), share(one))
+
+    def by_chance(expected: float) -> bool:
+        if share(now) < 1:
+            return abs(point(now).value - expected) <= _STANDARD_ERRORS / (2 * math.sqrt(now.valid))
+        filled = [one for one in past if share(one) < 1]
+        pooled = (sum(one.columns[name].blanks for one in filled) + 0.2) / (sum(one.valid for one in filled) + 0.2)
+        return bool(max(pooled, math.sin(expected) ** 2) ** now.valid > 0.002)
+
+    # A column with no value at all is far from one with any, however few.
+    scale = Scale(0.01, 0.45, by_chance) if share(now) == 1 else Scale(0.45, 1.0, by_chance)
+    if usual := _usual_of_column(now, past, point, scale, _percent):
+        yield (
+            f"{name} is blank in a share of the rows that is far from the usual one"
+            if hidden
+            else f"{name} is blank in {_percent(share(now))} of the rows, {usual}"
+        )
+
+
+def _size(name: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
+    own, past = now.columns[name], [one for one in past if one.columns[name].numbers]
+
+    def point(one: Figures) -> Point:
+        return Point(one.place, one.columns[name].size, one.columns[name].size)
+
+    def by_chance(expected: float) -> bool:
+        freedom = sum(one.columns[name].numbers - 1 for one in past)
+        variance = sum(one.columns[name].numbers * one.columns[name].spread ** 2 for one in past) / max(freedom, 1)
+        return abs(own.size - expected) <= (_STANDARD_ERRORS - 0.5) * math.sqrt(variance / own.numbers)
+
+    if own.numbers and (
+        usual := _usual_of_column(now, past, point, Scale(math.log(5), math.log(25), by_chance), _of_log)
+    ):
+        yield (
+            f"the typical size of {name} is far from the usual one"
+            if hidden
+            else f"{name} is typically {_of_log(own.size)}, {usual}"
+        )
+
+
+def _usual_of_column(
+    now: Figures, past: Sequence[Figures], point: Callable[[Figures], Point], scale: Scale, show: Callable[[float], str]
+) -> str | None:
+    """Most columns are as they were just now, which spares a look at the whole history."""
+    if len(past) < ENOUGH or abs(point(now).value - median(point(one).value for one in past[-ENOUGH:])) <= scale.near:
+        return None
+    return _usual(point(now), [point(one) for one in past], scale, show)
+
+
+def _usual(now: Point, past: Sequence[Point], scale: Scale, show: Callable[[float], str]) -> str | None:
+    """The usual range in words, if `now` is out of it."""
+    if not (peers := compared_with(now, past, scale)):
+        return None
+    which = "" if peers == past[-len(peers) :] else " of this weekday" if now.place.in_month else " at steps of seven"
+    side = math.copysign(1, median(one.value for one in peers) - now.value)
+    usual = [one.figure for one in peers if side * (one.value - now.value) > scale.near]
+    how_many = "" if len(usual) == len(peers) else f"{len(usual)} of "
+    span = " to ".join(dict.fromkeys([show(min(usual)), show(max(usual))]))
+    return f"where {how_many}the last {len(peers)}{which} had {span}"
+
+
+def _percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def _of_log(size: float) -> str:
+    """To two digits."""
+    return f"{Decimal(f'{Decimal(size).exp():.1e}').normalize():,f}"

@@ -1,0 +1,71 @@
+"""Takes a few figures of each declared column while a batch's valid rows pass."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from etl_assets.columns.column import NUMBERS
+from etl_assets.columns.convert import declared_values
+from etl_assets.pipeline.sections import Validate
+from etl_assets.steps.base import Frames
+from etl_assets.store.manifest import ColumnFigures
+
+_SAMPLE = 1_000
+"""Rows of each chunk. They give a typical size to within a few percent, and all rows would slow a run down."""
+
+
+def measured(frames: Frames, validation: Validate, figures: dict[str, ColumnFigures]) -> Iterator[pl.DataFrame]:
+    """The same frames. `figures` is filled after the last one."""
+    if validation.gate.unusual == "ignore":
+        yield from frames
+        return
+    sums = {name: _Sums(_stand_in(validation, name)) for name in validation.columns}
+    numbers = [name for name, column in validation.columns.items() if column.type in NUMBERS]
+    for frame in frames:
+        for name, column in sums.items():
+            column.count_blanks(frame[name])
+        sample = frame.select(numbers)
+        if sample.height > _SAMPLE:
+            sample = sample.sample(_SAMPLE, with_replacement=True, seed=0)
+        for values in sample if frame.height else ():
+            sums[values.name].add_sizes(values, frame.height / sample.height)
+        yield frame
+    figures.update({name: column.figures() for name, column in sums.items()})
+
+
+def _stand_in(validation: Validate, name: str) -> pl.Series | None:
+    """What a blank cell of this column has become, if that is not null."""
+    column = validation.columns[name]
+    if column.default is not None:
+        return declared_values("default", [column.default], column, validation.spelling)
+    return pl.Series([""]) if column.keep_empty else None
+
+
+@dataclass
+class _Sums:
+    stand_in: pl.Series | None
+    blanks: int = 0
+    numbers: float = 0.0
+    logs: float = 0.0
+    squares: float = 0.0
+
+    def count_blanks(self, values: pl.Series) -> None:
+        self.blanks += values.null_count() + (0 if self.stand_in is None else int((values == self.stand_in).sum()))
+
+    def add_sizes(self, values: pl.Series, weight: float) -> None:
+        """Each value of a sample stands for `weight` rows."""
+        logs = [math.log(abs(value)) for value in values.cast(pl.Float64).to_list() if value and math.isfinite(value)]
+        self.numbers += weight * len(logs)
+        self.logs += weight * sum(logs)
+        self.squares += weight * sum(log * log for log in logs)
+
+    def figures(self) -> ColumnFigures:
+        if not self.numbers:
+            return ColumnFigures(blanks=self.blanks)
+        size = self.logs / self.numbers
+        spread = math.sqrt(max(self.squares / self.numbers - size**2, 0))
+        return ColumnFigures(
+            blanks=self.blanks, numbers=math.ceil(self.numbers), size=round(size, 2), spread=round(spread, 2)
+        )

@@ -1,0 +1,44 @@
+"""Where a batch stands in its feed's calendar. Only its name tells, since in a backfill arrival times mean nothing."""
+
+import calendar
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+
+from etl_assets.core.names import stem
+
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_./ ]?)(\d\d)\2(\d\d)")
+_LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,9})\D*$")
+_SATURDAY = 5
+
+
+@dataclass(frozen=True)
+class Place:
+    number: int | None = None
+    """It grows by one a day, if the feed is daily: the date's ordinal, or else the last number in the name."""
+    in_month: tuple[int, ...] = ()
+    """The day, counted from 0 in days and in working days, from the month's start and from its end. -1 is no count."""
+    weekend: bool = False
+
+    def days_from(self, other: "Place") -> int:
+        """0 also if that is not known."""
+        return 0 if self.number is None or other.number is None else abs(self.number - other.number)
+
+
+@lru_cache(1024)
+def place_of(batch: str) -> Place:
+    for year, _, month, day in _DATE.findall(batch):
+        with suppress(ValueError):
+            return _on(date(int(year), int(month), int(day)))
+    found = _LAST_NUMBER.search(stem(batch))
+    return Place(int(found[1]) if found else None)
+
+
+def _on(day: date) -> Place:
+    first, length = calendar.monthrange(day.year, day.month)
+    working = [(first + earlier) % 7 < _SATURDAY for earlier in range(length)]
+    before, after, weekend = sum(working[: day.day - 1]), sum(working[day.day :]), day.weekday() >= _SATURDAY
+    in_working_days = (-1, -1) if weekend else (before, after)
+    return Place(day.toordinal(), (day.day - 1, length - day.day, *in_working_days), weekend)
