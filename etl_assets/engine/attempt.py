@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -29,6 +29,7 @@ from etl_assets.engine.stages.extract import extract
 from etl_assets.engine.stages.load import Loading, summary_of
 from etl_assets.engine.stages.transform import transform
 from etl_assets.engine.stages.validate import validate
+from etl_assets.engine.unusual.measure import measured
 from etl_assets.formats.contract import Chunk
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.steps.base import Context, Frames
@@ -46,6 +47,7 @@ class Attempt:
     """The stages that ran to their end. Those that ran ahead of a closed gate do not count."""
     written: list[Written] | None = None
     error: Exception | None = None
+    warnings: dict[str, str] = field(default_factory=dict)
 
 
 def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collection[str], holdings: Holdings) -> Attempt:
@@ -59,8 +61,9 @@ def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collecti
             written = going.through(wanted)
         except Exception as raised:
             error = going.earliest(raised)
-            return Attempt(reused, going.finished(error.stage if isinstance(error, Closed) else "load"), error=error)
-    return Attempt(reused, going.finished("load"), written)
+            finished = going.finished(error.stage if isinstance(error, Closed) else "load")
+            return Attempt(reused, finished, error=error, warnings=going.warnings)
+    return Attempt(reused, going.finished("load"), written, warnings=going.warnings)
 
 
 def _last_group(stages: Collection[str]) -> list[str]:
@@ -86,6 +89,7 @@ class _Underway:
         self._meters: dict[str, Meter] = {}
         self._validating: Frames = ()
         self._validation_judged = False
+        self.warnings: dict[str, str] = {}
 
     def through(self, stages: list[str]) -> list[Written] | None:
         self._check_delivery()
@@ -123,7 +127,7 @@ class _Underway:
             return (chunk.rows for chunk in self._extract())
         meter, context = self._begin("validate")
         rows = validate(meter.entering(self._extract()), self._pipeline, context, meter.wrong_totals.append)
-        self._validating = meter.leaving(rows)
+        self._validating = meter.leaving(measured(rows, self._pipeline.validation, meter.figures))
         return self._validating
 
     def _extract(self) -> Iterator[Chunk]:
@@ -235,8 +239,9 @@ class _Underway:
 
     def _facts(self, through: str = "load") -> Facts:
         extracted = self.reused.get("extract") or self._meters["extract"].record("")
-        totals = (self.reused.get("validate") or self._meters["validate"]).wrong_totals
-        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), extracted, totals)
+        validated = self.reused.get("validate") or self._meters["validate"]
+        found = extracted, validated.wrong_totals, validated.figures, self.warnings
+        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), *found)
 
     def _summary(self) -> dict[str, Any]:
         unanswered = [meter.tally.incomplete for meter in self._meters.values()]
