@@ -59,7 +59,7 @@ def test_the_commands_for_ci(project):
     "fragment",
     [
         block.text
-        for page in ("pipeline-file", "steps", "expressions", "deliveries", "unattended")
+        for page in ("pipeline-file", "steps", "expressions", "deliveries", "unattended", "checks")
         for block in blocks(f"docs/{page}.md", "yaml")
     ],
     ids=lambda text: text.partition(":")[0],

@@ -35,6 +35,7 @@ def _batches(pipeline: Path, as_json: bool) -> Iterable[str]:
     rows = [
         {"batch": state.batch, "state": state.state, **asdict(state.counts), "deliveries": state.deliveries}
         | {"arrived": _time(state.arrived), "message": state.message}
+        | ({"unusual": state.unusual} if as_json else {})
         for state in feed.status()
     ]
     if as_json:

@@ -20,9 +20,12 @@ def announce(session: Session, result: BatchResult, arrival_of: str | None = Non
     name = f"{result.pipeline}/{result.batch}"
     if not result.ok:
         log.error("ALERT %s is %s: %s", name, result.status, result.message, extra={"alert": result.status})
+    elif result.unusual and result.status == "loaded":
+        log.warning("ALERT %s is loaded. %s", name, result.unusual, extra={"alert": "unusual"})
     if result.status != "pending":
-        event = "" if result.ok else f"{result.status} {result.hash} {result.causes}"
-        alert(session, f"batch {result.batch}", event, f"{name} is {result.status}", _body(result))
+        trouble = result.status if not result.ok else "unusual" if result.unusual else ""
+        event = trouble and f"{trouble} {result.hash} {result.causes}"
+        alert(session, f"batch {result.batch}", event, f"{name} is {trouble}", _body(result))
         if arrival_of not in (None, result.batch):
             alert(session, f"batch {arrival_of}", "")
     fields = {"pipeline": result.pipeline, "batch": result.batch, "status": result.status, **asdict(result.counts)}
@@ -43,8 +46,9 @@ def if_stopped(session: Session, what: str, kind: type[EtlError]) -> Iterator[No
 
 def _body(result: BatchResult) -> str:
     why = result.brief or result.message
+    unusual = "" if result.unusual in why else result.unusual
     problems = f"Main problems: {result.main_problems()}." if result.problems else ""
-    return "\n".join(filter(None, [f"{result.counts}.", why, problems, f"Report: {result.report or 'none'}"]))
+    return "\n".join(filter(None, [f"{result.counts}.", why, unusual, problems, f"Report: {result.report or 'none'}"]))
 
 
 def alert(session: Session, topic: str, event: str, title: str = "", body: str = "") -> None:

@@ -31,6 +31,10 @@ _PROBLEMS_KEPT, _NAMES_SHOWN = 10, 20
 def attempted(session: Session, batch: Batch, delivery: Delivery, attempt: Attempt, run_id: str) -> BatchResult:
     try:
         stages = {**attempt.reused, **_keep_results(session, batch, delivery, attempt)}
+        if validated := attempt.finished.get("validate"):
+            session.history.keep_sensitive(batch, delivery, validated.figures, stages["validate"])
+        if attempt.written is not None and not delivery.was_published:
+            session.history.add(batch, delivery)
         result = _enter(session, batch, delivery, attempt, stages)
         batch.manifest.ran(
             delivery, Run(at=datetime.now(UTC), status=result.status, version=session.versions.load, id=run_id)
@@ -90,6 +94,7 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
         counts=replace(total, held=total.remaining),
         version=session.versions.load,
         gate_version=session.versions.gate,
+        warnings=attempt.warnings,
         problems=[
             ProblemKind(stage=group.stage, column=group.column, rule=group.rule, count=group.count)
             for group in groups[:_PROBLEMS_KEPT]
@@ -112,6 +117,8 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
             for one in attempt.written
         ]
         outcome.message = " ".join([*_remarks(unanswered, outcome.outputs), *_drift(session, stages)])
+    unsaid = [text for text in attempt.warnings.values() if text not in outcome.message]
+    outcome.message = " ".join([outcome.message, *unsaid]).strip()
     return outcome
 
 
@@ -186,6 +193,8 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
         batch.manifest.revision,
         brief=last.brief,
         drift=list(_drift(session, delivery.stages)),
+        gate_warnings=list(last.warnings.values()),
+        unusual=delivery.unusual,
         previews=stored.previews(session, batch, delivery, delivery.stages),
         releases=delivery.releases,
     )

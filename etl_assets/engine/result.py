@@ -61,6 +61,9 @@ class BatchResult:
     """The message without what it quotes, if it quotes a file or a user's error."""
     drift: list[str] = field(default_factory=list, repr=False)
     """How the file's columns differ from the declared ones."""
+    gate_warnings: list[str] = field(default_factory=list, repr=False)
+    unusual: str = field(default="", repr=False)
+    """The warning that it is far from the batches before it, unless a release has answered that."""
     previews: Mapping[str, Preview] = field(default_factory=dict, repr=False)
     """The first rows of each finished stage."""
     sample: Preview = field(default_factory=list, repr=False)
@@ -86,8 +89,8 @@ class BatchResult:
 
     @property
     def warnings(self) -> list[str]:
-        """What deserves a look, but holds no batch."""
-        return list(self.drift)
+        """What deserves a look, whether or not the batch is loaded."""
+        return [*self.drift, *self.gate_warnings]
 
     def summary(self) -> dict[str, object]:
         """The line that `etl run --json` prints."""

@@ -140,6 +140,9 @@ def _checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckRe
         released = bool(result.releases) and not held
         metadata = _verdict(result) | ({"report": result.report} if result.report else {})
         yield check(specs.QUALITY_GATE, "validate", not (held or released), metadata, warns=released)
+    if "validate" in result.stages:
+        found = "\n".join(result.warnings)
+        yield check(specs.WARNINGS, "validate", not found, {"warnings": found or "none"}, warns=True)
     if "enrich" in result.stages:
         missing = sum(record.incomplete for record in result.stages.values())
         yield check(specs.ENRICHMENT, "enrich", not missing, {"rows without an answer": missing})

@@ -15,7 +15,7 @@ from etl_assets.pipeline.sections import Load
 from etl_assets.steps.base import Step
 from etl_assets.steps.columns import Rename
 
-QUALITY_GATE, COLUMN_DRIFT = "quality_gate", "column_drift"
+QUALITY_GATE, COLUMN_DRIFT, WARNINGS = "quality_gate", "column_drift", "warnings"
 ENRICHMENT, RECONCILIATION, ON_TIME = "enrichment_complete", "reconciliation", "on_time"
 SCHEMA, LINEAGE = "dagster/column_schema", "dagster/column_lineage"
 
@@ -69,6 +69,7 @@ def check_specs(pipeline: Pipeline, partitions: dg.PartitionsDefinition) -> list
             f"Under {gate.max_error_rate:%} of the records are rejected, and nothing else holds the batch.",
         ),
         COLUMN_DRIFT: ("extract", "The file has the declared columns and no others."),
+        WARNINGS: ("validate", "The batch has no warning of any kind, such as that it is unusual."),
         ENRICHMENT: ("enrich", "Every remote call was answered."),
         RECONCILIATION: (
             "load",

@@ -112,6 +112,7 @@ def test_each_materialization_shows_counts_schema_time_and_a_preview(project, in
         assert (shown["load"]["rejected"], shown["load"]["seconds"] >= 0) == (1, True)
         assert checks(run) == {
             "column_drift": False,
+            "warnings": False,
             "quality_gate": True,
             "enrichment_complete": True,
             "reconciliation": True,

@@ -107,7 +107,7 @@ def test_the_sensor_corrects_the_plan_of_a_run_that_was_stopped(project, instanc
     assert results(instance, "validate", "quality_gate") == {"a.csv": "SUCCEEDED", "b.csv": "FAILED"}
 
 
-def test_a_range_writes_eleven_events_a_file(project, instance):
+def test_a_range_writes_twelve_events_a_file(project, instance):
     for number in range(5):
         project.declare().deliver(f"id,v\n{number},a\n", f"{number}.csv")
     runs = [
@@ -115,7 +115,7 @@ def test_a_range_writes_eleven_events_a_file(project, instance):
     ]
     two, three = (instance.all_logs(run.run_id) for run in runs)
     planned = 6  # Dagster's own, when it creates the run.
-    assert len(three) - len(two) - planned == 11
+    assert len(three) - len(two) - planned == 12
 
 
 def test_a_storage_has_a_lasting_name_of_its_own(stored, instance):

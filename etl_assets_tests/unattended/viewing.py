@@ -9,6 +9,7 @@ from etl_assets_tests.unattended.services import wait_for
 CHECKS = {
     "column_drift": "extract",
     "quality_gate": "validate",
+    "warnings": "validate",
     "enrichment_complete": "enrich",
     "reconciliation": "load",
 }

@@ -27,6 +27,8 @@ class BatchStatus:
     deliveries: int = 0
     arrived: datetime | None = None
     message: str = ""
+    unusual: str = ""
+    """The warning that the current delivery is far from the batches before it, unless a release has answered that."""
 
 
 def status(session: Session) -> list[BatchStatus]:
@@ -75,4 +77,6 @@ def _state(session: Session, manifest: Summary) -> BatchStatus:
         remarks.insert(0, _UNDOING if manifest.owes_undo else "The loaded rows are from an earlier run.")
     remarks += [f"Released by {release.by}: {release.reason}" for release in current.releases]
     message = " ".join(filter(None, remarks))
-    return BatchStatus(manifest.batch, state, counts, len(manifest.deliveries), current.arrived, message)
+    return BatchStatus(
+        manifest.batch, state, counts, len(manifest.deliveries), current.arrived, message, current.unusual
+    )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from etl_assets.core.errors import PipelineError, cause_of
 from etl_assets.core.names import natural_key
@@ -12,8 +12,13 @@ from etl_assets.engine.operate.status import BatchStatus, batch_states
 from etl_assets.engine.receive import FETCH_FAILED
 from etl_assets.engine.session import Session
 
-STATES = ("broken", "failed", "held", "late", "incomplete", "pending", "stale", "new", "loaded", "undone", "empty")
-"""Worst first. A feed is broken, late or empty as a whole. The others are states of its batches."""
+STATES = (
+    *("broken", "failed", "held", "late", "incomplete", "unusual"),
+    *("pending", "stale", "new", "loaded", "undone", "empty"),
+)
+"""Worst first. A feed is broken, late, unusual or empty as a whole. The others are states of its batches."""
+_TOGETHER = timedelta(hours=12)
+"""The batches that came this shortly before the last one are among the latest too."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class FeedSummary:
     """When the next one is due, or was."""
     late: bool = False
     """Also where a worse state hides that."""
+    unusual: list[str] = field(default_factory=list)
+    """Those of the latest batches that are unusual, also where a worse state hides that."""
 
 
 def troubles(session: Session, timing: Lateness) -> dict[str, str]:
@@ -60,8 +67,9 @@ def summary(name: str, open_session: Callable[[], Session]) -> FeedSummary:
     except Exception as error:
         causes["broken" if isinstance(error, PipelineError) else "failed"] = cause_of(error)
     counted = Counter(batch.state for batch in batches)
-    state = min((*causes, *counted, "empty"), key=STATES.index)
-    worst = (batch for batch in batches if batch.state == state and state not in causes)
+    unusual = [one for one in batches if one.unusual and one.arrived and arrived and arrived - one.arrived < _TOGETHER]
+    state = min((*causes, *counted, "unusual" if unusual else "empty"), key=STATES.index)
+    worst = unusual if state == "unusual" else [one for one in batches if one.state == state and state not in causes]
     last = max(worst, key=lambda batch: natural_key(batch.batch), default=None)
     return FeedSummary(
         name,
@@ -72,4 +80,5 @@ def summary(name: str, open_session: Callable[[], Session]) -> FeedSummary:
         arrived,
         due,
         "late" in causes,
+        sorted((one.batch for one in unusual), key=natural_key),
     )
