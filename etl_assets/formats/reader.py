@@ -48,7 +48,7 @@ def read(
                 for chunk in _of_content(content, member, reading, layout, constants, info):
                     info.done = max(info.done, content.done)
                     yield chunk
-                hashes[member] = content.unpacked_hash
+                hashes[member], info.last_line_end = content.unpacked_hash, content.last_line_end
         if info.left_out is not None:
             info.left_out += [member for member in delivered.left_out if _fits(delivered, member, layout.in_records)]
     converted = any(layer.converts and layer.declared for layer in reading.layers)
