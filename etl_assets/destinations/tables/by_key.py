@@ -75,9 +75,11 @@ class _Change:
             self._settle(self._whole(frames), reach)
         leaving = Where(work.receipt.pipeline, keys=pl.concat(self.leaving)) if self.same_mode else work.own_rows
         adapter.replace(leaving, self.entering if self.entering.height else None, self.schema.names(), mode.identity)
-        fates = {"outranked": self.fates[OUTRANKED], "unchanged": 0, "deletes": self.fates[DELETES]}
-        fates[mode.repeats_are] += self.fates[REPEATS]
-        return Written(adapter.label, self.fates.total(), removed, displaced=self._displaced(reach), **fates)
+        fates, unchanged = self.fates, self.fates[REPEATS] if mode.repeats_are == "unchanged" else 0
+        outranked = fates[OUTRANKED] + fates[REPEATS] - unchanged
+        return Written(
+            adapter.label, fates.total(), removed, outranked, unchanged, fates[DELETES], self._displaced(reach)
+        )
 
     def _reach(self, removed: int) -> Reach:
         work, previous = self.work, self.work.previous if self.same_mode else None

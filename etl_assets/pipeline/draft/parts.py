@@ -16,7 +16,7 @@ from etl_assets.formats.archives import Zip
 from etl_assets.formats.books import DAMAGED
 from etl_assets.formats.content import Format
 from etl_assets.formats.kinds import Workbook
-from etl_assets.formats.layers import Packed, unpacked
+from etl_assets.formats.layers import Allowance, Packed, unpacked
 from etl_assets.formats.reading import FORMATS, Reading
 from etl_assets.pipeline.draft.guess import names_a_month
 from etl_assets.pipeline.draft.opening import settle_format
@@ -75,7 +75,7 @@ def _parts(file: Path, reading: Reading, folder: Path) -> tuple[str, list[_Part]
     layers = [layer for layer in reading.layers if not isinstance(layer, Zip)]
     suffixes = [suffix for kind in FORMATS.classes() if issubclass(kind, Format) for suffix in kind.suffixes]
     with file.open("rb") as stream, tempfile.TemporaryDirectory(dir=folder) as scratch:
-        packed = Packed(stream, file.name.lower(), reading.limits, Path(scratch))
+        packed = Packed(stream, file.name.lower(), Allowance(reading.limits), Path(scratch))
         try:
             with unpacked(packed, layers, suffixes) as inner:
                 path = _copied(inner, inner.stream, inner.name, folder) if inner.depth else file
