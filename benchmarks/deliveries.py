@@ -1,8 +1,9 @@
 """Work that must not grow with what is loaded already: corrections, unchanged files and the sensor's idle tick."""
 
+import shutil
 import statistics
 import time
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import etl_assets
@@ -14,13 +15,22 @@ _BATCH = 10_000
 
 
 def corrections(settings: Settings) -> None:
+    by_key = {"key": "id", "newest_by": "date"}
     with PostgresServer(durable=True) as server:
-        for mode, keys in {"batch": {}, "upsert": {"key": "id", "newest_by": "_batch"}}.items():
+        urls = {
+            "Postgres": server.new_database,
+            "DuckDB": lambda: "duckdb:///w.duckdb",
+            "SQLite": lambda: "sqlite:///w.db",
+        }
+        for kind, mode in [("Postgres", "batch"), *product(urls, ("upsert", "replace", "history"))]:
             entries = []
             for size in (50_000, settings.rows * 5 // 2):
-                folder = settings.scratch / f"{mode}{size}"
-                table = {"destination": server.new_database(), "table": "orders", "mode": mode, **keys}
-                orders.declare(folder, load=table)
+                folder = settings.scratch / str(size)
+                shutil.rmtree(folder, ignore_errors=True)
+                table = {"destination": urls[kind](), "table": "orders", "mode": mode} | (
+                    {} if mode == "batch" else by_key
+                )
+                orders.declare(folder, validate={"gate": {"max_error_rate": 0.05}}, load=table)
                 orders.write_csv(folder / "inbox/1.csv", size - _BATCH, start=_BATCH + 1)
                 _correct(folder, 0)
                 assert all(result.ok for result in etl_assets.run(folder / "orders.yaml"))
@@ -28,7 +38,7 @@ def corrections(settings: Settings) -> None:
                 entries.append(
                     Entry(f"in a table of {size:,} rows", (*ETL_RUN, "2.csv"), folder, before=before, fresh=False)
                 )
-            compare(f"correcting {_BATCH:,} rows in Postgres, {mode}", entries, settings.rounds)
+            compare(f"correcting {_BATCH:,} rows in {kind}, {mode}", entries, settings.rounds)
 
 
 def _correct(folder: Path, round_number: int) -> None:

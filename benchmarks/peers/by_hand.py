@@ -8,9 +8,9 @@ CATEGORIES = {"A": "Electronics", "B": "Clothing", "C": "Home", "D": "Toys"}
 REGIONS = {"US": "United States", "UK": "United Kingdom", "DE": "Germany"}
 
 
-def orders() -> pl.LazyFrame:
+def orders(file: str = "orders.csv") -> pl.LazyFrame:
     return (
-        pl.scan_csv("inbox/orders.csv", infer_schema=False)
+        pl.scan_csv(f"inbox/{file}", infer_schema=False)
         .with_columns(
             pl.col("id", "quantity").cast(pl.Int64, strict=False),
             pl.col("amount").cast(pl.Decimal(38, 2), strict=False),
