@@ -13,7 +13,7 @@ demo: $(VENV)/.product
 		--partition-range 2026-01.csv...2026-03.csv > pipelines/out/dagster.log 2>&1 \
 		|| grep -q "2026-03.csv is held" pipelines/out/dagster.log || { cat pipelines/out/dagster.log; exit 1; }
 	@echo && $(BIN)/etl status pipelines/orders.yaml
-	@echo && echo "Outputs:" && ls pipelines/out/orders/*.parquet pipelines/out/*.db
+	@echo && echo "Outputs:" && ls pipelines/out/orders/*.parquet pipelines/out/*.duckdb
 	@echo && echo "Reports:" && find "$${ETL_HOME:-pipelines/.etl}/pipelines/orders" -name report.html | sort
 
 demo-customers: $(VENV)/.product

@@ -21,5 +21,5 @@ enrich:
   - timestamp: processed_at
 load:
   - destination: out/orders/{stem}.parquet
-  - destination: ${WAREHOUSE_URL:-sqlite:///out/warehouse.db}
+  - destination: ${WAREHOUSE_URL:-duckdb:///out/warehouse.duckdb}
     table: orders

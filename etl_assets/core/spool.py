@@ -8,13 +8,15 @@ from typing import Self
 import polars as pl
 
 _IN_MEMORY = 8 * 2**20
+_UNCOMPRESSED = 256 * 2**20
 
 
 class Spool:
     """Frames in order. The first few stay in memory; the rest go to a private folder that ends with the spool."""
 
-    def __init__(self, scratch: Path | None = None, in_memory: int = _IN_MEMORY) -> None:
-        self._scratch, self._in_memory = scratch, in_memory
+    def __init__(self, scratch: Path | None = None, in_memory: int = _IN_MEMORY, *, quick: bool = False) -> None:
+        """One that is `quick` is not to be kept, and writes its first files uncompressed."""
+        self._scratch, self._in_memory, self._quick = scratch, in_memory, quick
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._parts: list[pl.DataFrame | Path] = []
         self.size = 0.0
@@ -28,7 +30,7 @@ class Spool:
             return
         self._folder = self._folder or tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
         path = Path(self._folder.name, f"{len(self._parts)}.arrow")
-        _write(frame, path)
+        _write(frame, path, compressed=not self._quick or self.size > _UNCOMPRESSED)
         self._parts.append(path)
 
     def fill(self, frames: Iterable[pl.DataFrame]) -> Self:
@@ -67,6 +69,9 @@ class Spool:
         )
 
 
-def _write(frame: pl.DataFrame, path: Path) -> None:
+def _write(frame: pl.DataFrame, path: Path, *, compressed: bool = True) -> None:
     with path.open("wb") as file:
-        frame.write_ipc(file, compression="lz4")
+        if compressed:
+            frame.write_ipc(file, compression="lz4")
+        else:  # The older layout of text is the smaller one.
+            frame.write_ipc(file, compat_level=pl.CompatLevel.oldest())

@@ -183,7 +183,7 @@ class _Underway:
         self.batch.manifest.files_replaced({entry.destination for entry in files}, files)
 
     def _gated(self, rows: Frames) -> Spool:
-        spool = Spool(self.batch.scratch).fill(rows)
+        spool = Spool(self.batch.scratch, quick=True).fill(rows)
         self._ask_gate()
         return spool
 

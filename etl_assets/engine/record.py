@@ -14,6 +14,7 @@ from typing import Literal
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError, Failed, Held, PipelineError, first_line
 from etl_assets.core.secrets import redact
+from etl_assets.destinations.contract import Written
 from etl_assets.engine import stored
 from etl_assets.engine.attempt import Attempt
 from etl_assets.engine.gate import Closed
@@ -116,7 +117,7 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
             Output(destination=one.destination, rows=one.rows, removed=one.removed, outranked=one.outranked)
             for one in attempt.written
         ]
-        outcome.message = " ".join([*_remarks(unanswered, outcome.outputs), *_drift(session, stages)])
+        outcome.message = " ".join([*_remarks(unanswered, attempt.written), *_drift(session, stages)])
     unsaid = [text for text in attempt.warnings.values() if text not in outcome.message]
     outcome.message = " ".join([outcome.message, *unsaid]).strip()
     return outcome
@@ -131,7 +132,7 @@ def _main_problem(group: Group) -> str:
     return f" Most often: {group.column or 'whole record'}, {words}"
 
 
-def _remarks(unanswered: int, outputs: Sequence[Output]) -> Iterator[str]:
+def _remarks(unanswered: int, outputs: Sequence[Written]) -> Iterator[str]:
     if unanswered:
         yield f"Remote enrichment failed for {unanswered:,} rows. The next run asks again for those only."
     for one in outputs:
@@ -139,6 +140,10 @@ def _remarks(unanswered: int, outputs: Sequence[Output]) -> Iterator[str]:
             yield f"Replaced this batch's earlier rows in {one.destination}: {one.removed:,} before, {one.rows:,} now."
         if one.outranked:
             yield f"{one.outranked:,} rows are outranked by newer ones in {one.destination}."
+        if one.unchanged:
+            yield f"{one.unchanged:,} rows are unchanged, and start no new version in {one.destination}."
+        if one.deletes:
+            yield f"{one.deletes:,} rows are deletes in {one.destination}."
 
 
 def _drift(session: Session, stages: dict[str, StageRecord]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -52,6 +53,10 @@ class Warehouse:
 
     def name_of(self, table):
         return table
+
+    def strays(self, table="t"):
+        """Files that no version of the table names."""
+        return []
 
     def rows(self, columns="id, v", table="t"):
         return sorted(self.sql(f"select {columns} from {table}"))
@@ -105,8 +110,24 @@ class Lake(Warehouse):
             table = re.search(r"from (\w+)", statement)[1]
             return connection.register(table, self.arrow(table)).execute(statement).fetchall()
 
+    def strays(self, table="t"):
+        folder, log = self.folder_and_log(table)
+        books = max(folder.glob("_etl/*.json"), key=lambda path: int(path.stem) == self.mark(table))
+        named = log + books.name + books.read_text()
+        return [path for path in folder.rglob("*") if path.is_file() and self.is_ours(path) and path.name not in named]
+
 
 class Delta(Lake):
+    def folder_and_log(self, table):
+        folder = self.folder / "lake" / table
+        return folder, "".join(path.read_text() for path in folder.glob("_delta_log/*.json"))
+
+    def mark(self, table):
+        return self.open(table).transaction_version("etl_assets")
+
+    def is_ours(self, path):
+        return path.parent.name != "_delta_log"
+
     def open(self, table="t"):
         from deltalake import DeltaTable
 
@@ -136,6 +157,20 @@ class Delta(Lake):
 
 
 class Iceberg(Lake):
+    def folder_and_log(self, table):
+        found = self.open(table)
+        manifests = {manifest for one in found.snapshots() for manifest in one.manifests(found.io)}
+        data = [entry.data_file.file_path for one in manifests for entry in one.fetch_manifest_entry(found.io)]
+        named = [*(one.manifest_list for one in found.snapshots()), *(one.manifest_path for one in manifests), *data]
+        return Path(found.location().removeprefix("file://")), " ".join(named)
+
+    def mark(self, table):
+        return int(self.open(table).properties["etl_assets.mark"])
+
+    def is_ours(self, path):
+        """The catalog writes and names the others."""
+        return not path.name.endswith(".metadata.json")
+
     def catalog(self):
         from pyiceberg.catalog.sql import SqlCatalog
 

@@ -74,14 +74,19 @@ class Site:
         assert not strays, strays
 
     def start(self, *options):
-        """A process that is about to run the pipeline."""
-        process = subprocess.Popen(
-            [sys.executable, "-m", "etl_assets_tests.faults.victim", *map(str, options)],
-            cwd=self.folder,
-            env=os.environ | {"PYTHONPATH": str(REPOSITORY)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        assert process.stdout.readline() == "ready\n", process.communicate()[0]
-        return process
+        return start(self.folder, *options)
+
+
+def start(folder, *options):
+    """A process that is about to run the pipeline."""
+    process = subprocess.Popen(
+        [sys.executable, "-m", "etl_assets_tests.faults.victim", *map(str, options)],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(REPOSITORY)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert process.stdout.readline() == "ready\n", process.communicate()[0]
+    return process

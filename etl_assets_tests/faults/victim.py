@@ -51,6 +51,8 @@ def announce_publishing():
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--undo")
+    parser.add_argument("--run", nargs=1, default=[])
+    parser.add_argument("--wait", action="store_true")
     parser.add_argument("--die-after-commit", type=int)
     parser.add_argument("--die-before-rename", type=int)
     parser.add_argument("--largest-file", type=int)
@@ -59,13 +61,18 @@ def main():
     # Loaded before the clock starts, so that kills fall on the work.
     importlib.import_module("etl_assets.destinations.tables.sql.postgres_copy")
     importlib.import_module("pyarrow")
+    with Publisher(pipeline.root) as publisher:
+        for load in pipeline.load:
+            load.target.connection(publisher)
     announce_publishing()
     die_after_commit(options.die_after_commit)
     die_before_rename(options.die_before_rename)
     if options.largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (options.largest_file, options.largest_file))
     print("ready", flush=True)
-    results = [undo(pipeline, options.undo)] if options.undo else run(pipeline)
+    if options.wait:
+        input()
+    results = [undo(pipeline, options.undo)] if options.undo else run(pipeline, *options.run)
     print(*(f"{result.status}: {result.message}" for result in results), sep="\n", flush=True)
     os._exit(not all(result.ok for result in results))
 

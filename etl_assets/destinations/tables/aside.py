@@ -18,7 +18,7 @@ from etl_assets.destinations.tables.values import conformed, span
 if TYPE_CHECKING:
     from etl_assets.destinations.tables.adapter import Adapter
 
-_SEGMENT_BYTES = 24 * 2**20
+_SEGMENT_BYTES = 16 * 2**20
 """In memory. It is several times smaller when it is stored."""
 
 Wanted = Callable[[pl.DataFrame], pl.Series]

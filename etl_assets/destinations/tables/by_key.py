@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from etl_assets.core.names import BATCH
-from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Written
 from etl_assets.destinations.tables.adapter import Where
 from etl_assets.destinations.tables.aside import Taken
-from etl_assets.destinations.tables.buckets import buckets
+from etl_assets.destinations.tables.buckets import Buckets
 from etl_assets.destinations.tables.modes.keyed import ARRIVING, DELETED, FATE, LIKE, SHOWN, WAS, Fate, KeyedMode, Reach
 from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
 from etl_assets.destinations.tables.values import as_one, conformed
@@ -38,7 +37,8 @@ class _Change:
         self.fates: Counter[str] = Counter()
         self._keys = [self.schema.to_frame()[self.key]]
         self._vacated = list(self._keys)
-        self.arriving = work.spool(() if frames is None else self._noting_keys(self._arriving(frames)))
+        self.records = Buckets(self.key, work.scratch)
+        self.arriving = 0 if frames is None else self.records.fill(self._noting_keys(self._arriving(frames)))
         self.entering, self.leaving = work.spool(), [self.schema.to_frame()[self.identity]]
 
     def _arriving(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -63,15 +63,18 @@ class _Change:
 
     def make(self) -> Written:
         work, adapter, mode = self.work, self.adapter, self.mode
-        earlier = work.spool(self._noting_keys(self._taken(self.aside.take_batch(self.batch))))
-        removed = earlier.height + adapter.count(work.receipt.pipeline, self.batch)
-        if self.same_mode and removed > earlier.height:
+        earlier = self.records.fill(self._noting_keys(self._taken(self.aside.take_batch(self.batch))))
+        removed = earlier + adapter.count(work.receipt.pipeline, self.batch)
+        if self.same_mode and removed > earlier:
             shown = adapter.read(work.own_rows, pl.Schema({name: self.schema[name] for name in self.key}))
             self._keys.append(keys := pl.concat([self._keys[0], *shown]))
             self._vacated.append(keys)
         reach = self._reach(removed)
-        records = [self.arriving, earlier, *self._rivals(reach)] if self.same_mode else [self.arriving]
-        for frames in buckets(records, self.key, work.scratch):
+        if self.same_mode:
+            where = Where(work.receipt.pipeline, keys=reach.keys, null=mode.only_null(reach))
+            self.records.fill(self._marked(rows, SHOWN) for rows in adapter.read(where, self.schema))
+            self.records.fill(self._taken(mode.due(self.aside, reach)))
+        for frames in self.records:
             self._settle(self._whole(frames), reach)
         leaving = Where(work.receipt.pipeline, keys=pl.concat(self.leaving)) if self.same_mode else work.own_rows
         adapter.replace(leaving, self.entering if self.entering.height else None, self.schema.names(), mode.identity)
@@ -85,7 +88,7 @@ class _Change:
         work, previous = self.work, self.work.previous if self.same_mode else None
         # If the user deleted rows of this batch, their keys are unknown, and any record may be affected.
         known = removed == (previous.rows if previous else 0)
-        times = [*work.times] * bool(self.arriving.height)
+        times = [*work.times] * bool(self.arriving)
         times += [previous.oldest, previous.newest] if previous and previous.rows else []
         timed = self.mode.adds and (previous or known)
         return Reach(
@@ -94,26 +97,20 @@ class _Change:
             keys=_distinct(self._keys) if known and not self.mode.lists_everything else None,
             vacated=_distinct(self._vacated) if known else None,
             times=work.typed(pl.Series(times, dtype=pl.String)) if timed else pl.Series(),
-            batches=work.batches(with_own=self.arriving.height > 0) if self.mode.adds else pl.DataFrame(),
+            batches=work.batches(with_own=self.arriving > 0) if self.mode.adds else pl.DataFrame(),
             ignored=work.ignored,
         )
-
-    def _rivals(self, reach: Reach) -> tuple[Spool, Spool]:
-        """The rows that are shown for the keys, and those records from aside that may be due."""
-        pipeline = self.work.receipt.pipeline
-        where = Where(pipeline, keys=reach.keys, null=self.mode.only_null(reach))
-        shown = self.work.spool(self._marked(rows, SHOWN) for rows in self.adapter.read(where, self.schema))
-        return shown, self.work.spool(self._taken(self.mode.due(self.aside, reach)))
 
     def _whole(self, frames: list[pl.DataFrame]) -> pl.DataFrame:
         """The records with all their values. Repeats that cannot be due go straight back."""
         found = [self._marked(self.schema.to_frame(), SHOWN), *(frame for frame in frames if LIKE not in frame.schema)]
-        whole = pl.concat(found)
-        repeats: dict[tuple[object, ...], list[pl.DataFrame]] = {}
-        for frame in (frame for frame in frames if LIKE in frame.schema and frame.height):
-            repeats.setdefault((frame[BATCH][0] == self.batch, *frame.columns), []).append(frame)
-        earlier = [pl.concat(alike) for (is_own, *_), alike in repeats.items() if is_own]
-        for alike in (pl.concat(alike) for (is_own, *_), alike in repeats.items() if not is_own):
+        whole, earlier = pl.concat(found), list[pl.DataFrame]()
+        repeats: dict[tuple[str, ...], list[pl.DataFrame]] = {}
+        for frame in (frame for frame in frames if LIKE in frame.schema):
+            own = frame[BATCH] == self.batch
+            earlier += [frame.filter(own)] if own.any() else []
+            repeats.setdefault(tuple(frame.columns), []).extend([] if own.all() else [frame.filter(~own)])
+        for alike in map(pl.concat, filter(None, repeats.values())):
             filled, *still = self.mode.restored(alike, earlier, whole)
             found.append(filled[whole.columns])
             for frame in still:

@@ -78,8 +78,12 @@ def _parsed(texts: pl.Series, dtype: pl.DataType) -> pl.Series:
     if dtype == pl.Date:
         return texts.str.head(10).str.to_date("%F", strict=False)
     if isinstance(dtype, pl.Datetime):
-        in_utc = texts.str.replace(" ", "T").str.replace(r"\+00(:00)?$", "").str.replace(r"^(.{10})$", "${1}T00:00:00")
-        return in_utc.str.to_datetime("%FT%T%.f", strict=False).cast(dtype)
+        distinct = texts.drop_nulls().unique()  # Often there is just one.
+        in_utc = (
+            distinct.str.replace(" ", "T").str.replace(r"\+00(:00)?$", "").str.replace("^(.{10})$", "${1}T00:00:00")
+        )
+        moments = in_utc.str.to_datetime("%FT%T%.f", strict=False).cast(dtype)
+        return texts.replace_strict(distinct, moments, default=None, return_dtype=dtype)
     found = texts.cast(dtype, strict=False)
     if dtype == pl.Int64 and found.null_count() > texts.null_count():  # A column for fractions writes 7 as 7.0.
         return texts.cast(pl.Decimal(38, 0), strict=False).cast(dtype, strict=False)
@@ -103,13 +107,15 @@ def as_one(frame: pl.DataFrame) -> pl.Series:
     return frame.to_series() if frame.width == 1 else frame.to_struct()
 
 
-def regrouped(frames: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
-    """The same rows, in frames of about that many bytes. There is no frame without rows."""
+def regrouped(frames: Iterable[pl.DataFrame], size: int, multiple: int = 1) -> Iterator[pl.DataFrame]:
+    """The same rows in frames of about that many bytes, and if possible of a `multiple` of rows. None is empty."""
     waiting: list[pl.DataFrame] = []
     for frame in frames:
         waiting += [frame] if frame.height else []
-        if sum(one.estimated_size() for one in waiting) >= size:
-            yield pl.concat(waiting)
-            waiting = []
+        found, rows = sum(one.estimated_size() for one in waiting), sum(map(len, waiting))
+        if found >= size * (1 if rows >= multiple else 4):
+            whole, cut = pl.concat(waiting), rows - rows % multiple or rows
+            yield whole.head(cut)
+            waiting = [whole.slice(cut)] if cut < rows else []
     if waiting:
         yield pl.concat(waiting)

@@ -40,7 +40,7 @@ class Work:
         return Aside(self.adapter, self.receipt.pipeline, self.mode.time)
 
     def spool(self, frames: Iterable[pl.DataFrame] = ()) -> Spool:
-        return Spool(self.scratch).fill(frames)
+        return Spool(self.scratch, quick=True).fill(frames)
 
     def received(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """The arriving records, checked for what the mode needs of them."""

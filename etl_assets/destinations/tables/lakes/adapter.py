@@ -28,7 +28,7 @@ from etl_assets.destinations.tables.lakes.log import DataFile, Log
 from etl_assets.destinations.tables.segment import Segment
 from etl_assets.destinations.tables.values import among, conformed, regrouped
 
-_FILE_BYTES = 48 * 2**20
+_FILE_BYTES = 16 * 2**20
 """In memory. Small files keep memory low, and a correction rewrites little. Compacting them does no harm."""
 _FRESH = 1.0
 """Seconds for which a look answers questions. A change always looks again."""
@@ -302,7 +302,7 @@ def _in_files(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     waiting: list[pa.RecordBatch] = []
     for piece in pieces:
         waiting += [piece] if piece.num_rows else []
-        if sum(one.nbytes for one in waiting) >= _FILE_BYTES:
+        if sum(one.nbytes for one in waiting) >= 2 * _FILE_BYTES:
             yield pa.Table.from_batches(waiting)
             waiting = []
     if waiting:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, field_validator, model_validator
 
 from etl_assets.core import s3
-from etl_assets.core.errors import missing_extra
+from etl_assets.core.errors import SetupFault, missing_extra
 from etl_assets.destinations.failures import check_folder
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables.base import Table, refuse_twins
@@ -145,8 +145,10 @@ class IcebergTable(LakeTable):
         return "iceberg"
 
     def log(self, root: Path) -> "Log":
-        from etl_assets.destinations.tables.lakes.iceberg import IcebergLog
-
+        try:
+            from etl_assets.destinations.tables.lakes.iceberg import IcebergLog
+        except Exception as error:  # Its message could quote a secret from that file.
+            raise SetupFault(f"PyIceberg did not start ({type(error).__name__}). Check .pyiceberg.yaml.") from None
         return IcebergLog(self.label(root, ""), self._local(root) or self.destination.partition("://")[2], self.table)
 
     def check_names(self, names: list[str]) -> None:

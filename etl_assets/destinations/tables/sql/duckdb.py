@@ -17,7 +17,9 @@ from etl_assets.destinations.tables.sql.database import Constraints, Database, R
 from etl_assets.destinations.tables.sql.duckdb_file import DuckDbFile
 from etl_assets.destinations.tables.values import regrouped
 
-_INSERT_BYTES = 48 * 2**20
+_INSERT_BYTES = 12 * 2**20
+_ROW_GROUP = 122_880
+"""DuckDB writes whole row groups straight to the file. A part of one is written again when it has been filled."""
 _OWN_TYPES = {
     "text": "VARCHAR",
     "integer": "BIGINT",
@@ -101,20 +103,20 @@ class DuckDb(Database):
         )
         with _translated():
             found = self._file.connection().sql(f"select {', '.join(values)} from {table} where {condition}")
-            for piece in found.to_arrow_reader(122_880) or ():
+            for piece in found.to_arrow_reader(_ROW_GROUP) or ():
                 yield pl.DataFrame(
                     [pl.Series(name, column) for name, column in zip(schema, piece.columns, strict=True)]
                 )
 
     def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
-        taken = 0
-        for frame in ahead(regrouped(frames, _INSERT_BYTES)):
-            sendable = frame.cast({JSON: pl.String})
-            sendable.columns = [f"c{at}" for at in range(frame.width)]
+        taken, stream = 0, _Stream()
+        for frame in ahead(regrouped(frames, _INSERT_BYTES, _ROW_GROUP)):
+            stream.frame = frame.cast({JSON: pl.String})
+            stream.frame.columns = [f"c{at}" for at in range(frame.width)]
             with _translated():
-                self._file.connection().register("_etl_rows", _Stream(sendable))
+                self._file.connection().register("_etl_rows", stream)
             taken += self.run(f"insert into {table} ({listing(frame.columns)}) from _etl_rows")
-            self._file.connection().unregister("_etl_rows")
+        stream.frame = pl.DataFrame()
         return taken
 
     def literal(self, text: str) -> str:
@@ -211,10 +213,15 @@ class DuckDb(Database):
 
 
 class _Stream:
-    """Offers a frame through Arrow's C interface alone, so that DuckDB takes it without a copy."""
+    """Offers a frame through Arrow's C interface alone, so that DuckDB takes it without a copy.
 
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self.__arrow_c_stream__ = frame.__arrow_c_stream__
+    A transaction keeps each object that was ever registered in it, so one object offers all frames in turn.
+    """
+
+    frame: pl.DataFrame
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.frame.__arrow_c_stream__(requested_schema)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from etl_assets.destinations.failures import check_folder
 from etl_assets.destinations.tables import turns
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_SETTINGS |= {"write_buffer_row_group_count": 1, "allocator_flush_threshold": "16MB"}
 _IDLE, _LONGEST, _PAUSE = 0.2, 2.0, 0.05
 """Seconds: until an unused file is closed; until a much used one is; and that others then have to take it."""
 

@@ -4,14 +4,15 @@ import re
 import selectors
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 import polars as pl
 import psycopg
 from pgpq import ArrowToPostgresBinaryEncoder
 
-from etl_assets.core.background import ahead
+from etl_assets.core.background import ahead, in_parallel
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.names import LINE
 from etl_assets.core.spool import Spool
@@ -20,7 +21,6 @@ from etl_assets.destinations.tables.sql.database import listing
 from etl_assets.destinations.tables.sql.postgres_errors import reason
 
 _PIECE = 4 * 2**20
-_LINES = 50_000
 _JSONB_VERSION = "\x01"
 
 
@@ -50,13 +50,28 @@ def read(connection: psycopg.Connection[Any], table: str, names: list[str], cond
     """The columns as text."""
     # A row of one null would be an empty line, and the first value could start with a byte order mark.
     query = f"copy (select 0, {listing(names)} from {table} where {condition}) to stdout (format csv)"
-    with connection.cursor().copy(query) as pipe:
-        lines = iter(pipe)
-        while piece := b"".join(islice(lines, _LINES)):
-            found = pl.read_csv(piece, has_header=False, infer_schema=False)
-            yield pl.DataFrame(
-                [column.alias(name) for name, column in zip(names, found.get_columns()[1:], strict=True)]
-            )
+    with connection.cursor().copy(query):
+        yield from in_parallel(partial(_parsed, names), _pieces(connection))
+
+
+def _pieces(connection: psycopg.Connection[Any]) -> Iterator[bytes]:
+    """The server sends a message for each row, and psycopg's own loop over those takes several times as long."""
+    receive, size = connection.pgconn.get_copy_data, 0
+    while size >= 0:
+        piece = bytearray()
+        while size >= 0 and len(piece) < _PIECE:
+            size, row = receive(0)
+            piece += row
+        if piece:
+            yield bytes(piece)
+    for result in list(iter(connection.pgconn.get_result, None)):
+        if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+            raise psycopg.errors.error_from_result(result, "utf-8")
+
+
+def _parsed(names: list[str], piece: bytes) -> pl.DataFrame:
+    _, *columns = pl.read_csv(piece, has_header=False, infer_schema=False).get_columns()
+    return pl.DataFrame([column.alias(name) for name, column in zip(names, columns, strict=True)])
 
 
 def _encoded(frames: Iterable[pl.DataFrame], lines: Spool) -> Iterator[bytes]:
