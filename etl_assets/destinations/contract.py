@@ -1,7 +1,7 @@
 """What the engine hands a destination, and what it asks of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -73,6 +73,37 @@ class Holding:
 
 
 @dataclass(frozen=True)
+class Repeats:
+    """The values of one column that a table is about to show under several batches."""
+
+    destination: str
+    column: str
+    count: int
+    batches: Sequence[str]
+    """Those that have them, besides the one that is being changed."""
+    place: str
+    """Of the first such record of the batch, if it has one."""
+    is_new: bool
+    """Whether the table does not show them all twice already."""
+
+    def __str__(self) -> str:
+        values = "1 value is" if self.count == 1 else f"{self.count:,} values are"
+        more = f" and {len(self.batches) - 5:,} more" if self.batches[5:] else ""
+        batches = f"batch{'es' if self.batches[1:] else ''} {', '.join(self.batches[:5])}{more}"
+        first = f" The first is on {self.place}." if self.place else ""
+        return f'"{self.column}" must be unique in {self.destination}, and {values} repeated in the {batches}.{first}'
+
+
+@dataclass(frozen=True)
+class UniqueColumns:
+    """Those with `unique: table`."""
+
+    columns: Sequence[str]
+    found: Callable[[Sequence[Repeats]], None]
+    """Is told of any repeats before a row is written, and may raise to prevent that."""
+
+
+@dataclass(frozen=True)
 class Payload:
     """What a destination writes. Each stream has at least one frame and one schema, and is read once."""
 
@@ -86,6 +117,7 @@ class Payload:
     stamps: Collection[str] = ()
     """The columns that hold the time of the run."""
     descriptions: Mapping[str, str] = field(default_factory=dict)
+    unique: UniqueColumns | None = None
 
 
 @dataclass(frozen=True)
@@ -158,6 +190,13 @@ class Destination(Model, ABC):
     def ranks_by_name(self) -> bool:
         """Whether the order of batch names decides which rows are the newest."""
         return False
+
+    def cannot_repeat(self, column: str) -> str | None:
+        """Why it never shows a value of that column under two batches, in words that follow its name."""
+        return "is no table"
+
+    def try_withdrawing(self, receipt: Receipt, publisher: "Publisher", unique: UniqueColumns) -> None:
+        """Stage a withdrawal for the repeats that it would bring back. The caller discards it."""
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         """Raise ValueError if rows of this schema, or from this kind of source, cannot go here."""

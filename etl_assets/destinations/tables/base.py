@@ -18,7 +18,7 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Failed, Held, PipelineError
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import BATCH, LINE, RESERVED, unknown
-from etl_assets.destinations.contract import Destination, Holding, Payload, Receipt, Written
+from etl_assets.destinations.contract import Destination, Holding, Payload, Receipt, UniqueColumns, Written
 from etl_assets.destinations.failures import failing, shielded
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables import questions, staging
@@ -105,6 +105,15 @@ class Table(Destination):
     def named_columns(self) -> tuple[str, ...]:
         return (*self.never_null, *self.ignore, *(columns_of(self.delete_when) if self.delete_when else ()))
 
+    def cannot_repeat(self, column: str) -> str | None:
+        if self.mode == "snapshot":
+            return "shows one batch at a time"
+        return 'has it as its "key", which comes again on purpose' if self.key == (column,) else None
+
+    def try_withdrawing(self, receipt: Receipt, publisher: Publisher, unique: UniqueColumns) -> None:
+        with self._opened(publisher) as adapter:
+            staging.withdraw(adapter, receipt, self._mode, publisher.scratch, unique)
+
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         if from_url and not self.mode:
             raise ValueError(
@@ -159,6 +168,7 @@ class Table(Destination):
         first = next(marked)
         with self._opened(publisher) as adapter:
             work = staging.opened(adapter, receipt, self._mode, publisher.scratch, [*self.ignore, *payload.stamps])
+            work.unique = payload.unique
             return staging.stage(work, first.schema, chain([first], shielded(marked)), payload.descriptions)
 
     def _with_deletes(self, frame: pl.DataFrame, scope: Scope | None) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from etl_assets.destinations.tables.adapter import Where
 from etl_assets.destinations.tables.aside import Taken
 from etl_assets.destinations.tables.buckets import buckets
 from etl_assets.destinations.tables.modes.keyed import ARRIVING, DELETED, FATE, LIKE, SHOWN, WAS, Fate, KeyedMode, Reach
+from etl_assets.destinations.tables.repeats import check_repeats
 from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
 from etl_assets.destinations.tables.values import as_one, conformed
 from etl_assets.destinations.tables.work import Work
@@ -74,6 +75,7 @@ class _Change:
         for frames in buckets(records, self.key, work.scratch):
             self._settle(self._whole(frames), reach)
         leaving = Where(work.receipt.pipeline, keys=pl.concat(self.leaving)) if self.same_mode else work.own_rows
+        check_repeats(work, self.entering, leaving)
         adapter.replace(leaving, self.entering if self.entering.height else None, self.schema.names(), mode.identity)
         fates = {"outranked": self.fates[OUTRANKED], "unchanged": 0, "deletes": self.fates[DELETES]}
         fates[mode.repeats_are] += self.fates[REPEATS]

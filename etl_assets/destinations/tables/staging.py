@@ -8,8 +8,8 @@ import polars as pl
 
 from etl_assets.core.errors import Failed
 from etl_assets.core.names import BATCH, LINE, PIPELINE
-from etl_assets.destinations.contract import Receipt, Written
-from etl_assets.destinations.tables import values
+from etl_assets.destinations.contract import Receipt, UniqueColumns, Written
+from etl_assets.destinations.tables import repeats, values
 from etl_assets.destinations.tables.adapter import Adapter, Where
 from etl_assets.destinations.tables.by_batch import change_batch, change_snapshot
 from etl_assets.destinations.tables.by_key import change_by_key
@@ -40,10 +40,13 @@ def stage(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame], descrip
     written = _change(work, stored, (frame.select(storable) for frame in frames))
     if is_new:  # Building an index is quicker than keeping it up.
         adapter.index(work.mode.key)
+    repeats.index(work)
     return written
 
 
-def withdraw(adapter: Adapter, receipt: Receipt, mode: Mode, scratch: Path) -> Written:
+def withdraw(
+    adapter: Adapter, receipt: Receipt, mode: Mode, scratch: Path, unique: UniqueColumns | None = None
+) -> Written:
     if not adapter.columns():
         return Written(adapter.label, 0)
     work = opened(adapter, receipt, mode, scratch)
@@ -56,7 +59,7 @@ def withdraw(adapter: Adapter, receipt: Receipt, mode: Mode, scratch: Path) -> W
         gone, _ = adapter.replace(Where(receipt.pipeline, receipt.batch), None, ())
         adapter.record(Entry(receipt, 0, mode))
         return Written(adapter.label, 0, gone)
-    work.mode = loaded.mode
+    work.mode, work.unique = loaded.mode, unique
     return _change(work, pl.Schema(), None)
 
 
@@ -100,7 +103,7 @@ def _change(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None
         written = change_by_key(work, mode, frames) if isinstance(mode, KeyedMode) else change_snapshot(work, frames)
         work.aside.close(besides=batch)
     else:
-        written = change_batch(work, frames)
+        written = change_batch(work, repeats.screened(work, frames))
     aside = written.outranked + written.unchanged + written.deletes
     adapter.record(Entry(work.receipt, written.rows, mode, schema.names(), aside, *work.times))
     return replace(written, removed=written.removed + had_aside)

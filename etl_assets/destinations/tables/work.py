@@ -10,7 +10,7 @@ import polars as pl
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.names import BATCH, natural_key
 from etl_assets.core.spool import Spool
-from etl_assets.destinations.contract import Receipt
+from etl_assets.destinations.contract import Receipt, UniqueColumns
 from etl_assets.destinations.tables.adapter import Adapter, Where
 from etl_assets.destinations.tables.aside import Aside
 from etl_assets.destinations.tables.entry import Entry
@@ -30,6 +30,7 @@ class Work:
     """Columns in which two records may differ and still say the same."""
     times: tuple[str, str] = ("", "")
     """The least and the greatest `newest_by` of the records that `received` has seen."""
+    unique: UniqueColumns | None = None
 
     @property
     def own_rows(self) -> Where:

@@ -94,7 +94,7 @@ class DuckDb(Database):
         return bool(self.rows(f"select 1 from {table} where {condition} and _batch in ({batches}) limit 1"))
 
     def read(self, table: str, schema: pl.Schema, condition: str) -> Iterator[pl.DataFrame]:
-        kinds = {name: kind for name, kind, *_ in self.rows(f"describe {table}")}
+        kinds = {name: kind for name, kind, *_ in self.rows(f"describe from {table}")}
         values = (
             quoted(name) if kinds[name] == self.own_type(dtype) and dtype != JSON else f"{quoted(name)}::varchar"
             for name, dtype in schema.items()

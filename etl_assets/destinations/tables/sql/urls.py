@@ -7,11 +7,13 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from pydantic import field_validator
 
+from etl_assets.core.errors import Failed
 from etl_assets.core.secrets import SECRET_NAME, remember
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables.base import RENAME, Table, refuse_twins
 from etl_assets.destinations.tables.sql.adapter import SqlAdapter
 from etl_assets.destinations.tables.sql.database import Database
+from etl_assets.destinations.tables.sql.query import Reader
 
 _POSTGRES_URL = re.compile(
     r"\w+://(?:(?P<user>[^:/?]*)(?::(?P<password>[^/?]*))?@)?(?P<place>[^@?\s]*)(?:\?(?P<query>[^@]*))?"
@@ -25,6 +27,10 @@ class SqlTable(Table):
 
     @abstractmethod
     def connection(self, publisher: Publisher) -> Database: ...
+
+    @abstractmethod
+    def reader(self, publisher: Publisher) -> Reader:
+        """A connection beside the run's own, for the query of an input."""
 
     def adapter(self, publisher: Publisher) -> SqlAdapter:
         scratch = publisher.scratch if publisher.has_begun else None
@@ -71,10 +77,18 @@ class PostgresTable(SqlTable):
     def connection(self, publisher: Publisher) -> Database:
         from etl_assets.destinations.tables.sql.postgres import Postgres
 
+        return publisher.connection(self._url, lambda: Postgres(self.place(publisher.root), self._url))
+
+    def reader(self, publisher: Publisher) -> Reader:
+        from etl_assets.destinations.tables.sql.postgres_query import PostgresReader
+
+        return PostgresReader(self.place(publisher.root), self._url)
+
+    @property
+    def _url(self) -> str:
         parts = self._parts
         user, password = (quote(unquote(parts[name]), safe="") for name in ("user", "password"))
-        url = f"postgresql://{user}:{password}@{parts['place']}?{parts['query']}"
-        return publisher.connection(url, lambda: Postgres(self.place(publisher.root), url))
+        return f"postgresql://{user}:{password}@{parts['place']}?{parts['query']}"
 
     def check_names(self, names: list[str]) -> None:
         for name in names:
@@ -101,6 +115,11 @@ class _InAFile(SqlTable):
     def place(self, root: Path) -> str:
         return str(self._path(root))
 
+    def _existing(self, root: Path) -> Path:
+        if not self._path(root).exists():
+            raise Failed("there is no such file")
+        return self._path(root)
+
 
 class SqliteTable(_InAFile):
     @property
@@ -112,6 +131,11 @@ class SqliteTable(_InAFile):
 
         path = self._path(publisher.root)
         return publisher.connection(f"sqlite {path}", lambda: Sqlite(str(path), path, dry_run=publisher.dry_run))
+
+    def reader(self, publisher: Publisher) -> Reader:
+        from etl_assets.destinations.tables.sql.sqlite_query import SqliteReader
+
+        return SqliteReader(self.place(publisher.root), self._existing(publisher.root), dry_run=True)
 
     def check_names(self, names: list[str]) -> None:
         refuse_twins(names, "SQLite", "_rowid_")
@@ -134,6 +158,14 @@ class DuckDbTable(_InAFile):
 
         path = self._path(publisher.root)
         return publisher.connection(f"duckdb {path}", lambda: DuckDb(str(path), path, dry_run=publisher.dry_run))
+
+    def reader(self, publisher: Publisher) -> Reader:
+        from etl_assets.destinations.tables.sql.duckdb_query import DuckDbReader
+
+        if (own := self.connection(publisher)).in_transaction:
+            raise Failed("this run is writing to it")
+        own.close()  # It would keep the file a while longer.
+        return DuckDbReader(self.place(publisher.root), self._existing(publisher.root), dry_run=True)
 
     def check_names(self, names: list[str]) -> None:
         refuse_twins(names, "DuckDB")
