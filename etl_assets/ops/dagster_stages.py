@@ -31,7 +31,9 @@ def validate_op(declared: Pipeline | Path | Validate | Mapping[str, Any], *, nam
         totals = pipeline.plan.totals if pipeline else check_totals(validation, CommonKeys())
     totals = [total for total in totals if not total.uses_control_rows]  # Those are in a file, and not among rows.
     description = f"Columns: {', '.join(validation.columns)}."
-    return _gated_op(name, description, validation.gate, [], lambda records, _: validated(records, validation, totals))
+    return _gated_op(
+        name, description, validation.gate, [], lambda records, _: validated(records, validation, totals, pipeline)
+    )
 
 
 def transform_op(steps: Any, *, name: str = "transform", gate: Mapping[str, Any] | None = None) -> dg.OpDefinition:

@@ -41,6 +41,10 @@ def _no_input(name: str) -> pl.DataFrame:
     raise PipelineError(unknown("input", name, ()))
 
 
+def _no_references(name: str, rows: pl.DataFrame) -> pl.Series:
+    raise PipelineError(f'"{name}" has "references", which needs the inputs of a whole pipeline.')
+
+
 @dataclass(frozen=True)
 class Context:
     """The run that a step is part of."""
@@ -62,6 +66,8 @@ class Context:
     """The rows are shaped for one reader, and need not keep their lines."""
     rejected_with: Callable[[str], Places] = lambda _: Places()
     """The records rejected so far that had a value in this column, or may have."""
+    not_in_input: Callable[[str, pl.DataFrame], pl.Series] = _no_references
+    """For a column with `references`, whether each row has a value that the input lacks."""
     tally: Tally = field(default_factory=Tally)
 
     @property

@@ -84,7 +84,7 @@ class Lookup(Step):
         """The keys with their row numbers, and the answers, whose last row is the one for a miss."""
         keys, answers = self._from_input(context) if self.input else self._inline(context.spelling)
         typed = [
-            _as_type(key, dtype, context.spelling).alias(name)
+            as_type(key, dtype, context.spelling).alias(name)
             for key, (name, dtype) in zip(keys, schema.items(), strict=True)
         ]
         index = pl.DataFrame(typed).with_row_index(_ROW).drop_nulls()
@@ -139,7 +139,7 @@ def _comparable(key: pl.Series) -> pl.Series:
     return key.cast(pl.String).str.strip_chars('"') if key.dtype in (JSON, pl.Null) else key
 
 
-def _as_type(key: pl.Series, dtype: pl.DataType, spelling: Spelling) -> pl.Series:
+def as_type(key: pl.Series, dtype: pl.DataType, spelling: Spelling) -> pl.Series:
     """A table's key that is no value of the rows' type becomes null, since no row can have it."""
     key = _comparable(key)
     if key.dtype == dtype:
