@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, bank_files, breadth, deliveries, many_feeds, unusual
+from benchmarks import against_peers, bank_files, breadth, checks, deliveries, many_feeds, unusual
 from benchmarks.measure import Settings
 
 
@@ -30,7 +30,7 @@ SUITES = {
         ),
         *(breadth.formats, bank_files.bank, breadth.workbook, breadth.awkward, breadth.steps, breadth.destinations),
         *(deliveries.corrections, deliveries.unchanged, deliveries.idle, many_feeds.feeds, nodes, http),
-        *(unusual.statistics, unusual.simulation),
+        *(unusual.statistics, unusual.simulation, checks.references, checks.unique),
     )
 }
 

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
@@ -85,7 +85,10 @@ class Column(Model):
     type: TypeName = "text"
     description: str = ""
     required: bool = False
-    unique: bool = False
+    unique: bool | Literal["table"] = False
+    """Within the batch or, as `table`, also among the other batches' rows in the pipeline's tables."""
+    references: str | None = None
+    """An input and one of its columns, as in customers.id."""
     sensitive: bool = False
     header: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     at: Spelled | None = None
@@ -121,6 +124,21 @@ class Column(Model):
             _span(at)
         return at
 
+    @field_validator("unique", mode="wrap")
+    @classmethod
+    def _known_reach(cls, unique: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(unique)
+        except ValueError:
+            raise ValueError("write true, false or table.") from None
+
+    @field_validator("references")
+    @classmethod
+    def _names_a_column(cls, references: str | None) -> str | None:
+        if references is not None and not all(references.partition(".")):
+            raise ValueError("write an input and its column, as in customers.id.")
+        return references
+
     @field_validator("type", mode="before")
     @classmethod
     def _known_type(cls, name: Any) -> Any:
@@ -133,6 +151,8 @@ class Column(Model):
         for key, types in _ONLY_FOR.items():
             if key in self.model_fields_set and self.type not in types:
                 raise ValueError(f'"{key}" is for {" or ".join(types)} columns, and this one is {self.type}.')
+        if self.type == "json" and (self.references or self.unique == "table"):
+            raise ValueError('json has many spellings of one value, so it takes no "references" or "unique: table".')
         return self
 
     @model_validator(mode="after")
@@ -155,6 +175,12 @@ class Column(Model):
     def span(self) -> range:
         """The characters or the field that `at` names, counted from 0."""
         return _span(self.at) if self.at else range(0)
+
+    @property
+    def referenced(self) -> tuple[str, str]:
+        """The input and the column that `references` names."""
+        source, _, column = (self.references or "").partition(".")
+        return source, column
 
     @property
     def marks(self) -> tuple[str, ...]:

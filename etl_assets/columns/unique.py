@@ -1,13 +1,11 @@
 """`unique` over a whole batch, one chunk at a time. Memory grows by the keys alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
 from etl_assets.columns.checks import Finding, passing
 from etl_assets.columns.column import Column
-
-_MESSAGE = "an earlier record has the same value."
 
 
 class Seen:
@@ -38,24 +36,42 @@ def _common(values: pl.Series, run: pl.Series) -> pl.Series:
 class Unique:
     """The first valid record of a value stays. A record that is rejected, for whatever reason, claims no value."""
 
-    def __init__(self, columns: Mapping[str, Column]) -> None:
-        self._seen = {name: Seen() for name, column in columns.items() if column.unique}
+    def __init__(self, columns: Mapping[str, Column], together: Iterable[Sequence[str]] = ()) -> None:
+        alone = [(name,) for name, column in columns.items() if column.unique]
+        self._names = {str(at): names for at, names in enumerate(dict.fromkeys([*alone, *map(tuple, together)]))}
+        self._seen = {key: Seen() for key in self._names}
 
     def apply(self, rows: pl.DataFrame, findings: list[Finding]) -> list[Finding]:
         if not self._seen:
             return []
         at = passing(rows.height, findings).arg_true()
-        keys = pl.DataFrame([_comparable(rows[name]).gather(at) for name in self._seen])
+        keys = pl.DataFrame({key: _comparable(rows, names).gather(at) for key, names in self._names.items()})
         earlier = pl.DataFrame([seen.has(keys[name]) for name, seen in self._seen.items()])
         repeats = _repeats(keys, earlier)
         kept = keys.filter(~repeats.max_horizontal())
         for name, seen in self._seen.items():
             seen.add(kept[name])
-        return [Finding(at.filter(flags), "unique", _MESSAGE, flags.name) for flags in repeats if flags.any()]
+        return [_finding(at.filter(flags), self._names[flags.name]) for flags in repeats if flags.any()]
 
 
-def _comparable(values: pl.Series) -> pl.Series:
-    return values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
+def _finding(at: pl.Series, names: Sequence[str]) -> Finding:
+    if len(names) == 1:
+        return Finding(at, "unique", "an earlier record has the same value.", names[0])
+    return Finding(at, "unique", f"an earlier record has the same {', '.join(names[:-1])} and {names[-1]}.")
+
+
+def _comparable(rows: pl.DataFrame, names: Sequence[str]) -> pl.Series:
+    """One value for each row that can be sorted. It is null if any of the columns is."""
+    columns = [
+        rows[name].cast(pl.UInt8) if rows[name].dtype == pl.Boolean else rows[name].to_physical() for name in names
+    ]
+    if len(columns) == 1:
+        return columns[0]
+    # A length before each text keeps 7, 41 from 74, 1. A float has two zeros.
+    texts = [pl.lit((one.replace(0.0, 0.0) if one.dtype.is_float() else one).cast(pl.String)) for one in columns]
+    return pl.select(
+        pl.concat_str([part for text in texts for part in (text.str.len_bytes(), text)], separator=":")
+    ).to_series()
 
 
 def _repeats(keys: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:

@@ -5,17 +5,19 @@ effect outside the run (a user's code, a remote call, a database), the stream is
 """
 
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
+from etl_assets.columns.warnings import watched
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.spool import Spool
-from etl_assets.destinations.contract import Written
+from etl_assets.destinations.contract import Repeats, Written
 from etl_assets.engine import gate, output_files, stored
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.gate import Closed
@@ -125,6 +127,8 @@ class _Underway:
             return (chunk.rows for chunk in self._extract())
         meter, context = self._begin("validate")
         rows = validate(meter.entering(self._extract()), self._pipeline, context, meter.wrong_totals.append)
+        hides = partial(self._pipeline.plan.hides, "validate")
+        rows = watched(rows, self._pipeline.validation.warnings, context.scope, hides, meter.warned)
         self._validating = meter.leaving(measured(rows, self._pipeline.validation, meter.figures))
         return self._validating
 
@@ -141,7 +145,7 @@ class _Underway:
         output_files.recall(session, self.batch.manifest)
         rows = self._gated(rows) if plan.is_external("load") else rows
         meter, context = self._begin("load")
-        loading = Loading(self._pipeline.load, context, plan.blank_payloads())
+        loading = Loading(self._pipeline.load, context, plan.blank_payloads(self._ask_gate_of_repeats))
         rows = meter.leaving(loading.screened(meter.entering(rows)))
         if any(step.drops for step in (*plan.transform, *plan.enrich)):
             rows = meter.storing_places(rows, self.batch.scratch)  # By these a trace tells loaded from filtered.
@@ -201,6 +205,9 @@ class _Underway:
         self.holdings.ask()
         gate.ask(replace(self._facts(), rows=rows), "locked")
 
+    def _ask_gate_of_repeats(self, repeats: Sequence[Repeats]) -> None:
+        gate.ask(replace(self._facts(), repeats=repeats), "writing")
+
     def earliest(self, error: Exception) -> Exception:
         """A later stage can fail while the file is being read. A fault of the file, or a closed gate, comes first."""
         with suppress(OSError):
@@ -241,7 +248,7 @@ class _Underway:
     def _facts(self, through: str = "load") -> Facts:
         extracted = self.reused.get("extract") or self._meters["extract"].record("")
         validated = self.reused.get("validate") or self._meters["validate"]
-        found = extracted, validated.wrong_totals, validated.figures, self.warnings
+        found = extracted, validated.wrong_totals, validated.figures, self.warnings, validated.warned
         return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), *found)
 
     def _summary(self) -> dict[str, Any]:

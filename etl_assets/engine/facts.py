@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
 from etl_assets.core.spool import Spool
-from etl_assets.destinations.contract import Written
+from etl_assets.destinations.contract import Repeats, Written
 from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.declaration import Pipeline
@@ -28,8 +29,12 @@ class Facts:
     figures: Mapping[str, ColumnFigures] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
     """The attempt's warnings so far, by their cause. The gate adds to them."""
+    warned: Mapping[str, Warned] = field(default_factory=dict)
+    """Each of the pipeline's own `warnings` that a valid row set off."""
     rows: Spool | None = None
     """The rows that are about to go to a table, once it is their turn."""
+    repeats: Sequence[Repeats] = ()
+    """What a table has found in its columns with `unique: table`."""
     written: Sequence[Written] = ()
 
     @property

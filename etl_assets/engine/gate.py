@@ -14,8 +14,10 @@ from etl_assets.engine.unusual.findings import in_words
 from etl_assets.pipeline.sections import Gate
 from etl_assets.store.manifest import UNUSUAL
 
-Point = Literal["validated", "counted", "locked", "staged"]
-"""When the gate is asked: after validate; after any later stage; in the destinations' turn; and before their commit."""
+Point = Literal["validated", "counted", "locked", "writing", "staged"]
+"""When the gate is asked: after validate; after any later stage; in the destinations' turn; by a table that has
+found repeats, before it writes; and before the destinations' commit."""
+UNIQUE = "unique"
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,16 @@ def _unusual_holds(facts: Facts) -> bool:
     return facts.pipeline.validation.gate.unusual == "hold" and not (facts.is_loaded or facts.delivery.was_published)
 
 
+def _repeats(facts: Facts) -> str:
+    """What has been loaded is not held for the repeats that the table has already, such as released ones."""
+    has_passed = facts.is_loaded or facts.delivery.was_published
+    return " ".join(str(one) for one in facts.repeats if one.is_new or not has_passed)
+
+
+def _warnings(facts: Facts) -> str:
+    return " ".join(map(str, facts.warned.values()))
+
+
 def _percent(share: Decimal) -> str:
     return f"{share * 100:.2f}".rstrip("0").rstrip(".") + "%"
 
@@ -140,6 +152,7 @@ CHECKS = (
     Check("min_rows", _ALWAYS, _on_counts(too_few_rows)),
     Check("totals", ("validated",), lambda facts: " ".join(facts.wrong_totals)),
     Check("other_columns", ("validated",), _other_columns),
+    Check("warnings", ("validated",), _warnings, warns=True, holds=lambda _: False),
     Check(UNUSUAL, ("validated",), _unusual, warns=True, holds=_unusual_holds),
     Check("batch_order", ("validated",), guards.name_out_of_order),
     Check("duplicate", ("validated",), guards.twin_in_the_ledger),
@@ -147,6 +160,7 @@ CHECKS = (
     Check("duplicate", ("locked",), guards.twin_in_a_table),
     Check("duplicate", ("validated", "locked"), guards.grown_file),
     Check("shrinking_correction", ("validated", "locked"), guards.shrinking_correction),
+    Check(UNIQUE, ("writing",), _repeats),
     Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot),
     Check("renamed_pipeline", ("locked",), guards.renamed_pipeline),
     Check("taken_file", ("locked", "staged"), guards.taken_file, "refused"),

@@ -17,6 +17,7 @@ from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE, PART, PLACE
 from etl_assets.core.problems import in_file_order, problems
 from etl_assets.engine.inputs import Inputs
+from etl_assets.engine.references import References
 from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.pipeline.declaration import Pipeline, in_words
@@ -42,19 +43,25 @@ class Rows(NamedTuple):
 def validate(records: Any, declared: Pipeline | Path | Validate | Mapping[str, Any]) -> Rows:
     """By a pipeline, its file, or the keys of a `validate` section."""
     pipeline = pipeline_of(declared)
-    return validated(records, pipeline.validation if pipeline else _parse(Validate, declared))
+    return validated(records, pipeline.validation if pipeline else _parse(Validate, declared), pipeline=pipeline)
 
 
-def validated(records: Any, validation: Validate, totals: Sequence["Total"] = ()) -> Rows:
-    """Raises Held if one of `totals` is false or unknown."""
+def validated(
+    records: Any, validation: Validate, totals: Sequence["Total"] = (), pipeline: Pipeline | None = None
+) -> Rows:
+    """Raises Held if one of `totals` is false or unknown. `references` needs the inputs of `pipeline`."""
     wrong: list[str] = []
     found: list[pl.DataFrame] = []
     context = Context(spelling=validation.spelling, report=found.append)
+    if pipeline:
+        context = replace(context, not_in_input=References(validation.columns, Inputs(pipeline)).missing)
     chunk = _chunk(records, validation.layout, context)
-    if any(PART in columns_of(rule) for rule in validation.rules.values()):
+    if any(PART in names for names in (*map(columns_of, validation.rules.values()), *validation.unique)):
         chunk = replace(chunk, rows=chunk.rows.with_columns(_parts(records).gather(chunk.rows[LINE] - 1)))
     checks, _ = check_validation(validation, parts=True)
-    frames = valid_rows([chunk], validation.layout, checks, validation.rules, context, totals, wrong.append)
+    frames = valid_rows(
+        [chunk], validation.layout, checks, validation.rules, context, totals, wrong.append, validation.unique
+    )
     valid = pl.concat(frames)
     if wrong:
         raise Held(" ".join(wrong))

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from etl_assets.columns.warnings import Warned
 from etl_assets.core.dtypes import type_name
 from etl_assets.core.names import PLACE
 from etl_assets.core.places import place_columns
@@ -36,6 +37,7 @@ class Meter:
     tally: Tally = field(default_factory=Tally)
     file: FileInfo = field(default_factory=lambda: FileInfo(left_out=[]))
     wrong_totals: list[str] = field(default_factory=list)
+    warned: dict[str, Warned] = field(default_factory=dict)
     figures: dict[str, ColumnFigures] = field(default_factory=dict)
     head: pl.DataFrame = field(default_factory=pl.DataFrame)
     rows: int = 0
@@ -118,6 +120,7 @@ class Meter:
             content=self.file.content,
             fetched=dict(fetched),
             wrong_totals=self.wrong_totals,
+            warned=self.warned,
             figures={name: one for name, one in self.figures.items() if not self.plan.hides(self.stage, name)},
             last_line_end=self.file.last_line_end,
         )

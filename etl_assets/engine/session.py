@@ -56,9 +56,9 @@ class Session:
             store = Rehearsal(self._open.enter_context(private_folder()), store)
         self.store = store
         self.history = History(store)
-        self.inputs = Inputs(pipeline)
-        self._open.callback(self.inputs.close)
         self.publisher = self._open.enter_context(Publisher(pipeline.root, dry_run=dry_run))
+        self.inputs = Inputs(pipeline, self.publisher)
+        self._open.callback(self.inputs.close)
         self.destinations: list[Destination] = [load.target for load in pipeline.load]
         self.unanswered: Failed | None = None
         """Why a destination is missing from `receipts`."""

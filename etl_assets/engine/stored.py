@@ -1,6 +1,8 @@
 """A delivery's stored stage results: whether they can be reused, and their rows and problems."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from types import MappingProxyType
 
@@ -13,13 +15,14 @@ from etl_assets.core.places import Places
 from etl_assets.core.problems import no_problems
 from etl_assets.core.spool import Spool
 from etl_assets.engine.meter import Preview
+from etl_assets.engine.references import References
 from etl_assets.engine.result import Previews
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.enrich import enrich
 from etl_assets.engine.stages.load import as_loaded
 from etl_assets.engine.stages.rejects import all_problems
 from etl_assets.engine.stages.transform import transform
-from etl_assets.engine.stages.validate import validate
+from etl_assets.engine.stages.validate import REFERENCES, validate
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.steps.base import Context
 from etl_assets.store.batch import Batch
@@ -61,10 +64,29 @@ def rows_differ(session: Session, delivery: Delivery) -> bool:
     return "enrich" not in delivery.stages or delivery.stages["enrich"].version != session.versions.stages["enrich"]
 
 
-def inputs_changed(session: Session, delivery: Delivery) -> bool:
+def inputs_changed(session: Session, batch: Batch, delivery: Delivery) -> bool:
     """Fetches the remote inputs that the delivery was loaded with."""
     fetched = (item for record in delivery.stages.values() for item in record.fetched.items())
-    return any(session.inputs.hash(name) != digest for name, digest in fetched)
+    if any(session.inputs.hash(name) != digest for name, digest in fetched):
+        return True
+    return any(map(session.inputs.query, session.pipeline.plan.inputs_of("validate"))) and _refers_otherwise(
+        session, batch, delivery
+    )
+
+
+def _refers_otherwise(session: Session, batch: Batch, delivery: Delivery) -> bool:
+    """A query for `references` is seldom read whole, so it has no hash. It is asked again about the batch's values."""
+    record, found = delivery.stages["validate"], Spool(batch.scratch)
+    if record.pruned and record.problems:
+        return True
+    context = replace(context_for(session, batch, delivery, record.now, list), report=found.append)
+    deque(validate(session.kept_file(batch, delivery).chunks(), session.pipeline, context), maxlen=0)
+    now, then = Places(_unreferenced(found)), Places(_unreferenced(batch.problems(delivery, record)))
+    return len(now) != len(then) or not all(then.has(frame).all() for frame in _unreferenced(found))
+
+
+def _unreferenced(found: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    return (frame.filter(frame["rule"] == REFERENCES) for frame in found)
 
 
 def check_copy(batch: Batch, delivery: Delivery) -> None:
@@ -93,6 +115,7 @@ def context_for(
         hide_values=bool(plan.sensitive),
         report=lambda _: None,
         rejected_with=rejected_with,
+        not_in_input=References(session.pipeline.validation.columns, session.inputs).missing,
     )
 
 
@@ -111,6 +134,9 @@ def replay(
         session, batch, delivery, now, lambda: [batch.problems(delivery, one) for one in records.values()]
     )
     if stage == "validate":
+        if session.pipeline.plan.is_external(stage):  # Its inputs may say otherwise by now, so its rejects answer.
+            rejected = Places(_unreferenced(batch.problems(delivery, record) if record else ()))
+            context = replace(context, not_in_input=lambda _, rows: rejected.has(rows))
         return validate(chunks(), session.pipeline, context)
     frames = replay(session, batch, delivery, ROW_STAGES[ROW_STAGES.index(stage) - 1], records)
     if stage == "load":

@@ -65,10 +65,14 @@ def check_specs(pipeline: Pipeline, partitions: dg.PartitionsDefinition) -> list
     checks = {
         QUALITY_GATE: (
             "validate",
-            f"Under {gate.max_error_rate:%} of the records are rejected, and nothing else holds the batch.",
+            f"Under {gate.max_error_rate:%} of the records are rejected, and nothing else holds the batch, "
+            "such as one of `totals` or a repeat in a table.",
         ),
         COLUMN_DRIFT: ("extract", "The file has the declared columns and no others."),
-        WARNINGS: ("validate", "The batch has no warning of any kind, such as that it is unusual."),
+        WARNINGS: (
+            "validate",
+            "The batch has no warning of any kind, such as one of `warnings`, or that it is unusual.",
+        ),
         ENRICHMENT: ("enrich", "Every remote call was answered."),
         RECONCILIATION: (
             "load",

@@ -15,12 +15,13 @@ from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.expression import columns_of, holds
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import PLACE, unknown
-from etl_assets.destinations.contract import Payload
+from etl_assets.destinations.contract import Payload, Repeats, UniqueColumns
 from etl_assets.destinations.files.base import File
 from etl_assets.formats.carried import check_sources
 from etl_assets.formats.contract import CommonKeys, Layout
 from etl_assets.formats.positions import check_positions
 from etl_assets.formats.reading import Reading
+from etl_assets.pipeline.beyond_the_row import referenced, refuse_elsewhere, unique_in_tables
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
 from etl_assets.pipeline.sensitive import sensitive_columns
 from etl_assets.steps.base import Context, Step, layout_for
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from etl_assets.columns.totals import Total
 
 _SUMMARY_KEYS = ("ok", "batch", "counts", "inputs")
+_USING_INPUTS = ("validate", "transform", "enrich", "load")
 
 
 @contextmanager
@@ -46,12 +48,19 @@ def check_validation(validation: Validate, *, parts: bool) -> tuple[Checks, Shap
         checks = Checks(validation.columns, validation.spelling)
     dtypes = _dtypes(validation.columns)
     shape = Shape.of(dtypes, open_ended=validation.other_columns == "keep", parts=parts)
-    for name, rule in validation.rules.items():
-        with _at(f"validate.rules.{name}"):
-            for column in columns_of(rule):
-                if column not in shape.dtypes:
-                    raise PipelineError(unknown("column", column, dtypes))
-            holds(rule, pl.Schema(shape.dtypes).to_frame(), Context(spelling=validation.spelling).scope)
+
+    def check_known(columns: Iterable[str]) -> None:
+        for column in columns:
+            if column not in shape.dtypes:
+                raise PipelineError(unknown("column", column, dtypes))
+
+    for key, conditions in {"rules": validation.rules, "warnings": validation.warnings}.items():
+        for name, condition in conditions.items():
+            with _at(f"validate.{key}.{name}"):
+                check_known(columns_of(condition))
+                holds(condition, pl.Schema(shape.dtypes).to_frame(), Context(spelling=validation.spelling).scope)
+    with _at("validate.unique"):
+        check_known(name for names in validation.unique for name in names)
     return checks, shape
 
 
@@ -108,6 +117,10 @@ class Plan:
         self.shapes = self.follow(None)
         self._check_files()
         self.totals = check_totals(self.validation, self.extract, self.sensitive)
+        loaded = [self.shapes[f"load[{number}]"] for number, _ in enumerate(self.load, 1)]
+        self.unique_in_tables = unique_in_tables(
+            self.validation.columns, (*self.transform, *self.enrich), self.load, loaded
+        )
 
     def steps(self, stage: str) -> list[Step]:
         if stage == "load":
@@ -121,13 +134,15 @@ class Plan:
         return layout_for((*self.transform, *self.enrich, *self.steps("load")), self.validation.layout)
 
     def inputs_of(self, stage: str) -> list[str]:
+        if stage == "validate":
+            return list(dict.fromkeys(column.referenced[0] for column in self.validation.references.values()))
         sections = [section for load in self.load if stage == "load" for section in (load.sections or {}).values()]
         named = [name for step in self.steps(stage) for name in step.inputs]
         return list(dict.fromkeys(named + [section.input for section in sections if section.input]))
 
     @property
     def used_inputs(self) -> list[str]:
-        return list(dict.fromkeys(name for stage in ("transform", "enrich", "load") for name in self.inputs_of(stage)))
+        return list(dict.fromkeys(name for stage in _USING_INPUTS for name in self.inputs_of(stage)))
 
     def is_external(self, stage: str) -> bool:
         """Whether the stage runs a user's code or makes a remote call."""
@@ -171,7 +186,7 @@ class Plan:
             found |= dict.fromkeys(step.creates, "") | {new: found.get(old, "") for old, new in renamed.items()}
         return found
 
-    def blank_payloads(self) -> list[Payload]:
+    def blank_payloads(self, on_repeats: Callable[[Sequence[Repeats]], None] = lambda _: None) -> list[Payload]:
         """What the declaration tells each destination about its columns."""
         payloads = []
         for number, load in enumerate(self.load, 1):
@@ -180,7 +195,8 @@ class Plan:
             from_file = {name for name, made_of in origins.items() if made_of & self.validation.columns.keys()}
             stamps |= {name for name, made_of in origins.items() if made_of & stamps} - from_file
             described = {name: text for name, text in self.descriptions(steps).items() if text}
-            payloads.append(Payload((), stamps=stamps, descriptions=described))
+            unique = UniqueColumns(names, on_repeats) if (names := self.unique_in_tables[number - 1]) else None
+            payloads.append(Payload((), stamps=stamps, descriptions=described, unique=unique))
         return payloads
 
     def follow(self, read_input: Callable[[str], pl.DataFrame] | None) -> dict[str, Shape]:
@@ -212,7 +228,9 @@ class Plan:
                     raise PipelineError(
                         f'{stage}: "{step.name}" can only be in the preprocess of a destination or input.'
                     )
-        for stage in ("transform", "enrich", "load"):
+        refuse_elsewhere("extract", self.extract)
+        for stage in _USING_INPUTS:
+            refuse_elsewhere(stage, self.steps(stage))
             for name in self.inputs_of(stage):
                 if name not in self.inputs:
                     raise PipelineError(f"{stage}: {unknown('input', name, self.inputs)}")
@@ -223,7 +241,11 @@ class Plan:
                 Checks(source.columns, source.spelling)
             _check_places(f"inputs.{name}", source, f"inputs.{name}.columns", source.columns, source.spelling)
             shape = Shape.of(_dtypes(source.columns), open_ended=not source.columns, parts=source.has_parts)
-            shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source.spelling), ())
+            shape = shape.through(source.preprocess, f"inputs.{name}.preprocess", Context(spelling=source.spelling), ())
+            refuse_elsewhere(f"inputs.{name}", source)
+            for key, column in self.validation.references.items():
+                if column.referenced[0] == name and not shape.open_ended:
+                    referenced(key, column, shape.dtypes)
 
     def is_read(self, file: str) -> bool:
         """Whether the source or an input would take the file at this full path or URL."""

@@ -2,9 +2,9 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PlainValidator, field_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PlainValidator, field_validator, model_validator
 
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.expression import Expression
@@ -14,6 +14,8 @@ from etl_assets.destinations import parse_destination
 from etl_assets.destinations.contract import Destination
 from etl_assets.formats.contract import Layout
 from etl_assets.pipeline.operation import KeyPath
+from etl_assets.pipeline.query import SCHEMES, Query
+from etl_assets.sources.contract import Location
 from etl_assets.sources.origin import Origin
 from etl_assets.steps.catalogue import Steps
 
@@ -69,6 +71,25 @@ class Input(Origin, Spelling):
 
     columns: Columns = Field(default_factory=dict)
     preprocess: Steps = ()
+    query: str | None = None
+    """One select, if `source` is the URL of a database."""
+
+    @classmethod
+    def kind_of(cls, source: str) -> type[Location]:
+        return Query if source.lower().startswith(SCHEMES) else super().kind_of(source)
+
+    @model_validator(mode="after")
+    def _query_fits_the_source(self) -> Self:
+        if self.kind_of(self.source) is not Query:
+            if self.query is not None and not self.source.startswith("${"):
+                raise ValueError(f'"query" needs a "source" that starts with {", ".join(SCHEMES)}.')
+            return self
+        _ = self.settings(Query).database
+        if not (self.query or "").strip():
+            raise ValueError('a database needs a "query", such as: select id from customers')
+        for key in sorted(self.model_fields_set - {"source", "query", "columns", "preprocess", *Spelling.model_fields}):
+            raise ValueError(f'"{key}" is for files, and this input is a query. Remove the key.')
+        return self
 
     @property
     def layout(self) -> Layout:
@@ -95,9 +116,24 @@ class Gate(Model):
 class Validate(Spelling):
     columns: Columns = Field(min_length=1)
     rules: dict[str, Expression] = Field(default_factory=dict)
+    warnings: dict[str, Expression] = Field(default_factory=dict)
+    """Like `rules`, but the row loads."""
+    unique: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = ()
+    """Lists of columns that are unique together."""
     totals: dict[str, Expression] = Field(default_factory=dict)
     gate: Gate = Field(default_factory=Gate)
     other_columns: Literal["ignore", "keep", "hold"] = "ignore"
+
+    @field_validator("unique", mode="before")
+    @classmethod
+    def _lists_of_columns(cls, unique: Any) -> Any:
+        if not isinstance(unique, list | tuple) or not all(isinstance(names, list | tuple) for names in unique):
+            raise ValueError("write a list of lists: [[a, b]] for a and b together, or [[a], [b]] for each by itself.")
+        return unique
+
+    @property
+    def references(self) -> dict[str, Column]:
+        return {name: column for name, column in self.columns.items() if column.references}
 
     @property
     def layout(self) -> Layout:

@@ -54,25 +54,29 @@ class Origin(Reading):
     def registries(cls) -> list[Registry[Any]]:
         return [SOURCES, *super().registries()]
 
+    @classmethod
+    def kind_of(cls, source: str) -> type[Location]:
+        return _kind_of(source)
+
     @field_validator("source", mode="before")
     @classmethod
     def _known_scheme(cls, source: Any) -> Any:
         source = str(source) if isinstance(source, Path) else source
         if isinstance(source, str):
-            _kind_of(source)
+            cls.kind_of(source)
         return source
 
     @cached_property
     def location(self) -> Location:
-        return self.settings(_kind_of(self.source))
+        return self.settings(self.kind_of(self.source))
 
     @property
     def file_names(self) -> str:
         # Not `location`, which would then keep the keys as they were before they are converted.
-        return self.settings(_kind_of(self.source)).file_names
+        return self.settings(self.kind_of(self.source)).file_names
 
     def _other_kinds(self) -> list[type[Model]]:
-        return [_kind_of(self.source)]
+        return [self.kind_of(self.source)]
 
     def open(self, root: Path) -> Source:
         return self.location.open(root, self)

@@ -38,6 +38,7 @@ _CURES = {
     "matches": "Write these values in the agreed form.",
     "unique": "Send each of these values once. The first valid record was kept.",
     "lookup": "Use a known code, or have these added to the lookup table.",
+    "references": "Use a known value, or have these added to the table that they refer to.",
     "key": "Fill in this column, by which records are told apart.",
 }
 _CURE_BY_STAGE = {
@@ -65,6 +66,7 @@ def write_pages(folder: Path, result: BatchResult, groups: list[Group]) -> None:
         "result": result,
         "verdict": _VERDICTS[result.status],
         "groups": groups,
+        "warned": [one for record in result.stages.values() for one in record.warned.values()],
         "notes": notes,
         "skipped": skipped,
         "parts": [part for record in result.stages.values() for part in record.parts],

@@ -19,6 +19,7 @@ from etl_assets.steps.base import Context
 if TYPE_CHECKING:
     from etl_assets.columns.totals import Total
 
+REFERENCES = "references"
 _NAMED_PARTS = 5
 
 Typed = Iterator[tuple[Chunk, pl.DataFrame, list[Finding]]]
@@ -30,7 +31,8 @@ def validate(
 ) -> Iterator[pl.DataFrame]:
     """`wrong_totals` is told of each after the last row. Rows that are only made again need no totals."""
     validation, plan = pipeline.validation, pipeline.plan
-    return valid_rows(chunks, validation.layout, plan.checks, validation.rules, context, plan.totals, wrong_totals)
+    rules, together = validation.rules, validation.unique
+    return valid_rows(chunks, validation.layout, plan.checks, rules, context, plan.totals, wrong_totals, together)
 
 
 def valid_rows(
@@ -41,12 +43,14 @@ def valid_rows(
     context: Context,
     totals: Sequence["Total"] = (),
     wrong_totals: Callable[[str], None] | None = None,
+    unique_together: Iterable[Sequence[str]] = (),
 ) -> Iterator[pl.DataFrame]:
-    unique = Unique(layout.columns)
+    unique = Unique(layout.columns, unique_together)
+    references = {name: column.references for name, column in layout.columns.items() if column.references}
     typed: Typed = ((chunk, *checks.apply(chunk.rows, chunk.known)) for chunk in chunks)
     if totals and wrong_totals:
         typed = _totalled(typed, totals, context, wrong_totals)
-    frames = (_of_chunk(*each, rules, unique, context) for each in typed)
+    frames = (_of_chunk(*each, rules, references, unique, context) for each in typed)
     if layout.keep_others:
         return with_one_schema(frames, context.scratch, narrow=lambda name: name not in layout.columns)
     return frames
@@ -74,11 +78,15 @@ def _of_chunk(
     rows: pl.DataFrame,
     findings: list[Finding],
     rules: Mapping[str, str],
+    references: Mapping[str, str],
     unique: Unique,
     context: Context,
 ) -> pl.DataFrame:
     for name, rule in rules.items():
         findings += _broken(name, rule, rows, context)
+    for name, target in references.items():
+        if len(at := context.not_in_input(name, rows).arg_true()):
+            findings.append(Finding(at, REFERENCES, f"not in {target}.", name))
     findings += unique.apply(rows, findings)
     if not findings:
         return rows

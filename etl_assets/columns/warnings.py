@@ -1,0 +1,52 @@
+"""`warnings`: conditions that a row should meet, and that keep no row from loading."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from etl_assets.columns.expression import Scope, columns_of, holds
+from etl_assets.core.dtypes import as_text
+from etl_assets.core.places import place_in_words, places_in
+from etl_assets.core.secrets import MASK
+
+_EXAMPLES, _LONGEST_VALUE = 3, 200
+
+
+@dataclass
+class Warned:
+    """The rows that do not meet one of `warnings`. These fields are a stored format."""
+
+    name: str
+    condition: str
+    count: int = 0
+    examples: dict[str, str] = field(default_factory=dict)
+    """The places of the first few, each with the values that the condition reads."""
+
+    def __str__(self) -> str:
+        rows = "1 row, on" if self.count == 1 else f"{self.count:,} rows, the first on"
+        return f"{self.name}: {self.condition} does not hold for {rows} {next(iter(self.examples))}."
+
+
+def watched(
+    frames: Iterable[pl.DataFrame],
+    warnings: Mapping[str, str],
+    scope: Scope,
+    hides: Callable[[str], bool],
+    found: dict[str, Warned],
+) -> Iterator[pl.DataFrame]:
+    """The same rows. `found` gains each warning that one of them sets off, without the values that it `hides`."""
+    for frame in frames:
+        for name, condition in warnings.items():
+            result = holds(condition, frame, scope)
+            if len(at := (result["fault"].is_not_null() | ~result["value"]).arg_true()):
+                warned = found.setdefault(name, Warned(name, condition))
+                warned.count += len(at)
+                for row in (frame.slice(one, 1) for one in at.head(_EXAMPLES - len(warned.examples))):
+                    values = (f"{key} = {MASK if hides(key) else _shown(row[key])}" for key in columns_of(condition))
+                    warned.examples[place_in_words(places_in(row).row(0, named=True))] = ", ".join(values)
+        yield frame
+
+
+def _shown(value: pl.Series) -> str:
+    return str(pl.select(as_text(pl.lit(value), value.dtype).fill_null("(blank)")).item())[:_LONGEST_VALUE]
