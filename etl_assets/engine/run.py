@@ -148,7 +148,7 @@ def _run_current(
     loaded = delivery.outcome.status == "loaded"
     if loaded and not request.force and not _needs_writing(session, batch, delivery, request, holdings):
         stale = session.is_stale(delivery) or holdings.are_stale(delivery)
-        if not (request.stale and (stale or stored.inputs_changed(session, delivery))):
+        if not (request.stale and (stale or stored.inputs_changed(session, batch, delivery))):
             return record.unchanged(session, batch, delivery, stale=stale)
     if request.unattended and session.is_held(delivery) and not batch.manifest.unfinished:
         return record.result_of(session, batch, delivery)

@@ -10,6 +10,7 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct, field
 
+from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
 from etl_assets.formats.contract import SkippedLine
 
@@ -67,6 +68,8 @@ class StageRecord(Entry):
     """The hashes of the remote inputs that it used."""
     wrong_totals: list[str] = []
     """In words, each of `totals` that validate found false or unknown."""
+    warned: dict[str, Warned] = {}
+    """Each of `warnings` that a valid row set off."""
     figures: dict[str, ColumnFigures] = {}
     """Of each column that validate measured, unless it is sensitive."""
     last_line_end: bool | None = None

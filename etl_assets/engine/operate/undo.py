@@ -2,12 +2,14 @@
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine.operate.decision import carry_out
+from etl_assets.engine.operate.undo_trial import refuse_repeats
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
 from etl_assets.store.manifest import Manifest
 
 
 def undo_batch(session: Session, batch: str, *, everything: bool, run_id: str) -> BatchResult:
+    refuse_repeats(session, batch, _undo_all if everything else _undo_last)
     return carry_out(session, batch, _undo_all if everything else _undo_last, run_id)
 
 
