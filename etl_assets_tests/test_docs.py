@@ -3,6 +3,7 @@ import re
 import runpy
 import shutil
 
+import duckdb
 import jsonschema
 import pytest
 import yaml
@@ -40,6 +41,18 @@ def run_with(project, fragment):
 
 def test_the_tutorial(tmp_path):
     follow("docs/tutorial.md", tmp_path)
+
+
+def test_the_history_of_a_roster(tmp_path):
+    follow("docs/modes.md", tmp_path)
+    versions = 'select id, plan, day("_valid_from"), day("_valid_to") from members order by all'
+    with duckdb.connect(tmp_path / "shop.duckdb") as database:
+        assert database.sql(versions).fetchall() == [
+            (1, "gold", 1, None),
+            (2, "gold", 1, 2),
+            (2, "iron", 2, None),
+            (3, "iron", 1, 2),
+        ]
 
 
 def test_the_readme(tmp_path):
