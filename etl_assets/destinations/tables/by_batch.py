@@ -37,7 +37,6 @@ def change_snapshot(work: Work, frames: Iterable[pl.DataFrame] | None) -> Writte
     )
     if frames is None:
         return Written(adapter.label, 0, removed)
-    adapter.check_may_add()
     rows = 0
     for records in adapter.as_stored(conformed(frame, aside.schema) for frame in frames):
         aside.add(OUTRANKED, records)

@@ -35,6 +35,8 @@ def stage(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame], descrip
     adapter.fit(
         work.mode.with_own_columns(stored), {spelled.get(name, name): text for name, text in descriptions.items()}
     )
+    if work.mode.keeps_aside and not is_new:
+        adapter.check_may_add()
     if not (is_new or rival):
         adapter.index(work.mode.key)
     written = _change(work, stored, (frame.select(storable) for frame in frames))

@@ -150,7 +150,7 @@ class SqlAdapter(Bookkeeping):
         return replace_rows(writer, condition, self._condition(Where(leaving.pipeline)), frames, identity, by)
 
     def check_may_add(self) -> None:
-        self._writer.insert(self.table, self.table, [PIPELINE, BATCH], "false")
+        self.database.run(f"explain insert into {self.table} (_batch) select null where false")
 
     def index(self, key: Sequence[str]) -> None:
         for columns in filter(None, ([BATCH], key)):
