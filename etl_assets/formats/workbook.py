@@ -80,7 +80,7 @@ class _Sheet:
 def sheets(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[tuple[str, Table]]:
     """Those that are to be read. Parts are loaded one at a time."""
     reading, by_header = content.reading, layout.by_header
-    with _damage_held(), _opened(content, layout) as book:
+    with damage_held(), open_book(content, layout) as book:
         names = list(book.visible)
         if reading.sheet is None:
             # A hidden sheet is taken only if no visible one has the columns.
@@ -100,7 +100,7 @@ def sheets(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterat
 
 
 @contextmanager
-def _damage_held() -> Iterator[None]:
+def damage_held() -> Iterator[None]:
     try:
         yield
     except _DAMAGE:
@@ -109,7 +109,7 @@ def _damage_held() -> Iterator[None]:
 
 def _fits(book: Book, name: str, reading: Workbook, layout: Layout) -> bool:
     """Whether a sheet that is not read has the columns. Whatever is wrong with it holds nothing."""
-    with suppress(Held), _damage_held():
+    with suppress(Held), damage_held():
         return not _is_too_narrow(_choose(book, [[name]], reading, layout)[2], reading, layout)
     return False
 
@@ -119,7 +119,7 @@ def _is_too_narrow(header: Row, reading: Workbook, layout: Layout) -> bool:
 
 
 def _read_part(book: Book, name: str, content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
-    with _damage_held():
+    with damage_held():
         try:
             _, sheet, header = _choose(book, [[name]], content.reading, layout.by_header)
         except Held as error:
@@ -148,7 +148,7 @@ def _read(sheet: _Sheet, header: Row, content: Content[Workbook], layout: Layout
 
 
 @contextmanager
-def _opened(content: Content[Workbook], layout: Layout) -> Iterator[Book]:
+def open_book(content: Content[Workbook], layout: Layout) -> Iterator[Book]:
     columns = [*layout.columns.values(), *[layout.others_as] * layout.keep_others]
     numbered_headers = layout.keep_others or any(map(str.isdigit, "".join(_names(layout))))
 

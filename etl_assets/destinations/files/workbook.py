@@ -58,7 +58,7 @@ def _fill(book: Any, spool: Spool) -> int:
     for at, column in enumerate(first):
         longest = max(map(len, [column.name, *_text(column.head(100)).drop_nulls()]))
         sheet.set_column(at, at, min(longest + 3, 60))
-        _write_text(sheet, 0, at, column.name, book.add_format({"bold": True}))
+        write_text(sheet, 0, at, column.name, book.add_format({"bold": True}))
     sheet.freeze_panes(1, 0)
     styles = [book.add_format({"num_format": _number_format(dtype)}) for dtype in first.dtypes]
     row = 0
@@ -67,13 +67,13 @@ def _fill(book: Any, spool: Spool) -> int:
             row += 1
             for at, value in enumerate(values):
                 if isinstance(value, str):
-                    _write_text(sheet, row, at, value, styles[at])
+                    write_text(sheet, row, at, value, styles[at])
                 elif value is not None:
                     sheet.write(row, at, value, styles[at])
     return row
 
 
-def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
+def write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
     if text.startswith("<r>") and text.endswith("</r>"):
         # XlsxWriter takes such a string for its own markup, and would put it in the sheet unescaped.
         sheet.write_rich_string(row, column, text[0], text[1], text[2:], style)
