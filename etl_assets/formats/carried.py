@@ -70,6 +70,9 @@ def with_carried(
             )
             rows = rows.with_columns(source.texts(chunk).alias(name) for name, source in sources.items())
             chunk = replace(chunk, rows=rows[list(dict.fromkeys([LINE, *layout.columns, *rows.columns]))])
+        if sources and chunk.faults.height:
+            carried = [source.at(chunk.faults["line"]).alias(name) for name, source in sources.items()]
+            chunk = replace(chunk, carried=pl.DataFrame(carried))
         yield chunk
     for name, source in sources.items():
         if source.came_too_late:
@@ -95,12 +98,16 @@ class _Carried:
 
     def texts(self, chunk: Chunk) -> pl.Series:
         found = (rows.select(LINE, text=self._text(rows)) for name, rows in chunk.control if name == self.control)
-        known = pl.concat([self._above, *found])
+        known = self._known = pl.concat([self._above, *found])
         self._above = known.tail(1)
-        nearest = known[LINE].search_sorted(chunk.rows[LINE]) - 1
-        if len(nearest):
-            self._has_records, self._reached = True, known[LINE][nearest[-1]] > 0
-        return (known["text"].str.strip_chars() if self._column.trim else known["text"]).gather(nearest)
+        if chunk.rows.height:
+            self._has_records, self._reached = True, known[LINE].filter(known[LINE] < chunk.rows[LINE][-1])[-1] > 0
+        return self.at(chunk.rows[LINE])
+
+    def at(self, lines: pl.Series) -> pl.Series:
+        """For lines of the chunk that `texts` saw last."""
+        texts = self._known["text"].str.strip_chars() if self._column.trim else self._known["text"]
+        return texts.gather(self._known[LINE].search_sorted(lines) - 1)
 
     def _text(self, rows: pl.DataFrame) -> pl.Expr:
         """The value as this column will read it: in plain form, unless the column says how the file writes it."""

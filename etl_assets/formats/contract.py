@@ -224,6 +224,14 @@ class Chunk:
     """The control rows since the chunk before: a name, with the `_line` and the typed columns of its rows."""
     part: str = ""
     """If the pipeline has parts, the one that all of the chunk is from. Rows and faults then start with `_part`."""
+    carried: pl.DataFrame | None = None
+    """For each fault, the columns that are `from` elsewhere, which it keeps if an amendment makes a row of it."""
+    before_drops: "Chunk | None" = None
+    """With the records that an amendment has dropped, if it has. Like any filtered ones, they count in totals."""
+
+    @property
+    def size(self) -> int:
+        return self.rows.height + self.faults.height
 
     def in_part(self, name: str) -> "Chunk":
         rows, faults = (
