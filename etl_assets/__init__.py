@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from etl_assets.columns.column import Column
     from etl_assets.core.errors import EtlError, Held, PipelineError
-    from etl_assets.engine.feed import Feed, release, run, undo
+    from etl_assets.engine.feed import Feed, amend, rejects, release, run, undo
     from etl_assets.engine.folder import summaries
     from etl_assets.engine.operate.summary import FeedSummary
     from etl_assets.engine.result import BatchResult
@@ -30,9 +30,11 @@ __all__ = [
     "PipelineError",
     "PipelinesComponent",
     "Validate",
+    "amend",
     "build_definitions",
     "load_pipeline",
     "load_pipelines",
+    "rejects",
     "release",
     "run",
     "summaries",

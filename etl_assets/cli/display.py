@@ -45,6 +45,7 @@ def _details(result: "BatchResult", pipeline: Path) -> Iterator[str]:
     yield result.message
     if result.status == "unchanged":
         return
+    yield from (f"amended:  {one.changed:,} changed, {one.dropped:,} dropped, by {one.by}" for one in result.amendments)
     if result.problems:
         yield f"problems: {result.main_problems(5)}"
     yield from (f"{note}: {count:,}" for record in result.stages.values() for note, count in record.notes.items())

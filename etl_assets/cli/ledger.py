@@ -1,6 +1,7 @@
-"""The commands that look at the ledger and keep it small: status, trace and prune."""
+"""The commands that look at the ledger and keep it small: status, trace, rejects and prune."""
 
 import json
+import shlex
 from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import datetime
@@ -10,6 +11,8 @@ import click
 
 from etl_assets.cli import display
 from etl_assets.cli.run import is_one_feed, json_option, open_feed, or_default, pipeline_argument, pipelines_argument
+
+_VALUE_SHOWN = 60
 
 
 @click.command()
@@ -88,17 +91,48 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
     found = None
     for found in open_feed(pipeline).trace(dict(pair.split("=", 1) for pair in where)):
         fields = asdict(found) | {"arrived": _time(found.arrived)}
+        fields["amendments"] = [{"by": one.by, "reason": one.reason, "at": _time(one.at)} for one in found.amendments]
         if as_json:
             click.echo(json.dumps(fields))
             continue
         place = place_in_words({PART: found.part, "line": found.line})
         click.echo(f"{display.printable(f'{found.batch}, {place}')}: {display.coloured(found.fate)}")
-        details = [(name, fields[name]) for name in ("record", "file", "arrived", "hash", "copy") if fields[name]]
+        fields["amended"] = found.amended and json.dumps(found.amended, ensure_ascii=False)
+        names = ("record", "amended", "file", "arrived", "hash", "copy")
+        details = [(name, fields[name]) for name in names if fields[name]]
         for name, value in [("problem", problem) for problem in found.problems] + details:
             click.echo(f"  {name + ':':9}{display.printable(display.nearby(value) if name == 'copy' else value)}")
+        for amendment in found.amendments:
+            click.echo(f"  {display.printable(amendment)}")
     if found is None:
         click.echo("No record of a loaded or current delivery matches.", err=True)
         raise SystemExit(1)
+
+
+@click.command()
+@pipeline_argument
+@click.argument("batch")
+@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), help="Write a sheet to fix, such as fix.xlsx.")
+@json_option
+def rejects(pipeline: Path, batch: str, to: Path | None, as_json: bool) -> None:
+    """List a batch's problems, or write its rejected records to a sheet that a person can fix.
+
+    \b
+    Example:
+      etl rejects orders.yaml mar.csv
+      etl rejects orders.yaml mar.csv --to fix.xlsx
+    """
+    problems = open_feed(pipeline).rejects(batch, to)
+    if as_json:
+        lines: Iterable[str] = map(json.dumps, problems.iter_rows(named=True))
+    elif to:
+        command = shlex.join(["etl", "amend", str(pipeline), batch, str(to)])
+        lines = [f"Wrote {to}. Once it is fixed: {command} --reason TEXT"]
+    else:
+        shown = problems.drop("stage", "rule").with_columns(problems["value"].str.head(_VALUE_SHOWN))
+        lines = display.table(shown.to_dicts()) or ["No record was rejected."]
+    for line in lines:
+        click.echo(line)
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""The commands that change what is loaded: run, undo and release."""
+"""The commands that change what is loaded: run, undo, release and amend."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 pipeline_argument = click.argument("pipeline", type=click.Path(path_type=Path))
 pipelines_argument = click.argument("pipelines", required=False, type=click.Path(path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each result.")
+reason_option = click.option("--reason", required=True, help="Why. It is kept in the ledger.")
+by_option = click.option("--by", help="Who. By default, your user name.")
 
 
 def open_feed(pipeline: Path) -> "Feed":
@@ -107,7 +109,7 @@ def run(pipelines: Path | None, files: tuple[str, ...], as_json: bool, logged: b
 @click.option("--all", "everything", is_flag=True, help="Undo every delivery, which unloads the batch.")
 @json_option
 def undo(pipeline: Path, batch: str, everything: bool, as_json: bool) -> None:
-    """Go back to a batch's previous delivery, or to none.
+    """Withdraw a batch's last amendment, or go back to its previous delivery, or to none.
 
     \b
     Example:
@@ -120,8 +122,8 @@ def undo(pipeline: Path, batch: str, everything: bool, as_json: bool) -> None:
 @click.command()
 @pipeline_argument
 @click.argument("batch")
-@click.option("--reason", required=True, help="Why. It is kept in the ledger.")
-@click.option("--by", help="Who. By default, your user name.")
+@reason_option
+@by_option
 @json_option
 def release(pipeline: Path, batch: str, reason: str, by: str | None, as_json: bool) -> None:
     """Publish a held delivery's valid rows now.
@@ -134,6 +136,28 @@ def release(pipeline: Path, batch: str, reason: str, by: str | None, as_json: bo
     """
     display.show_log(everything=False, alerts=as_json)
     raise SystemExit(0 if _show([open_feed(pipeline).release(batch, reason, by=by)], pipeline, as_json) else 1)
+
+
+@click.command()
+@pipeline_argument
+@click.argument("batch")
+@click.argument("sheet", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@reason_option
+@by_option
+@click.option("--dry-run", is_flag=True, help="Show what would come of it, and leave no trace.")
+@json_option
+def amend(pipeline: Path, batch: str, sheet: Path, reason: str, by: str | None, dry_run: bool, as_json: bool) -> None:
+    """Take back a sheet from "etl rejects", and run the batch with its changes.
+
+    The file stays as it arrived, and the amended records pass every check again. "etl undo" withdraws the amendment.
+
+    \b
+    Example:
+      etl amend orders.yaml mar.csv fix.xlsx --reason "phoned the sender"
+    """
+    display.show_log(everything=False, alerts=as_json)
+    result = open_feed(pipeline).amend(batch, sheet, reason, by=by, dry_run=dry_run)
+    raise SystemExit(0 if _show([result], pipeline, as_json) else 1)
 
 
 def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool, *, among_feeds: bool = False) -> bool:

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine import stored
 from etl_assets.engine.lateness import Lateness, last_arrival, lateness, watch_lateness
+from etl_assets.engine.operate.amend import amend_batch
 from etl_assets.engine.operate.check import Trial, check
+from etl_assets.engine.operate.hand_out import offer_rejects
 from etl_assets.engine.operate.prune import Pruned, prune
 from etl_assets.engine.operate.release import release_batch
 from etl_assets.engine.operate.status import BatchStatus, published_version, status
@@ -119,7 +122,7 @@ class Feed:
             return stored.stage_frame(session, list(batches), stage)
 
     def undo(self, batch: str, *, everything: bool = False, run_id: str = "") -> BatchResult:
-        """Go back to the batch's previous loaded delivery, or to none."""
+        """Withdraw the batch's last amendment, or else go back to its previous loaded delivery, or to none."""
         with self._session() as session:
             return undo_batch(session, batch, everything=everything, run_id=run_id)
 
@@ -127,6 +130,25 @@ class Feed:
         """Publish a held delivery's valid rows."""
         with self._session() as session:
             return release_batch(session, batch, reason, by, run_id)
+
+    def rejects(self, batch: str, to: str | Path | BinaryIO | None = None) -> pl.DataFrame:
+        """The problems of the batch's current delivery. With `to`, also write there a sheet in which to fix them."""
+        with self._session() as session:
+            return offer_rejects(session, batch, Path(to) if isinstance(to, str) else to)
+
+    def amend(
+        self,
+        batch: str,
+        sheet: str | Path | BinaryIO,
+        reason: str,
+        *,
+        by: str | None = None,
+        dry_run: bool = False,
+        run_id: str = "",
+    ) -> BatchResult:
+        """Lay the changes in a sheet from `rejects` over the batch, and run it. An unfit sheet raises PipelineError."""
+        with self._session(dry_run=dry_run) as session:
+            return amend_batch(session, batch, Path(sheet) if isinstance(sheet, str) else sheet, reason, by, run_id)
 
     def prune(self, older_than: timedelta) -> Pruned:
         """Drop old stage results and superseded deliveries."""
@@ -150,3 +172,21 @@ def undo(pipeline: Declared, batch: str, *, everything: bool = False) -> BatchRe
 def release(pipeline: Declared, batch: str, reason: str, *, by: str | None = None) -> BatchResult:
     """Short for `Feed(pipeline).release(...)`."""
     return Feed(pipeline).release(batch, reason, by=by)
+
+
+def rejects(pipeline: Declared, batch: str, to: str | Path | BinaryIO | None = None) -> pl.DataFrame:
+    """Short for `Feed(pipeline).rejects(...)`."""
+    return Feed(pipeline).rejects(batch, to)
+
+
+def amend(
+    pipeline: Declared,
+    batch: str,
+    sheet: str | Path | BinaryIO,
+    reason: str,
+    *,
+    by: str | None = None,
+    dry_run: bool = False,
+) -> BatchResult:
+    """Short for `Feed(pipeline).amend(...)`."""
+    return Feed(pipeline).amend(batch, sheet, reason, by=by, dry_run=dry_run)

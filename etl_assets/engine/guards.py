@@ -9,6 +9,7 @@ from etl_assets.engine import receive
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.overlap import overlaps
 from etl_assets.store.batch import Batch
+from etl_assets.store.manifest import sent_hash_in
 
 GUARDED_FROM = 20
 """The number of rows from which the two shrinking guards apply."""
@@ -25,9 +26,9 @@ def name_out_of_order(facts: Facts) -> str | None:
 
 
 def twin_in_the_ledger(facts: Facts) -> str | None:
-    store, digests = facts.session.store, {facts.content, facts.delivery.hash}
+    store, digests = facts.session.store, {facts.content, facts.delivery.sent_hash}
     for name in () if facts.may_repeat else [name for digest in digests for name in store.claimants("hash", digest)]:
-        if name != facts.batch.name and any(digests & {one.hash, one.content} for one in store.read(name).out):
+        if name != facts.batch.name and any(digests & {one.sent_hash, one.content} for one in store.read(name).out):
             return f"The same bytes are already loaded as the batch {name}."
     return None
 
@@ -71,7 +72,8 @@ def _same_source(facts: Facts) -> Iterator[tuple[str, Receipt]]:
     session, name, publisher = facts.session, facts.pipeline.name, facts.session.publisher
     yield from _in_tables(facts, besides=name, source=session.source_id, batch=facts.batch.name)
     # A receipt of format 1 does not tell its source. Equal bytes stand in for that, until a run of its pipeline does.
-    for label, other in _in_tables(facts, besides=name, source="", content=facts.delivery.hash, batch=facts.batch.name):
+    digest = facts.delivery.sent_hash
+    for label, other in _in_tables(facts, besides=name, source="", content=digest, batch=facts.batch.name):
         if not any(receipt.source for _, receipt in _in_tables(facts, pipeline=other.pipeline)):
             yield label, other
     for place in [place for place in facts.holdings.places if place.destination.keeps_list and not place.receipt]:
@@ -134,6 +136,12 @@ def misplaced_file(facts: Facts) -> str | None:
 def outdated(facts: Facts) -> str | None:
     if facts.delivery in facts.holdings.in_the_past():
         return "Another state folder has undone or replaced this delivery. To load it after all, use --resend."
+    for place, receipt in () if facts.delivery.resent else facts.holdings.amended_elsewhere():
+        if facts.delivery.sent_hash == sent_hash_in(receipt.hash) or facts.content == receipt.content:
+            return (
+                f"{place.label} has this file with amendments that were made with another state folder. "
+                "To load it without them, run the file with --resend."
+            )
     for place, receipt in facts.holdings.later_than(facts.delivery):
         return (
             f"{place.label} has a later delivery of this batch, which arrived at {receipt.arrived:%Y-%m-%d %H:%M:%S} "

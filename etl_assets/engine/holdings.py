@@ -8,7 +8,7 @@ from etl_assets.destinations.files.storage import OutputFile
 from etl_assets.engine import output_files
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.fingerprint import fingerprint
-from etl_assets.store.manifest import Delivery, Manifest
+from etl_assets.store.manifest import Delivery, Manifest, sent_hash_in
 
 
 def file_mark(origin: str, digest: str) -> str:
@@ -102,6 +102,10 @@ class Holdings:
         """Where a delivery is that only another state folder knows."""
         filled = ((place, place.receipt) for place in self.places if place.has_rows and place.receipt)
         return [(place, receipt) for place, receipt in filled if not self._manifest.knows(receipt.hash)]
+
+    def amended_elsewhere(self) -> list[tuple[Place, Receipt]]:
+        """Where rows have amendments that only another state folder knows, so that no file can bring them back."""
+        return [(place, receipt) for place, receipt in self.foreign() if receipt.hash != sent_hash_in(receipt.hash)]
 
     def later_than(self, delivery: Delivery) -> list[tuple[Place, Receipt]]:
         return [(place, receipt) for place, receipt in self.foreign() if receipt.arrived > delivery.arrived]

@@ -83,7 +83,7 @@ def _same_content(session: Session, manifest: Manifest, offer: Offer, copy: _Cop
         one
         for one in reversed(manifest.deliveries)
         if one.published_content and one.origin == offer.origin
-        if one is manifest.live or (seen and seen.hash == one.hash)
+        if one is manifest.live or (seen and seen.hash == one.sent_hash)
     ]
     if earlier and not manifest.knows(copy.hash):
         reading = session.pipeline.extract.reading(copy.file)
@@ -91,7 +91,7 @@ def _same_content(session: Session, manifest: Manifest, offer: Offer, copy: _Cop
             scratch = Path(tempfile.mkdtemp(dir=scratch))
         with suppress(Failed):  # The attempt will tell of it, with the delivery in the ledger.
             content = content_hash(copy.path, copy.file, reading, scratch, session.pipeline.root)
-            return next((one.hash for one in earlier if one.content == content), None)
+            return next((one.sent_hash for one in earlier if one.content == content), None)
     return None
 
 
@@ -140,6 +140,6 @@ def _take(batch: Batch, offer: Offer, copy: _Copy, same: str | None, *, resend: 
     sighting = Sighting(hash=same or digest, signature=offer.signature)
     batch.manifest.received(offer.origin, sighting, file, path.stat().st_size, resend=resend)
     current = batch.manifest.current
-    if current and current.hash == digest and not batch.is_intact(current):
+    if current and current.sent_hash == digest and not batch.is_intact(current):
         batch.keep(path, current)
     batch.save(durable=False)

@@ -191,7 +191,7 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
         last.causes,
         delivery.stages,
         delivery.file,
-        delivery.hash,
+        delivery.sent_hash,
         batch.manifest.revision,
         brief=last.brief,
         drift=list(_drift(session, delivery.stages)),
@@ -199,6 +199,7 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
         unusual=delivery.unusual,
         previews=stored.previews(session, batch, delivery, delivery.stages),
         releases=delivery.releases,
+        amendments=delivery.amendments,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from etl_assets.core.counts import Counts
 from etl_assets.engine.meter import Preview
-from etl_assets.store.manifest import Output, ProblemKind, Release, StageRecord
+from etl_assets.store.manifest import Amendment, Output, ProblemKind, Release, StageRecord
 
 Status = Literal["loaded", "unchanged", "incomplete", "held", "failed", "pending", "undone"]
 
@@ -69,6 +69,7 @@ class BatchResult:
     sample: Preview = field(default_factory=list, repr=False)
     """The first rows that a dry run would load."""
     releases: list[Release] = field(default_factory=list, repr=False)
+    amendments: list[Amendment] = field(default_factory=list, repr=False)
     stale: bool = field(default=False, repr=False)
     """It was left as it was loaded, though the pipeline has changed since."""
 

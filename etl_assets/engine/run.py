@@ -91,6 +91,8 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
             remarks += ["The undone rows were taken out all the same."] if result else []
             result = result or record.without_delivery(session, batch, "undone")
     _update_receipts(session, batch, holdings)
+    if not result and holdings.amended_elsewhere():
+        remarks += ["The loaded rows were amended with another state folder, and --resend would discard that."]
     if holdings.places and manifest.found(holdings.rows()):
         batch.save()
     return record.concluding(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 from etl_assets.core.errors import Failed
@@ -18,6 +18,7 @@ from etl_assets.engine.versions import Versions
 from etl_assets.pipeline.declaration import STAGES, Pipeline
 from etl_assets.pipeline.fingerprint import fingerprint, without_secrets
 from etl_assets.sources.contract import Source
+from etl_assets.store import overlay
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import Store
 from etl_assets.store.manifest import Delivery, DeliverySummary
@@ -78,9 +79,17 @@ class Session:
     def source_id(self) -> str:
         """Stands for the folder or service that the pipeline reads, and for the part that it takes of each file."""
         extract = self.pipeline.extract
-        part = {key: value for key, value in extract if key in _WHICH_PART and value}
         headers = without_secrets("headers", dict(extract).get("headers") or {})
-        return fingerprint((extract.location.address(self.pipeline.root), part, headers or None))
+        return fingerprint((extract.location.address(self.pipeline.root), self._part, headers or None))
+
+    @property
+    def _part(self) -> dict[str, object]:
+        return {key: value for key, value in self.pipeline.extract if key in _WHICH_PART and value}
+
+    @property
+    def selection(self) -> str:
+        """Stands for the keys that choose a file's records. Under others, a line is another record."""
+        return fingerprint(self._part)
 
     @cached_property
     def versions(self) -> Versions:
@@ -121,5 +130,7 @@ class Session:
         return delivery.outcome.version != self.versions.load
 
     def kept_file(self, batch: Batch, delivery: Delivery) -> KeptFile:
+        """With any amendments laid over its records."""
         pipeline, path, scratch = self.pipeline, batch.copy_of(delivery), batch.scratch if batch.is_locked else None
-        return KeptFile(path, delivery.file, pipeline.extract, pipeline.plan.layout, pipeline.root, scratch)
+        edits = partial(overlay.read, batch, delivery, self.selection) if delivery.amendments else None
+        return KeptFile(path, delivery.file, pipeline.extract, pipeline.plan.layout, pipeline.root, scratch, edits)

@@ -63,18 +63,18 @@ class Batch:
         return self.folder / (str(delivery.number) if delivery else "none")
 
     def copy_of(self, delivery: Delivery) -> Path:
-        return self.folder_of(delivery) / "delivery"
+        return self.folder / str(delivery.sent_number) / "delivery"
 
     def is_intact(self, delivery: Delivery) -> bool:
         """Whether the kept copy still has the bytes that arrived. One just received is not read again."""
         copy = self.copy_of(delivery)
-        if delivery.number not in self._intact and copy.exists() and hash_of(copy) == delivery.hash:
+        if delivery.number not in self._intact and copy.exists() and hash_of(copy) == delivery.sent_hash:
             self._intact.add(delivery.number)
         return delivery.number in self._intact
 
     def keep(self, incoming: Path, delivery: Delivery) -> None:
         """Take over the bytes at `incoming`, whose hash is the delivery's, as its kept copy."""
-        self.folder_of(delivery).mkdir(parents=True, exist_ok=True)
+        self.copy_of(delivery).parent.mkdir(parents=True, exist_ok=True)
         incoming.replace(self.copy_of(delivery))
         self._intact.add(delivery.number)
 

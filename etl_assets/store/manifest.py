@@ -4,11 +4,12 @@ The fields are the stored format: add some, with defaults; rename none.
 """
 
 from collections.abc import Collection
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from etl_assets.core.counts import Counts
 from etl_assets.formats.contract import SkippedLine
@@ -17,6 +18,11 @@ Status = Literal["pending", "loaded", "incomplete", "held", "failed"]
 UNUSUAL = "unusual"
 """The cause of a hold or a warning for an unusual batch."""
 _RUNS_KEPT, _VIEWERS_KEPT = 20, 4
+
+
+def sent_hash_in(digest: str) -> str:
+    """The hash of the sender's bytes. That of an amended delivery is this, a plus sign, and its overlay's."""
+    return digest.partition("+")[0]
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):
@@ -107,6 +113,25 @@ class Release(Entry):
     """The rejects that had been reported, by stage. The gate forgives no more than these."""
 
 
+class Amendment(Entry):
+    """A person's changes to rejected records. The values are not in the ledger, but in the delivery's overlay."""
+
+    number: int
+    """Of the delivery that it made."""
+    by: str
+    reason: str
+    at: datetime
+    changed: int
+    dropped: int
+    overlay: str
+    """The hash of the overlay, which has the changes of the amendments before it too."""
+    selection: str
+    """Stands for the keys that chose the records, under which alone its lines mean the same ones."""
+
+    def __str__(self) -> str:
+        return f"Amended by {self.by} on {self.at:%Y-%m-%d %H:%M} UTC: {self.reason}"
+
+
 class Run(Entry):
     at: datetime
     status: str
@@ -148,12 +173,24 @@ class DeliverySummary(Entry):
     resent: bool = False
     """It is known to be a new arrival, though its bytes may have come before."""
     releases: list[Release] = []
+    amends: int | None = None
+    """If an amendment made it, the number of the sender's delivery, whose kept copy it shares."""
+    amendments: list[Amendment] = []
+    """All that are laid over that copy, oldest first."""
     was_published: bool = False
     published_rows: int | None = None
     """It outlasts a later outcome that leaves those rows where they are."""
     published_content: str = ""
     undone: bool = False
     pruned: bool = False
+
+    @property
+    def sent_number(self) -> int:
+        return self.amends or self.number
+
+    @property
+    def sent_hash(self) -> str:
+        return sent_hash_in(self.hash)
 
     @property
     def loaded(self) -> int:
@@ -169,7 +206,7 @@ class DeliverySummary(Entry):
     @property
     def content(self) -> str:
         """The hash of the unpacked bytes, as far as a publication has shown it."""
-        return self.published_content or self.hash
+        return self.published_content or self.sent_hash
 
 
 class Delivery(DeliverySummary):
@@ -293,9 +330,9 @@ class Manifest(_State[Delivery]):
         """A file was read. It is a new delivery if it holds other bytes than when it was last seen."""
         seen, current, live = self.files.get(origin), self.current, self.live
         self.files[origin] = sighting
-        if (seen and seen.hash == sighting.hash and not resend) or (current and current.hash == sighting.hash):
+        if (seen and seen.hash == sighting.hash and not resend) or (current and current.sent_hash == sighting.hash):
             return
-        if live and live.hash == sighting.hash and not live.undone:  # The sender has gone back to what is loaded.
+        if live and live.sent_hash == sighting.hash and not live.undone:  # The sender has gone back to what is loaded.
             self.undone(self.deliveries[live.number :])
             return
         self.revision += 1
@@ -312,10 +349,31 @@ class Manifest(_State[Delivery]):
             )
         )
 
+    def amended(self, delivery: Delivery, amendment: Amendment) -> None:
+        """One more delivery, of the same bytes. Their releases stand, except that totals are checked again."""
+        releases = (replace(one, causes=[c for c in one.causes if c != "totals"]) for one in delivery.releases)
+        self.revision += 1
+        self.deliveries.append(
+            Delivery(
+                number=amendment.number,
+                file=delivery.file,
+                hash=f"{delivery.sent_hash}+{amendment.overlay}",
+                size=delivery.size,
+                # It ranks after what it amends, and before any correction that another state folder has loaded.
+                arrived=delivery.arrived + timedelta(microseconds=1),
+                outcome=Outcome(),
+                origin=delivery.origin,
+                resent=delivery.resent,
+                releases=[release for release in releases if release.causes],
+                amends=delivery.sent_number,
+                amendments=[*delivery.amendments, amendment],
+            )
+        )
+
     def began_publishing(self, delivery: Delivery, content: str, files: list[FileEntry]) -> None:
         self.publishing = delivery.number
         self.output_files = [entry for entry in self.output_files if entry.path and entry not in files] + files
-        delivery.published_content = "" if content == delivery.hash else content
+        delivery.published_content = "" if content == delivery.sent_hash else content
 
     def files_replaced(self, destinations: Collection[str], files: Collection[FileEntry] = ()) -> None:
         """These destinations now have no file of the batch but these."""

@@ -1,1 +1,1 @@
-"""What an operator does beside running batches: status, trace, undo, release and prune."""
+"""What an operator does beside running batches: status, trace, undo, release, amend and prune."""

@@ -1,5 +1,6 @@
 """Carries out what an operator has decided about a batch."""
 
+import getpass
 from collections.abc import Callable
 
 from etl_assets.engine.result import BatchResult
@@ -7,14 +8,20 @@ from etl_assets.engine.run import run_batches
 from etl_assets.engine.selection import Selection, Target
 from etl_assets.engine.session import Request, Session
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Manifest
 
 
-def carry_out(session: Session, word: str, decide: Callable[[Manifest], None], run_id: str) -> BatchResult:
+def carry_out(session: Session, word: str, decide: Callable[[Batch], None], run_id: str) -> BatchResult:
     """The decision is saved first, so that after a crash the next run of the batch carries it out."""
     name = Selection(session).received(word)
     with Batch.locked(session.store, name) as batch:
-        decide(batch.manifest)
+        decide(batch)
         batch.save()
     (result,) = run_batches(session, [Target(name)], Request(run_id=run_id))
     return result
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"

@@ -33,15 +33,17 @@ def prune(store: Store, age: timedelta) -> Pruned:
 
 def _mark(batch: Batch, delivery: Delivery, before: datetime, pruned: Pruned) -> list[Path]:
     manifest, folder = batch.manifest, batch.folder_of(delivery)
-    if delivery is manifest.current or delivery in manifest.out:
+    in_use = {one.sent_number for one in (manifest.current, *manifest.out) if one}
+    if delivery in manifest.out or (delivery.sent_number in in_use and not delivery.undone):
         if manifest.unfinished or (delivery.outcome.at or delivery.arrived) > before:
             return []
         pruned.results += sum(not record.pruned for record in delivery.records)
         manifest.pruned(delivery, whole=False)
         return [path for path in (batch.results(delivery), batch.previews(delivery)) if path.exists()]
-    later = manifest.deliveries[delivery.number :]
+    # A delivery and its amendments share one kept copy, so they stay and go together.
+    later = [one for one in manifest.deliveries[delivery.number :] if one.sent_number != delivery.sent_number]
     successor = next((one for one in later if one.was_published and not one.undone), later[-1] if later else delivery)
-    if successor.arrived > before or not folder.exists():
+    if (successor.amendments[-1].at if successor.amendments else successor.arrived) > before or not folder.exists():
         return []
     pruned.deliveries += 1
     manifest.pruned(delivery, whole=True)

@@ -25,6 +25,7 @@ class BatchStatus:
     counts: Counts = Counts()  # noqa: RUF009  It is frozen.
     """Of the current delivery. If that is not published, `loaded` counts the earlier rows, which stay."""
     deliveries: int = 0
+    """From the sender. Amendments do not count."""
     arrived: datetime | None = None
     message: str = ""
     unusual: str = ""
@@ -58,13 +59,12 @@ def published_version(store: Store) -> str:
 
 def _state(session: Session, manifest: Summary) -> BatchStatus:
     current, live = manifest.current, manifest.live
+    sent = sum(not delivery.amends for delivery in manifest.deliveries)
     if current is None:
         foreign = manifest.loaded > 0 and not manifest.owes_undo
         state: str = "pending" if manifest.unfinished else "loaded" if foreign else "undone"
         message = _FOREIGN if foreign else _UNDOING if manifest.owes_undo else ""
-        return BatchStatus(
-            manifest.batch, state, Counts(loaded=manifest.loaded), len(manifest.deliveries), None, message
-        )
+        return BatchStatus(manifest.batch, state, Counts(loaded=manifest.loaded), sent, None, message)
     last = current.outcome
     state = last.status
     if manifest.publishing or (last.status == "loaded" and live is not current):
@@ -76,7 +76,6 @@ def _state(session: Session, manifest: Summary) -> BatchStatus:
         counts = replace(counts, loaded=manifest.loaded)
         remarks.insert(0, _UNDOING if manifest.owes_undo else "The loaded rows are from an earlier run.")
     remarks += [f"Released by {release.by}: {release.reason}" for release in current.releases]
+    remarks += map(str, current.amendments)
     message = " ".join(filter(None, remarks))
-    return BatchStatus(
-        manifest.batch, state, counts, len(manifest.deliveries), current.arrived, message, current.unusual
-    )
+    return BatchStatus(manifest.batch, state, counts, sent, current.arrived, message, current.unusual)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import polars as pl
@@ -12,15 +12,15 @@ from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import EtlError, PipelineError, SetupFault
 from etl_assets.core.names import BATCH, LINE, PART, natural_key, unknown
 from etl_assets.core.places import Places, places_in
+from etl_assets.core.secrets import MASK
+from etl_assets.engine.operate.rejects import Place, cells_of, hidden_columns, listed, rejects_of
 from etl_assets.engine.session import Session
-from etl_assets.engine.stages import error_report
-from etl_assets.engine.stages.rejects import as_cell
+from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stored import replay, stage_rows
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.manifest import Amendment, Delivery
+from etl_assets.store.overlay import Edit
 
-Place = tuple[str | None, int]
-"""A record's part, if the pipeline has parts, and its line."""
 Wanted = Callable[[pl.DataFrame], pl.Series]
 
 
@@ -39,6 +39,10 @@ class Trace:
     problems: list[str]
     part: str | None = None
     """The sheet or member that `line` is in, if the pipeline has parts."""
+    amended: dict[str, str | None] | None = None
+    """The declared columns as amended, with sensitive ones masked. None unless it was changed and is not dropped."""
+    amendments: list[Amendment] = field(default_factory=list)
+    """Those that changed or dropped it."""
 
 
 def trace(session: Session, where: Mapping[str, str]) -> Iterator[Trace]:
@@ -65,23 +69,35 @@ def trace(session: Session, where: Mapping[str, str]) -> Iterator[Trace]:
 
 def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> Iterator[Trace]:
     wanted = _on_line(values) if values.keys() - {PART} == {LINE} else _search(session, batch, delivery, values)
-    if not wanted or (records := pl.concat(session.kept_file(batch, delivery).records(wanted))).is_empty():
+    file = session.kept_file(batch, delivery)
+    if not wanted or (records := pl.concat(file.records(wanted))).is_empty():
         return
+    edits = {edit.place: edit for edit in file.edits()} if file.edits else {}
+    amended = _as_amended(session, file, edits, records)
     problems, loaded = _problems(batch, delivery, records), _loaded(batch, delivery, Places([records]))
     aside, extracted = _not_shown(session, batch, delivery, records), delivery.stages.get("extract")
-    for at, (place, record) in enumerate(zip(_listed(records), records["record"], strict=True)):
+    for at, (place, record) in enumerate(zip(listed(records), records["record"], strict=True)):
         part, line = place
         fate = _fate(batch, delivery, place in problems, None if loaded is None else place in loaded)
+        edit = edits.get(place)
+        fate = "filtered" if edit and edit.drop else fate
         fate += "".join(f", {why[at]} in {label}" for label, why in aside.items() if why[at])
         if extracted and (part or "") not in (extracted.parts or [""]):
             fate = "unknown until the batch is run again"  # "sheet" or "members" has changed since.
         shown = None if session.pipeline.plan.sensitive else record
-        source = delivery.file, delivery.hash, delivery.arrived, str(batch.copy_of(delivery))
-        yield Trace(batch.name, line, *source, shown, fate, problems.get(place, []), part)
+        source = delivery.file, delivery.sent_hash, delivery.arrived, str(batch.copy_of(delivery))
+        amendments = [one for one in delivery.amendments if edit and one.number in edit.amendments]
+        yield Trace(
+            batch.name, line, *source, shown, fate, problems.get(place, []), part, amended.get(place), amendments
+        )
 
 
-def _listed(frame: pl.DataFrame) -> list[Place]:
-    return [(place.get(PART), place["line"]) for place in places_in(frame).iter_rows(named=True)]
+def _as_amended(
+    session: Session, file: KeptFile, edits: Mapping[Place, Edit], records: pl.DataFrame
+) -> dict[Place, dict[str, str | None]]:
+    masks = dict.fromkeys(hidden_columns(session), MASK)
+    found = cells_of(session, file, records) if edits.keys() & listed(records) else ()
+    return {record.place: record.cells | masks for record in found if record.place in edits}
 
 
 def _on_line(values: Mapping[str, str]) -> Wanted:
@@ -96,6 +112,10 @@ def _on_line(values: Mapping[str, str]) -> Wanted:
 
 def _search(session: Session, batch: Batch, delivery: Delivery, values: Mapping[str, str]) -> Wanted | None:
     found: list[pl.DataFrame] = []
+    if delivery.amendments:
+        found += _matching(
+            session, (chunk.rows for chunk in session.kept_file(batch, delivery).as_sent().chunks()), values
+        )
     for stage in ("extract", "validate"):
         found += _matching(session, replay(session, batch, delivery, stage), values)
     with suppress(EtlError):  # A held or stale batch has no result that stands.
@@ -119,15 +139,11 @@ def _equals(session: Session, values: pl.Series, wanted: str) -> pl.Expr:
 
 
 def _problems(batch: Batch, delivery: Delivery, records: pl.DataFrame) -> dict[Place, list[str]]:
-    """From the rejects CSV, which outlasts pruning."""
     found: dict[Place, list[str]] = {}
-    if (path := batch.folder_of(delivery) / error_report.REJECTS).exists():
-        rejects = pl.scan_csv(path, infer_schema=False, glob=False).cast({"line": pl.Int64})
-        rows = rejects.filter(pl.col("line").is_in(records["line"].implode())).collect()
-        for place, (column, message) in zip(_listed(rows), rows["column", "message"].iter_rows(), strict=True):
-            found.setdefault(place, []).append(f"{column}: {message}" if column else message)
-    as_written = _listed(records.with_columns(as_cell(records[PART])) if PART in records.schema else records)
-    return {place: found[there] for place, there in zip(_listed(records), as_written, strict=True) if there in found}
+    rows = rejects_of(batch, delivery).filter(pl.col("line").is_in(records["line"].implode())).collect()
+    for place, (column, message) in zip(listed(rows), rows["column", "message"].iter_rows(), strict=True):
+        found.setdefault(place, []).append(f"{column}: {message}" if column else message)
+    return found
 
 
 def _loaded(batch: Batch, delivery: Delivery, places: Places) -> set[Place] | None:
@@ -135,7 +151,7 @@ def _loaded(batch: Batch, delivery: Delivery, places: Places) -> set[Place] | No
     record = delivery.stages.get("load")
     if record is None or not record.stored or record.pruned:
         return None
-    return {place for frame in batch.rows(delivery, record) for place in _listed(frame.filter(places.has(frame)))}
+    return {place for frame in batch.rows(delivery, record) for place in listed(frame.filter(places.has(frame)))}
 
 
 def _not_shown(session: Session, batch: Batch, delivery: Delivery, records: pl.DataFrame) -> dict[str, list[str]]:
@@ -157,4 +173,5 @@ def _fate(batch: Batch, delivery: Delivery, has_problems: bool, handed: bool | N
         return "filtered"
     if delivery is not batch.manifest.live:
         return "held"
-    return "loaded or filtered" if handed is None and (delivery.outcome.counts.filtered or not published) else "loaded"
+    by_steps = sum(record.counts.filtered for stage, record in delivery.stages.items() if stage != "extract")
+    return "loaded or filtered" if handed is None and (by_steps or not published) else "loaded"

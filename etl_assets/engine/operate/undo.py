@@ -1,4 +1,4 @@
-"""Undo: withdraw a batch's current delivery, and go back to the one that was loaded before it."""
+"""Undo: withdraw a batch's last amendment, or else its current delivery, to go back to the one loaded before it."""
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine.operate.decision import carry_out
@@ -8,7 +8,8 @@ from etl_assets.store.manifest import Manifest
 
 
 def undo_batch(session: Session, batch: str, *, everything: bool, run_id: str) -> BatchResult:
-    return carry_out(session, batch, _undo_all if everything else _undo_last, run_id)
+    undo = _undo_all if everything else _undo_last
+    return carry_out(session, batch, lambda locked: undo(locked.manifest), run_id)
 
 
 def _undo_all(manifest: Manifest) -> None:
@@ -25,4 +26,5 @@ def _undo_last(manifest: Manifest) -> None:
     back_to = next((one for one in reversed(standing[:-1]) if one.was_published), None)
     if back_to and back_to.pruned:
         raise PipelineError("The previous delivery was pruned. Send it again, or unload the batch with --all.")
-    manifest.undone([one for one in standing if not back_to or one.number > back_to.number])
+    since = [one for one in standing if not back_to or one.number > back_to.number]
+    manifest.undone(since[-1:] if since[-1].amends else since)

@@ -1,7 +1,7 @@
 """The extract stage: a kept file as chunks of text rows."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -11,9 +11,11 @@ from etl_assets.core.background import ahead
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.core.places import Places, places_in
+from etl_assets.engine.stages.amended import amended
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.sources.origin import Origin
 from etl_assets.steps.base import Context
+from etl_assets.store.overlay import Edit
 
 _WORTH_A_THREAD = 2**20
 
@@ -28,18 +30,24 @@ class KeptFile:
     layout: Layout
     root: Path
     scratch: Path | None = None
+    edits: Callable[[], list[Edit]] | None = None
+    """Reads the amendments, if there are any."""
 
     def chunks(self, info: FileInfo | None = None) -> Iterator[Chunk]:
         reading, info = self.origin.reading(self.name), info or FileInfo()
         chunks = formats.read(self.path, self.name, reading, self.layout, info, self.scratch, root=self.root)
+        chunks = amended(chunks, self.edits()) if self.edits else chunks
         try:
             yield from ahead(chunks) if self.path.stat().st_size > _WORTH_A_THREAD else chunks
         except Held as error:
             raise error.within(self.name) from None
 
+    def as_sent(self) -> "KeptFile":
+        return replace(self, edits=None)
+
     def records(self, wanted: Callable[[pl.DataFrame], pl.Series]) -> Iterator[pl.DataFrame]:
         """The place and original `record` of the rows and faults that are `wanted`, a chunk at a time."""
-        for chunk in self.chunks():
+        for chunk in self.as_sent().chunks():
             rows, faults = chunk.rows.filter(wanted(chunk.rows)), chunk.faults.filter(wanted(chunk.faults))
             found = places_in(rows).with_columns(record=chunk.records(rows[LINE]).cast(pl.String))
             yield pl.concat([found, faults[found.columns]]).sort("line")
@@ -56,6 +64,7 @@ class KeptFile:
 
 def extract(chunks: Iterable[Chunk], context: Context) -> Iterator[Chunk]:
     for chunk in chunks:
-        context.count(read=chunk.rows.height + chunk.faults.height)
+        read = (chunk.before_drops or chunk).size
+        context.count(read=read, filtered=read - chunk.size)
         context.set_aside(chunk.faults, chunk.faults.height)
         yield chunk

@@ -1,0 +1,94 @@
+"""Hands out a batch's rejects: as a list of problems, and as a sheet that a person can fix."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from etl_assets.columns.expression import columns_of
+from etl_assets.core.errors import PipelineError
+from etl_assets.core.names import LINE, PART
+from etl_assets.core.places import places_in
+from etl_assets.engine import stored
+from etl_assets.engine.operate.rejects import cells_of, hidden_columns, listed, problems_of
+from etl_assets.engine.selection import Selection
+from etl_assets.engine.session import Session
+from etl_assets.engine.sheet.form import PROBLEMS, Stamp, header_for
+from etl_assets.engine.sheet.writing import Row, check_size, write_sheet
+from etl_assets.pipeline.fingerprint import fingerprint
+from etl_assets.store.batch import Batch
+from etl_assets.store.home import replacing
+from etl_assets.store.manifest import Delivery
+
+_RAW_TEXT_SHOWN = 8_000
+
+
+def offer_rejects(session: Session, word: str, to: Path | BinaryIO | None) -> pl.DataFrame:
+    batch = Batch.to_read(session.store, Selection(session).received(word))
+    delivery = delivery_to_amend(batch)
+    if not delivery.outcome.at:
+        raise PipelineError(f'The latest delivery of {batch.name} has not been checked yet. Use "etl run".')
+    problems = problems_of(session, batch, delivery)
+    if to is not None:
+        _write(session, batch, delivery, problems.drop_nulls("line"), to)
+    return problems
+
+
+def delivery_to_amend(batch: Batch) -> Delivery:
+    if (delivery := batch.manifest.current) is None:
+        raise PipelineError(
+            f"{batch.name} has no delivery to amend: it is undone, or was loaded with another state folder."
+        )
+    return delivery
+
+
+def stamp_for(session: Session, batch: Batch, delivery: Delivery) -> Stamp:
+    return Stamp(
+        fingerprint(session.pipeline.name), fingerprint(batch.name), session.selection, fingerprint(delivery.hash)
+    )
+
+
+def _write(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataFrame, to: Path | BinaryIO) -> None:
+    pipeline, header = session.pipeline, header_for(session.pipeline)
+    if problems.is_empty():
+        raise PipelineError(f"{batch.name} has no rejected records, so there is nothing to fix. See its report.")
+    if isinstance(to, Path) and to.suffix.lower() != ".xlsx":
+        raise PipelineError(f"The sheet is a workbook, so give it a name such as {to.stem}.xlsx.")
+    if isinstance(to, Path) and pipeline.plan.is_read(str(to.resolve())):
+        raise PipelineError(f"{to} would be read by the pipeline. Write the sheet to another folder.")
+    check_size(places_in(problems).n_unique(), header)
+    stored.check_copy(batch, delivery)
+    about = {"Pipeline": pipeline.name, "Batch": batch.name, "File": delivery.file}
+    about["Received"] = f"{delivery.arrived:%Y-%m-%d %H:%M} UTC"
+    with replacing(to) if isinstance(to, Path) else nullcontext(to) as file:
+        rows = _rows(session, batch, delivery, problems)
+        write_sheet(file, header, rows, hidden_columns(session), about, stamp_for(session, batch, delivery))
+
+
+def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataFrame) -> Iterator[Row]:
+    pipeline, by_place = session.pipeline, defaultdict(list)
+    for at, place in enumerate(listed(problems)):
+        by_place[place].append(at)
+    kinds = problems["stage", "column", "rule", "message"]
+
+    @cache
+    def at_fault(stage: str, column: str | None, rule: str) -> set[str]:
+        """A step's problem is marked in the declared columns that its own was made of."""
+        if column is None:
+            rules = pipeline.validation.rules
+            return set(columns_of(rules[rule])) if stage == "validate" and rule in rules else set()
+        return set(pipeline.plan.shape(stage).sources([column])) or {column}
+
+    for (part, line), cells, unsplit in cells_of(session, session.kept_file(batch, delivery), problems):
+        own = [kinds.row(at) for at in by_place[part, line]]
+        said = list(dict.fromkeys(f"{column}: {message}" if column else message for _, column, _, message in own))
+        faulty = {name for *kind, _ in own for name in at_fault(*kind)}
+        if unsplit is not None:
+            said += ["This record could not be split into columns. Type in all of its values, or drop it."]
+            said += [f"It reads: {unsplit[:_RAW_TEXT_SHOWN]}"] if unsplit else []
+            faulty = {name for name, column in pipeline.validation.columns.items() if not column.from_}
+        yield Row({**cells, LINE: str(line), PART: part, PROBLEMS: "\n".join(said)}, faulty)

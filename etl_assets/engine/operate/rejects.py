@@ -1,0 +1,73 @@
+"""A delivery's problems, and the records that they are about."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from etl_assets.core.names import LINE, PART
+from etl_assets.core.places import Places, places_in
+from etl_assets.core.problems import no_problems
+from etl_assets.engine.session import Session
+from etl_assets.engine.stages import error_report
+from etl_assets.engine.stages.amended import with_faults_as_rows
+from etl_assets.engine.stages.extract import KeptFile
+from etl_assets.engine.stages.rejects import as_cell
+from etl_assets.store.batch import Batch
+from etl_assets.store.manifest import Delivery
+
+Place = tuple[str | None, int]
+"""A record's part, if the pipeline has parts, and its line."""
+
+
+class Record(NamedTuple):
+    place: Place
+    cells: dict[str, str | None]
+    """The text of each declared column. That of a sensitive one is None."""
+    unsplit: str | None
+    """If it could not be split into fields, its text, which is empty if a column is sensitive."""
+
+
+def listed(frame: pl.DataFrame) -> list[Place]:
+    return [(place.get(PART), place["line"]) for place in places_in(frame).iter_rows(named=True)]
+
+
+def hidden_columns(session: Session) -> list[str]:
+    return [name for name in session.pipeline.validation.columns if session.pipeline.plan.hides("validate", name)]
+
+
+def rejects_of(batch: Batch, delivery: Delivery) -> pl.LazyFrame:
+    """From the rejects CSV, which outlasts pruning. Parts and columns get their own names back."""
+    parts = [part for record in delivery.stages.values() for part in record.parts]
+    if not (path := batch.folder_of(delivery) / error_report.REJECTS).exists():
+        return no_problems(parts=bool(parts)).lazy()
+    rejects = pl.scan_csv(path, infer_schema=False, glob=False).cast({"line": pl.Int64})
+    columns = list({name for record in delivery.stages.values() for name in record.schema})
+    for key, names in ((PART, parts), ("column", columns)):
+        if names and key in rejects.collect_schema():
+            own = pl.Series(names).unique()
+            rejects = rejects.with_columns(pl.col(key).replace(as_cell(own), own))
+    return rejects
+
+
+def problems_of(session: Session, batch: Batch, delivery: Delivery) -> pl.DataFrame:
+    """Without what is sensitive now, which it may not have been when the batch was run."""
+    plan, problems = session.pipeline.plan, rejects_of(batch, delivery).drop("record").collect()
+    if plan.sensitive and session.is_stale(delivery):
+        is_ours = pl.col("stage").is_in(["extract", "validate"])  # Only a step's own words could quote a value.
+        return problems.with_columns(
+            value=pl.lit(None, pl.String), message=pl.when(is_ours).then("message").otherwise("rule")
+        )
+    return problems
+
+
+def cells_of(session: Session, file: KeptFile, wanted: pl.DataFrame) -> Iterator[Record]:
+    """The records at the places of `wanted`, in the file's order."""
+    pipeline, places, blanks = session.pipeline, Places([wanted]), dict.fromkeys(hidden_columns(session))
+    for chunk in file.chunks():
+        faults = chunk.faults.filter(places.has(chunk.faults))
+        texts = {line: "" if pipeline.plan.sensitive else text or "" for line, text in faults["line", "record"].rows()}
+        rows = with_faults_as_rows(chunk, faults["line"]).rows
+        for row in rows.filter(places.has(rows)).iter_rows(named=True):
+            cells = {name: row[name] for name in pipeline.validation.columns} | blanks
+            yield Record((row.get(PART), row[LINE]), cells, texts.get(row[LINE]))
