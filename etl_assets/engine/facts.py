@@ -43,13 +43,13 @@ class Facts:
     @property
     def content(self) -> str:
         """The hash of the delivery's bytes, unpacked."""
-        return self.extracted.content or self.delivery.hash
+        return self.extracted.content or self.delivery.sent_hash
 
     @property
     def is_loaded(self) -> bool:
         """These bytes are loaded as this batch already, so the guards have had their say."""
         live = self.batch.manifest.live
-        return (live is not None and live.hash == self.delivery.hash) or self.holdings.have(self.delivery)
+        return (live is not None and live.sent_hash == self.delivery.sent_hash) or self.holdings.have(self.delivery)
 
     @property
     def may_repeat(self) -> bool:

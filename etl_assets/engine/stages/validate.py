@@ -45,14 +45,16 @@ def valid_rows(
     unique = Unique(layout.columns)
     typed: Typed = ((chunk, *checks.apply(chunk.rows, chunk.known)) for chunk in chunks)
     if totals and wrong_totals:
-        typed = _totalled(typed, totals, context, wrong_totals)
+        typed = _totalled(typed, checks, totals, context, wrong_totals)
     frames = (_of_chunk(*each, rules, unique, context) for each in typed)
     if layout.keep_others:
         return with_one_schema(frames, context.scratch, narrow=lambda name: name not in layout.columns)
     return frames
 
 
-def _totalled(typed: Typed, totals: Sequence["Total"], context: Context, wrong: Callable[[str], None]) -> Typed:
+def _totalled(
+    typed: Typed, checks: Checks, totals: Sequence["Total"], context: Context, wrong: Callable[[str], None]
+) -> Typed:
     from etl_assets.columns.totalling import Totalling
 
     failed = 0
@@ -60,7 +62,9 @@ def _totalled(typed: Typed, totals: Sequence["Total"], context: Context, wrong: 
         totalling = Totalling(totals, context.scope, context.scratch)
         for chunk, rows, findings in own:
             with in_part(part):
-                totalling.add(rows, chunk.faults["line"], chunk.control)
+                whole = chunk.before_drops or chunk
+                counted = rows if whole is chunk else checks.apply(whole.rows, whole.known)[0]
+                totalling.add(counted, whole.faults["line"], chunk.control)
             yield chunk, rows, findings
         failed += bool(reasons := totalling.reasons())
         for reason in reasons if failed <= _NAMED_PARTS else ():
