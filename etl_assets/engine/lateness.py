@@ -24,7 +24,7 @@ class Lateness:
 
 
 def last_arrival(manifests: Iterable[Summary]) -> datetime | None:
-    return max((manifest.deliveries[-1].arrived for manifest in manifests if manifest.deliveries), default=None)
+    return max((delivery.arrived for manifest in manifests for delivery in manifest.deliveries), default=None)
 
 
 def due_after(pipeline: Pipeline, arrival: datetime) -> datetime | None:

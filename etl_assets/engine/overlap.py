@@ -80,9 +80,10 @@ def overlaps(facts: Facts, earlier: Batch) -> Iterator[Overlap]:
             partial(stored.replay, session, *each, "validate")
             for each in ((earlier, live), (facts.batch, facts.delivery))
         )
-        before = sum((record.counts for stage, record in live.stages.items() if stage in facts.counts), Counts()).valid
+        before = sum((record.counts for stage, record in live.stages.items() if stage in facts.counts), Counts())
         key = tuple(name for name in declared if name in sources(key))
-        yield Overlap(old, new, before or live.loaded, facts.total.valid, plan.schema("validate"), key, unique)
+        sizes = before.remaining or live.loaded, facts.total.remaining
+        yield Overlap(old, new, *sizes, plan.schema("validate"), key, unique)
     if facts.rows is None:
         return
     rows, holdings = facts.rows, facts.holdings

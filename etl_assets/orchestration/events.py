@@ -79,7 +79,8 @@ def _materialized(
     metadata: Metadata,
     tags: dict[str, str] | None = None,
 ) -> Materialized:
-    data_version = dg.DataVersion(f"{result.hash[:12]}-{version}")
+    amended = "".join(f"+{one.overlay[:12]}" for one in result.amendments[-1:])
+    data_version = dg.DataVersion(f"{result.hash[:12]}{amended}-{version}")
     return dg.MaterializeResult(
         asset_key=specs.asset_key(pipeline, stage), metadata=metadata, data_version=data_version, tags=tags
     )
@@ -88,7 +89,8 @@ def _materialized(
 def _particulars(result: BatchResult, stage: str) -> Metadata:
     if stage == "extract":
         parts = ", ".join(result.stages[stage].parts)[:2_000]
-        return {"file": result.file, "sha256": result.hash} | ({"parts": parts} if parts else {})
+        more = {"parts": parts, "amendments": "\n".join(map(str, result.amendments))}
+        return {"file": result.file, "sha256": result.hash} | {name: one for name, one in more.items() if one}
     if stage == "load":
         outputs = [
             {"destination": one.destination, "rows": one.rows, "removed": one.removed, "outranked": one.outranked}
