@@ -89,6 +89,6 @@ def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataF
         faulty = {name for *kind, _ in own for name in at_fault(*kind)}
         if unsplit is not None:
             said += ["This record could not be split into columns. Type in all of its values, or drop it."]
-            said += [f"It reads: {unsplit[:_RAW_TEXT_SHOWN]}"] if unsplit else []
+            said += [f"It reads: {unsplit[:_RAW_TEXT_SHOWN]}" if unsplit else "Confidential values are not kept here."]
             faulty = {name for name, column in pipeline.validation.columns.items() if not column.from_}
         yield Row({**cells, LINE: str(line), PART: part, PROBLEMS: "\n".join(said)}, faulty)
