@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -19,10 +20,11 @@ from etl_assets.core.model import Model, OneOrMore
 from etl_assets.core.secrets import remember
 from etl_assets.formats.layers import Layer, Packed
 
-_ENCRYPTED = re.compile(
-    rb"(\xef\xbb\xbf)?\s*-----BEGIN PGP MESSAGE-----"
+_ARMOURED = re.compile(rb"(\xef\xbb\xbf)?\s*-----BEGIN PGP MESSAGE-----")
+_ARMOUR_END = b"-----END PGP MESSAGE-----"
+_BINARY = re.compile(
     # A marker packet, or a packet with a session key: its tag, its length and its version.
-    rb"|[\xa8\xca]\x03PGP|([\x84\x8c].|\x85..|\x86....|[\xc1\xc3]([\0-\xbf]|[\xc0-\xdf].|\xff....))[\x03-\x06]",
+    rb"[\xa8\xca]\x03PGP|([\x84\x8c].|\x85..|\x86....|[\xc1\xc3]([\0-\xbf]|[\xc0-\xdf].|\xff....))[\x03-\x06]",
     re.DOTALL,
 )
 _UNSIGNED = 'the file has no valid signature by a key in "signed_by". Ask the sender whether it is theirs'
@@ -34,7 +36,10 @@ _HELD = {
 }
 _SETUP = {
     "no key": "{} holds no OpenPGP key",
-    "locked": 'the key in {} cannot be used: "passphrase" is wrong or missing, or it has expired or is no secret key',
+    "public": "{} holds a public key, and no secret key",
+    "expired": "the key in {} has expired, is revoked or is not for encryption",
+    "no passphrase": 'the key in {} is locked, and "passphrase" is missing',
+    "wrong passphrase": '"passphrase" is wrong for the key in {}',
 }
 
 
@@ -71,14 +76,16 @@ class Pgp(Layer):
     def wraps(self, packed: Packed) -> bool:
         """A message that is only signed has no sign of its own, apart from the high bit that starts every packet."""
         named = self.declared and packed.name.endswith((".pgp", ".gpg")) and packed.start >= b"\x80"
-        return named or bool(_ENCRYPTED.match(packed.start))
+        return named or bool(_ARMOURED.match(packed.start) or _BINARY.match(packed.start))
 
     def check(self, inner: Packed) -> None:
-        """Plain text is often named .asc too."""
+        """Plain text is often named .asc too. An empty file is held as such."""
+        if not inner.start:
+            return
         if self.decrypt and self.decrypt.signed_by and self not in inner.layers:
             raise Held(f"{_UNSIGNED}: it is not even encrypted.")
-        if not inner.name.endswith(".asc"):
-            super().check(inner)
+        if inner.name.endswith((".pgp", ".gpg")):
+            raise Held("the file is named as encrypted, but is no OpenPGP message. Have it sent encrypted.")
 
     @contextmanager
     def unpack(self, packed: Packed) -> Iterator[tuple[IO[bytes], str]]:
@@ -91,6 +98,8 @@ class Pgp(Layer):
 def _decrypt(keys: Decrypt, packed: Packed, target: Path) -> None:
     if not find_spec("pysequoia"):
         raise SetupFault(str(missing_extra("pgp")))
+    if _ARMOURED.match(packed.start):
+        _check_armour(packed.stream)
     request = {
         "keys": [_key_file(packed.root, path) for path in keys.key],
         "signers": [_key_file(packed.root, path) for path in keys.signed_by],
@@ -113,6 +122,15 @@ def _decrypt(keys: Decrypt, packed: Packed, target: Path) -> None:
         refusal = run.stderr.read().decode(errors="replace")
     if run.returncode:
         raise _in_words(refusal, run.returncode)
+
+
+def _check_armour(message: IO[bytes]) -> None:
+    """The library stops at the end of the first armoured message, so whatever follows would be lost."""
+    lines = iter(partial(message.readline, 2**16), b"")
+    end = next((line for line in lines if _ARMOUR_END in line), b"")
+    if any(line.strip(b" \t\r\n\0\x1a") for line in chain([end.partition(_ARMOUR_END)[2]], lines)):
+        raise Held("more follows the encrypted message, such as a second one. Have each sent as a file of its own.")
+    message.seek(0)
 
 
 def _key_file(root: Path, declared: Path) -> str:

@@ -22,7 +22,7 @@ def main(message: str, keys: list[str], passphrases: list[str], signers: list[st
     ours = [(path, key) for path in keys for key in _keys_in(path, Tsk.split_bytes)]
     theirs = [key for path in signers for key in _keys_in(path, Cert.split_bytes)]
     store = (lambda _: theirs) if signers else None
-    locked: list[str] = []
+    locked: list[tuple[str, str]] = []
     for decryptor in _unlocked(ours, passphrases, locked):
         try:
             decrypt_file(message, "/dev/stdout", decryptor, store)
@@ -34,7 +34,7 @@ def main(message: str, keys: list[str], passphrases: list[str], signers: list[st
                 _refuse("signature")
             _refuse("weak" if "Policy rejected" in str(error) else "damaged")
         return
-    _refuse(*(("locked", locked[0]) if locked else ("key",)))
+    _refuse(*(locked[0] if locked else ("key",)))
 
 
 def _keys_in(path: str, split: Callable[[bytes], list[K]]) -> list[K]:
@@ -44,15 +44,28 @@ def _keys_in(path: str, split: Callable[[bytes], list[K]]) -> list[K]:
         _refuse("no key", path)
 
 
-def _unlocked(keys: list[tuple[str, Tsk]], passphrases: list[str], locked: list[str]) -> Iterator[PyDecryptor]:
-    """One at a time, since unlocking is slow by design. The paths of those that stay locked go to `locked`."""
+def _unlocked(
+    keys: list[tuple[str, Tsk]], passphrases: list[str], locked: list[tuple[str, str]]
+) -> Iterator[PyDecryptor]:
+    """One at a time, since unlocking is slow by design. Each that stays locked goes to `locked`, with the cause."""
     for path, key in keys:
         usable = False
         for decryptor in filter(None, (_decryptor(each, passphrases) for each in _by_subkey(key))):
             usable = True
             yield decryptor
         if not usable:
-            locked.append(path)
+            locked.append((_why_locked(key, passphrases), path))
+
+
+def _why_locked(key: Tsk, passphrases: list[str]) -> str:
+    if not any(packet.tag in (Tag.SecretKey, Tag.SecretSubkey) for packet in PacketPile.from_bytes(bytes(key))):
+        return "public"
+    try:
+        key.decryptor()
+    except RuntimeError as error:
+        if "No suitable decryption subkey" in str(error):
+            return "expired"
+    return "wrong passphrase" if passphrases else "no passphrase"
 
 
 def _by_subkey(key: Tsk) -> list[Tsk]:

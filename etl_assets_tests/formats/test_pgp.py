@@ -57,6 +57,7 @@ def files_with(text, *folders):
     [
         ("a.csv.pgp", lambda gpg: gpg(SIGNED, TEXT)),
         ("a.csv.asc", lambda gpg: gpg(f"--armor {SIGNED}", TEXT)),
+        ("a.csv.asc", lambda gpg: gpg(f"--armor {SIGNED}", TEXT).replace(b"\n", b"\r\n") + b"\r\n"),
         ("a.csv", lambda gpg: gpg(f"-r other {SIGNED}", TEXT)),
         ("a.csv.gz.gpg", lambda gpg: gpg(SIGNED, gzip.compress(TEXT))),
         ("a.csv.pgp.gz", lambda gpg: gzip.compress(gpg(SIGNED, TEXT))),
@@ -87,6 +88,10 @@ def altered(message):
         (lambda gpg: gpg("-r other -u bank --sign --encrypt", TEXT), "not encrypted to a key"),
         (lambda gpg: gpg(SIGNED, TEXT)[:-9], "cut off or damaged"),
         (lambda gpg: gpg("--rfc2440 --cipher-algo AES -r ours --encrypt", TEXT), "old way"),
+        (lambda gpg: gpg(f"--armor {SIGNED}", TEXT) * 2, "a second one"),
+        (lambda gpg: gpg(f"--armor {SIGNED}", TEXT).strip() + gpg(SIGNED, TEXT), "a second one"),
+        (lambda gpg: gzip.compress(gpg(f"--armor {SIGNED}", TEXT) + b"2,b\n"), "more follows"),
+        (lambda gpg: b"", "the file is empty"),
     ],
 )
 def test_a_bad_file_is_held_for_good(site, gpg, make, cause):
@@ -114,6 +119,7 @@ def test_other_content_under_the_same_name_is_a_correction(site, gpg):
         ("key: ours.sec, signed_by: gone.pub", "gone.pub is missing"),
         ("key: p.yaml", "holds no OpenPGP key"),
         ("key: ours.sec, passphrase: wrong-one", '"passphrase" is wrong'),
+        ("key: ours.sec", '"passphrase" is missing'),
         ("key: bank.pub", "no secret key"),
     ],
 )
@@ -217,3 +223,7 @@ def test_a_draft_asks_for_the_key_and_holds_no_passphrase(site, gpg, monkeypatch
     text = site.etl("init", "inbox/a.csv.pgp", "--key", "ours.sec", "--signed-by", "bank.pub").stdout
     site.write("p.yaml", text)
     assert (PASSPHRASE in text, "signed_by: bank.pub" in text, site.run()[0].counts.loaded) == (False, True, 1)
+
+
+def test_a_plain_file_that_is_named_as_encrypted(site):
+    assert "no OpenPGP message" in site.declare(extract="decrypt: ours.sec").load(TEXT, "a.csv.pgp").message
