@@ -18,11 +18,12 @@ from etl_assets.formats.json_values import Objects, Picker
 from etl_assets.formats.kinds import Xml
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.formats.xml_control import ControlElements
-from etl_assets.formats.xml_records import Records, outline
+from etl_assets.formats.xml_records import Records, declaration_first, outline
+from etl_assets.formats.xml_strays import Strays
 from etl_assets.formats.xml_values import Flattener, as_json
 
 _OUTLINE_BYTES = 2**18
-_DECLARED = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 
 
 def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
@@ -33,22 +34,28 @@ def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chun
         raise _wrong_path(path, paths)
     flattener, picker = Flattener(layout, path, limits), Picker(layout, info, limits)
     control = ControlElements(content.reading.control, path)
-    records, last, has_records = Records(path, control.paths, flattener.outer_paths | control.kept, limits), 0, False
-    for block in chain(utf8_blocks(content), [b""]):
+    kept = flattener.outer_paths | control.kept
+    strays = Strays(layout, path, control.paths, kept)
+    records, last, has_records = Records(path, control.paths, kept, limits, strays.look_at), 0, False
+    for block in chain(declaration_first(utf8_blocks(content)), [b""]):
         raws: dict[int, bytes] = {}
         objects = []
         for element, line, raw in records.feed(block):
             if not raw:
                 control.take(element, last := max(line, last))
                 continue
+            if not has_records:
+                strays.note_first(element)
             last, has_records = max(line, last + 1), True  # A line stands for one record, also if several share it.
             raws[last] = raw
-            objects.append(flattener.json(element, raw))
+            objects.append(flattener.json(element, raw, last))
         control.hand_over(info)
         if not (block or has_records) and _seems_wrong(path, paths):
             raise _wrong_path(path, paths)
         if raws or info.control_rows or not (block or has_records):
             yield _chunk(raws, Objects.of(as_json(objects), limits), picker, records)
+    flattener.finish()
+    strays.refuse()
 
 
 def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Records) -> Chunk:

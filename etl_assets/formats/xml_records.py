@@ -1,7 +1,7 @@
 """Finds the records in a stream of XML, each with its line and its text, and keeps little else in memory."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,14 @@ _PRUNE_EVERY = 256
 """A search for the values around a record passes over all that is left in the tree."""
 _MOST_KEPT = 100
 _ENTITIES = "the XML has entities of its own, which are never expanded. Have it sent without them."
+_CAUSES = {
+    etree.ErrorTypes.ERR_DOCUMENT_EMPTY: "the file does not start as XML does",
+    etree.ErrorTypes.ERR_TAG_NOT_FINISHED: "the XML is cut off",
+    etree.ErrorTypes.ERR_DOCUMENT_END: "more follows the XML's root element, such as a second document",
+    etree.ErrorTypes.ERR_RESERVED_XML_NAME: "an XML declaration is not at the start, as if a second document follows",
+    etree.ErrorTypes.ERR_RESOURCE_LIMIT: "the XML is nested too deep, or has a text that is too long",
+}
+_START = 2**12
 
 
 def local_name(tag: str) -> str:
@@ -46,15 +54,25 @@ def _well_formed() -> Iterator[None]:
     try:
         yield
     except etree.XMLSyntaxError as error:
-        cause = "the XML is cut off, is not well formed or is nested too deep. Have it sent again."
-        raise Held(f"line {error.lineno or 1}: {cause}") from None
+        cause = _CAUSES.get(error.code, "the XML is cut off or not well formed")
+        raise Held(f"line {error.lineno or 1}: {cause}. Have it sent again.") from None
+
+
+def declaration_first(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Moves white space before the declaration, which the parser refuses, behind it. Lines keep their numbers."""
+    start = b""
+    while b">" not in start and len(start) < _START and (block := next(blocks, b"")):
+        start += block
+    if start:
+        yield re.sub(rb"\A(\s+)(<\?xml\s[^>]*>)", rb"\2\1", start)
+    yield from blocks
 
 
 def outline(blocks: Iterator[bytes]) -> list[str]:
     """The path of each element near the start of the file, the root's first. Raises `Held` if it declares entities."""
     parser, paths = _parser(("start",)), list[str]()
     with _well_formed():
-        for block in blocks:
+        for block in declaration_first(blocks):
             parser.feed(block)
             for _, element in parser.read_events():
                 dtd = None if paths else element.getroottree().docinfo.internalDTD
@@ -75,8 +93,14 @@ class Records:
     the library knows exactly only up to 65,535.
     """
 
-    def __init__(self, path: str, control: Collection[str], kept: set[str], limits: Limits) -> None:
-        """The elements at the `kept` paths stay in the tree while the element around them is open."""
+    def __init__(
+        self, path: str, control: Collection[str], kept: set[str], limits: Limits, leaving: Callable[[Element], None]
+    ) -> None:
+        """The elements at the `kept` paths stay in the tree while the element around them is open.
+
+        `leaving` is given each element that is taken out of the tree, apart from records, and at last the root.
+        """
+        self._leaving = leaving
         self._path, self._control, self._kept, self._limits = path, control, kept, limits
         root, name = path.partition(".")[0], path.rpartition(".")[2]
         others = [each.rpartition(".")[2] for each in control]
@@ -113,7 +137,7 @@ class Records:
             if self._parser.feed_error_log.filter_types([etree.ErrorTypes.WAR_UNDECLARED_ENTITY]):
                 raise Held(_ENTITIES)
             if not block:
-                self._parser.close()
+                self._leaving(self._parser.close())
         if len(self._rest) + sum(map(len, self._pieces)) > self._limits.record_size:
             raise self._too_long()
 
@@ -155,6 +179,8 @@ class Records:
             above = path_of(element)
             for child in element[:-1]:
                 if not (self._kept and f"{above}.{local_name(child.tag)}" in self._kept):
+                    if child.text or len(child) or child.keys():  # A record has been emptied.
+                        self._leaving(child)
                     element.remove(child)
             if len(element) > _MOST_KEPT:
                 raise Held(f'an element in {above} repeats, and a column needs one value of it. Check its "header".')

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import fold
 from etl_assets.formats.contract import Layout
@@ -33,7 +34,12 @@ class Flattener:
     def __init__(self, layout: Layout, records: str, limits: Limits) -> None:
         headers = [(header, column) for name, column in layout.columns.items() for header in column.headers(name)]
         self._lists = {fold(header) for header, column in headers if column.type == "json"}
-        self._outer = [header for header, _ in headers if header.startswith(f"{records.partition('.')[0]}.")]
+        self._keep_empty = {fold(header) for header, column in headers if column.keep_empty}
+        from_root = [header for header, _ in headers if header.startswith(f"{records.partition('.')[0]}.")]
+        self._inner = [header for header in from_root if header.startswith(f"{records}.")]
+        self._outer = [header for header in from_root if header not in self._inner]
+        self._unmet: dict[str, tuple[Element, str, int]] = {}
+        """By header, where a record found no value: the element around it, the path in that, and the record's line."""
         self._records, self._limits = records, limits
         self._paths: dict[str, dict[str, tuple[str, bool]]] = {}
         """By an element's path and a child's tag: the child's path, and whether a `json` column takes it."""
@@ -46,20 +52,50 @@ class Flattener:
         paths = (path for header in self._outer for path in paths_to(header))
         return {path for path in paths if not f"{self._records}.".startswith(f"{path}.")}
 
-    def json(self, record: Element, raw: bytes) -> bytes:
+    def json(self, record: Element, raw: bytes, line: int) -> bytes:
         """An element that repeats gives its key twice, so that a column with two values rejects the record."""
-        if not (self._lists or self._outer) and _FLAT.fullmatch(raw):
+        if not (self._lists or self._outer or self._inner) and _FLAT.fullmatch(raw):
             return raw
         pairs: Pairs = []
         self._add(record, "", pairs)
+        for header in self._inner:
+            pairs += ((header, value) for value in values_at(record, header[len(self._records) + 1 :]))
         if self._outer:
             if self._last is None or record.getprevious() is not self._last:
-                self._around = [(header, value) for header in self._outer for value in _before(record, header)]
+                self._around = [
+                    (header, value) for header in self._outer for value in self._before(record, header, line)
+                ]
             self._last = record
             pairs += self._around
         if len(flat := dict(pairs)) == len(pairs):
             return msgspec.json.encode(flat)
         return b"{%b}" % b",".join(msgspec.json.encode({key: value})[1:-1] for key, value in pairs)
+
+    def finish(self) -> None:
+        """Raises `Held` if a value came too late for the last records."""
+        for header in list(self._unmet):
+            self._refuse_late(header)
+
+    def _before(self, record: Element, header: str, line: int) -> list[str]:
+        """The values at a path from the root, in the elements that are around the record or come before it in those."""
+        inner, around = record, record.getparent()
+        while not header.startswith(prefix := f"{path_of(around)}."):
+            inner, around = around, around.getparent()
+        if header in self._unmet and self._unmet[header][0] is not around:
+            self._refuse_late(header)
+        path = header.removeprefix(prefix)
+        if not any(map(str.strip, values := list(values_at(around, path, inner)))):
+            self._unmet.setdefault(header, (around, path, line))
+        return values
+
+    def _refuse_late(self, header: str) -> None:
+        """Call it once the element around the record has ended."""
+        around, path, line = self._unmet.pop(header)
+        if any(map(str.strip, values_at(around, path))):
+            raise Held(
+                f"line {line}: the value at {header} comes after the record, and a column can take only what comes "
+                'before it. Have it sent first, or remove the column and check the value under "control" and "totals".'
+            )
 
     def _add(self, element: Element, path: str, pairs: Pairs) -> None:
         """The values in an element that is the record, or has children or attributes."""
@@ -73,11 +109,13 @@ class Flattener:
             key, is_list = paths.get(child.tag) or self._new_path(paths, prefix, child.tag)
             if is_list:
                 lists.setdefault(key, []).append(self._item(child, key))
-            elif len(child) or child.keys():
+            elif len(child) or child.keys() or (self._keep_empty and not child.text):
                 self._add(child, key, pairs)
             else:
                 pairs.append((key, child.text))
             has_text = has_text or ((tail := child.tail) and not tail.isspace())
+        if text is None and fold(path) in self._keep_empty and not _is_nil(element):
+            text = ""
         if has_text or (path and not len(element)):
             pairs.append((path or local_name(element.tag), "".join(element.itertext()) if len(element) else text))
         pairs += lists.items()
@@ -109,20 +147,15 @@ def paths_to(header: str) -> Iterator[str]:
         yield from accumulate([path, *filter(None, inner.strip().split("."))], "{}.{}".format)
 
 
-def _before(record: Element, header: str) -> Iterator[str]:
-    """The values at a path from the root, in the elements that are around the record or come before it in those."""
-    inner = record
-    for around in record.iterancestors():
-        if header.startswith(prefix := f"{path_of(around)}."):
-            yield from values_at(around, header.removeprefix(prefix), inner)
-            return
-        inner = around
+def _is_nil(element: Element) -> bool:
+    return element.get(f"{_SCHEMA_HINT}nil") in ("true", "1")
 
 
 def values_at(element: Element, path: str, before: Element = None) -> Iterator[str]:
     """The texts at a path in an element. With `before`, only of the children that come before that one."""
     if not (step := _STEP.match(path)):
-        yield "".join(element.itertext())
+        if not _is_nil(element):
+            yield "".join(element.itertext())
         return
     name, inner, allowed = step.groups()
     if name.startswith("@"):

@@ -69,8 +69,10 @@ def test_the_declared_encoding_is_read(xml, declared, encoding):
     [
         ("<d><r><v>a</v></r>", "cut off"),
         ("<d><r><v>a</v></r>\n<r><v>hush</r></d>", "line 2"),
-        ("<d><r/></d><d><r/></d>", "not well formed"),
-        ("hush,v\n1,a\n", "not well formed"),
+        ("<d><r/></d><d><r/></d>", "second document"),
+        ("hush,v\n1,a\n", "does not start as XML"),
+        ("<d/>\n<?xml version='1.0'?><d/>", "line 2.*second document"),
+        ("<d>" * 300, "nested too deep"),
         ("<d><r><v>&hush;</v></r></d>", "entities|not well formed"),
         ('<!DOCTYPE d [<!ENTITY e "hush">]><d><r v="&e;"><v>&e;</v></r></d>', "entities"),
         ('<!DOCTYPE d [<!ENTITY e SYSTEM "{folder}/private">]><d><r><v>&e;</v></r></d>', "entities"),
@@ -113,3 +115,59 @@ def test_the_statement_in_the_manual(project):
     assert rejects(result, "line", "record") == [("33", entry.format("x", "").strip())]
     row = json.loads((project.folder / "out/a.json").read_text())[0]
     assert (row["account"], row["currency"], row["details"]) == ("DE02", "EUR", [{"RmtInf.Ustrd": ["a", "b"]}])
+
+
+def test_a_blank_line_before_the_declaration_changes_only_the_lines(xml):
+    assert xml('\r\n <?xml version="1.0" encoding="latin1"?><d>\n<r><v>é</v></r></d>'.encode("latin1"), "v").rows == [
+        (3, "é")
+    ]
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        "<g><i/><c>USD</c></g>",
+        "<g><i/><c>USD</c></g><g><c>GBP</c><i/></g>",
+        "<g><c>GBP</c><i/></g><g><c/><i/><c>USD</c></g><g/>",
+        "<g><i/><c>USD</c><i/></g>",
+    ],
+)
+def test_a_value_that_comes_after_its_record_is_held(xml, groups):
+    with pytest.raises(Held, match=r"r\.g\.c comes after the record"):
+        xml(f"<r>{groups}</r>", {"c": {"header": "r.g.c", "default": "EUR"}}, records="r.g.i")
+
+
+def test_a_path_from_the_root_may_lead_into_the_record(xml):
+    assert xml("<d><r><v>a</v></r><r><v>b</v></r></d>", {"w": {"header": "d.r.v"}}).rows == [(1, "a"), (2, "b")]
+
+
+RECORD = "<r><id>1</id><v>a</v></r>"
+
+
+@pytest.mark.parametrize(
+    ("other", "path"),
+    [
+        ("<refund><id>2</id><v>b</v></refund>", "d.refund"),
+        ("<refund><id>2</id><v>b</v><why>c</why></refund>", "d.refund"),
+        ("<R><id>2</id><v>b</v></R>", "d.R"),
+        (f"<more>{RECORD}</more>", "d.more.r"),
+    ],
+)
+@pytest.mark.parametrize("order", ["{0}{1}", "{1}{0}{0}"])
+def test_elements_like_the_records_are_held_until_they_are_named(xml, other, path, order):
+    text = f"<d>{order.format(RECORD, other)}</d>"
+    with pytest.raises(Held, match=f"element: {path}, required"):
+        xml(text)
+    found = xml(text, control={"other": {"element": path}})
+    assert (len(found.rows), found.info.skipped_counts) == (order.count("0"), {"control other": 1})
+
+
+def test_an_element_that_only_shares_a_column_is_no_record(xml):
+    assert xml(f"<d><balance><v>9</v><day>1</day></balance>{RECORD}<total><v>1</v></total></d>", "v").rows == [(1, "a")]
+    assert xml("<d><v>9</v><r><v>a</v></r></d>", "v").rows == [(1, "a")]
+
+
+def test_an_empty_element_is_empty_text_unless_it_is_nil(xml):
+    records = '<r><v/></r><r><v k="1"></v></r><r><v x:nil="true"/></r><r/>'
+    found = xml(f'<d xmlns:x="http://www.w3.org/2001/XMLSchema-instance">{records}</d>', {"v": {"keep_empty": True}})
+    assert found.frame["v"].to_list() == ["", "", None, None]
