@@ -15,6 +15,8 @@ class Written(str):
     """A key or a value, which knows where it stands."""
 
     place: str
+    left_blank = False
+    """It is a key with no value at all, not even `null`."""
 
     @classmethod
     def at(cls, place: str, text: str) -> Self:
@@ -83,7 +85,9 @@ class _Reader:
                 merged |= self.read(value)
             else:
                 bare_null = isinstance(value, yaml.ScalarNode) and not value.style and value.value in ("", "null", "~")
-                own[Written.at(self._place(key), key.value)] = None if bare_null else self.read(value)
+                name = Written.at(self._place(key), key.value)
+                name.left_blank = bare_null and not value.value
+                own[name] = None if bare_null else self.read(value)
         return merged | own
 
     def _place(self, node: yaml.Node) -> str:
