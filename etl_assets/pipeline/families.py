@@ -58,10 +58,13 @@ def _merged(base: Any, own: Any, annotation: Any) -> Any:
     if not (isinstance(below, dict) and isinstance(above, dict)):
         return own
     own_keys = {key: key for key in above}  # Equal to the base's, but they stand in the extending file.
-    return {own_keys.get(key, key): value for key, value in below.items()} | {
+    merged = {own_keys.get(key, key): value for key, value in below.items()} | {
         key: _merged(below[key], value, _annotation_of(key, annotation)) if key in below else value
         for key, value in above.items()
     }
+    # A key that is just left blank may be a slip, so it removes nothing. As a column's `default`, null is a value.
+    nulls = {key for key in above if key in below and merged[key] is None and not getattr(key, "left_blank", False)}
+    return {key: value for key, value in merged.items() if key not in nulls or (model and key == "default")}
 
 
 def _model_in(annotation: Any) -> type[Model] | None:

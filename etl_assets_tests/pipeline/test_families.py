@@ -185,3 +185,18 @@ def test_variables_in_python_are_filled_once_and_secrets_are_masked(monkeypatch)
 
 def test_the_docs(tmp_path):
     follow("docs/families.md", tmp_path)
+
+
+@pytest.mark.parametrize(("control", "totals"), [("{t: null}", "{n: null}"), ("null", "null")])
+def test_null_removes_what_the_base_declares(project, control, totals):
+    base = """\
+extract: {source: inbox/*, control: {t: {matches: '^T,', columns: {n: {type: integer, at: 2}}}}}
+validate: {columns: {sku: text, unit: {default: kg}}, totals: {n: count(*) = t.n}}
+transform: [lower: sku]
+load: out/{stem}.csv
+"""
+    columns = "{sku: , unit: {default: null}}"
+    own = f"extract: {{control: {control}}}\nvalidate: {{totals: {totals}, columns: {columns}}}"
+    assert "totals" in refusal(family(project, "validate:\n  totals:\n", base))
+    family(project, f"{own}\ntransform: null", base)
+    assert (project.load("sku\nA\n").status, project.rows()) == ("loaded", [["A", ""]])
