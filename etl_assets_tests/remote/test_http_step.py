@@ -14,6 +14,7 @@ from etl_assets import PipelineError
 from etl_assets.steps.base import Context
 from etl_assets.steps.catalogue import parse_step
 from etl_assets.steps.loop import apply_steps
+from etl_assets_tests.formats.test_archives import zipped
 from etl_assets_tests.project import rejects
 from etl_assets_tests.remote.web import Reply, refusing_port
 
@@ -225,3 +226,31 @@ def test_an_interrupted_run_ends_at_once_and_keeps_its_answers(serve, declare):
     web.asked()
     web.answer = tier
     assert (project.run()[0].status, web.asked()) == ("loaded", ["2"])
+
+
+PARTS = zipped({"a.csv": ids(1, 2), "b.csv": ids(3, 1)})
+IN_PARTS = {"extract": "members: '*.csv'", "load": "{destination: 'sqlite:///w.db', table: t}"}
+BY_PLACE = "select _part, _line, tier from t order by 1, 2"
+
+
+def test_parts_share_answers_and_a_reject_names_its_part(serve, declare):
+    web = serve(lambda r: Reply(status=400) if r.last == "3" else tier(r))
+    project = declare(web.url, "on_failure: reject", **IN_PARTS)
+    assert rejects(project.load(PARTS, "a.zip"), "_part", "line", "record") == [("b.csv", "2", "3")]
+    assert project.query(BY_PLACE) == [("a.csv", 2, "t1"), ("a.csv", 3, "t2"), ("b.csv", 3, "t1")]
+    assert web.asked() == ["1", "2", "3"]
+
+
+def test_the_next_run_asks_again_for_the_failed_row_of_a_part(serve, declare):
+    web = serve(lambda r: Reply(status=400) if r.last == "3" else tier(r))
+    project = declare(web.url, **IN_PARTS)
+    assert (project.load(PARTS, "a.zip").status, web.asked()) == ("incomplete", ["1", "2", "3"])
+    web.answer = tier
+    assert ([result.status for result in project.run()], web.asked()) == (["loaded"], ["3"])
+    assert project.query(BY_PLACE) == [("a.csv", 2, "t1"), ("a.csv", 3, "t2"), ("b.csv", 2, "t3"), ("b.csv", 3, "t1")]
+
+
+def test_the_part_can_stand_in_the_url(serve, project):
+    step = f"{{http: {{url: '{serve(tier).url}/{{_part}}', fields: [tier]}}}}"
+    project.declare("id: text", enrich=step, **IN_PARTS).load(PARTS, "a.zip")
+    assert [row[2] for row in project.query(BY_PLACE)] == ["ta.csv", "ta.csv", "tb.csv", "tb.csv"]
