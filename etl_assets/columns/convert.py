@@ -71,7 +71,10 @@ def _thoroughly(text: pl.Series, column: Column, spelling: Spelling) -> tuple[pl
     """Each text's value, or else the reason why it has none."""
     found = first_of(_attempts(column, spelling), text)
     reasons, refused = text.clear(len(text)), found.is_null().arg_true()
-    return found, patch(reasons, refused, _explain(text.gather(refused), column, spelling)) if len(refused) else reasons
+    if refused.is_empty():
+        return found, reasons
+    cure = f' If characters {column.at} are not just this value, correct "at".' if len(column.span) > 1 else ""
+    return found, patch(reasons, refused, _explain(text.gather(refused), column, spelling) + cure)
 
 
 @lru_cache(256)
