@@ -97,7 +97,9 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
         for name, value in [("problem", problem) for problem in found.problems] + details:
             click.echo(f"  {name + ':':9}{display.printable(display.nearby(value) if name == 'copy' else value)}")
     if found is None:
-        click.echo("No record of a loaded or current delivery matches.", err=True)
+        hint = " A header or a control row is no record: the batch's report lists those."
+        by_line = any(pair.startswith("_line=") for pair in where)
+        click.echo(f"No record of a loaded or current delivery matches.{hint if by_line else ''}", err=True)
         raise SystemExit(1)
 
 
