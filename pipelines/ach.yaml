@@ -2,13 +2,16 @@ description: ACH payments in the NACHA format (PPD, CCD and WEB entries), checke
 extract:
   source: inbox/ach/*.ach
   format: fixed
+  record_length: 94  # Some banks send no line ends.
   control:
     file_header:
       matches: '^1'
+      position: first
       columns:
         created: {type: date, at: 24-29, format: '%y%m%d', from_year: 2000}
     batch_header:
       matches: '^5'
+      required: false  # A day without payments has no batch.
       columns:
         company: {at: 5-20}
         entry_class: {at: 51-53, one_of: [PPD, CCD, WEB]}  # Other classes, such as IAT, lay their entries out differently.
@@ -17,6 +20,7 @@ extract:
     addenda: {matches: '^7', required: false}
     batch:
       matches: '^8'
+      required: false
       repeats: true
       columns:
         entries: {type: integer, at: 5-10}
@@ -28,6 +32,7 @@ extract:
     padding: {matches: '^9{94}$', required: false}
     file:
       matches: '^9'
+      position: last
       columns:
         batches: {type: integer, at: 2-7}
         blocks: {type: integer, at: 8-13}
@@ -63,7 +68,7 @@ validate:
     file_hash: sum(batch.hash) % 10000000000 = file.hash
     file_debits: sum(batch.debits) = file.debits
     file_credits: sum(batch.credits) = file.credits
-  gate: {max_errors: 0}
+  gate: {max_errors: 0, min_rows: 0}
 transform:
   - derive:
       direction: case when code % 10 < 5 then 'credit' else 'debit' end

@@ -22,9 +22,10 @@ validate:
     currency: {header: Amt.@Ccy, required: true}
     side: {header: CdtDbtInd, required: true, one_of: [CRDT, DBIT]}
     status: {header: [Sts, Sts.Cd], required: true}  # Later versions of the message have the code one level down.
-    booked: {type: date, header: BookgDt.Dt, default: null}
+    # A date in XML may have a time zone after it.
+    booked: {type: date, header: BookgDt.Dt, default: null, format: &day ['%Y-%m-%d', '%Y-%m-%d%z', '%Y-%m-%dZ']}
     booked_at: {type: timestamp, header: BookgDt.DtTm, default: null}
-    valued: {type: date, header: ValDt.Dt, default: null}
+    valued: {type: date, header: ValDt.Dt, default: null, format: *day}
     reference: {header: AcctSvcrRef, default: null}
     domain: {header: BkTxCd.Domn.Cd, default: null}
     family: {header: BkTxCd.Domn.Fmly.Cd, default: null}

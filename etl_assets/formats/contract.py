@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
@@ -52,6 +52,8 @@ class ControlRow(Model):
     element: str = ""
     """For XML, in place of `matches`: the path of an element from the root. The row stands where the element ends."""
     required: bool = True
+    position: Literal["any", "first", "last"] = "any"
+    """With `first`, a record above such a row holds the batch. With `last`, one below it does."""
     repeats: bool = False
     """Each such row closes a section, for which the totals that use its columns are checked."""
     columns: dict[str, Column] = Field(default_factory=dict)
@@ -128,6 +130,8 @@ class Layout:
     spelling: Spelling = field(default_factory=Spelling)
     others_as: Column = field(default_factory=Column)
     """The column that will read the text of kept columns. A workbook spells its number cells to suit it."""
+    not_unpivoted: frozenset[str] | None = None
+    """Where a step makes values of the kept columns' headers: the columns that are named up to that step."""
 
     @property
     def decimal_mark(self) -> str:

@@ -1,6 +1,6 @@
 """Control rows: the heads, trailers, totals, units and notes that a pipeline names under `control`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -9,19 +9,25 @@ from etl_assets.columns.checks import Checks, problems_of
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.formats.contract import Chunk, ControlRow, Cut, FileInfo
+from etl_assets.formats.contract import Chunk, ControlRow, Cut, FileInfo, Layout
 from etl_assets.formats.headers import R, Row
+from etl_assets.formats.swallowed import Swallowed
 
 Control = Mapping[str, ControlRow]
 
 
 def without_control_rows(
-    chunks: Iterable[Chunk], control: Control, spelling: Spelling, info: FileInfo
+    table: Callable[[FileInfo], Iterator[Chunk]], control: Control, layout: Layout, info: FileInfo
 ) -> Iterator[Chunk]:
     """Moves them from each chunk's rows to its `control`. Raises `Held` at the end if a required one never came."""
-    for chunk in chunks:
+    swallowed, spelling = Swallowed(layout), layout.spelling
+    for chunk in table(info):
         if any(row.matches for row in control.values()):
-            chunk = chunk.without(pass_over(chunk.lines(), control, info))
+            waiting = len(info.control_rows)
+            lines = pass_over(chunk.lines(), control, info)
+            for name, rows in info.control_rows[waiting:]:
+                swallowed.look_at(chunk, name, control[name], rows)
+            chunk = chunk.without(lines)
         if control:
             found = [
                 (name, _values(name, control[name], rows, chunk.cut, spelling)) for name, rows in info.control_rows
@@ -35,6 +41,37 @@ def without_control_rows(
                 f'no row matches the control row "{name}", so the file may be cut off. '
                 'Have it sent again, or set "required: false" there if the row can be absent.'
             )
+    swallowed.refuse(lambda: table(FileInfo()))
+
+
+def in_position(chunks: Iterable[Chunk], control: Control) -> Iterator[Chunk]:
+    """The same chunks. Raises `Held` for a record above a row that is to be first, or below one that is to be last."""
+    placed = {name: row.position for name, row in control.items() if row.position != "any"}
+    records, found = list[int](), dict[str, list[int]]()
+    for chunk in chunks:
+        if placed:
+            records = _ends(records, chunk.rows[LINE], chunk.faults["line"])
+            for name, rows in chunk.control:
+                found[name] = _ends(found.get(name, []), rows[LINE])
+        yield chunk
+    for name, lines in found.items() if records else ():
+        if placed.get(name) == "first" and records[0] < lines[-1]:
+            raise _out_of_position(records[0], "above", name, lines[-1])
+        if placed.get(name) == "last" and records[-1] > lines[0]:
+            raise _out_of_position(records[-1], "below", name, lines[0])
+
+
+def _ends(so_far: list[int], *more: pl.Series) -> list[int]:
+    """The first and the last of all these lines, if there are any."""
+    lines = [*so_far, *(each[at] for each in more if len(each) for at in (0, -1))]
+    return [min(lines), max(lines)] if lines else []
+
+
+def _out_of_position(line: int, side: str, name: str, control_line: int) -> Held:
+    return Held(
+        f'line {line}: a record stands {side} the control row "{name}" on line {control_line}. '
+        'Have the file sent again, or remove "position" there.'
+    )
 
 
 def _values(name: str, row: ControlRow, lines: pl.DataFrame, cut: Cut | None, spelling: Spelling) -> pl.DataFrame:

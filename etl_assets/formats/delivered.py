@@ -50,7 +50,8 @@ class Delivered:
         format = reading.format or FORMATS.name_of(kind) or ""
         others = tuple(sign for other in formats for sign in other.signs) + _UNREADABLE
         if not shown_sign(kind.signs, start) and (what := shown_sign(others, start)):
-            raise Held(f"the content's format is not {format}: it is {what}")
+            expected = format if reading.format else "what the name says"
+            raise Held(f"the content's format is not {expected}: it is {what}")
         return Content(
             format,
             reading.settings(kind),

@@ -1,5 +1,6 @@
 """Fixed width: each line is a record, and each column is the characters that its `at` names."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -16,6 +17,7 @@ from etl_assets.formats.kinds import Fixed
 from etl_assets.formats.text import after_last_line, lines_of, numbered, utf8_blocks
 
 _TEXT, _LENGTH = pl.col("text"), pl.col("length")
+_SET_LENGTH = 'If its records have no line ends, set "record_length" under extract.'
 
 
 def read(content: Content[Fixed], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
@@ -23,6 +25,7 @@ def read(content: Content[Fixed], layout: Layout, info: FileInfo) -> Iterator[Ch
     end = max((column.span.stop for column in layout.columns.values() if column.at), default=0)
     rest = free_name(f"characters_from_{end + 1}", layout.columns)
     kept = {rest: _TEXT.str.slice(end).str.strip_chars()} if layout.keep_others else {}
+    longest = 0
     for data in _whole_lines(content):
         texts = lines_of(data)
         if len(too_long := (texts.str.len_bytes() > reading.limits.record_size).arg_true()):
@@ -30,6 +33,8 @@ def read(content: Content[Fixed], layout: Layout, info: FileInfo) -> Iterator[Ch
         lines = _measured(pl.DataFrame({LINE: numbered(first, len(texts)), "text": texts}))
         lines = lines.filter(_TEXT.str.strip_chars_start() != "")
         first, filled = first + len(texts), filled + lines.height
+        if filled == 1 and lines.height:
+            longest = len(lines["text"][0].rstrip())
         if longer <= reading.skip_footer:
             past = lines.filter(end < _LENGTH).filter(_TEXT.str.slice(end).str.contains(r"\S"))
             longer += past.height - control_rows(past, reading.control).height
@@ -39,20 +44,35 @@ def read(content: Content[Fixed], layout: Layout, info: FileInfo) -> Iterator[Ch
         )
     if not filled:
         raise Held(EMPTY)
+    width = max([end, *(column.span.stop for column in reading.control_columns.values())])
+    lacks_lines = not content.last_line_end or sum(row.required for row in reading.control.values()) > 1
+    if filled == 1 and lacks_lines and longest >= 2 * width > 0 and not reading.record_length:
+        raise Held(f"the file is one line, with room for several records. {_SET_LENGTH}")
 
 
 def _whole_lines(content: Content[Fixed]) -> Iterator[bytes]:
     """Blocks in which every line ends in LF."""
     limits, open_line = content.reading.limits, b""
-    for block in utf8_blocks(content):
+    blocks, length = utf8_blocks(content), content.reading.record_length
+    for block in _with_line_ends(blocks, length) if length else blocks:
         data = open_line + block
         end = after_last_line(data)
         if len(open_line := data[end:]) > limits.record_size:
-            raise limits.exceeded("record_size", "the size of a line")
+            raise limits.exceeded("record_size", 'a line, which may be records that need "record_length",')
         if end:
             yield _with_lf(data[:end])
     if open_line := open_line.rstrip(b"\x1a"):
         yield _with_lf(open_line + b"\n")
+
+
+def _with_line_ends(blocks: Iterator[bytes], length: int) -> Iterator[bytes]:
+    """A record ends after `length` characters, or sooner at a line end. The last of a block may go on in the next."""
+    record, rest = re.compile(rf"[^\r\n]{{1,{length}}}"), ""
+    for block in blocks:
+        records = record.findall(text := rest + block.decode())
+        rest = "" if text.endswith(("\r", "\n")) else records.pop()
+        yield "\n".join([*records, ""]).encode()
+    yield rest.encode()
 
 
 def _with_lf(data: bytes) -> bytes:

@@ -17,6 +17,7 @@ from etl_assets.formats.positions import by_cell
 from etl_assets.formats.titles import pass_over_top
 
 _FEW = 20
+_REPEATS = 'the row repeats the header. If the sender does that, name the row under "control" in extract.'
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Grid:
         texts = partial(_joined_by_tabs, cells)
         blank, repeated = self._not_data(cells)
         if len(repeated):
-            found = problems(repeated.to_frame(), "header", "the row repeats the header", record=records(repeated))
+            found = problems(repeated.to_frame(), "header", _REPEATS, record=records(repeated))
             faults = [*faults, found]
         if len(blank) or len(repeated):
             cells = cells.filter(~pl.col(LINE).is_in(pl.concat([blank, repeated]).implode()))

@@ -163,7 +163,20 @@ def match(cells: Sequence[str], layout: Layout, left: int = 0) -> Places:
         by_name.setdefault(fold(cell), []).append(at)
     declared = {name: _only(name, column, by_name, cells) for name, column in layout.by_header.columns.items()}
     declared = places_of(layout.columns, len(cells), left) | declared
-    return Places(declared, _others(cells, declared))
+    others = _others(cells, declared)
+    if layout.not_unpivoted is not None:
+        _refuse_renamed(cells, {name: at for name, at in others.items() if name not in layout.not_unpivoted})
+    return Places(declared, others)
+
+
+def _refuse_renamed(cells: Sequence[str], unpivoted: dict[str, int]) -> None:
+    """The second column under a header gets a number after its name, which must not be loaded as the header."""
+    for name, at in unpivoted.items():
+        if (header := cells[at].strip()) not in ("", name):
+            raise Held(
+                f'the header "{header}" comes twice or is the name of another column, so "unpivot" cannot take it. '
+                f'Have it renamed, or name "{name}" in a "drop" or "rename" step before.'
+            )
 
 
 def in_declared_order(width: int, layout: Layout, left: int = 0) -> Places:

@@ -118,6 +118,9 @@ class Csv(_BuiltIn, TextFormat, GridFormat):
 class Fixed(_BuiltIn, TextFormat):
     reader = "fixed_width"
 
+    record_length: int | None = Field(default=None, ge=1, le=2**20)
+    """The characters in a record, for files that may have no line ends."""
+
 
 class JsonLines(_BuiltIn, TextFormat):
     reader = "json_files"

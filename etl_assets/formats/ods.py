@@ -156,8 +156,10 @@ class _Document:
         if kind in ("float", "percentage", "currency"):
             if (number := cell.get(f"{OFFICE}value")) is None:
                 return None
-            # LibreOffice stores a truth value that has no format of its own as a formula with a number.
-            is_truth = cell.get(f"{TABLE}formula", "").endswith((":=TRUE()", ":=FALSE()"))
+            # LibreOffice stores a truth value that has no format of its own as a formula's number, shown as a word.
+            formula = cell.get(f"{TABLE}formula", "")
+            is_word = formula and not shown and number in ("0", "1") and cell.findtext(f"{TEXT}p", "").isalpha()
+            is_truth = is_word or formula.endswith((":=TRUE()", ":=FALSE()"))
             return bool(float(number)) if is_truth else float(number)
         if kind == "date":
             return _date(cell.attrib[f"{OFFICE}date-value"])

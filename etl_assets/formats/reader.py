@@ -13,7 +13,7 @@ from etl_assets.core.names import PART
 from etl_assets.formats.carried import FILE, values_in_name, with_carried
 from etl_assets.formats.content import Content, Table
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
-from etl_assets.formats.control import without_control_rows
+from etl_assets.formats.control import in_position, without_control_rows
 from etl_assets.formats.delivered import Delivered, open_delivery
 from etl_assets.formats.footers import without_footer
 from etl_assets.formats.kinds import Fixed, GridFormat
@@ -85,11 +85,10 @@ def _of_content(
 
 def _of_table(table: Table, reading: Reading, layout: Layout, constants: Constants, info: FileInfo) -> Iterator[Chunk]:
     def records(info: FileInfo) -> Iterator[Chunk]:
-        return without_control_rows(table(info), reading.control, layout.spelling, info)
+        return without_control_rows(table, reading.control, layout.in_records, info)
 
-    return with_carried(
-        without_footer(records, reading.skip_footer, layout.in_records, info), layout, constants, reading
-    )
+    chunks = without_footer(records, reading.skip_footer, layout.in_records, info)
+    return with_carried(in_position(chunks, reading.control), layout, constants, reading)
 
 
 def _lacks_the_columns(info: FileInfo, layout: Layout) -> bool:

@@ -34,11 +34,13 @@ def utf8_blocks(content: Content[TextFormat]) -> Iterator[bytes]:
 def _decoded(content: Content[TextFormat]) -> Iterator[bytes]:
     encoding = content.reading.encoding
     decoder, done, block = codecs.getincrementaldecoder(encoding)(), 0, b""
+    is_ebcdic = "\n".encode(encoding) == b"\x25"  # Its lines mostly end in NL, which decodes as U+0085.
     try:
         for block in content.blocks():
             if not done:
                 _check_start(block, encoding)
             text = decoder.decode(block)
+            text = text.replace("\x85", "\n") if is_ebcdic else text
             data = block if encoding == "utf-8" and block[0] < 0x80 and block[-1] < 0x80 else text.encode()
             done += 1
             if data:

@@ -25,9 +25,11 @@ class RecordAboveHeader(Held):
         lines = ", ".join(str(row.line) for row in rows[:_NAMED_LINES])
         lines += f" and {len(rows) - _NAMED_LINES:,} more" if len(rows) > _NAMED_LINES else ""
         found = f"lines {lines}: each row" if len(rows) > 1 else f"line {lines}: the row"
+        quoted = ' The quotes are part of the text that "matches" is searched in.' * ('"' in rows[0].text)
         super().__init__(
             f"{found} looks like a record, but stands above the header on line {header.line}. "
             'If it is a title, name it under "control" in extract. Otherwise have the file sent with its header first.'
+            + quoted
         )
         self.rows = rows
 

@@ -174,7 +174,12 @@ class Step(Model):
 
 def layout_for(steps: Iterable[Step], layout: Layout) -> Layout:
     """The layout, with its undeclared columns read as the first of `steps` that converts them needs."""
-    return next((replace(layout, others_as=column) for step in steps if (column := step.reads_others_as)), layout)
+    named: set[str] = set()
+    for step in steps:
+        named.update(step.reads)
+        if column := step.reads_others_as:
+            return replace(layout, others_as=column, not_unpivoted=frozenset(named))
+    return layout
 
 
 class OnColumns(Step):

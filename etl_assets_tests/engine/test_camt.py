@@ -90,3 +90,10 @@ def test_nothing_is_carried_from_an_element_around_the_records(project):
     project.declare("id: {from: s.Id}", extract="records: D.S.Tx, control: {s: {element: D.S, columns: {Id: text}}}")
     with pytest.raises(PipelineError, match="ends below its records"):
         project.run()
+
+
+@pytest.mark.parametrize("zone", ["Z", "+01:00", "-11:00"])
+def test_a_date_with_a_time_zone_is_that_day(project, zone):
+    load(project, re.sub(r"<Dt>[\d-]+</Dt>", f"<Dt>2026-03-02{zone}</Dt>", SAMPLE))
+    rows = read_csv(project.folder / "out/camt053/a.csv")
+    assert {row[name] for row in rows for name in ("booked", "valued")} - {""} == {"2026-03-02"}

@@ -186,3 +186,14 @@ def test_the_ach_example(project, ach):
 def test_an_altered_ach_file_is_held(project, ach, line, old, new, totals):
     ach[line - 1] = re.sub(old, new, ach[line - 1])
     assert re.findall(r'The total "(\w+)"', project.load("".join(ach), "ach/a.ach").message) == totals
+
+
+def test_an_ach_file_without_line_ends_or_without_batches_loads(project, ach):
+    assert project.load("".join(ach).replace("\n", ""), "ach/a.ach").counts.loaded == 5
+    empty = ach[0] + ("9000000000001" + "0" * 42).ljust(94) + "\n"
+    assert project.load(empty, "ach/b.ach").status == "loaded"
+
+
+def test_an_ach_file_with_a_batch_after_its_end_is_held(project, ach):
+    moved = [*ach[:6], ach[11], *ach[6:11], *ach[12:]]
+    assert 'below the control row "file"' in project.load("".join(moved), "ach/a.ach").message

@@ -122,3 +122,27 @@ def test_a_position_that_the_file_lacks(read):
 def test_wrong_declarations(project, columns, extract, words):
     with pytest.raises(PipelineError, match=words):
         project.declare(columns, extract=extract).run()
+
+
+@pytest.mark.parametrize("end", ["", "\r\n"])
+@pytest.mark.parametrize("chunk_bytes", [3, 2**20])
+def test_records_of_a_stated_length_need_no_line_ends(read, end, chunk_bytes):
+    text = "".join(line.ljust(14) + end for line in LINES)
+    assert read(text, COLUMNS, format="fixed", record_length=14, chunk_bytes=chunk_bytes).rows == ROWS
+
+
+def test_records_without_line_ends_are_not_taken_for_one(read):
+    with pytest.raises(Held, match="record_length"):
+        read(LINES[0] * 2, COLUMNS, format="fixed")
+    assert read(LINES[0], COLUMNS, format="fixed").rows == ROWS[:1]
+
+
+def test_nl_ends_a_line_only_in_ebcdic(read):
+    text, columns = "a\x85b", {"v": {"at": "1-3"}}
+    assert read(text.encode("cp037"), columns, format="fixed", encoding="cp037").rows == [(1, "a"), (2, "b")]
+    assert read(text, columns, format="fixed").rows == [(1, text)]
+
+
+def test_a_value_that_does_not_convert_points_at_the_position(project):
+    result = project.declare("n: {type: integer, at: 2-5}", extract="format: fixed").load("x   1\nxm  2\n")
+    assert 'If characters 2-5 are not just this value, correct "at".' in result.rejects.read_text().replace('""', '"')

@@ -156,3 +156,13 @@ def test_spaces_and_spans_in_ods_text(read):
 def test_ods_refusals_name_their_cause(read, content, says):
     with pytest.raises(Held, match=says):
         read(content, name="a.ods")
+
+
+def test_a_comparison_in_ods_is_a_truth_value(read):
+    cell = '<t:table-cell t:formula="of:={}" o:value-type="float" o:value="1"><x:p>{}</x:p></t:table-cell>'
+    assert read(ods(row(cell.format("2-1", 1), cell.format("1=1", "WAHR"))), name="a.ods").rows == [(2, "1", "TRUE")]
+
+
+def test_a_web_page_named_xls_is_not_said_to_be_other_than_csv(read):
+    with pytest.raises(Held, match="not what the name says: it is a web page"):
+        read("<html><table></table></html>", name="a.xls")

@@ -160,3 +160,11 @@ def test_any_table_gives_its_cells_in_reading_order(table):
     records = [{"id": at, **{str(year): n for year, n in enumerate(row)}} for at, row in enumerate(table)]
     cells = [(at, year, n) for at, row in enumerate(table) for year, n in enumerate(row) if n not in (None, -1)]
     assert [tuple(row.values()) for row in ops.transform(records, STEPS).valid] == cells
+
+
+def test_a_header_that_comes_twice_is_held_unless_a_step_names_the_second(project):
+    text = "store,Jan,Jan\nA,1,2\n"
+    assert '"Jan" comes twice' in declare(project, name="month").load(text).message
+    project.declare("store: text", validate="other_columns: keep", transform=f"{{drop: Jan_2}}, {step(name='month')}")
+    project.run()
+    assert project.rows() == [["A", "Jan", "1.00"]]
