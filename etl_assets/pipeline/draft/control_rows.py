@@ -13,9 +13,11 @@ from etl_assets.formats.contract import Layout
 from etl_assets.formats.footers import Sums
 from etl_assets.formats.labels import NOTE, STATISTIC, TOTAL, has_label
 from etl_assets.pipeline.draft.guess import MARKERS, Guess, guess
+from etl_assets.pipeline.draft.marking import forget, has_room_for_control, name_rows, pass_over
 from etl_assets.pipeline.draft.patterns import ONLY_NUMBERS, start_pattern
 from etl_assets.pipeline.draft.proofs import prove
 from etl_assets.pipeline.draft.sample import Line, Sample
+from etl_assets.pipeline.draft.settling import explore
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\D*[%°²³µ$€£¥].*|[^\W\d]+[23]?(?:/[^\W\d]+[23]?)+|(?:[ymdhs]+[-/.: ]?){3,}|in \w+"
@@ -40,15 +42,15 @@ class _Found(NamedTuple):
 def name_control_rows(sample: Sample) -> None:
     """Add them to the sample's `control`."""
     statistics = []
-    while sample.is_table and sample.rows > 1 and sample.has_room_for_control and (found := _next(sample)):
-        name = sample.pass_over(found.kind, found.row, sure=found.sure, like_a_record=found.like_a_record)
+    while sample.is_table and sample.rows > 1 and has_room_for_control(sample) and (found := _next(sample)):
+        name = pass_over(sample, found.kind, found.row, sure=found.sure, like_a_record=found.like_a_record)
         if found.kind == "statistic":
             statistics.append(name)
         elif found.kind == "total" and name not in sample.questions:
             for below_a_total in statistics:
                 sample.questions.pop(below_a_total, None)
-        sample.explore()
-    if sample.is_table and sample.rows > 2 and sample.has_room_for_control:
+        explore(sample)
+    if sample.is_table and sample.rows > 2 and has_room_for_control(sample):
         _name_subtotals(sample)
 
 
@@ -69,14 +71,14 @@ def _name_subtotals(sample: Sample) -> None:
         trial = replace(sample, settings=sample.settings | {"control": control | {"subtotal": row}})
         proofs = prove([trial], "subtotal", {header: keys for header, (keys, _) in numbers.items()}, spelling)
         if any(proof.figure.header for proof in proofs):
-            sample.forget(replaced)
+            forget(sample, replaced)
             break
     else:
         if not any(has_label(text, (), TOTAL) for text in found.head(_MOST_LABELS)):
             return
-    name = sample.mark("subtotal", pattern, f"Are the rows that match {pattern} totals?")
+    name = name_rows(sample, "subtotal", pattern, f"Are the rows that match {pattern} totals?")
     sample.control[name]["repeats"] = True
-    sample.explore()
+    explore(sample)
 
 
 def _next(sample: Sample) -> _Found | None:

@@ -14,6 +14,7 @@ from etl_assets.formats.headers import free_name
 from etl_assets.pipeline.draft.fixed import propose
 from etl_assets.pipeline.draft.guess import LANGUAGES, MARKERS, Guess, as_moment, from_type, guess
 from etl_assets.pipeline.draft.sample import Sample, blaming
+from etl_assets.pipeline.draft.settling import forget_doubts, settle_with
 from etl_assets.pipeline.draft.shape import agree
 from etl_assets.pipeline.draft.totals import add_totals
 from etl_assets.pipeline.draft.xml_paths import settle_paths
@@ -99,11 +100,11 @@ def _count(
     samples: Sequence[Sample], found: list[dict[str, pl.Series]], columns: dict[str, Guess], spelling: Spelling
 ) -> None:
     """Read the samples with the drafted columns. One that has a question stays text."""
-    samples[0].forget_doubts()
+    forget_doubts(samples[0])
     for sample, headers in zip(samples, found, strict=True):
         keys = {header: {} if columns[header].asks else columns[header].keys for header in headers}
         with blaming(sample.name):
-            sample.settle_with(sample.layout(keys, spelling))
+            settle_with(sample, sample.layout(keys, spelling))
 
 
 def _names(sample: Sample, headers: list[str]) -> dict[str, str]:

@@ -11,8 +11,10 @@ from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.headers import free_name
 from etl_assets.formats.labels import TOTAL, has_label
+from etl_assets.pipeline.draft.marking import has_room_for_control, name_rows, pass_over
 from etl_assets.pipeline.draft.record_types import Lines
 from etl_assets.pipeline.draft.sample import Line, Sample
+from etl_assets.pipeline.draft.settling import explore
 
 _RULE = r"^[-=_+ ]{3,}$"
 _MOST_TITLES = 10
@@ -34,17 +36,17 @@ def name_outer_lines(sample: Sample) -> None:
     """Add titles, the line of names, rules and closing totals to the sample's `control`."""
     has_rules = sample.lines()["text"].str.contains(_RULE).any()
     if has_rules:
-        sample.mark("rule", _RULE)
-    while sample.has_room_for_control and (found := sample.lines()).height > 2:
+        name_rows(sample, "rule", _RULE)
+    while has_room_for_control(sample) and (found := sample.lines()).height > 2:
         line, text = found.row(-1)
         label = re.split(r"\s\s+|\s(?=[-$€£]?[\d.,]+\s*$)", text.strip())[0]
         is_odd = Lines(found["text"]).differs(text, _middle(found["text"]), _MOST)
         if not (has_label(label, ()) or (is_odd and re.match(r"\W*[^\W\d]+\b", text) and found.height > 4)):
             break
         kind = "total" if has_label(label, (), TOTAL) else "note"
-        sample.pass_over(kind, Line(line, text, {}), sure=has_label(label, ()))
+        pass_over(sample, kind, Line(line, text, {}), sure=has_label(label, ()))
     _name_top(sample, has_rules=has_rules)
-    sample.explore()
+    explore(sample)
 
 
 def _middle(texts: pl.Series) -> list[str]:
@@ -67,13 +69,13 @@ def _name_top(sample: Sample, *, has_rules: bool) -> None:
         is_odd = lines.differs(row.text, records, _MOST)
         if row in names:
             sample.names = row.text
-            name = sample.pass_over("names", row, sure=bool(clear) or has_rules)
+            name = pass_over(sample, "names", row, sure=bool(clear) or has_rules)
             if found["text"].str.starts_with("\f").any():  # They come again on each page.
                 sample.control[name]["matches"] = sample.control[name]["matches"].replace("^", r"^\f?", 1)
             return
         if not (names or (is_odd and len(records) > 2)):
             return
-        sample.pass_over("top", row, sure=bool(names) and is_odd)
+        pass_over(sample, "top", row, sure=bool(names) and is_odd)
 
 
 def propose(samples: Sequence[Sample]) -> Proposal:

@@ -7,6 +7,7 @@ from etl_assets.formats.kinds import DELIMITERS
 from etl_assets.formats.reading import FORMATS
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.pipeline.draft.delimiters import is_fixed_width, is_split_by_spaces, rare_delimiter
+from etl_assets.pipeline.draft.marking import name_rows
 from etl_assets.pipeline.draft.record_types import Lines, lacks_header, marked_rows
 from etl_assets.pipeline.draft.sample import Sample
 
@@ -46,5 +47,5 @@ def settle_text(sample: Sample) -> None:
     elif "head" in kinds and lacks_header(lines):
         sample.settings["header"] = False
     for kind, pattern, sure in marked:
-        name = sample.mark(kind, pattern, "" if sure else f"Are the rows that match {pattern} no records?")
+        name = name_rows(sample, kind, pattern, "" if sure else f"Are the rows that match {pattern} no records?")
         sample.control[name] |= {"repeats": True} if kind.startswith("type") else {}

@@ -1,7 +1,6 @@
-"""Reads a sample without a declaration, settling the keys of `extract` on the way."""
+"""A sample: what is known of it so far, and the ways to read it with that."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,22 +15,13 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
 from etl_assets.formats.content import Content
-from etl_assets.formats.contract import Chunk, FileInfo, Layout, Uncalculated, Unsettled
-from etl_assets.formats.control import kind_of
-from etl_assets.formats.headers import free_name
-from etl_assets.formats.labels import TOTAL, has_label
-from etl_assets.formats.reader import CHUNK_BYTES, opened
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
+from etl_assets.formats.reader import opened
 from etl_assets.formats.reading import Reading
-from etl_assets.formats.titles import RecordAboveHeader
-from etl_assets.pipeline.draft.patterns import literal, start_pattern
 
-_COMMON_ENCODINGS = "utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp1253 cp1255 cp1256 cp932 cp949 gb18030 big5"
 _HEAD_BYTES = 2**18
 _FIRST_ROWS = 200
 _LAST_ROWS = 10
-_MOST_CONTROL_ROWS = 30
-_REQUIRED = ("total", "head", "tail")
-"""The kinds of control row whose absence shows that a file is cut off."""
 
 
 @contextmanager
@@ -96,11 +86,6 @@ class Sample:
         """It has rows of cells under a header, among which some may be no records."""
         return self.format in ("csv", "xlsx", "xls", "ods")
 
-    @property
-    def has_room_for_control(self) -> bool:
-        """Each control row costs two passes over the sample."""
-        return len(self.control) < _MOST_CONTROL_ROWS
-
     def is_like(self, other: "Sample") -> bool:
         """They have most of their columns in common."""
         mine, theirs = (set(map(fold, each.headers)) for each in (self, other))
@@ -124,31 +109,6 @@ class Sample:
         cells = (chunk.rows.cast(pl.String).hash_rows().sum() for chunk in self.chunks(Layout({}, keep_others=True)))
         return self.headers, hash(tuple(cells if self.is_table else self.lines()["text"].hash()))
 
-    def explore(self) -> None:
-        """Learn the headers."""
-        self.settling(self.read_through)
-
-    def settling(self, read: Callable[[], None]) -> None:
-        """Call `read` until it works. Each refusal that a key can settle is settled, once."""
-        while True:
-            try:
-                return read()
-            except RecordAboveHeader as above:
-                self._ask_about_titles(above)
-            except Uncalculated as row:
-                if not self.has_room_for_control or not has_label(row.text, (), TOTAL):
-                    raise
-                self.pass_over("total", Line(0, f"{row.text.rstrip()}\t0", {}), sure=True)
-            except Unsettled as unsettled:
-                found = list(unsettled.choices) or ([] if unsettled.key in self.settings else self._encoding())
-                if not found or self.settings.get(unsettled.key) == found[0]:
-                    raise
-                self.settings[unsettled.key] = found[0]
-                if self.format == "xml":  # What repeats inside a record becomes a list in it.
-                    found = [each for each in found if not each.startswith(f"{found[0]}.")]
-                if len(found) > 1:
-                    self.choices[unsettled.key] = found
-
     def read_through(self) -> None:
         headers: dict[str, None] = {}
         self.rows = self.faults = 0
@@ -166,70 +126,6 @@ class Sample:
         self.headers = list(headers)
         if self.format == "parquet":  # A column of bytes may need a key once it is declared.
             next(self.chunks(self.declaring(self.headers)))
-
-    def forget(self, names: list[str]) -> None:
-        """Take these rows out of `control`."""
-        for name in names:
-            del self.control[name]
-            self.questions.pop(name, None)
-            self.footer_count -= name in self.footers
-            self.footers.discard(name)
-
-    def forget_doubts(self) -> None:
-        """Titles and long rows are judged again once types are known."""
-        self.forget([name for name in self.control if name.startswith("title")])
-        self.settings.pop("long_rows", None)
-
-    def settle_with(self, layout: Layout) -> None:
-        """Count the records as the draft reads them. Types can clear a doubt, and can show a title to be a record."""
-        while True:
-            try:
-                counts = [(chunk.rows.height, chunk.faults.height) for chunk in self.chunks(layout)]
-                self.rows, self.faults = map(sum, zip(*counts, strict=True))
-                return
-            except RecordAboveHeader as above:
-                self._ask_about_titles(above)
-            except Unsettled as unsettled:
-                self.settings[unsettled.key] = unsettled.choices[0]
-
-    def _ask_about_titles(self, above: RecordAboveHeader) -> None:
-        if not self.has_room_for_control:
-            raise above
-        self.pass_over("title", Line(above.rows[0].line, above.rows[0].text, {}), sure=False)
-
-    def mark(self, kind: str, pattern: str, question: str = "") -> str:
-        """Name the rows under `control`. Gives the name."""
-        name = free_name(kind, self.control)
-        self.control[name] = {"matches": pattern} | ({} if kind in _REQUIRED else {"required": False})
-        self.questions |= {name: question} if question else {}
-        return name
-
-    def pass_over(self, kind: str, row: Line, *, sure: bool, like_a_record: bool = False) -> str:
-        """Name the row under `control`, by its start if no record has the same, else by all of it. Gives the name."""
-        control, name = self.control, self.mark(kind, start_pattern(row.text))
-        info = FileInfo()
-        with suppress(Held):
-            deque(self.chunks(Layout({}), info), maxlen=0)
-        rows = info.skipped_counts[kind_of(name)]
-        if rows > 1 and kind == "total" and has_label(row.text, row.cells.values()):
-            self.questions[name] = f"Are all {rows:,} rows that match {control[name]['matches']} totals?"
-            control[name]["repeats"] = True
-            return name
-        if rows != 1:
-            control[name]["matches"] = f"^{literal(row.text)}$"
-        if not sure:
-            self.questions[name] = f"Is line {row.line}, which matches {control[name]['matches']}, no record?"
-        if like_a_record:
-            self.footers.add(name)
-            self.footer_count += 1
-        return name
-
-    def _encoding(self) -> list[str]:
-        from charset_normalizer import from_bytes
-
-        with self.opened(CHUNK_BYTES) as content:
-            best = from_bytes(b"".join(content.blocks()), cp_isolation=_COMMON_ENCODINGS.split()).best()
-        return [best.encoding.replace("_", "-")] if best else []
 
     def can_declare(self, headers: list[str]) -> bool:
         """A column without a header, or with one that another has too, cannot be declared."""

@@ -16,6 +16,7 @@ from etl_assets.pipeline.draft.fixed import name_outer_lines
 from etl_assets.pipeline.draft.guess import MARKERS, guess
 from etl_assets.pipeline.draft.opening import settle_format, settle_text
 from etl_assets.pipeline.draft.sample import Sample, blaming
+from etl_assets.pipeline.draft.settling import explore, settling
 from etl_assets.pipeline.draft.xml_paths import agree_on_records, doubt_bare_records
 
 _MUST_AGREE = ("format", "delimiter", "header", "records", "header_rows")
@@ -25,8 +26,8 @@ def find_shape(sample: Sample) -> None:
     """Settle the sample's keys of `extract`."""
     settle_format(sample)
     if sample.format == "csv":
-        sample.settling(lambda: settle_text(sample))
-    sample.explore()
+        settling(sample, lambda: settle_text(sample))
+    explore(sample)
     if sample.format == "fixed":
         name_outer_lines(sample)
     elif sample.is_table:
@@ -47,7 +48,7 @@ def _settle_table(sample: Sample) -> None:
     name_control_rows(sample)
     if "header" not in sample.settings and _first_row_is_data(sample):
         sample.settings["header"] = False
-        sample.explore()
+        explore(sample)
         name_control_rows(sample)
     if sample.format == "csv" and sample.faults > (not sample.last.cells if sample.ends else 0):
         _try(sample, {"short_rows": "pad"}, rows=sample.rows + sample.faults)
@@ -61,7 +62,7 @@ def _try(sample: Sample, keys: dict[str, Any], rows: int, but_for: int = 0) -> N
         if rows - but_for <= trial.rows <= rows and trial.can_declare(trial.headers):
             sample.settings |= keys
             sample.questions = {name: each for name, each in sample.questions.items() if name in sample.control}
-            sample.explore()
+            explore(sample)
 
 
 def _first_row_is_data(sample: Sample) -> bool:

@@ -7,6 +7,7 @@ from itertools import takewhile
 from etl_assets.formats.json_values import json_elements
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.pipeline.draft.sample import Sample
+from etl_assets.pipeline.draft.settling import explore
 
 
 def doubt_bare_records(sample: Sample) -> None:
@@ -23,7 +24,7 @@ def agree_on_records(samples: Sequence[Sample]) -> None:
         if sample.settings["records"].startswith(f"{outermost.settings['records']}."):
             sample.settings["records"] = outermost.settings["records"]
             sample.choices.clear()
-            sample.explore()
+            explore(sample)
 
 
 def settle_paths(samples: Sequence[Sample]) -> None:

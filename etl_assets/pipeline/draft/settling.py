@@ -1,0 +1,72 @@
+"""Reads a sample again and again, and sets the key of `extract` that each refusal of the reader asks for."""
+
+from collections.abc import Callable
+
+from etl_assets.formats.contract import Layout, Uncalculated, Unsettled
+from etl_assets.formats.labels import TOTAL, has_label
+from etl_assets.formats.reader import CHUNK_BYTES
+from etl_assets.formats.titles import RecordAboveHeader
+from etl_assets.pipeline.draft.marking import forget, has_room_for_control, pass_over
+from etl_assets.pipeline.draft.sample import Line, Sample
+
+_COMMON_ENCODINGS = "utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp1253 cp1255 cp1256 cp932 cp949 gb18030 big5"
+
+
+def explore(sample: Sample) -> None:
+    """Learn the headers."""
+    settling(sample, sample.read_through)
+
+
+def settling(sample: Sample, read: Callable[[], None]) -> None:
+    """Call `read` until it works. Each refusal that a key can settle is settled, once."""
+    while True:
+        try:
+            return read()
+        except RecordAboveHeader as above:
+            _ask_about_titles(sample, above)
+        except Uncalculated as row:
+            if not has_room_for_control(sample) or not has_label(row.text, (), TOTAL):
+                raise
+            pass_over(sample, "total", Line(0, f"{row.text.rstrip()}\t0", {}), sure=True)
+        except Unsettled as unsettled:
+            found = list(unsettled.choices) or ([] if unsettled.key in sample.settings else _encoding(sample))
+            if not found or sample.settings.get(unsettled.key) == found[0]:
+                raise
+            sample.settings[unsettled.key] = found[0]
+            if sample.format == "xml":  # What repeats inside a record becomes a list in it.
+                found = [each for each in found if not each.startswith(f"{found[0]}.")]
+            if len(found) > 1:
+                sample.choices[unsettled.key] = found
+
+
+def forget_doubts(sample: Sample) -> None:
+    """Titles and long rows are judged again once types are known."""
+    forget(sample, [name for name in sample.control if name.startswith("title")])
+    sample.settings.pop("long_rows", None)
+
+
+def settle_with(sample: Sample, layout: Layout) -> None:
+    """Count the records as the draft reads them. Types can clear a doubt, and can show a title to be a record."""
+    while True:
+        try:
+            counts = [(chunk.rows.height, chunk.faults.height) for chunk in sample.chunks(layout)]
+            sample.rows, sample.faults = map(sum, zip(*counts, strict=True))
+            return
+        except RecordAboveHeader as above:
+            _ask_about_titles(sample, above)
+        except Unsettled as unsettled:
+            sample.settings[unsettled.key] = unsettled.choices[0]
+
+
+def _ask_about_titles(sample: Sample, above: RecordAboveHeader) -> None:
+    if not has_room_for_control(sample):
+        raise above
+    pass_over(sample, "title", Line(above.rows[0].line, above.rows[0].text, {}), sure=False)
+
+
+def _encoding(sample: Sample) -> list[str]:
+    from charset_normalizer import from_bytes
+
+    with sample.opened(CHUNK_BYTES) as content:
+        best = from_bytes(b"".join(content.blocks()), cp_isolation=_COMMON_ENCODINGS.split()).best()
+    return [best.encoding.replace("_", "-")] if best else []
