@@ -99,6 +99,12 @@ def sheets(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterat
             info.left_out += [name for name in names if name not in tried and _fits(book, name, reading, by_header)]
 
 
+def sheet_names(content: Content[Workbook]) -> dict[str, bool]:
+    """By name, whether each sheet is shown."""
+    with _damage_held(), _opened(content, Layout({})) as book:
+        return dict(book.visible)
+
+
 @contextmanager
 def _damage_held() -> Iterator[None]:
     try:
