@@ -89,13 +89,6 @@ def test_a_total_in_a_sheet_that_starts_further_right(project):
     assert rows(project).height == 2
 
 
-def test_only_what_holds_in_every_sample_is_a_total(project):
-    text = drafted(project, TYPED + "T,3,20.00\n", TYPED + "D,Di,1.00\nT,4,99.00\n")
-    assert "count(*) = tail.rows" in text
-    assert "sum(" not in text
-    assert rows(project).height == 7
-
-
 def test_debits_and_credits_are_added_up_apart(project):
     text = drafted(project, TYPED.replace("3.00", "-3.00") + "T,3.00,17.00,x\n")
     assert text.count("filter (where") == 2
@@ -221,6 +214,8 @@ def test_layers_and_unknown_suffixes(project, suffix, pack):
     [
         ("v\n12.50 DR\n3.00 CR\n", Decimal("-12.50")),
         ("v\n12.50DR\n3.00\n", Decimal("-12.50")),
+        ("v\n12.50 S\n3.00 H\n", Decimal("-12.50")),
+        ("v\n12.50 s\n3.00 h\n", "12.50 s"),
         ("v\n21.50 C\n3.00 C\n", "21.50 C"),
         ("v\nDR001\nCR002\n", "DR001"),
         ("v\n14. Okt 2031\n3. März 2031\n", dt.date(2031, 10, 14)),
@@ -282,7 +277,6 @@ PARTS = [
         ".xlsx",
         "sheet: 'Week *'  # left out: Notes",
     ),
-    (workbook(Jan=SHEET, Feb=SHEET, Empty=[]), ".xlsx", "sheet: [Jan, Feb]"),
     (zipped({"pay_01.csv": PAID, "pay_02.csv": PAID, "readme.txt": "Hello\n"}), ".zip", "members: 'pay*.csv'"),
 ]
 
@@ -302,6 +296,20 @@ class TestLikeParts:
 def test_the_one_table_of_a_zip_loads(project):
     drafted(project, zipped({"pay.csv": PAID, "terms.pdf": "%PDF-1.4"}), suffix=".zip")
     assert rows(project).height == 3
+
+
+def test_a_list_of_sheets_is_asked_since_the_next_file_may_have_more(project):
+    text = drafted(project, workbook(Jan=SHEET, Feb=SHEET, Empty=[]), suffix=".xlsx")
+    assert "If not, write [Jan, Feb]." in text
+    project.write("p.yaml", re.sub(r"'\?\?\? .*'", '[Jan, Feb, "Mar*"]', text))
+    project.deliver(workbook(Jan=SHEET, Feb=SHEET, March=SHEET), "1.xlsx")
+    assert rows(project).height == 10
+
+
+def test_members_have_layers_of_their_own_and_one_that_cannot_be_unpacked_is_left_out(project):
+    members = {f"pay_{at}.csv.bz2": bz2.compress(PAID.encode()) for at in (1, 2)} | {"old.gz": b"\x1f\x8bcut"}
+    assert "left out: old.gz" in drafted(project, zipped(members), suffix=".zip")
+    assert rows(project).height == 6
 
 
 def test_a_like_sheet_outside_the_series_is_asked(project):

@@ -70,7 +70,7 @@ def _name_subtotals(sample: Sample) -> None:
         row = {"matches": pattern, "required": False, "repeats": True}
         trial = replace(sample, settings=sample.settings | {"control": control | {"subtotal": row}})
         proofs = prove([trial], "subtotal", {header: keys for header, (keys, _) in numbers.items()}, spelling)
-        if any(proof.figure.header for proof in proofs):
+        if any(proof.has_sum for proof in proofs):
             forget(sample, replaced)
             break
     else:

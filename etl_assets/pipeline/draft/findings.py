@@ -11,13 +11,14 @@ from etl_assets.columns.column import MOMENTS, Spelling
 from etl_assets.core.errors import Held
 from etl_assets.core.names import fold
 from etl_assets.formats.headers import free_name
+from etl_assets.pipeline.draft.agreement import agree
 from etl_assets.pipeline.draft.fixed import propose
 from etl_assets.pipeline.draft.guess import LANGUAGES, MARKERS, Guess, as_moment, from_type, guess
 from etl_assets.pipeline.draft.sample import Sample, blaming
 from etl_assets.pipeline.draft.settling import forget_doubts, settle_with
-from etl_assets.pipeline.draft.shape import agree
 from etl_assets.pipeline.draft.totals import add_totals
 from etl_assets.pipeline.draft.xml_paths import settle_paths
+from etl_assets.pipeline.draft.xml_totals import name_control_elements
 from etl_assets.pipeline.yaml_text import QUESTION
 
 _NO_NUMBERS = ("NaN", "inf", "-inf")
@@ -33,18 +34,16 @@ class Findings:
     """The name of each header's column."""
     settings: dict[str, Any]
     totals: dict[str, str]
-    is_proposal: bool
-    """Nothing but the sender's layout can confirm the places of the columns."""
 
 
 def examine(samples: Sequence[Sample]) -> Findings:
-    first, is_proposal = samples[0], False
+    first = samples[0]
     agree(samples)
     if first.format == "xml":
         settle_paths(samples)
     elif first.format == "fixed":
-        spans, sure = propose(samples)
-        is_proposal = not sure
+        spans, doubt = propose(samples)
+        first.doubts |= {"format": doubt} if doubt else {}
         for sample in samples:
             sample.spans, sample.headers = spans, list(spans)
     _spell_alike(samples)
@@ -57,21 +56,25 @@ def examine(samples: Sequence[Sample]) -> Findings:
     columns |= _cut_short(samples, columns)
     if any(len(own) < len(sample.headers) for sample, own in zip(samples, found, strict=True)):
         settings["other_columns"] = "keep"
+    elif first.spans:
+        settings["other_columns"] = "hold"
     spelling = Spelling.model_validate(
         {key: value for key, value in settings.items() if key in Spelling.model_fields and QUESTION not in value}
     )
     _count(samples, found, columns, spelling)
     names = _names(first, list(columns))
-    totals = add_totals(samples, columns, names, spelling) if first.is_table or first.spans else {}
+    if first.format == "xml":
+        name_control_elements(samples)
+    totals = add_totals(samples, columns, names, spelling)
     for header in columns:
         if not all(header in own for own in found):
             columns[header] = Guess(columns[header].keys | {"default": None}, "not in every sample")
-    return Findings(columns, names, settings, totals, is_proposal)
+    return Findings(columns, names, settings, totals)
 
 
 def _spell_alike(samples: Sequence[Sample]) -> None:
     """Headers that differ between samples only as Order ID and order_id do are one column."""
-    spelled: dict[str, str] = {}
+    spelled = samples[0].first_headers
     for sample in samples:
         folded = [fold(header) for header in sample.headers]
         single = (header for header in sample.headers if folded.count(fold(header)) == 1)

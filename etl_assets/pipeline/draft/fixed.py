@@ -11,6 +11,7 @@ from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.headers import free_name
 from etl_assets.formats.labels import TOTAL, has_label
+from etl_assets.pipeline.draft.gaps import DAY, gap_between
 from etl_assets.pipeline.draft.marking import has_room_for_control, name_rows, pass_over
 from etl_assets.pipeline.draft.record_types import Lines
 from etl_assets.pipeline.draft.sample import Line, Sample
@@ -22,20 +23,20 @@ _MOST = 0.5
 """A record may lack a few of the usual digits, as the first ids do."""
 _OPEN_END = 999
 """Where a last text column ends if lines end with their text, which a later file may have more of."""
-_DAY = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+_CHECK = "Does each at below agree with the layout of the sender?"
 
 
 class Proposal(NamedTuple):
     spans: dict[str, range]
     """By header."""
-    sure: bool
-    """Each column has a name above it, and blanks between it and the next."""
+    doubt: str
+    """What to ask, unless the line of names shows where each column ends."""
 
 
 def name_outer_lines(sample: Sample) -> None:
     """Add titles, the line of names, rules and closing totals to the sample's `control`."""
-    has_rules = sample.lines()["text"].str.contains(_RULE).any()
-    if has_rules:
+    rules = sample.lines().filter(pl.col("text").str.contains(_RULE))
+    if rules.height:
         name_rows(sample, "rule", _RULE)
     while has_room_for_control(sample) and (found := sample.lines()).height > 2:
         line, text = found.row(-1)
@@ -45,7 +46,7 @@ def name_outer_lines(sample: Sample) -> None:
             break
         kind = "total" if has_label(label, (), TOTAL) else "note"
         pass_over(sample, kind, Line(line, text, {}), sure=has_label(label, ()))
-    _name_top(sample, has_rules=has_rules)
+    _name_top(sample, rules)
     explore(sample)
 
 
@@ -54,7 +55,7 @@ def _middle(texts: pl.Series) -> list[str]:
     return texts[min(len(texts) // 3, _MOST_TITLES) : -1].head(200).to_list()
 
 
-def _name_top(sample: Sample, *, has_rules: bool) -> None:
+def _name_top(sample: Sample, rules: pl.DataFrame) -> None:
     found = sample.lines()
     top = [Line(line, text, {}) for line, text in found.head(min(_MOST_TITLES, found.height - 1)).rows()]
     lines, records = Lines(found["text"]), _middle(found["text"]) or [found["text"][-1]]
@@ -69,7 +70,8 @@ def _name_top(sample: Sample, *, has_rules: bool) -> None:
         is_odd = lines.differs(row.text, records, _MOST)
         if row in names:
             sample.names = row.text
-            name = pass_over(sample, "names", row, sure=bool(clear) or has_rules)
+            sample.rule = next((text for line, text in rules.rows() if line == row.line + 1), "")
+            name = pass_over(sample, "names", row, sure=bool(clear) or bool(rules.height))
             if found["text"].str.starts_with("\f").any():  # They come again on each page.
                 sample.control[name]["matches"] = sample.control[name]["matches"].replace("^", r"^\f?", 1)
             return
@@ -87,19 +89,33 @@ def propose(samples: Sequence[Sample]) -> Proposal:
     if width > Limits().columns:
         raise Limits().exceeded("columns", "the length of a line of fixed width")
     kinds = "".join(_kind(set(texts.str.slice(at, 1).unique())) for at in range(width))
-    if names:
-        kinds = "".join("n" if kind == " " and names[at : at + 1].strip() else kind for at, kind in enumerate(kinds))
+    # Dashes without a break only decorate.
+    rule = samples[0].rule if len(samples[0].rule.split()) > 1 else ""
+    for sign, line in (("r", rule), ("n", names)):
+        kinds = "".join(sign if kind == " " and line[at : at + 1].strip() else kind for at, kind in enumerate(kinds))
     runs = _runs(kinds, names)
     spans = runs if names else [span for run in runs for span in _unpacked(run, kinds, texts)]
     if not names and "head" in samples[0].control and len(spans[0]) > 1 and _is_one_letter(texts):
         spans[:1] = range(1), range(1, spans[0].stop)
-    is_open = "a" in kinds[spans[-1].start :] and (bool(names) or texts.str.len_chars().n_unique() > 1)
-    cuts = [0, *(_cut(left, right, texts) for left, right in pairwise(spans)), max(width, _OPEN_END * is_open)]
+    lengths = texts.str.len_chars().unique()
+    is_ragged = lengths.is_between(spans[-1].start, width, closed="none").any()
+    is_open = is_ragged or ("a" in kinds[spans[-1].start :] and (bool(names) or len(lengths) > 1))
+    gaps = [gap_between(left, right, texts, names, rule) for left, right in pairwise(spans)]
+    cuts = [0, *(gap.cut for gap in gaps), max(width, _OPEN_END * is_open)]
     found: dict[str, range] = {}
     for number, (span, cut) in enumerate(zip(spans, pairwise(cuts), strict=True), 1):
         name = names[span.start : span.stop if number < len(spans) else None].strip()
         found[free_name(name or f"column_{number}", found)] = range(*cut)
-    return Proposal(found, bool(names) and not any(re.search(r"\s\s", name) for name in found))
+    if not names or any(re.search(r"\s\s", name) for name in found):
+        return Proposal(found, f"{_CHECK} Then write fixed.")
+    doubts = [
+        f"where {left} ends and {right} starts"
+        for (left, right), gap in zip(pairwise(found), gaps, strict=True)
+        if not gap.sure
+    ]
+    return Proposal(
+        found, f"The sample does not show {', nor '.join(doubts)}. {_CHECK} Then write fixed." * bool(doubts)
+    )
 
 
 def _is_one_letter(texts: pl.Series) -> bool:
@@ -126,7 +142,9 @@ def _runs(kinds: str, names: str) -> list[range]:
     for run in re.finditer(r"\S+", kinds):
         follows_closely = bool(runs) and run.start() - runs[-1].stop == 1
         if names:
-            is_rest = not names[run.start() : run.end()].strip() or (follows_closely and set(run[0]) == {"n"})
+            # A word with nothing below it belongs to the heading that is one space away.
+            is_word = follows_closely and {"n"} in (set(run[0]), set(kinds[runs[-1].start : runs[-1].stop]))
+            is_rest = is_word or not names[run.start() : run.end()].strip()
         else:
             is_rest = follows_closely and "a" in run[0] and "a" in kinds[runs[-1].start : runs[-1].stop][-2:]
         runs.append(range(runs.pop().start if runs and is_rest else run.start(), run.end()))
@@ -151,19 +169,10 @@ def _unpacked(run: range, kinds: str, texts: pl.Series) -> Iterator[range]:
 def _among_digits(digits: range, kinds: str, texts: pl.Series) -> Iterator[int]:
     at = digits.start
     while at < digits.stop:
-        if at + 8 <= digits.stop and texts.str.slice(at, 8).str.contains(_DAY).all():
+        if at + 8 <= digits.stop and texts.str.slice(at, 8).str.contains(DAY).all():
             yield from (at, at + 8)
             at += 8
             continue
         if at > digits.start and re.match("900+9", kinds[at - 1 : digits.stop]):
             yield at
         at += 1
-
-
-def _cut(left: range, right: range, texts: pl.Series) -> int:
-    """A number grows to the left, so it gets the blanks there. A text that runs into them makes it a reject."""
-    values = texts.str.slice(right.start, len(right))
-    if values.str.contains(f"^0[0-9]{{3}}|{_DAY}$").all():  # It has its full width already.
-        return right.start
-    is_number = values.str.contains(r"^(?:[^\pL]*[\d)-](?: ?[CD]R)?|\s*)$").all()
-    return min(left.stop + 1, right.start) if is_number else right.start

@@ -18,7 +18,7 @@ MARKERS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "Non
 _UNIT = r"[A-Z]{0,2}\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|INR|CNY|kr)\b"
 _CODE = r"^[-+]?0[0-9]|^\+[0-9 ]{8,}$|^[0-9]+[eE][0-9]+$|^[0-9]{19,}$"
 _PADDED_AMOUNT = r"^[-+]?[0-9]{4,}[.,][0-9]+(?:-| ?[CD]R?)?$"
-_SIGN_MARK = r"(?i)^(DR|CR) *[^\pL]*[.,][0-9]{2}$|^[^\pL]*[0-9] *(DR|CR)$|^[^\pL]*[.,][0-9]{2} *([DC])$"
+_SIGN_MARK = r"(?i)^(DR|CR) *[^\pL]*[.,][0-9]{2}$|^[^\pL]*[0-9] *(DR|CR)$|^[^\pL]*[.,][0-9]{2} *([DC]|(?-i:[SH]))$"
 _TIME_WORD = r"(?i)time|stamp|epoch|date|created|updated|modified|(?:^|[\W_])(?:at|ts|on|day|dt|tag|datum)$"
 _PACKED_MOMENTS = {
     r"^(?:19|20)[0-9]{6}$": {"type": "date", "format": "%Y%m%d"},
@@ -145,10 +145,10 @@ def _numbers(values: pl.Series, mark: str) -> Iterator[dict[str, Any]]:
 
 
 def _sign_marks(values: pl.Series) -> dict[str, Any]:
-    """As on a bank statement, a debit is negative. Beside credits alone, the bare numbers may be either."""
+    """As on a bank statement, a debit (German S) is negative. Beside credits alone, bare numbers may be either."""
     marks = values.str.extract_groups(_SIGN_MARK).struct.unnest().select(pl.coalesce(pl.all())).to_series()
     debit, credit = (
-        sorted({mark.upper() for mark in marks.drop_nulls().unique() if mark[0] in c}) for c in ("Dd", "Cc")
+        sorted({mark.upper() for mark in marks.drop_nulls().unique() if mark[0] in c}) for c in ("DdS", "CcH")
     )
     has_bare = values.filter(marks.is_null()).str.contains("[1-9]").any()
     if not (debit or credit) or (len(min(debit + credit)) == 1 and not (debit and credit)):

@@ -12,7 +12,7 @@ from etl_assets.pipeline.draft.patterns import literal, start_pattern
 from etl_assets.pipeline.draft.sample import Line, Sample
 
 _MOST_CONTROL_ROWS = 30
-_REQUIRED = ("total", "head", "tail")
+REQUIRED = ("total", "head", "tail")
 """The kinds of control row whose absence shows that a file is cut off."""
 
 
@@ -24,7 +24,7 @@ def has_room_for_control(sample: Sample) -> bool:
 def name_rows(sample: Sample, kind: str, pattern: str, question: str = "") -> str:
     """Name the rows under `control`. Gives the name."""
     name = free_name(kind, sample.control)
-    sample.control[name] = {"matches": pattern} | ({} if kind in _REQUIRED else {"required": False})
+    sample.control[name] = {"matches": pattern} | ({} if kind in REQUIRED else {"required": False})
     sample.questions |= {name: question} if question else {}
     return name
 

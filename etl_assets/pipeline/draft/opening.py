@@ -1,5 +1,10 @@
 """What is settled before a sample's records can be read: its format, and how a text file's lines are split."""
 
+from contextlib import suppress
+from dataclasses import replace
+
+import polars as pl
+
 from etl_assets.core.errors import Held
 from etl_assets.formats.content import shown_sign
 from etl_assets.formats.csv_start import Head
@@ -8,8 +13,12 @@ from etl_assets.formats.reading import FORMATS
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.pipeline.draft.delimiters import is_fixed_width, is_split_by_spaces, rare_delimiter
 from etl_assets.pipeline.draft.marking import name_rows
+from etl_assets.pipeline.draft.patterns import literal
 from etl_assets.pipeline.draft.record_types import Lines, lacks_header, marked_rows
 from etl_assets.pipeline.draft.sample import Sample
+from etl_assets.pipeline.draft.settling import explore
+
+_QUOTE_QUESTION = """Are the apostrophes around some values quotes? Then write "'", or else remove this entry."""
 
 
 def settle_format(sample: Sample) -> None:
@@ -38,7 +47,9 @@ def settle_text(sample: Sample) -> None:
     as_lines = {"format": "fixed", "encoding": sample.settings.get("encoding", "utf-8")}
     texts = Sample(sample.path, sample.name, settings=as_lines).lines()["text"]
     lines = Lines(texts, delimiter or ("" if is_fixed or width == 1 else usual))
-    marked = marked_rows(lines)
+    if lines.delimiter:
+        _settle_quote(sample, lines)
+    marked = marked_rows(lines := replace(lines, quote=sample.settings.get("quote", lines.quote)))
     kinds = {each.kind for each in marked}
     if is_fixed or (not lines.delimiter and kinds >= {"head", "tail"}):
         sample.format = sample.settings["format"] = "fixed"
@@ -49,3 +60,21 @@ def settle_text(sample: Sample) -> None:
     for kind, pattern, sure in marked:
         name = name_rows(sample, kind, pattern, "" if sure else f"Are the rows that match {pattern} no records?")
         sample.control[name] |= {"repeats": True} if kind.startswith("type") else {}
+
+
+def _settle_quote(sample: Sample, lines: Lines) -> None:
+    """Apostrophes around a value may be part of it, unless the first line and most others have them too."""
+
+    def quoted(quote: str) -> pl.Series:
+        delimiter = literal(lines.delimiter)
+        return lines.texts.str.contains(
+            f"(?:^|{delimiter}){quote}(?:[^{quote}]|{quote}{quote})*{quote}(?:{delimiter}|$)"
+        )
+
+    if (found := quoted("'")).sum() <= quoted('"').sum():
+        return
+    with suppress(Held):
+        explore(sample.copy(settings=sample.settings | {"quote": "'", "control": {}}))
+        sample.settings["quote"] = "'"
+        if not (found[0] and found.sum() * 2 > len(found)):
+            sample.doubts["quote"] = _QUOTE_QUESTION

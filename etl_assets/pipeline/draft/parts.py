@@ -1,42 +1,22 @@
-"""Unpacks the samples, and finds the sheets or members in them that have the same columns."""
+"""Chooses the tables to draft from: of several sheets or members, those that have the same columns."""
 
 import os
-import pkgutil
 import re
-import tempfile
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from pathlib import Path
 
 from etl_assets.core.errors import Held
-from etl_assets.formats.archives import Zip
 from etl_assets.formats.books import DAMAGED
-from etl_assets.formats.content import Format
-from etl_assets.formats.kinds import Workbook
-from etl_assets.formats.layers import Allowance, Packed, unpacked
-from etl_assets.formats.reading import FORMATS, Reading
 from etl_assets.pipeline.draft.guess import names_a_month
 from etl_assets.pipeline.draft.opening import settle_format
 from etl_assets.pipeline.draft.sample import Sample, blaming
 from etl_assets.pipeline.draft.shape import find_shape
+from etl_assets.pipeline.draft.unpacking import Part, parts_of
+from etl_assets.pipeline.draft.xml_records import has_standard_records
 from etl_assets.pipeline.yaml_text import QUESTION
-
-_NEEDS_KEY = (
-    "the file is encrypted with OpenPGP. Give your secret key with --key, and the sender's key with --signed-by. "
-    "If your key has a passphrase, put it in the variable KEY_PASSPHRASE."
-)
-
-
-@dataclass
-class _Part:
-    file: Path
-    name: str
-    sample: Sample
-    hidden: bool = False
-    refusal: Held | None = None
 
 
 @dataclass
@@ -49,89 +29,54 @@ class Choice:
     value: str | list[str] = ""
     several: bool = False
     left_out: list[str] = field(default_factory=list)
+    empty: list[str] = field(default_factory=list)
+    """The names of the files that have no records, where others have some."""
 
 
-def choose(files: Sequence[Path], reading: Reading, folder: Path) -> Choice:
-    """`reading` has what it takes to decrypt the files, which are unpacked into `folder`."""
-    parts: list[_Part] = []
+def choose(files: Sequence[Path], decrypt: dict[str, str], records: str | None, folder: Path) -> Choice:
+    """The files are unpacked into `folder`. `records` is the user's own choice of a record's path."""
+    parts: list[Part] = []
     keys = set()
     for file in files:
         with blaming(file.name):
-            key, found = _parts(file, reading, folder)
+            key, found = parts_of(file, decrypt, folder)
         parts += found
         keys |= {key} if len(found) > 1 else set()
-    for part in parts:
+    unpacked = [part for part in parts if not part.refusal]
+    for part in unpacked:
         try:
             with blaming(part.sample.name):
-                find_shape(part.sample)
+                find_shape(part.sample, records)
         except Held as held:
-            if not keys:
-                raise
             part.refusal = held
-    return _chosen(parts, min(keys)) if keys else Choice([part.sample for part in parts])
+    _shape_empty_ones(unpacked)
+    if not keys and (refusal := next((part.refusal for part in parts if part.refusal), None)):
+        raise refusal
+    choice = _chosen(parts, min(keys)) if keys else Choice([part.sample for part in parts])
+    if filled := [sample for sample in choice.samples if sample.rows or sample.faults]:
+        with_records = {part.file for part in parts if part.sample in filled}
+        choice.samples, choice.empty = filled, [file.name for file in files if file not in with_records]
+    return choice
 
 
-def _parts(file: Path, reading: Reading, folder: Path) -> tuple[str, list[_Part]]:
-    layers = [layer for layer in reading.layers if not isinstance(layer, Zip)]
-    suffixes = [suffix for kind in FORMATS.classes() if issubclass(kind, Format) for suffix in kind.suffixes]
-    with file.open("rb") as stream, tempfile.TemporaryDirectory(dir=folder) as scratch:
-        packed = Packed(stream, file.name.lower(), Allowance(reading.limits), Path(scratch))
-        try:
-            with unpacked(packed, layers, suffixes) as inner:
-                path = _copied(inner, inner.stream, inner.name, folder) if inner.depth else file
-        except Held as held:
-            raise Held(_NEEDS_KEY) if '"decrypt"' in str(held) else held from None
-    if path.suffix.lower() == ".zip" and len(members := list(_members(path, packed, folder))) > 1:
-        return "members", [_Part(file, name, Sample(each, f"{file.name}, {name}")) for name, each in members]
-    sheets = _sheets(Sample(path, file.name))
-    parts = [
-        _Part(file, name, Sample(path, f"{file.name}, {name}", own={"sheet": name}), not shown)
-        for name, shown in sheets.items()
-    ]
-    return "sheet", parts if len(parts) > 1 else [_Part(file, min(sheets, default=""), Sample(path, file.name))]
+def _shape_empty_ones(parts: list[Part]) -> None:
+    """A sample without records is read as the fullest one is. By itself, its trailer would pass for a record."""
+    readable = (part.sample for part in parts if not part.refusal)
+    model = max(readable, key=lambda each: (has_standard_records(each), each.rows + len(each.control)), default=None)
+    if not (model and model.rows):
+        return
+    for part in parts:
+        own = part.sample
+        if own is not model and (own.rows <= len(model.control) or has_standard_records(model)):
+            trial = model.copy(path=own.path, name=own.name, own=own.own, rows=0, faults=0)
+            with suppress(Held):
+                settle_format(trial)
+                chunks = trial.chunks(trial.declaring([] if model.format == "fixed" else model.headers))
+                if trial.format == model.format and not any(each.rows.height or each.faults.height for each in chunks):
+                    part.sample, part.refusal = trial, None
 
 
-def _copied(packed: Packed, stream: IO[bytes], name: str, folder: Path) -> Path:
-    """Each copy has a folder of its own, so that it keeps the name that tells its format."""
-    path = Path(tempfile.mkdtemp(dir=folder), "part" + "".join(PurePosixPath(name).suffixes)[-50:])
-    with path.open("wb") as file:
-        file.writelines(packed.within_limit(stream))
-    return path
-
-
-def _members(path: Path, packed: Packed, folder: Path) -> Iterator[tuple[str, Path]]:
-    """None of an archive that cannot be opened: the reader will say why."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = [
-                each for each in archive.infolist() if not re.search(r"(?:^|/)(?:__MACOSX/|\.|$)", each.filename)
-            ]
-            if sum(each.file_size for each in members) > packed.limits.unpacked_size:
-                raise packed.limits.exceeded("unpacked_size", "the archive's content")
-            for member in members if len(members) > 1 else ():
-                with archive.open(member) as stream:
-                    yield member.filename, _copied(packed, stream, member.filename, folder)
-    except (*Zip.damage, RuntimeError, ValueError):
-        raise Held("the archive is cut off, is damaged or has a password. Have it sent again as a plain zip.") from None
-
-
-def _sheets(sample: Sample) -> dict[str, bool]:
-    """By name, whether each is shown."""
-    settle_format(sample)
-    with sample.opened() as content:
-        if not isinstance(reading := content.reading, Workbook):
-            return {}
-        opened: Any = pkgutil.resolve_name(f"etl_assets.formats.{reading.opener}:opened")
-        try:
-            with content.on_disk() as path, opened(path, lambda _: False, reading.limits, content.scratch) as book:
-                return dict(book.visible)
-        except Held:
-            raise
-        except Exception:
-            raise Held(DAMAGED) from None
-
-
-def _chosen(parts: list[_Part], key: str) -> Choice:
+def _chosen(parts: list[Part], key: str) -> Choice:
     readable = [part for part in parts if not part.refusal]
     if not (candidates := [part for part in readable if not part.hidden] or readable):
         raise parts[0].refusal or Held(DAMAGED)
@@ -157,13 +102,18 @@ def _chosen(parts: list[_Part], key: str) -> Choice:
             f"{QUESTION} Are {', '.join(names)} parts of one batch, none of which repeats or sums up the others? "
             f"Then write {_shown(value)}, or else the names to load."
         )
+    elif isinstance(value, list):
+        value = (
+            f"{QUESTION} Can a later file have other such parts, such as another month? If not, write {_shown(value)}. "
+            'Or else add a glob for each, such as "Mar*", which a file may lack.'
+        )
     samples = [part.sample for part in first]
     return Choice(samples, key, value, several, list(dict.fromkeys(part.name for part in left_out)))
 
 
-def _groups(parts: list[_Part]) -> list[list[_Part]]:
+def _groups(parts: list[Part]) -> list[list[Part]]:
     """Parts that have most columns in common. Groups of several come first, and then the widest."""
-    groups: list[list[_Part]] = []
+    groups: list[list[Part]] = []
     for part in parts:
         if group := next((group for group in groups if group[0].sample.is_like(part.sample)), None):
             group.append(part)
@@ -177,7 +127,7 @@ def _series(name: str) -> str:
     return re.sub(r"\d+|[^\W\d_]+", lambda word: "#" if word[0].isdigit() or names_a_month(word[0]) else word[0], name)
 
 
-def _spelled(group: list[_Part], parts: list[_Part]) -> str | list[str]:
+def _spelled(group: list[Part], parts: list[Part]) -> str | list[str]:
     """A glob if one takes just this group, since the next file will have other parts. Otherwise the names."""
     names = list(dict.fromkeys(part.name for part in group))
     if len(names) == 1:

@@ -1,138 +1,87 @@
-"""Finds the counts and sums of the records that control rows state, in every sample."""
+"""Finds the counts and sums of the records that control rows state."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
-from etl_assets.columns.checks import Checks
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
-from etl_assets.core.errors import Held
-from etl_assets.core.names import LINE
-from etl_assets.formats.contract import FileInfo
+from etl_assets.pipeline.draft.figures import COUNT, Figure, Keys, Rows, joined, rows_of
 from etl_assets.pipeline.draft.patterns import with_group
 from etl_assets.pipeline.draft.sample import Sample
 
-Keys = dict[str, Any]
-_SPARE_FIELDS = 26
-"""A trailer can be wider than the records, and a sheet's table need not start in column A."""
 _TAKEN = "\0"
-_MOST_SECTIONS = 10_000
-_SUMS: dict[str, tuple[str, Callable[[pl.Expr], pl.Expr]]] = {
-    "sum({})": ("", lambda value: value),
-    "sum(abs({}))": ("_unsigned", pl.Expr.abs),
-    "sum({0}) filter (where {0} > 0)": ("_credits", lambda value: value.filter(value > 0)),
-    "-sum({0}) filter (where {0} < 0)": ("_debits", lambda value: -value.filter(value < 0)),
-}
-
-
-class Figure(NamedTuple):
-    """What a control row may state."""
-
-    sql: str
-    """With {} for the column's name."""
-    header: str = ""
-    """Empty for a count."""
-    suffix: str = ""
 
 
 class Proof(NamedTuple):
     figure: Figure
     keys: Keys
-    """The control row's column. One without `at` is a group of the pattern."""
+    """The control row's column. One without `at` or `header` is a group of the pattern."""
+    rivals: tuple[Figure, ...] = ()
+    """Other figures that the same value may be, such as the sum of a column of ones beside the count."""
+    odd: tuple[str, ...] = ()
+    """The names of the samples in which it does not hold."""
 
-
-@dataclass(frozen=True)
-class _Rows:
-    """The rows of one name in all samples, and the figures of the records that each one covers."""
-
-    texts: pl.Series
-    fields: dict[int, pl.Series]
-    figures: dict[Figure, list[Decimal]]
+    @property
+    def has_sum(self) -> bool:
+        return any(figure.header for figure in (self.figure, *self.rivals))
 
 
 def prove(samples: Sequence[Sample], name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> list[Proof]:
     """`numbers` are the columns that can be added up, by header. Rows that repeat are taken to close sections."""
-    found = [_rows(sample, name, numbers, spelling) for sample in samples]
-    if not all(found):
+    found = {sample: rows for sample in samples if (rows := rows_of(sample, name, numbers, spelling))}
+    if not found or len(found) + len(samples[0].lacking.get(name, ())) < len(samples):
         return []
-    rows = _joined([each for each in found if each])
+
+    def shown_by(*some: Sample) -> list[Proof]:
+        rows = joined([found[sample] for sample in some])
+        return _proofs(rows, samples[0], name, numbers, spelling)
+
+    proofs = shown_by(*found)
+    for sample in found if len(found) > 1 else ():
+        for proof in shown_by(sample):
+            if not any(each.figure == proof.figure or _place(each) == _place(proof) for each in proofs):
+                holds = {other: _place(proof) in map(_place, shown_by(sample, other)) for other in found}
+                proofs.append(proof._replace(odd=tuple(other.name for other in found if not holds[other])))
+    return proofs
+
+
+def _place(proof: Proof) -> object:
+    return proof.keys.get("at") or proof.keys.get("header")
+
+
+def _proofs(rows: Rows, sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> list[Proof]:
     # Zero is in too many places to prove anything.
-    figures = {figure: values for figure, values in rows.figures.items() if any(values)}
-    rows = replace(rows, figures=figures)
-    row = samples[0].control[name]
-    if samples[0].format != "fixed":
+    rows = replace(rows, figures={figure: values for figure, values in rows.figures.items() if any(values)})
+    if sample.format != "fixed":
         proofs = list(_in_fields(rows, numbers, spelling))
     else:
         proofs = list(_in_characters(rows, numbers, spelling))
     sums = [proof for proof in proofs if proof.figure.header]
     counts = [proof for proof in proofs if not proof.figure.header]
     # After a label, a longer count moves what follows it, so a place among the characters would not do.
-    if not counts or (samples[0].format == "fixed" and name.startswith(("note", "total"))):
-        counts = list(_in_label(rows, row["matches"], sums))
-    return [*counts[:1], *sums]
+    is_labelled = sample.format == "fixed" and name.startswith(("note", "total"))
+    if (not counts or is_labelled) and (pattern := sample.control[name].get("matches")):
+        counts = list(_in_label(rows, pattern, sums))
+    proofs = [*counts[:1], *sums]
+    return [_with_rivals(proof, proofs, rows) for proof in proofs]
 
 
-def _rows(sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> _Rows | None:
-    places = () if sample.format == "fixed" else range(1, len(sample.headers) + _SPARE_FIELDS)
-    pattern = f"(?s)(?P<text>^.*?(?:{sample.control[name]['matches']}).*)"
-    row = {"matches": pattern, "columns": {"text": {"trim": False}, **{str(at): {"at": at} for at in places}}}
-    trial = replace(sample, settings=sample.settings | {"control": sample.control | {name: row | {"required": False}}})
-    headers = sample.declarable()
-    layout = trial.layout({header: numbers.get(header, {}) for header in headers}, spelling)
-    names = {header: str(at) for at, header in enumerate(headers) if header in numbers}
-    checks, info = Checks(layout.columns, spelling), FileInfo()
-    records, control = [], []
-    with suppress(Held):
-        for chunk in trial.chunks(layout, info):
-            typed = checks.apply(chunk.rows, chunk.known)[0].select(LINE, *names.values())
-            records += [typed, chunk.faults.select(pl.col("line").alias(LINE))]
-            control += [rows for kind, rows in chunk.control if kind == name]
-        if control and (rows := pl.concat(control)).height <= _MOST_SECTIONS:
-            lines = pl.concat(records, how="diagonal")
-            repeats = bool(sample.control[name].get("repeats"))
-            if (lines[LINE] < rows[LINE][-1]).all() if repeats else rows.height == 1:
-                section = rows[LINE].search_sorted(lines[LINE]) if repeats else pl.lit(0)
-                figures = _figures(lines.with_columns(section=section), rows.height, names)
-                if name.startswith("tail") and (others := info.skipped_counts.total()):
-                    counted = figures[Figure("count(*)")]
-                    figures[Figure(f"count(*) + {others}")] = [count + others for count in counted]
-                return _Rows(rows["text"], {at: rows[str(at)] for at in places}, figures)
-    return None
-
-
-def _figures(records: pl.DataFrame, sections: int, names: Mapping[str, str]) -> dict[Figure, list[Decimal]]:
-    """In the order in which they are tried: plain sums, the count, and then the rarer sums."""
-    sums = {
-        Figure(sql, header, suffix): of(
-            pl.col(name).cast(pl.Decimal(38, getattr(records[name].dtype, "scale", 0)))
-        ).sum()
-        for sql, (suffix, of) in _SUMS.items()
-        for header, name in names.items()
-        if not suffix or (records[name] < 0).any()
-    }
-    wanted = dict(sorted({**sums, Figure("count(*)"): pl.len()}.items(), key=lambda each: bool(each[0].suffix)))
-    found = records.group_by("section").agg(each.alias(str(at)) for at, each in enumerate(wanted.values()))
-    rows = {section: values for section, *values in found.iter_rows()}
-    return {
-        figure: [Decimal(rows[section][at] or 0) if section in rows else Decimal() for section in range(sections)]
-        for at, figure in enumerate(wanted)
-    }
-
-
-def _joined(found: list[_Rows]) -> _Rows:
-    fields = [at for at in found[0].fields if all(at in each.fields for each in found)]
-    figures = [figure for figure in found[0].figures if all(figure in each.figures for each in found)]
-    return _Rows(
-        pl.concat([each.texts for each in found]),
-        {at: pl.concat([each.fields[at] for each in found]) for at in fields},
-        {figure: [value for each in found for value in each.figures[figure]] for figure in figures},
-    )
+def _with_rivals(proof: Proof, proofs: list[Proof], rows: Rows) -> Proof:
+    """Equal sums that have a field each are taken to stand in the order of their columns. A count has no such order."""
+    stated = {each.figure: each.keys["type"] for each in proofs}
+    equal = [each for each, values in rows.figures.items() if values == rows.figures[proof.figure] and not each.suffix]
+    if proof.figure.header:
+        rivals = [each for each in equal if each not in stated and (each.header or proof.keys["type"] == "integer")]
+        if COUNT in rivals:  # A later file is more likely to agree with it.
+            return Proof(COUNT, proof.keys, (proof.figure, *(each for each in rivals if each != COUNT)))
+    else:
+        rivals = [each for each in equal if each.header and stated.get(each) == "integer"]
+    return proof._replace(rivals=tuple(rivals))
 
 
 def _spellings(figure: Figure, numbers: Mapping[str, Keys]) -> list[Keys]:
@@ -146,7 +95,7 @@ def _states(texts: pl.Series, values: list[Decimal], keys: Keys, spelling: Spell
     return bool(convert(texts, Column.model_validate(keys), spelling).values.to_list() == values)
 
 
-def _in_fields(rows: _Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
+def _in_fields(rows: Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
     """Each field states one figure at most. Equal sums go to their fields in the order of the columns."""
     free = {at: texts for at, texts in rows.fields.items() if texts.str.contains(r"\d").all(ignore_nulls=False)}
     for figure, values in rows.figures.items():
@@ -154,11 +103,11 @@ def _in_fields(rows: _Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> 
             is_amount = free[at].str.contains(r"[.,]\d\d$").any()
             if (figure.header or not is_amount) and _states(free[at], values, keys, spelling):
                 del free[at]
-                yield Proof(figure, keys | {"at": at})
+                yield Proof(figure, keys | {"at" if isinstance(at, int) else "header": at})
                 break
 
 
-def _in_characters(rows: _Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
+def _in_characters(rows: Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
     """Zeros between two figures end the first as far as its value needs them, and the rest start the second."""
     spans: dict[Figure, range] = {}
     for figure, values in rows.figures.items():
@@ -182,30 +131,30 @@ def _places(value: Decimal, text: str) -> Iterator[range]:
         yield range(*found.span(found.lastindex or 0))
 
 
-def _widened(span: range, rows: _Rows, taken: Mapping[Figure, range] | None = None) -> range:
+def _widened(span: range, rows: Rows, taken: Mapping[Figure, range] | None = None) -> range:
     """With the zeros, the sign and the blanks before it."""
     first = max((each.stop for each in (taken or {}).values() if each.stop <= span.start), default=0)
     padding = rows.texts.str.slice(first, span.start - first).str.extract(r" *[-+$€£]{0,2}0*[.,]?0*$", 0)
     return range(span.start - min(padding.str.len_chars().fill_null(0)), span.stop)
 
 
-def _spelling_at(span: range, figure: Figure, rows: _Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Keys:
+def _spelling_at(span: range, figure: Figure, rows: Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Keys:
     texts = rows.texts.str.slice(span.start, len(span))
     fitting = (keys for keys in _spellings(figure, numbers) if _states(texts, rows.figures[figure], keys, spelling))
     return next(fitting, {}) if (texts.str.len_chars() == len(span)).all() else {}
 
 
-def _in_label(rows: _Rows, pattern: str, sums: list[Proof]) -> Iterator[Proof]:
+def _in_label(rows: Rows, pattern: str, sums: list[Proof]) -> Iterator[Proof]:
     """Such as "Total 12 rows". A row's only number is not its sum and its count too."""
-    count, keys, grouped = Figure("count(*)"), {"type": "integer"}, with_group(pattern, "rows")
+    keys, grouped = {"type": "integer"}, with_group(pattern, "rows")
     if (
         grouped != pattern
-        and count in rows.figures
-        and not any(rows.figures[each.figure] == rows.figures[count] for each in sums)
+        and COUNT in rows.figures
+        and not any(rows.figures[each.figure] == rows.figures[COUNT] for each in sums)
     ):
         texts = rows.texts.str.extract_groups(grouped).struct.field("rows")
         if (
-            _states(texts, rows.figures[count], keys, Spelling())
+            _states(texts, rows.figures[COUNT], keys, Spelling())
             and not rows.texts.str.contains(r"^\D*\d+[.,/-]\d").any()
         ):
-            yield Proof(count, keys)
+            yield Proof(COUNT, keys)

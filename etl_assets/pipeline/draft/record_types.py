@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import polars as pl
@@ -35,17 +35,18 @@ class Lines:
     texts: pl.Series
     delimiter: str = ""
     """Empty in fixed width, where each character counts as a cell."""
+    quote: str = '"'
 
     def tags(self, length: int) -> pl.Series:
         if self.delimiter:
-            return self.texts.str.split(self.delimiter).list.first().str.strip_chars(' "')
+            return self.texts.str.split(self.delimiter).list.first().str.strip_chars(f" {self.quote}")
         return self.texts.str.head(length)
 
     def pattern(self, tag: str) -> str:
         if not self.delimiter:
             return f"^{literal(tag)}"
-        quote = '"?' if self.texts.str.starts_with('"').any() else ""
-        space = " *" if self.texts.str.contains(f'^(?: |"?{literal(tag)} )').any() else ""
+        quote = f"{self.quote}?" if self.texts.str.starts_with(self.quote).any() else ""
+        space = " *" if self.texts.str.contains(f"^(?: |{self.quote}?{literal(tag)} )").any() else ""
         return f"^{space}{quote}{literal(tag)}{quote}{space}(?:{literal(self.delimiter)}|$)"
 
     def differs(self, text: str, records: Sequence[str], share: float = 0) -> bool:
@@ -57,7 +58,8 @@ class Lines:
         return len(usual - own) > share * len(usual) or bool(self.delimiter and own - set.union(*others))
 
     def numbers(self, text: str) -> set[int]:
-        cells = re.sub(r'"[^"]*"', self._unquoted, text).split(self.delimiter) if self.delimiter else text
+        quoted = f"{self.quote}[^{self.quote}]*{self.quote}"
+        cells = re.sub(quoted, self._unquoted, text).split(self.delimiter) if self.delimiter else text
         return {at for at, cell in enumerate(cells) if re.fullmatch(r"\W*\d[\W\d]*", cell)}
 
     def _unquoted(self, quoted: re.Match[str]) -> str:
@@ -67,7 +69,7 @@ class Lines:
 def marked_rows(lines: Lines) -> list[Marked]:
     """In the order in which their patterns must be tried."""
     is_padding = lines.texts.str.contains(_PADDING)
-    lines = Lines(lines.texts.filter(~is_padding), lines.delimiter)
+    lines = replace(lines, texts=lines.texts.filter(~is_padding))
     if len(lines.texts) < 3:
         return []
     ends = {kind: found for kind, at in (("head", 0), ("tail", -1)) if (found := _end(lines, kind, at))}
@@ -86,7 +88,7 @@ def lacks_header(lines: Lines) -> bool:
 def _end(lines: Lines, kind: str, at: int) -> tuple[str, bool] | None:
     """The tag of the first or the last line if it marks that kind of row, and whether it cannot be a record."""
     text = lines.texts[at]
-    starts = {Lines(pl.Series([text]), lines.delimiter).tags(length + 1)[0] for length in range(_LONGEST_TAG)}
+    starts = {replace(lines, texts=pl.Series([text])).tags(length + 1)[0] for length in range(_LONGEST_TAG)}
     # Digits after a type's own are the start of a value, and letters are the rest of a word.
     for tag in sorted(starts, key=len, reverse=not text[0].isdigit()):
         if not (known := re.fullmatch(_TAGS[kind], tag, re.IGNORECASE if len(tag) > 2 else 0)):

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,22 +54,34 @@ class Sample:
     settings: dict[str, Any] = field(default_factory=dict)
     choices: dict[str, list[str]] = field(default_factory=dict)
     """The keys that could have another value than the one in `settings`."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """The keys in `settings` that the sample cannot confirm, each with what to ask."""
+    lacking: dict[str, list[str]] = field(default_factory=dict)
+    """The names under `control` that some samples have no row for, each with those samples."""
     questions: dict[str, str] = field(default_factory=dict)
     """The names under `control` whose rows may be records, each with what to ask."""
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    """In XML, for each name under `control`, the paths in its element that may state a count or a sum."""
     footers: set[str] = field(default_factory=set)
     """The names under `control` that become `skip_footer`, since a pattern would take later records too."""
     footer_count: int = 0
     headers: list[str] = field(default_factory=list)
+    other_headers: dict[str, list[str]] = field(default_factory=dict)
+    """For a column that may have been renamed, what other samples have in its place."""
     nested: set[str] = field(default_factory=set)
     types: dict[str, pl.DataType] = field(default_factory=dict)
     """The file's own, where it has any."""
     names: str = ""
     """In fixed width, the line that names the columns."""
+    rule: str = ""
+    """In fixed width, the dashes below the names."""
     spans: dict[str, range] = field(default_factory=dict)
     """In fixed width, each column's characters."""
     first: list[Line] = field(default_factory=list)
     ends: list[Line] = field(default_factory=list)
     """The last few lines."""
+    misfits: list[str] = field(default_factory=list)
+    """The first lines that do not have the header's fields."""
     rows: int = 0
     faults: int = 0
 
@@ -86,12 +99,21 @@ class Sample:
         """It has rows of cells under a header, among which some may be no records."""
         return self.format in ("csv", "xlsx", "xls", "ods")
 
+    @property
+    def first_headers(self) -> dict[str, str]:
+        """For each of `other_headers`, folded, the header in the first sample."""
+        return {fold(other): header for header, others in self.other_headers.items() for other in others}
+
     def is_like(self, other: "Sample") -> bool:
         """They have most of their columns in common."""
         mine, theirs = (set(map(fold, each.headers)) for each in (self, other))
         if not (self.settings.get("header", True) and other.settings.get("header", True)):
             return mine == theirs
         return self.format == other.format and len(mine & theirs) * 2 > max(len(mine), len(theirs))
+
+    def copy(self, **changes: Any) -> "Sample":
+        """One on which to try other keys."""
+        return replace(deepcopy(self), **changes)
 
     def opened(self, chunk_bytes: int = _HEAD_BYTES) -> AbstractContextManager[Content[Any]]:
         return opened(self.path, self.path.name, Reading.model_validate(self.settings | self.own), None, chunk_bytes)
@@ -112,7 +134,7 @@ class Sample:
     def read_through(self) -> None:
         headers: dict[str, None] = {}
         self.rows = self.faults = 0
-        self.first, self.ends = [], []
+        self.first, self.ends, self.misfits = [], [], []
         for chunk in self.chunks(Layout({}, keep_others=True)):
             headers |= dict.fromkeys(chunk.rows.columns[1:])
             self.nested.update(column.name for column in chunk.rows if _is_nested(column))
@@ -120,6 +142,7 @@ class Sample:
             self.rows += chunk.rows.height
             self.faults += chunk.faults.height
             self.first += _lines(chunk, chunk.rows.head(_FIRST_ROWS - len(self.first)))
+            self.misfits += chunk.faults["record"].head(_FIRST_ROWS - len(self.misfits)).to_list()
             faults = [Line(line, text, {}) for line, text in chunk.faults["line", "record"].tail(_LAST_ROWS).rows()]
             ends = [*self.ends, *_lines(chunk, chunk.rows.tail(_LAST_ROWS)), *faults]
             self.ends = sorted(ends, key=lambda each: each.line)[-_LAST_ROWS:]
@@ -156,10 +179,10 @@ class Sample:
         declared = (Column.model_validate(keys | self.place_of(header)) for header, keys in columns.items())
         return Layout({str(at): column for at, column in enumerate(declared)}, spelling=spelling or Spelling())
 
-    def place_of(self, header: str) -> dict[str, str]:
+    def place_of(self, header: str) -> dict[str, Any]:
         if span := self.spans.get(header):
             return {"at": f"{span.start + 1}-{span.stop}" if len(span) > 1 else str(span.stop)}
-        return {"header": header}
+        return {"header": [header, *others] if (others := self.other_headers.get(header)) else header}
 
 
 def _is_nested(column: pl.Series) -> bool:

@@ -1,7 +1,6 @@
-"""Settles where one sample's records are, and makes several samples agree on that."""
+"""Settles where one sample's records are."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,31 +8,33 @@ from typing import Any
 import polars as pl
 
 from etl_assets.core.errors import Held
-from etl_assets.formats.headers import free_name
 from etl_assets.formats.labels import YEAR
 from etl_assets.pipeline.draft.control_rows import name_control_rows
 from etl_assets.pipeline.draft.fixed import name_outer_lines
 from etl_assets.pipeline.draft.guess import MARKERS, guess
 from etl_assets.pipeline.draft.opening import settle_format, settle_text
-from etl_assets.pipeline.draft.sample import Sample, blaming
+from etl_assets.pipeline.draft.sample import Sample
+from etl_assets.pipeline.draft.sections import name_section_heads
 from etl_assets.pipeline.draft.settling import explore, settling
-from etl_assets.pipeline.draft.xml_paths import agree_on_records, doubt_bare_records
-
-_MUST_AGREE = ("format", "delimiter", "header", "records", "header_rows")
+from etl_assets.pipeline.draft.xml_records import settle_records
 
 
-def find_shape(sample: Sample) -> None:
+def find_shape(sample: Sample, records: str | None) -> None:
     """Settle the sample's keys of `extract`."""
     settle_format(sample)
-    if sample.format == "csv":
+    if records and sample.format in ("xml", "json"):
+        sample.settings["records"] = records
+    elif sample.format == "csv":
         settling(sample, lambda: settle_text(sample))
     explore(sample)
     if sample.format == "fixed":
         name_outer_lines(sample)
     elif sample.is_table:
         _settle_table(sample)
-    elif sample.format == "xml":
-        doubt_bare_records(sample)
+    elif sample.format == "xml" and not records:
+        settle_records(sample)
+    if records and (sample.settings.get("records") != records or not sample.headers):
+        raise Held(f'--records is for XML and JSON, and must be a path in the sample, which "{records}" is not.')
     if not sample.headers:
         raise Held("the sample has no column that can be declared. It needs a header or records.")
 
@@ -45,6 +46,7 @@ def _settle_table(sample: Sample) -> None:
         # The upper row has been taken for a title.
         control = {name: keys for name, keys in sample.control.items() if not name.startswith("title")}
         _try(sample, {"header_rows": 2, "control": control}, rows=sample.rows)
+    name_section_heads(sample)
     name_control_rows(sample)
     if "header" not in sample.settings and _first_row_is_data(sample):
         sample.settings["header"] = False
@@ -79,52 +81,3 @@ def _first_row_is_data(sample: Sample) -> bool:
 
 def _is_typed(values: pl.Series) -> bool:
     return any(not guess(values, mark).is_text for mark in ".,")
-
-
-def agree(samples: Sequence[Sample]) -> None:
-    """Give all samples the first one's settings, with what the others add. Raises `Held` if that would misread one."""
-    first, *others = samples
-    if not others:
-        return
-    if first.format == "xml":
-        agree_on_records(samples)
-    before = [sample.digest() for sample in samples]
-    footers = first.footer_count
-    for other in others:
-        if differing := _differing(first, other):
-            raise Held(f"{first.name} and {other.name} differ in {differing}, so no one pipeline reads both.")
-        _add_control(first, other)
-        first.settings |= {key: value for key, value in other.settings.items() if key not in first.settings}
-        first.choices |= other.choices
-    first.footer_count = footers
-    for sample, digest in zip(samples, before, strict=True):
-        sample.settings, sample.questions, sample.footers = first.settings, first.questions, first.footers
-        with blaming(sample.name):
-            sample.read_through()
-            if sample.digest() != digest:
-                keys = " or ".join(f'"{key}"' for key in ("encoding", "escape", "control") if sample.settings.get(key))
-                raise Held(f"the {keys} that another sample needs would change its records, so draft it alone.")
-
-
-def _differing(first: Sample, other: Sample) -> str:
-    for key in _MUST_AGREE:
-        if first.settings.get(key) != other.settings.get(key):
-            return f'"{key}"'
-    if first.footer_count != other.footer_count:
-        return "the number of closing totals"
-    return "" if first.is_like(other) else "most of their columns"
-
-
-def _add_control(first: Sample, other: Sample) -> None:
-    """A row that some sample lacks is not required."""
-    names = {keys["matches"]: name for name, keys in first.control.items()}
-    for pattern in names.keys() - {keys["matches"] for keys in other.control.values()}:
-        first.control[names[pattern]]["required"] = False
-    for name, keys in other.control.items():
-        if not (known := names.get(keys["matches"])):
-            known = free_name(re.sub(r"_\d+$", "", name) if name in first.control else name, first.control)
-            first.control[known] = keys | {"required": False}
-            first.questions |= {known: other.questions[name]} if name in other.questions else {}
-            first.footers |= {known} if name in other.footers else set()
-        elif name not in other.questions:
-            first.questions.pop(known, None)

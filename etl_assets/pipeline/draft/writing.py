@@ -13,8 +13,8 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import fold, stem
 from etl_assets.core.scratch import private_folder
 from etl_assets.formats.headers import free_name
-from etl_assets.formats.reading import Reading
 from etl_assets.pipeline.draft.findings import Findings, examine
+from etl_assets.pipeline.draft.marking import REQUIRED
 from etl_assets.pipeline.draft.parts import Choice, choose
 from etl_assets.pipeline.draft.sample import Sample
 from etl_assets.pipeline.yaml_text import QUESTION
@@ -25,8 +25,11 @@ _NOTES = {
     "header": "the first row looks like data; give the columns their names below",
     "skip_footer": "closing totals; a record in their place holds the batch",
     "long_rows": "if a value holds the delimiter, have the sender quote it",
-    "other_columns": "some headers are blank or repeated, so their columns cannot be declared",
     "language": "of the names of months",
+}
+_OTHER_COLUMNS = {
+    "keep": "some headers are blank or repeated, so their columns cannot be declared",
+    "hold": "text past the last column may be the rest of its value",
 }
 _QUESTIONS = {
     "long_rows": "Do the rows only end in spare delimiters? Then write trim.",
@@ -36,19 +39,19 @@ _PLAIN_SQL = r'\w[\w ()*+"<>=.]*'
 _PASSPHRASE = "KEY_PASSPHRASE"
 
 
-def draft(*files: Path, key: Path | None = None, signed_by: Path | None = None) -> str:
+def draft(*files: Path, key: Path | None = None, signed_by: Path | None = None, records: str | None = None) -> str:
     """A pipeline that loads the samples, once each value that starts with ??? is answered."""
     decrypt = {name: path.as_posix() for name, path in (("key", key), ("signed_by", signed_by)) if path}
     decrypt |= {"passphrase": os.environ[_PASSPHRASE]} if key and os.environ.get(_PASSPHRASE) else {}
     source = _source(files)
     try:
         with private_folder() as folder:
-            choice = choose(files, Reading(decrypt=decrypt) if decrypt else Reading(), folder)
+            choice = choose(files, decrypt, records, folder)
             findings = examine(choice.samples)
     except OSError as error:
         raise PipelineError(f"{error.filename or files[0]}: cannot be read ({error.strerror}).") from None
     extract = ["extract:", _entry("source", source, "a file or a glob, from the folder of this file")]
-    extract += [*_decrypt(decrypt), *_extract(choice, findings), *_control(choice.samples[0])]
+    extract += [*_decrypt(decrypt), *_extract(choice), *_control(choice.samples[0])]
     load = f"  - destination: out/{_folder(files)}/{{stem}}.parquet"
     body = "\n".join((*extract, *_validate(choice, findings), "load:", load))
     rows, unread = sum(each.rows for each in choice.samples), sum(each.faults for each in choice.samples)
@@ -64,7 +67,7 @@ def _decrypt(keys: dict[str, str]) -> Iterator[str]:
         yield f"    {key}: ${{{_PASSPHRASE}}}" if key == "passphrase" else "  " + _entry(key, value, "")
 
 
-def _extract(choice: Choice, findings: Findings) -> Iterator[str]:
+def _extract(choice: Choice) -> Iterator[str]:
     sample = choice.samples[0]
     if choice.key:
         left_out = " ".join(", ".join(choice.left_out).split())
@@ -72,13 +75,12 @@ def _extract(choice: Choice, findings: Findings) -> Iterator[str]:
     settings = {key: value for key, value in sample.settings.items() if key != "control"}
     if footers := min(len(sample.footers - sample.questions.keys()), sample.footer_count):
         settings["skip_footer"] = footers
-    settings |= {key: f"{QUESTION} {question}" for key, question in _QUESTIONS.items() if key in settings}
-    if findings.is_proposal:
-        settings["format"] = f"{QUESTION} Does each at below agree with the layout of the sender? Then write fixed."
     for key, value in settings.items():
-        choices = " or ".join(sample.choices.get(key, ()))
-        question = f"{QUESTION} Which one: {choices}? The columns below are those of {value}."
-        yield _entry(key, question if choices else value, _NOTES.get(key, ""))
+        question = sample.doubts.get(key) or _QUESTIONS.get(key)
+        if choices := " or ".join(sample.choices.get(key, ())):
+            question = f"Which one: {choices}? The columns below are those of {value}."
+            question += " For another, draft again with --records and its path." * (key == "records")
+        yield _entry(key, f"{QUESTION} {question}" if question else value, _NOTES.get(key, ""))
 
 
 def _control(sample: Sample) -> Iterator[str]:
@@ -95,6 +97,11 @@ def _control(sample: Sample) -> Iterator[str]:
             )
         elif name.startswith(("total", "tail")) and "columns" not in keys:
             note = "not checked: it has no count or sum that holds in every sample"
+        if name in sample.lacking and ("columns" in keys or name.startswith(REQUIRED)):
+            keys["required"] = (
+                f"{QUESTION} There is no such row in {', '.join(sample.lacking[name])}. "
+                "Is a file without it cut off? Then write true, or else false."
+            )
         if "columns" not in keys:
             yield "  " + _entry(name, keys, note)
             continue
@@ -145,14 +152,20 @@ def _source(files: Sequence[Path]) -> str:
 
 def _validate(choice: Choice, findings: Findings) -> Iterator[str]:
     yield "validate:"
-    yield from (_entry(key, value, _NOTES.get(key, "")) for key, value in findings.settings.items())
+    notes = _NOTES | {"other_columns": _OTHER_COLUMNS.get(findings.settings.get("other_columns", ""), "")}
+    yield from (_entry(key, value, notes.get(key, "")) for key, value in findings.settings.items())
     if any(found.keys["type"] == "timestamp" for found in findings.columns.values()):
         yield _entry("timezone", "UTC", "of the times that have no offset")
     yield "  columns:  # add required, unique, min, max, one_of or matches where they hold"
     alike = Counter(map(fold, findings.columns))
     for header, found in findings.columns.items():
         name, place = findings.names[header], choice.samples[0].place_of(header)
-        is_named = "header" in place and fold(name) == fold(header) and alike[fold(header)] == 1
+        if isinstance(headers := place.get("header"), list):
+            place["header"] = (
+                f"{QUESTION} Are these one column that the sender renamed? If not, declare each with default: null. "
+                f"If so, write {_yaml(headers)}."
+            )
+        is_named = place.get("header") == header and fold(name) == fold(header) and alike[fold(header)] == 1
         keys = found.keys | ({} if is_named else place)
         yield "  " + _entry(name, keys if len(keys) > 1 else keys["type"], found.note)
     if choice.several:
@@ -161,6 +174,9 @@ def _validate(choice: Choice, findings: Findings) -> Iterator[str]:
     if findings.totals:
         yield "  totals:  # each holds in the samples, and a file in which one does not is held"
     yield from (f"    {_yaml(name)}: {_yaml(total, _PLAIN_SQL)}" for name, total in findings.totals.items())
+    if choice.empty:
+        question = f"There are no records in {', '.join(choice.empty)}. Is such a file sound? Then write 0, or else 1."
+        yield _entry("gate", {"min_rows": f"{QUESTION} {question}"}, "")
 
 
 def _entry(key: str, value: Any, note: str) -> str:
