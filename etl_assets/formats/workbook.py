@@ -51,7 +51,7 @@ def sheets(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterat
 
 def sheet_names(content: Content[Workbook]) -> dict[str, bool]:
     """By name, whether each sheet is shown."""
-    with _damage_held(), _opened(content, Layout({})) as book:
+    with damage_held(), open_book(content, Layout({})) as book:
         return dict(book.visible)
 
 
