@@ -137,6 +137,8 @@ class Written:
     displaced: int = 0
     """The rows that the table showed before, if these take the place of them all, as a new snapshot does."""
     file: "OutputFile | None" = None
+    damaged: Sequence[str] = ()
+    """Other batches whose records were found to be gone with a row that the user deleted."""
 
 
 class Destination(Model, ABC):

@@ -142,6 +142,11 @@ def _remarks(unanswered: int, outputs: Sequence[Written]) -> Iterator[str]:
             yield f"{one.outranked:,} rows are outranked by newer ones in {one.destination}."
         if one.unchanged:
             yield f"{one.unchanged:,} rows are unchanged, and start no new version in {one.destination}."
+        if one.damaged:
+            yield (
+                f"Rows were deleted from {one.destination}, and with them records of {', '.join(one.damaged)}. "
+                'To restore them all, use "etl run --force".'
+            )
         if one.deletes:
             yield f"{one.deletes:,} rows are deletes in {one.destination}."
 

@@ -47,6 +47,7 @@ def test_the_scheme_comes_before_the_suffix(declared, kind):
         ({"destination": f"delta+s3://me:{PASSWORD}@bucket/lake", "table": "t"}, "options"),
         ({"destination": "delta:///lake", "table": "../t"}, "name of a folder"),
         ({"destination": "iceberg:///lake", "table": "t"}, "namespace.name"),
+        ({"destination": "iceberg:///lake", "table": "a.b.t"}, "one level"),
     ],
 )
 def test_a_wrong_declaration_names_the_cure_and_no_password(declared, says):

@@ -49,6 +49,11 @@ def test_a_file_that_another_program_has_open_is_waited_for_and_then_named(duck,
             patched.setattr(turns, "PATIENCE", 0.1)
             with pytest.raises(Failed, match=rf"another program has it open.*PID {other.pid}.*Close it"):
                 duck.load("b", [(2, "b")])
+        with Publisher(duck.folder) as publisher:
+            for patience in (0.1, 3600):  # A run waits only once.
+                with monkeypatch.context() as patched, pytest.raises(Failed, match="another program"):  # noqa: PT012
+                    patched.setattr(turns, "PATIENCE", patience)
+                    parse_destination(duck.declared()).holding("orders", "a", publisher)
         threading.Timer(0.3, other.stdin.close).start()
         duck.load("b", [(2, "b")])
     assert duck.rows() == [(1, "a"), (2, "b")]

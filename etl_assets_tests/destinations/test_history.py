@@ -93,7 +93,7 @@ def test_a_row_that_has_not_changed_is_not_stored_again(sqlite, keys):
 
 
 @pytest.mark.parametrize("keys", [FULL, HISTORY, {"mode": "upsert", "key": "id", "newest_by": "day"}])
-def test_runs_restore_a_deleted_row_and_its_repeats(project, sqlite, keys):
+def test_runs_restore_a_deleted_row_and_the_records_that_equal_it(project, sqlite, keys):
     declare(project, sqlite, keys)
     for day in (1, 2, 3):
         project.load(roster(day, "same", day), f"{day}.csv")
@@ -101,7 +101,7 @@ def test_runs_restore_a_deleted_row_and_its_repeats(project, sqlite, keys):
     sqlite.sql("delete from t where id = 1")
     project.run()
     assert sqlite.rows("*") == before
-    project.run()
+    project.run(force=True)
     assert all(sqlite.holding(f"{day}.csv", "p").remaining == 2 for day in (1, 2, 3))
 
 
@@ -162,3 +162,46 @@ def test_the_parts_of_a_batch_are_told_apart(sqlite):
         sqlite.load("a", rows, keys)
     sqlite.load("a", rows.with_columns(day=pl.Series([1, 2])), keys)
     assert sqlite.rows("v, _part, _line") == [("b", "Feb", 2)]
+
+
+def test_a_correction_does_not_lend_its_values_to_a_record_that_equalled_the_old_one(sqlite):
+    keys = HISTORY | {"mode": "upsert"}
+    for batch, day, value in (("a", 1, "x"), ("b", 2, "x"), ("b", 2, "wrong")):
+        sqlite.load(batch, pl.DataFrame({"id": [1], "day": day, "v": value}), keys)
+    sqlite.withdraw("b", keys)
+    assert sqlite.rows() == [(1, "x")]
+
+
+def test_an_undo_knows_which_columns_do_not_count(project, sqlite):
+    feed = Feed(declare(project, sqlite, FULL, enrich="{timestamp: at}").file)
+    for name, day, value in (("1", 1, "x"), ("2", 2, "x"), ("2_again", 2, "y")):
+        project.load(roster(day, value), f"{name}.csv")
+    feed.undo("2_again.csv")
+    assert sqlite.rows(VERSIONS) == [(1, "x", 1, None)]
+
+
+def test_a_late_roster_that_is_much_shorter_than_both_neighbours_is_held(project, sqlite):
+    declare(project, sqlite, FULL)
+    for day in (1, 3):
+        project.load(roster(day, *"a" * 30), f"{day}.csv")
+    assert project.load(roster(2, "a"), "2.csv").status == "held"
+
+
+@pytest.mark.parametrize("keys", [FULL, HISTORY | {"mode": "upsert"}], ids=["history", "upsert"])
+def test_a_forced_run_takes_back_a_change_by_hand(project, sqlite, keys):
+    feed = Feed(declare(project, sqlite, keys).file)
+    for day in (1, 2, 3):
+        project.load(roster(day, "same"), f"{day}.csv")
+    sqlite.sql("update t set v = 'by hand'")
+    project.run(force=True)
+    for batch in ("3.csv", "1.csv"):
+        feed.undo(batch)
+        assert sqlite.rows() == [(1, "same")]
+
+
+def test_a_run_names_the_batches_that_lost_records_with_a_deleted_row(project, sqlite):
+    declare(project, sqlite, FULL)
+    for day in (1, 2):
+        project.load(roster(day, "same", day), f"{day}.csv")
+    sqlite.sql("delete from t where id = 1")
+    assert "records of 2.csv" in project.run("1.csv")[0].message

@@ -153,7 +153,7 @@ def test_a_catalog_of_pyiceberg_s_own_configuration(project, iceberg):
     assert project.etl("run", "p.yaml").returncode == 0
     assert iceberg.rows() == [(1, "a")]
     project.declare(load="{destination: 'iceberg://unknown', table: s.t}")
-    assert "UNKNOWN" in project.etl("run", "p.yaml").stdout
+    assert "no catalog of that name" in project.etl("run", "p.yaml").stdout
     project.write(".pyiceberg.yaml", "{")
     assert "Check .pyiceberg.yaml" in project.etl("run", "p.yaml").stdout
 
@@ -191,3 +191,10 @@ def test_a_run_imports_only_the_library_of_its_own_table(project):
         "import sys, etl_assets; etl_assets.run('p.yaml'); print({'duckdb', 'deltalake', 'pyiceberg'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=project.folder, text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("keys", [[-5, 2**40], ["a" * 40, "é" * 400], [dt.date(1960, 1, 1), dt.date(2026, 1, 1)]])
+def test_a_file_is_passed_over_only_if_it_cannot_have_the_key(lake, keys):
+    for batch, key in zip("abcd", keys * 2, strict=True):
+        lake.load(batch, pl.DataFrame({"id": [key], "v": batch}), UPSERT)
+    assert lake.rows() == list(zip(keys, "cd", strict=True))

@@ -4,6 +4,7 @@ They are packed into compressed segments without any index, since most are never
 """
 
 import io
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from uuid import uuid4
 import polars as pl
 
 from etl_assets.core.names import BATCH, natural_key
-from etl_assets.destinations.tables.segment import REPEATS, TYPES, Segment
+from etl_assets.destinations.tables.segment import TYPES, UNCHANGED, Segment
 from etl_assets.destinations.tables.values import conformed, span
 
 if TYPE_CHECKING:
@@ -33,9 +34,13 @@ class Aside:
         self._segments = adapter.segments(pipeline)
         self._waiting: dict[tuple[str, str, tuple[str, ...]], list[pl.DataFrame]] = {}
         self._changes: Counter[str] = Counter()
-        types = self.segments(TYPES)
-        self.schema = pl.read_parquet(adapter.content(types[0])).schema if types else pl.Schema()
+        self.schema = pl.Schema()
         """Each column that the pipeline has ever filled. Records are read in these types."""
+        self.ignored: list[str] = []
+        """Those in which two records may differ and still say the same, as the last load had it."""
+        for content in map(adapter.content, self.segments(TYPES)):
+            self.schema = pl.read_parquet(content).schema
+            self.ignored = json.loads(pl.read_parquet_metadata(content)["ignored"])
 
     def segments(self, *kinds: str) -> list[Segment]:
         return [segment for segment in self._segments if segment.kind in kinds]
@@ -43,19 +48,20 @@ class Aside:
     def of_batch(self, batch: str) -> list[Segment]:
         return [segment for segment in self._segments if segment.may_have(batch)]
 
-    def retype(self, schema: pl.Schema) -> None:
-        if schema != self.schema:
+    def retype(self, schema: pl.Schema, ignored: Iterable[str] = ()) -> None:
+        if (schema, sorted(ignored)) != (self.schema, self.ignored):
+            self.schema, self.ignored, packed = schema, sorted(ignored), io.BytesIO()
             for segment in self.segments(TYPES):
                 self._drop(segment)
-            self._adapter.add_segment(Segment(uuid4().hex, self._pipeline, TYPES), _packed(schema.to_frame(), TYPES))
-            self.schema = schema
+            schema.to_frame().write_parquet(packed, metadata={"ignored": json.dumps(self.ignored)})
+            self._adapter.add_segment(Segment(uuid4().hex, self._pipeline, TYPES), packed.getvalue())
 
     def read(self, segment: Segment, names: Sequence[str] | None = None) -> pl.DataFrame:
         return self._unpacked(segment, self._adapter.content(segment), names)
 
     def _unpacked(self, segment: Segment, content: bytes, names: Sequence[str] | None) -> pl.DataFrame:
         stored = list(pl.read_parquet_schema(content))
-        names = names or [name for name in self.schema if name in stored or segment.kind != REPEATS]
+        names = names or [name for name in self.schema if name in stored or segment.kind != UNCHANGED]
         found = pl.read_parquet(content, columns=[at for at, name in enumerate(stored) if name in names])
         return conformed(found, {name: self.schema[name] for name in names})
 
@@ -66,7 +72,7 @@ class Aside:
             if (chosen := wanted(self._unpacked(segment, content, by))).any():
                 records = self._unpacked(segment, content, None)
                 self._drop(segment)
-                self._changes.subtract(_counts(records))
+                self._changes.subtract(count_by_batch(records))
                 self.add(segment.kind, records.filter(~chosen), segment.like_batch)
                 yield segment, records.filter(chosen)
         self._write_all()  # What was left of those segments is there for the next call.
@@ -76,7 +82,7 @@ class Aside:
 
     def add(self, kind: str, records: pl.DataFrame, like_batch: str = "") -> None:
         if records.height:
-            self._changes.update(_counts(records))
+            self._changes.update(count_by_batch(records))
             waiting = self._waiting.setdefault(key := (kind, like_batch, tuple(records.columns)), [])
             waiting.append(records)
             if sum(frame.estimated_size() for frame in waiting) >= _SEGMENT_BYTES:
@@ -106,16 +112,16 @@ class Aside:
         self._segments.remove(segment)
 
 
-def _counts(records: pl.DataFrame) -> Mapping[str, int]:
+def count_by_batch(records: pl.DataFrame) -> Mapping[str, int]:
     return dict(records[BATCH].value_counts().rows())
 
 
 def _packed(records: pl.DataFrame, kind: str) -> bytes:
     packed = io.BytesIO()
-    if kind != REPEATS:
+    if kind != UNCHANGED:
         records.write_parquet(packed, compression="zstd", compression_level=1, statistics=False)
         return packed.getvalue()
-    # Repeats are little more than keys and lines. As differences, which Polars cannot write, those take a few bits.
+    # These are little more than keys and lines. As differences, which Polars cannot write, those take a few bits.
     import pyarrow.parquet
 
     integers = [name for name, dtype in records.schema.items() if dtype == pl.Int64]

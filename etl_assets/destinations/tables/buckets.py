@@ -41,7 +41,7 @@ class Buckets:
                 self._dealt[number].append(part)
 
     def _numbers(self, keys: pl.DataFrame) -> pl.Series:
-        """At first, integers that follow each other stay together. That keeps the table in order, and repeats small."""
+        """At first, integers that follow each other stay together. That keeps rows in order, and segments small."""
         in_runs = keys.dtypes == [pl.Int64] and not self._depth
         return (keys.to_series() // _RUN).hash() % _FAN_OUT if in_runs else keys.hash_rows(self._depth) % _FAN_OUT
 

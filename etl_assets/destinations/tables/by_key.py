@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import polars as pl
 
-from etl_assets.core.names import BATCH
+from etl_assets.core.names import BATCH, natural_key
 from etl_assets.destinations.contract import Written
 from etl_assets.destinations.tables.adapter import Where
-from etl_assets.destinations.tables.aside import Taken
+from etl_assets.destinations.tables.aside import Taken, count_by_batch
 from etl_assets.destinations.tables.buckets import Buckets
 from etl_assets.destinations.tables.modes.keyed import ARRIVING, DELETED, FATE, LIKE, SHOWN, WAS, Fate, KeyedMode, Reach
 from etl_assets.destinations.tables.repeats import check_repeats
-from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
+from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, UNCHANGED
 from etl_assets.destinations.tables.values import as_one, conformed
 from etl_assets.destinations.tables.work import Work
 
@@ -25,7 +26,8 @@ def change_by_key(work: Work, mode: KeyedMode, frames: Iterable[pl.DataFrame] | 
 class _Change:
     """Gathers the records that matter, has the mode judge them some keys at a time, and moves those whose fate changed.
 
-    In between, a record has the columns of the table, WAS and DELETED. A repeat has its own columns, WAS and LIKE.
+    In between, a record has the columns of the table, WAS and DELETED. An unchanged one has its own columns,
+    WAS and LIKE.
     """
 
     def __init__(self, work: Work, mode: KeyedMode, frames: Iterable[pl.DataFrame] | None) -> None:
@@ -36,6 +38,8 @@ class _Change:
         # Rows that another mode loaded cannot be judged. It has no other batch, so they just go.
         self.same_mode = work.previous is None or work.previous.mode == mode
         self.fates: Counter[str] = Counter()
+        self.lost: Counter[str] = Counter()
+        """For each batch, its unchanged records whose values were in a row that the user has deleted."""
         self._keys = [self.schema.to_frame()[self.key]]
         self._vacated = list(self._keys)
         self.records = Buckets(self.key, work.scratch)
@@ -48,7 +52,7 @@ class _Change:
             yield self._marked(frame, ARRIVING).with_columns(frame[DELETED].fill_null(False))
 
     def _marked(self, records: pl.DataFrame, was: str, like: str = "") -> pl.DataFrame:
-        if was == REPEATS:
+        if was == UNCHANGED:
             return records.with_columns(pl.lit(was, Fate).alias(WAS), pl.lit(like).alias(LIKE))
         marks = pl.lit(was, Fate).alias(WAS), pl.lit(was == DELETES).alias(DELETED)
         return conformed(records, self.schema).with_columns(marks)
@@ -80,11 +84,10 @@ class _Change:
         leaving = Where(work.receipt.pipeline, keys=pl.concat(self.leaving)) if self.same_mode else work.own_rows
         check_repeats(work, self.entering, leaving)
         adapter.replace(leaving, self.entering if self.entering.height else None, self.schema.names(), mode.identity)
-        fates, unchanged = self.fates, self.fates[REPEATS] if mode.repeats_are == "unchanged" else 0
-        outranked = fates[OUTRANKED] + fates[REPEATS] - unchanged
-        return Written(
-            adapter.label, fates.total(), removed, outranked, unchanged, fates[DELETES], self._displaced(reach)
-        )
+        fates, unchanged = self.fates, self.fates[UNCHANGED] if mode.word_for_unchanged == "unchanged" else 0
+        outranked = fates[OUTRANKED] + fates[UNCHANGED] - unchanged
+        written = Written(adapter.label, fates.total(), removed, outranked, unchanged, fates[DELETES])
+        return replace(written, displaced=self._displaced(reach), damaged=sorted(+self.lost, key=natural_key))
 
     def _reach(self, removed: int) -> Reach:
         work, previous = self.work, self.work.previous if self.same_mode else None
@@ -100,23 +103,25 @@ class _Change:
             vacated=_distinct(self._vacated) if known else None,
             times=work.typed(pl.Series(times, dtype=pl.String)) if timed else pl.Series(),
             batches=work.batches(with_own=self.arriving > 0) if self.mode.adds else pl.DataFrame(),
-            ignored=work.ignored,
+            ignored=self.aside.ignored,
         )
 
     def _whole(self, frames: list[pl.DataFrame]) -> pl.DataFrame:
-        """The records with all their values. Repeats that cannot be due go straight back."""
+        """The records with all their values. Unchanged records that cannot be due go straight back."""
         found = [self._marked(self.schema.to_frame(), SHOWN), *(frame for frame in frames if LIKE not in frame.schema)]
         whole, earlier = pl.concat(found), list[pl.DataFrame]()
-        repeats: dict[tuple[str, ...], list[pl.DataFrame]] = {}
+        unchanged: dict[tuple[str, ...], list[pl.DataFrame]] = {}
         for frame in (frame for frame in frames if LIKE in frame.schema):
             own = frame[BATCH] == self.batch
             earlier += [frame.filter(own)] if own.any() else []
-            repeats.setdefault(tuple(frame.columns), []).extend([] if own.all() else [frame.filter(~own)])
-        for alike in map(pl.concat, filter(None, repeats.values())):
+            unchanged.setdefault(tuple(frame.columns), []).extend([] if own.all() else [frame.filter(~own)])
+        for alike in map(pl.concat, filter(None, unchanged.values())):
             filled, *still = self.mode.restored(alike, earlier, whole)
             found.append(filled[whole.columns])
+            self.lost.update(count_by_batch(alike))
+            self.lost.subtract(count_by_batch(pl.concat([frame[[BATCH]] for frame in (filled, *still)])))
             for frame in still:
-                self._add_repeats(frame.drop(WAS))
+                self._add_unchanged(frame.drop(WAS))
         return pl.concat(found)
 
     def _settle(self, records: pl.DataFrame, reach: Reach) -> None:
@@ -138,21 +143,22 @@ class _Change:
         for kind in (OUTRANKED, DELETES):
             self.aside.add(kind, records[self.aside.schema.names()].filter(fate == kind))
         own = mode.own_columns(self.aside.schema.names(), reach) + [LIKE] * (LIKE in judged.schema)
-        self._add_repeats(records[own].filter(fate == REPEATS))
+        self._add_unchanged(records[own].filter(fate == UNCHANGED))
 
-    def _add_repeats(self, repeats: pl.DataFrame) -> None:
-        if LIKE not in repeats.schema:
-            self.aside.add(REPEATS, repeats)
+    def _add_unchanged(self, unchanged: pl.DataFrame) -> None:
+        if LIKE not in unchanged.schema:
+            self.aside.add(UNCHANGED, unchanged)
             return
-        for (like,), alike in repeats.partition_by(LIKE, as_dict=True, include_key=False).items():
-            self.aside.add(REPEATS, alike, like)
+        for (like,), alike in unchanged.partition_by(LIKE, as_dict=True, include_key=False).items():
+            self.aside.add(UNCHANGED, alike, like)
 
     def _displaced(self, reach: Reach) -> int:
-        """Where this batch is now the newest list of everything, the length of the one that was."""
-        if not self.mode.lists_everything or self.withdrawn or reach.batches[BATCH].last() != self.batch:
+        """For a list of everything, the length of the one that it follows, or of the next if that is shorter."""
+        if not self.mode.lists_everything or self.withdrawn:
             return 0
-        previous = self.work.previous
-        return max(previous.rows if previous else 0, int(reach.batches["rows"].tail(2)[0]))
+        at, lengths = reach.batches[BATCH].to_list().index(self.batch), reach.batches["rows"].to_list()
+        before, after = lengths[at - 1] if at else 0, lengths[at + 1 : at + 2]
+        return int(min(before, *after) if after else max(before, self.work.previous.rows if self.work.previous else 0))
 
 
 def _distinct(keys: list[pl.DataFrame]) -> pl.DataFrame:

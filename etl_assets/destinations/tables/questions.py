@@ -10,7 +10,7 @@ from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Holding, Receipt
 from etl_assets.destinations.tables.adapter import Adapter, Where
 from etl_assets.destinations.tables.aside import Aside
-from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
+from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, UNCHANGED
 from etl_assets.destinations.tables.values import among, conformed, spellings
 
 
@@ -30,7 +30,7 @@ def receipts(adapter: Adapter, wanted: Mapping[str, str], besides: str) -> list[
 def rows_of(
     adapter: Adapter, receipt: Receipt, schema: pl.Schema, scratch: Path | None
 ) -> Iterator[pl.DataFrame] | None:
-    """Those kept aside too, of which a repeat has little more than its key. They are all fetched at once."""
+    """Those kept aside too, of which an unchanged record has little more than its key. They are all fetched at once."""
     if not adapter.has_provenance():
         return None
     columns = adapter.columns()
@@ -45,7 +45,7 @@ def rows_of(
 def not_shown(adapter: Adapter, pipeline: str, batch: str, places: pl.DataFrame) -> list[str]:
     reasons = [""] * places.height
     for entry in adapter.entries(pipeline=pipeline, batch=batch):
-        words = {OUTRANKED: "outranked", DELETES: "a delete", REPEATS: entry.mode.repeats_are}
+        words = {OUTRANKED: "outranked", DELETES: "a delete", UNCHANGED: entry.mode.word_for_unchanged}
         for kind, records in _aside(adapter, pipeline, batch, places.schema) if entry.aside else ():
             for at in among(places, records).arg_true():
                 reasons[at] = words[kind]

@@ -101,7 +101,7 @@ def _change(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None
         for segment in adapter.segments(work.receipt.pipeline):
             adapter.drop_segment(segment)
     if mode.keeps_aside:
-        work.aside.retype(_filled(work, schema))
+        work.aside.retype(_filled(work, schema), work.aside.ignored if frames is None else work.ignored)
         written = change_by_key(work, mode, frames) if isinstance(mode, KeyedMode) else change_snapshot(work, frames)
         work.aside.close(besides=batch)
     else:

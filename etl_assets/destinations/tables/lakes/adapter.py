@@ -109,7 +109,7 @@ class Lake(Adapter):
         if self._files is None:
             with _translated():
                 self._files = self._log.files() if self.has_provenance() else []
-        return [file for file in self._files if batch is None or file.may_have(batch)]
+        return [file for file in self._files if batch is None or file.may_have(BATCH, batch, batch)]
 
     def _scan(self, file: DataFile, names: Iterable[str]) -> Iterator[pa.RecordBatch]:
         with _translated():
@@ -134,7 +134,12 @@ class Lake(Adapter):
         """Each file that has such rows, and which of its rows those are."""
         keys = {} if where.keys is None else where.keys.schema
         names = [PIPELINE, BATCH, *keys, *filter(None, [where.null])]
-        for file in self._data_files(where.batch) if where.keys is None or where.keys.height else ():
+        files = self._data_files(where.batch) if where.keys is None or where.keys.height else []
+        for values in () if where.keys is None else where.keys:
+            if files and values.dtype in (pl.Int64, pl.Date, pl.String):
+                least, greatest = values.min(), values.max()
+                files = [file for file in files if file.may_have(values.name, least, greatest)]
+        for file in files:
             pieces = [self._fields(names).empty_table(), *self._scan(file, names)]
             rows = pl.concat(map(pl.DataFrame, pieces))
             tests = [rows[PIPELINE] == where.pipeline]

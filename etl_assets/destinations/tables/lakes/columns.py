@@ -30,8 +30,9 @@ def dtype_of(field: pa.Field) -> pl.DataType:
 def check_type(field: pa.Field, dtype: pl.DataType) -> None:
     """Raise Failed unless such values belong in such a column."""
     there = widened(dtype_of(field))
-    fractions = there == pl.Float64 or isinstance(there, pl.Decimal)
-    accepted = {JSON: pl.String(), pl.Date(): TIMESTAMP}.get(dtype) == there or (dtype.is_numeric() and fractions)
+    accepted = {JSON: pl.String(), pl.Date(): TIMESTAMP}.get(dtype) == there or (
+        dtype.is_numeric() and there.is_numeric()
+    )
     if not (accepted or there == dtype):
         raise misplaced(field.name, field.type, dtype)
 

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 from urllib.parse import quote, unquote
@@ -17,10 +18,10 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
 from etl_assets.core.errors import Conflict, Failed
-from etl_assets.core.names import BATCH, PIPELINE
 from etl_assets.destinations.tables.lakes.log import DataFile, Log, Version
 
 _APP = "etl_assets"
+_LONGEST_BOUNDS = 600
 _HARMLESS = {"appendOnly", "invariants", "checkConstraints", "changeDataFeed", "generatedColumns", "timestampNtz"}
 """Features that ask nothing of a writer, or only where the settings below are there too."""
 _RULES = (
@@ -79,7 +80,7 @@ class DeltaLog(Log):
 
     def files(self) -> list[DataFile]:
         actions = pa.table(self._table.get_add_actions()).to_pylist() if self._table else []
-        return [DataFile(one["path"], (_bound(one, "min"), _bound(one, "max")), one) for one in actions]
+        return [DataFile(one["path"], partial(_bounds, one), one) for one in actions]
 
     def scan(self, file: DataFile, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         partition = file.own.get("partition") or {}
@@ -166,8 +167,8 @@ class DeltaLog(Log):
             raise
 
 
-def _bound(action: dict[str, Any], end: str) -> str | None:
-    return (action.get(end) or {}).get(BATCH)
+def _bounds(action: dict[str, Any], column: str) -> tuple[Any, Any]:
+    return (action.get("min") or {}).get(column), (action.get("max") or {}).get(column)
 
 
 def _now() -> int:
@@ -176,11 +177,10 @@ def _now() -> int:
 
 def _statistics(rows: pa.Table) -> str:
     """Bounds let a reader pass over a file. Those of other types would need a rounding that readers agree on."""
-    plain = (pa.types.is_integer, pa.types.is_date)
-    names = [
-        one.name for one in rows.schema if one.name in (PIPELINE, BATCH) or any(is_of(one.type) for is_of in plain)
-    ]
+    plain = (pa.types.is_integer, pa.types.is_date, pa.types.is_string)
+    names = [one.name for one in rows.schema if any(is_of(one.type) for is_of in plain)]
     bounds = {name: pc.min_max(rows[name]).as_py() for name in names if rows[name].null_count < rows.num_rows}
+    bounds = {name: found for name, found in bounds.items() if len(str(found)) < _LONGEST_BOUNDS}
     statistics = {f"{end}Values": {name: found[end] for name, found in bounds.items()} for end in ("min", "max")}
     nulls = {one.name: rows[one.name].null_count for one in rows.schema if not pa.types.is_nested(one.type)}
     return json.dumps({"numRecords": rows.num_rows, **statistics, "nullCount": nulls}, default=str)

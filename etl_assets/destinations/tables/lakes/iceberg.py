@@ -1,6 +1,7 @@
 """Iceberg, through PyIceberg and any of its catalogs."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,10 @@ from pyiceberg.exceptions import (
 from pyiceberg.expressions import AlwaysTrue
 from pyiceberg.io.pyarrow import ArrowScan, PyArrowFileIO, _dataframe_to_data_files, schema_to_pyarrow
 from pyiceberg.table import Table, TableProperties, Transaction
+from pyiceberg.types import IntegerType, LongType, NestedField, StringType
+from pyiceberg.utils.config import Config
 
 from etl_assets.core.errors import Conflict, Failed
-from etl_assets.core.names import BATCH
 from etl_assets.core.secrets import SECRET_NAME, remember
 from etl_assets.destinations.failures import check_folder
 from etl_assets.destinations.tables.lakes.log import DataFile, Log, Version
@@ -48,6 +50,8 @@ class IcebergLog(Log):
             uri = f"sqlite:///{self._place}/catalog.db?timeout=120"
             self._catalog = SqlCatalog("default", uri=uri, warehouse=f"file://{self._place}")
         elif self._catalog is None:
+            if not Config().get_catalog_config(str(self._place)):
+                raise Failed("PyIceberg has no catalog of that name. Declare it in .pyiceberg.yaml or the environment")
             self._catalog = load_catalog(str(self._place))
             for name, value in self._catalog.properties.items():
                 if SECRET_NAME.search(name) or name == "credential":
@@ -83,11 +87,11 @@ class IcebergLog(Log):
     def files(self) -> list[DataFile]:
         if self._table is None:
             return []
-        number = self._table.schema().find_field(BATCH).field_id
+        fields = {field.name: field for field in self._table.schema().fields}
         return [
             DataFile(
                 " ".join([task.file.file_path, *sorted(one.file_path for one in task.delete_files)]),
-                (_bound(task.file.lower_bounds, number), _bound(task.file.upper_bounds, number)),
+                partial(_bounds, task.file, fields),
                 task,
             )
             for task in self._table.scan().plan_files()
@@ -155,5 +159,14 @@ class IcebergLog(Log):
             raise Conflict("another program changed it meanwhile") from None
 
 
-def _bound(bounds: dict[int, bytes] | None, number: int) -> str | None:
-    return bounds[number].decode() if bounds and number in bounds else None
+def _bounds(file: Any, fields: dict[str, NestedField], column: str) -> tuple[Any, Any]:
+    if not (field := fields.get(column)) or not isinstance(field.field_type, IntegerType | LongType | StringType):
+        return None, None
+    found = ((bounds or {}).get(field.field_id) for bounds in (file.lower_bounds, file.upper_bounds))
+    decode = (
+        bytes.decode
+        if isinstance(field.field_type, StringType)
+        else partial(int.from_bytes, byteorder="little", signed=True)
+    )
+    low, high = (None if bound is None else decode(bound) for bound in found)
+    return low, high

@@ -1,7 +1,7 @@
 """The few calls in which lake formats differ. Each keeps a log of which files make up a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +12,16 @@ import pyarrow.fs
 @dataclass(frozen=True)
 class DataFile:
     path: str
-    batches: tuple[str | None, str | None]
-    """Bounds on its values of `_batch`, where the log has them."""
+    bounds: Callable[[str], tuple[Any, Any]]
+    """For a column of integers, dates or text, its least and greatest value. Each is None unless the log has it."""
     own: Any
     """What the format's library knows of it."""
 
-    def may_have(self, batch: str) -> bool:
-        low, high = self.batches
-        return (low is None or low <= batch) and (high is None or batch[: len(high)] <= high)
+    def may_have(self, column: str, least: Any, greatest: Any) -> bool:
+        low, high = (bound if type(bound) is type(least) else None for bound in self.bounds(column))
+        if isinstance(high, str):  # A log may cut a long text.
+            least = least[: len(high)]
+        return (low is None or low <= greatest) and (high is None or least <= high)
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,9 @@ class IcebergTable(LakeTable):
         return table
 
     @model_validator(mode="after")
-    def _installed(self) -> Self:
+    def _can_work(self) -> Self:
+        if ":///" in self.destination and self.table.count(".") > 1:
+            raise ValueError("the embedded catalog has one level of namespaces, as in sales.orders.")
         self._require("pyiceberg")
         return self
 

@@ -26,7 +26,7 @@ class Mode(Model):
     """Some records are not shown, and are kept in case the newer ones go."""
     adds: ClassVar[tuple[str, ...]] = ()
     """Columns of its own, which have the type of `newest_by`."""
-    repeats_are: ClassVar[str] = "outranked"
+    word_for_unchanged: ClassVar[str] = "outranked"
     """What people are told of a record that is kept aside and has the values of another."""
 
     @property

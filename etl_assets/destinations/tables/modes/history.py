@@ -7,7 +7,7 @@ import polars as pl
 
 from etl_assets.core.names import BATCH
 from etl_assets.destinations.tables.modes.keyed import DELETED, FATE, LIKE, SHOWN, WAS, Fate, KeyedMode, Reach
-from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
+from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, UNCHANGED
 from etl_assets.destinations.tables.values import as_one, typed
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
 
 
 class History(KeyedMode):
-    """A version shows its first record. The others repeat it: they have the values of the version at their time.
+    """A version shows its first record. The others are unchanged: they have the values of the version at their time.
 
     A change affects nothing before the first time that its batch has or had. With `full`, it also affects nothing
     after the batch that follows. Only the records in that window are looked at, with the version that leads into it.
@@ -25,7 +25,7 @@ class History(KeyedMode):
 
     allows: ClassVar[tuple[str, ...]] = ("full", "delete_when", "ignore")
     adds: ClassVar[tuple[str, ...]] = (VALID_FROM, VALID_TO)
-    repeats_are: ClassVar[str] = "unchanged"
+    word_for_unchanged: ClassVar[str] = "unchanged"
 
     @property
     def lists_everything(self) -> bool:
@@ -56,7 +56,11 @@ class History(KeyedMode):
         return reach.times.min(), times.filter(~_within(times, None, reach.times.max())).min() if self.full else None
 
     def due(self, aside: "Aside", reach: Reach) -> Iterator["Taken"]:
-        (first, last), time, segments = self._window(reach), str(self.time), aside.segments(OUTRANKED, REPEATS, DELETES)
+        (first, last), time, segments = (
+            self._window(reach),
+            str(self.time),
+            aside.segments(OUTRANKED, UNCHANGED, DELETES),
+        )
         oldest, newest = (
             typed(pl.Series(time, [getattr(one, end) for one in segments], pl.String), aside.schema[time])
             for end in ("oldest", "newest")
@@ -68,21 +72,21 @@ class History(KeyedMode):
             lambda records: _within(records[time], first, last) & reach.has_key(records),
         )
 
-    def restored(self, repeats: pl.DataFrame, earlier: list[pl.DataFrame], whole: pl.DataFrame) -> list[pl.DataFrame]:
+    def restored(self, unchanged: pl.DataFrame, earlier: list[pl.DataFrame], whole: pl.DataFrame) -> list[pl.DataFrame]:
         versions, key = whole.filter(pl.col(WAS) == SHOWN), list(self.key)
         starts = pl.DataFrame({"key": as_one(versions[key]), "time": versions[VALID_FROM], "end": versions[VALID_TO]})
-        asked = pl.DataFrame({"key": as_one(repeats[key]), "time": repeats[str(self.time)]})
-        # Each repeat comes right after the version that has its values.
+        asked = pl.DataFrame({"key": as_one(unchanged[key]), "time": unchanged[str(self.time)]})
+        # Each record comes right after the version that has its values.
         found = (
-            pl.concat([starts.with_row_index("version"), asked.with_row_index("repeat")], how="diagonal")
-            .sort("key", "time", "repeat")
+            pl.concat([starts.with_row_index("version"), asked.with_row_index("asked")], how="diagonal")
+            .sort("key", "time", "asked")
             .with_columns(owner=pl.when(pl.col("version").is_not_null()).then("key").forward_fill())
             .with_columns(pl.col("version").forward_fill())
             .with_columns(end=pl.lit(starts["end"]).gather("version"))
-            .filter(pl.col("repeat").is_not_null(), pl.col("key") == pl.col("owner"))
+            .filter(pl.col("asked").is_not_null(), pl.col("key") == pl.col("owner"))
             .filter(pl.col("end").is_null() | (pl.col("time") < pl.col("end")))
         )
-        own = repeats[found["repeat"]].drop(LIKE)
+        own = unchanged[found["asked"]].drop(LIKE)
         return [versions[found["version"]].with_columns(*own, pl.lit(False).alias(DELETED))]
 
     def judged(self, records: pl.DataFrame, reach: Reach) -> pl.DataFrame:
@@ -97,7 +101,7 @@ class History(KeyedMode):
         timeline = ranked.filter(_changes("key") | _changes("time"))
         versions = self._versions(timeline, reach, first, last)
         fate = pl.when(~pl.col("in_window")).then("was").when("deleted").then(pl.lit(DELETES, Fate))
-        fate = fate.when("starts").then(pl.lit(SHOWN, Fate)).when(~pl.col("starts")).then(pl.lit(REPEATS, Fate))
+        fate = fate.when("starts").then(pl.lit(SHOWN, Fate)).when(~pl.col("starts")).then(pl.lit(UNCHANGED, Fate))
         return outline.join(versions, "at", "left", maintain_order="left").select(
             fate.otherwise(pl.lit(OUTRANKED, Fate)).alias(FATE),
             pl.col("time").alias(VALID_FROM),

@@ -14,16 +14,16 @@ from etl_assets.core.errors import Held
 from etl_assets.core.names import BATCH, LINE, PART, PLACE, RESERVED, natural_key
 from etl_assets.core.places import places_in
 from etl_assets.destinations.tables.modes.base import Mode
-from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
+from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, UNCHANGED
 from etl_assets.destinations.tables.values import among, as_one
 
 if TYPE_CHECKING:
     from etl_assets.destinations.tables.aside import Aside, Taken
 
 SHOWN, ARRIVING = "shown", "arriving"
-Fate = pl.Enum([SHOWN, OUTRANKED, REPEATS, DELETES, ARRIVING])
+Fate = pl.Enum([SHOWN, OUTRANKED, UNCHANGED, DELETES, ARRIVING])
 WAS, FATE, DELETED, LIKE = "_etl_was", "_etl_fate", "_etl_deleted", "_etl_like"
-"""A record's fate so far and from now on, whether it meets `delete_when`, and the batch of the one that it repeats."""
+"""A record's fate so far and from now on, whether it meets `delete_when`, and the batch that has its values."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,11 @@ class KeyedMode(Mode):
         """Take the records that the change can affect from those that are kept aside."""
 
     @abstractmethod
-    def restored(self, repeats: pl.DataFrame, earlier: list[pl.DataFrame], whole: pl.DataFrame) -> list[pl.DataFrame]:
-        """The repeats with their values again, from among the `whole` records and the batch's `earlier` repeats.
+    def restored(self, unchanged: pl.DataFrame, earlier: list[pl.DataFrame], whole: pl.DataFrame) -> list[pl.DataFrame]:
+        """Those records with their values again, from the `whole` records and the batch's `earlier` unchanged ones.
 
-        Some may stay repeats, of another record. One is dropped if the user deleted the row that had its values, and
-        its batch is then written again by its next run.
+        Some may stay unchanged, like another record. One is dropped if the user deleted the row with its values.
+        Its batch is then written again by its next run.
         """
 
     @abstractmethod
@@ -81,11 +81,11 @@ class KeyedMode(Mode):
         """The columns FATE, LIKE and `adds` of each record, in the same order."""
 
     def own_columns(self, names: Sequence[str], reach: Reach) -> list[str]:
-        """Those that a repeat keeps."""
+        """Those that an unchanged record keeps."""
         return [name for name in names if name in (*self.ranking, *RESERVED, *reach.ignored)]
 
     def outline(self, records: pl.DataFrame, reach: Reach, *, digest: bool = True) -> pl.DataFrame:
-        """What a mode needs of each record, under plain names. `digest` stands for all that a repeat does not keep."""
+        """What a mode needs of each record, under plain names. `digest` stands for all but `own_columns`."""
         batches = sorted(records[BATCH].unique(), key=natural_key)
         order = records[BATCH].cast(pl.Enum(batches))
         outline = {

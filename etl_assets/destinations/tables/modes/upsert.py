@@ -7,6 +7,7 @@ import polars as pl
 
 from etl_assets.core.names import BATCH, LINE, PART, natural_key
 from etl_assets.destinations.tables.modes.keyed import (
+    ARRIVING,
     DELETED,
     FATE,
     LIKE,
@@ -17,7 +18,7 @@ from etl_assets.destinations.tables.modes.keyed import (
     Reach,
     everything,
 )
-from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, REPEATS
+from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, UNCHANGED
 from etl_assets.destinations.tables.values import among, as_one
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Upsert(KeyedMode):
-    """A record that is outranked by an equal one repeats it. That one is the newest of its key in its own batch."""
+    """A record that is outranked by an equal one is unchanged. That one is the newest of its key in its own batch."""
 
     allows: ClassVar[tuple[str, ...]] = ("delete_when",)
 
@@ -34,17 +35,17 @@ class Upsert(KeyedMode):
         digest, batch, deleted = (
             pl.when(newest).then(pl.col(name)).forward_fill() for name in ("digest", "batch", "deleted")
         )
-        repeats = (pl.col("digest") == digest) & (pl.col("batch") != batch) & ~deleted
+        unchanged = (pl.col("digest") == digest) & (pl.col("batch") != batch) & ~deleted
         first = pl.when("deleted").then(pl.lit(DELETES, Fate)).when(newest).then(pl.lit(SHOWN, Fate))
-        fate = first.when(repeats).then(pl.lit(REPEATS, Fate)).otherwise(pl.lit(OUTRANKED, Fate))
+        fate = first.when(unchanged).then(pl.lit(UNCHANGED, Fate)).otherwise(pl.lit(OUTRANKED, Fate))
         order = {"key": False, "time": True, "batch": True, "part": False, "line": False, "was": False}
         ranked = self.outline(records, reach).sort(list(order), descending=list(order.values()))
         return ranked.select("at", fate.alias(FATE), batch.alias(LIKE)).sort("at").drop("at")
 
     def due(self, aside: "Aside", reach: Reach) -> Iterator["Taken"]:
-        """Deletes, which outrank what arrives late; what repeats the leaving records; and what is next in line."""
+        """Deletes, which outrank what is late; what has the values of leaving records; and what is next in line."""
         yield from aside.take(aside.segments(DELETES), self.key, reach.has_key)
-        repeating = [segment for segment in aside.segments(REPEATS) if segment.like_batch == reach.batch]
+        repeating = [segment for segment in aside.segments(UNCHANGED) if segment.like_batch == reach.batch]
         yield from aside.take(repeating, [BATCH], everything)
         if reach.vacated is None or reach.vacated.height:
             best = self._next_in_line(aside, reach.vacated)
@@ -66,14 +67,14 @@ class Upsert(KeyedMode):
         ranked = records[rank.select(pl.arg_sort_by("time", "batch", descending=True, maintain_order=True)).to_series()]
         return ranked.filter(as_one(ranked[list(self.key)]).is_first_distinct())
 
-    def restored(self, repeats: pl.DataFrame, earlier: list[pl.DataFrame], whole: pl.DataFrame) -> list[pl.DataFrame]:
-        leaving = whole.filter(pl.col(BATCH) == repeats[LIKE][0])
+    def restored(self, unchanged: pl.DataFrame, earlier: list[pl.DataFrame], whole: pl.DataFrame) -> list[pl.DataFrame]:
+        leaving = whole.filter(pl.col(BATCH) == unchanged[LIKE][0], pl.col(WAS) != ARRIVING)
         sources = pl.concat([leaving, *earlier], how="diagonal")
         sources = self._newest(sources.sort([name for name in (PART, LINE) if name in sources.schema]))
-        asked, offered = (as_one(frame[list(self.key)]).to_frame("key") for frame in (repeats, sources))
+        asked, offered = (as_one(frame[list(self.key)]).to_frame("key") for frame in (unchanged, sources))
         at = asked.join(offered.with_row_index("at"), "key", "left", maintain_order="left")["at"]
-        repeats, found = repeats.filter(at.is_not_null()), sources[at.drop_nulls()]
-        still = found[WAS] == REPEATS
-        values = [found[name] for name in whole.columns if name not in repeats.schema and name != DELETED]
-        filled = repeats.drop(LIKE).with_columns(*values, pl.lit(False).alias(DELETED))[whole.columns].filter(~still)
-        return [filled, repeats.with_columns(found[LIKE]).filter(still)] if earlier else [filled]
+        unchanged, found = unchanged.filter(at.is_not_null()), sources[at.drop_nulls()]
+        still = found[WAS] == UNCHANGED
+        values = [found[name] for name in whole.columns if name not in unchanged.schema and name != DELETED]
+        filled = unchanged.drop(LIKE).with_columns(*values, pl.lit(False).alias(DELETED))[whole.columns].filter(~still)
+        return [filled, unchanged.with_columns(found[LIKE]).filter(still)] if earlier else [filled]

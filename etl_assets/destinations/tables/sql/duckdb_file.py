@@ -1,9 +1,11 @@
 """Opens a DuckDB file for as short a time as is practical, since only one process at a time can have it."""
 
+import logging
 import re
 import threading
 import time
 from contextlib import ExitStack, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_kn
 _SETTINGS |= {"write_buffer_row_group_count": 1, "allocator_flush_threshold": "16MB"}
 _IDLE, _LONGEST, _PAUSE = 0.2, 2.0, 0.05
 """Seconds: until an unused file is closed; until a much used one is; and that others then have to take it."""
+_TRIES_IN_SILENCE = 40
 
 
 class DuckDbFile:
@@ -28,6 +31,7 @@ class DuckDbFile:
         self._guard, self._holders = threading.RLock(), 0
         self._open, self._opened_at, self._writable = ExitStack(), 0.0, False
         self._connection: duckdb.DuckDBPyConnection | None = None
+        self._waited_in_vain = False
         self._timer: threading.Timer | None = None
 
     @property
@@ -83,18 +87,24 @@ class DuckDbFile:
                 connection.execute("attach ':memory:' as _etl")
                 return
             self._path.parent.mkdir(parents=True, exist_ok=True)
-        path, deadline = str(self._path).replace("'", "''"), time.monotonic() + turns.PATIENCE
-        while True:
+        path, started = str(self._path).replace("'", "''"), time.monotonic()
+        for tries in count():
             try:
                 connection.execute(f"attach '{path}' as _etl (type duckdb, read_only {not to_write})")
+                self._waited_in_vain = False
                 return
             except duckdb.Error as error:
                 if not re.search("Could not set lock|Unique file handle conflict", str(error)):
                     raise
-                if time.monotonic() > deadline:
-                    holder = re.search(r"held in (.*? \(PID \d+\))", str(error))
-                    raise Failed(
-                        f"another program has it open{f', {holder[1]}' if holder else ''}, and DuckDB lets only one at "
-                        f"a time write. It was waited for {turns.PATIENCE:g} seconds. Close it there, and run again"
-                    ) from None
-                time.sleep(0.05)
+                found = re.search(r"held in (.*? \(PID \d+\))", str(error))
+                holder = f"another program has it open{f', {found[1]}' if found else ''}"
+            # Otherwise each of a run's batches would wait for the same program.
+            if self._waited_in_vain or time.monotonic() - started > turns.PATIENCE:
+                self._waited_in_vain = True
+                raise Failed(
+                    f"{holder}, and DuckDB lets only one at a time write. "
+                    f"It was waited for {turns.PATIENCE:g} seconds. Close it there, and run again"
+                )
+            if tries == _TRIES_IN_SILENCE:
+                logging.getLogger("etl_assets").warning("Waiting for %s: %s.", self._path, holder)
+            time.sleep(_PAUSE)
