@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from etl_assets.core.errors import Conflict, Failed, PipelineError
 from etl_assets.core.scratch import remove_abandoned
@@ -92,7 +93,8 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
             result = result or record.without_delivery(session, batch, "undone")
     _update_receipts(session, batch, holdings)
     if not result and holdings.amended_elsewhere():
-        remarks += ["The loaded rows were amended with another state folder, and --resend would discard that."]
+        message = "The loaded rows were amended with another state folder, and --resend would discard that."
+        result = replace(record.without_delivery(session, batch, "unchanged"), message=message)
     if holdings.places and manifest.found(holdings.rows()):
         batch.save()
     return record.concluding(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)

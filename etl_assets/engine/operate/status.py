@@ -77,5 +77,5 @@ def _state(session: Session, manifest: Summary) -> BatchStatus:
         remarks.insert(0, _UNDOING if manifest.owes_undo else "The loaded rows are from an earlier run.")
     remarks += [f"Released by {release.by}: {release.reason}" for release in current.releases]
     remarks += map(str, current.amendments)
-    message = " ".join(filter(None, remarks))
+    message = " ".join(one if one[-1] in ".!?" or one is remarks[-1] else f"{one}." for one in remarks if one)
     return BatchStatus(manifest.batch, state, counts, sent, current.arrived, message, current.unusual)
