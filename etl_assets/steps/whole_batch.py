@@ -92,7 +92,8 @@ class FillDown(OnColumns):
                 frame = frame.with_columns(filled["value"].alias(name))
                 if len(gaps[name]):
                     between = gaps[name].rank(known.with_columns(line=lines)) > gaps[name].rank(filled)
-                    message = "the record above that holds its value was rejected."
+                    message = "the record above that holds its value was rejected or dropped."
+                    frame = frame.with_columns(pl.when(~between).then(pl.lit(frame[name])).alias(name))
                     frame = context.reject(frame, between, self.name, message, name)
             yield frame
 
