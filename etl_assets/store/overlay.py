@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -13,15 +14,23 @@ from etl_assets.store.home import replace_file
 from etl_assets.store.manifest import Delivery, Entry
 
 
+class Value(Entry, kw_only=True):
+    """What replaces the sender's text in one cell. The fields are a stored format."""
+
+    text: str | None
+    kind: Literal["text", "date", "number"] = "text"
+    """What the spreadsheet had made of it. A date is in ISO 8601 and a number has a point, whatever is declared."""
+    source: list[str]
+    """Where in the file its column was read from, by which the column is found again under another name."""
+
+
 class Edit(Entry, kw_only=True):
     """What is changed in one record. The fields are a stored format."""
 
     part: str | None = None
     line: int
-    cells: dict[str, str | None] = msgspec.field(default_factory=dict)
-    """By declared column, the text that replaces the sender's."""
-    dates: list[str] = msgspec.field(default_factory=list)
-    """Those of `cells` that a spreadsheet had made a date of. They are in ISO 8601, whatever the column's `format`."""
+    cells: dict[str, Value] = msgspec.field(default_factory=dict)
+    """By the name that the column had."""
     drop: bool = False
     amendments: list[int] = msgspec.field(default_factory=list)
     """The numbers of those that had a hand in it."""

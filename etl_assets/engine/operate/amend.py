@@ -1,48 +1,52 @@
 """Amend: take a fixed sheet back, as one more delivery of the same kept copy with the changes laid over it."""
 
-import shutil
-from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import polars as pl
-from msgspec.structs import replace
+from msgspec import structs
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.names import PART
-from etl_assets.core.places import place_in_words
 from etl_assets.engine import stored
 from etl_assets.engine.operate.decision import carry_out, user_name
-from etl_assets.engine.operate.hand_out import delivery_to_amend, stamp_for
-from etl_assets.engine.operate.rejects import Place, cells_of, listed, rejects_of
+from etl_assets.engine.operate.hand_out import delivery_to_amend
+from etl_assets.engine.operate.rejects import Place, listed
+from etl_assets.engine.operate.take_back import Answer, answers_in, edits_of, in_words
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
-from etl_assets.engine.sheet.form import Stamp
+from etl_assets.engine.sheet.form import DROP, EMPTY
+from etl_assets.engine.stages.validate import validate
 from etl_assets.store import overlay
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Amendment, Delivery
 from etl_assets.store.overlay import Edit
 
-if TYPE_CHECKING:
-    from etl_assets.engine.sheet.reading import FilledRow
-
-_NEW_SHEET = 'Get a new one with "etl rejects".'
+Edits = Mapping[Place, Edit]
 
 
 def amend_batch(
     session: Session, word: str, sheet: Path | BinaryIO, reason: str, by: str | None, run_id: str
 ) -> BatchResult:
+    remarks: list[str] = []
+
     def lay_over(batch: Batch) -> None:
         if not reason.strip():
             raise PipelineError("An amendment needs a reason, which is kept in the ledger.")
         current, number = delivery_to_amend(batch), len(batch.manifest.deliveries) + 1
-        if not (asked := _edits_in(session, batch, current, sheet)):
-            raise PipelineError("Nothing is changed in the sheet, and no record is dropped. Was it saved?")
-        edits = {edit.place: edit for edit in overlay.read(batch, current, session.selection)}
+        written_for, answers = answers_in(session, batch, current, sheet, batch.scratch)
+        since = [one for one in batch.manifest.standing if written_for.number <= one.number <= current.number]
+        history = [edits_of(session, batch, one) for one in since]
+        remarks.extend(_left_standing(answers, history))
+        if not (asked := [answer for answer in answers if answer.is_touched]):
+            nothing = "Nothing is changed in the sheet, and no record is dropped. Was it saved?"
+            raise PipelineError(" ".join([nothing, *remarks]))
         # With none, the sheet was taken before, and to hand it in again only completes an interrupted run.
-        if new := _added_up(edits, asked, number):
+        if new := _added_up(asked, history, number):
+            _refuse_displacing(session, batch, current, history[-1], new)
             dropped = sum(edit.drop for edit in new.values())
             amendment = Amendment(
                 number=number,
@@ -51,70 +55,100 @@ def amend_batch(
                 at=datetime.now(UTC),
                 changed=len(new) - dropped,
                 dropped=dropped,
-                overlay=overlay.write(batch, number, list((edits | new).values())),
+                overlay=overlay.write(batch, number, list((history[-1] | new).values())),
                 selection=session.selection,
             )
             batch.manifest.amended(current, amendment)
 
-    return carry_out(session, word, lay_over, run_id)
+    result = carry_out(session, word, lay_over, run_id)
+    return replace(result, message=" ".join(filter(None, [result.message, *remarks])))
 
 
-def _edits_in(session: Session, batch: Batch, current: Delivery, sheet: Path | BinaryIO) -> list[Edit]:
-    """What differs from the sheet as it was handed out, so that an untouched row reverts no later amendment."""
-    from etl_assets.engine.sheet import reading  # Other commands need no reader of workbooks.
-
-    path = batch.scratch / "sheet"
-    with sheet.open("rb") if isinstance(sheet, Path) else nullcontext(sheet) as given, path.open("wb") as copy:
-        shutil.copyfileobj(given, copy)
-    with reading.opened(path, session.pipeline, batch.scratch) as book:
-        delivery = _made_for(session, batch, current, reading.stamp_of(book))
-        filled = list(reading.rows_of(book, session.pipeline))
-    rejected = rejects_of(batch, delivery).select(pl.selectors.by_name(PART, "line", require_all=False)).collect()
-    rows, edits = _by_place(filled, set(listed(rejected))), []
-    stored.check_copy(batch, delivery)
-    for record in cells_of(session, session.kept_file(batch, delivery), rejected):
-        if row := rows.get(record.place):
-            changes = row.changes(record.cells, session.pipeline.validation.columns)
-            cells = {name: cell.text or None for name, cell in changes.items()}
-            dates = [name for name, cell in changes.items() if cell.is_date]
-            edits.append(Edit(part=row.part, line=row.line, cells=cells, dates=dates, drop=row.drop))
-    return [edit for edit in edits if edit.cells or edit.drop]
+def _left_standing(answers: Sequence[Answer], history: Sequence[Edits]) -> list[str]:
+    """An untouched row reverts nothing, as it may be someone else's to fix. Say so, in case it was put back."""
+    places = (answer.edit.place for answer in answers if not answer.is_touched)
+    found = [place for place in places if history[0].get(place) != history[-1].get(place)]
+    if not found:
+        return []
+    more = f" and {len(found) - 1:,} more" * (len(found) > 1)
+    return [
+        f"The sheet shows {in_words(found[0])}{more} without an amendment that was made after it was written. "
+        'That stands, unless you take it back with "etl undo".'
+    ]
 
 
-def _made_for(session: Session, batch: Batch, current: Delivery, stamp: Stamp) -> Delivery:
-    """The current delivery, or that as it was before some of its amendments."""
-    due = stamp_for(session, batch, current)
-    if stamp.pipeline != due.pipeline:
-        raise PipelineError(f"The sheet is of another pipeline than {session.pipeline.name}. Its second tab names it.")
-    if stamp.batch != due.batch:
-        raise PipelineError(f"The sheet is of another batch than {batch.name}. Its second tab names it.")
-    if stamp.selection != due.selection:
-        raise PipelineError(f'"sheet", "members" or "records" has changed since the sheet was made. {_NEW_SHEET}')
-    for delivery in batch.manifest.standing:
-        if delivery.sent_number == current.sent_number and stamp_for(session, batch, delivery) == stamp:
-            return delivery
-    raise PipelineError(f"The sheet is of another delivery of {batch.name}, which was replaced or undone. {_NEW_SHEET}")
+def _added_up(asked: Sequence[Answer], history: Sequence[Edits], number: int) -> dict[Place, Edit]:
+    """Each edit that changes something, joined with the earlier one of its record.
 
-
-def _by_place(rows: Iterable["FilledRow"], rejected: set[Place]) -> dict[Place, "FilledRow"]:
-    found: dict[Place, FilledRow] = {}
-    for row in rows:
-        place, named = (row.part, row.line), place_in_words({PART: row.part, "line": row.line})
-        if place not in rejected:
-            raise PipelineError(
-                f"Row {row.number} of the sheet is for {named}, which is not among the rejected records."
-            )
-        if (first := found.setdefault(place, row)) is not row:
-            raise PipelineError(f"Rows {first.number} and {row.number} of the sheet are both for {named}. Keep one.")
-    return found
-
-
-def _added_up(earlier: Mapping[Place, Edit], asked: Iterable[Edit], number: int) -> dict[Place, Edit]:
-    """Each edit that changes something, joined with the earlier one of its record."""
+    `history` has the edits as they stood when the sheet was written, and then after each later amendment.
+    """
     found = {}
-    for edit in asked:
-        old = earlier.get(edit.place, Edit(line=edit.line))
-        cells, dates = old.cells | edit.cells, sorted({*old.dates} - edit.cells.keys() | {*edit.dates})
-        if (cells, dates, edit.drop) != (old.cells, old.dates, old.drop):
-            found[edit.place] = replace(edit, cells=cells, dates=dates, amendments=[*old.amendments, number])
+    for answer in asked:
+        edit, none = answer.edit, Edit(line=answer.edit.line)
+        versions = [edits.get(edit.place, none) for edits in history]
+        old, where = versions[-1], f"Row {answer.number} of the sheet is for {in_words(edit.place)}"
+        if name := _outdated_cell(edit, versions):
+            raise PipelineError(
+                f'{where}, and has under "{name}" what an amendment has since replaced. To keep that amendment, '
+                'delete the row or get a new sheet with "etl rejects". To take it back, use "etl undo".'
+            )
+        cells = old.cells | edit.cells
+        if not edit.drop:
+            _refuse_gaps(answer, cells, where)
+        if (cells, edit.drop) != (old.cells, old.drop):
+            found[edit.place] = structs.replace(edit, cells=cells, amendments=[*old.amendments, number])
     return found
+
+
+def _outdated_cell(edit: Edit, versions: Sequence[Edit]) -> str | None:
+    """A column in which the row shows a former value. Nothing tells whether that was put back, or is left over."""
+    first, now = versions[0], versions[-1]
+    between = [one for one in versions if one != first]
+    for name, value in now.cells.items():
+        if name not in edit.cells:
+            if value != first.cells.get(name) and not edit.drop:
+                return name
+        elif edit.cells[name] != value and any(one.cells.get(name) == edit.cells[name] for one in between):
+            return name
+    is_old = edit.cells.items() <= now.cells.items() and any(one.drop == edit.drop for one in between)
+    return DROP if is_old and edit.drop != now.drop else None
+
+
+def _refuse_gaps(answer: Answer, typed: Collection[str], where: str) -> None:
+    """A record that could not be split would load a null wherever nothing is typed."""
+    gaps = [name for name in answer.record.lost if name not in typed]
+    if any(name not in answer.record.cells for name in gaps):
+        raise PipelineError(
+            f'{where}, which could not be split, and would lose the values that "other_columns" keeps and the sheet '
+            "cannot show. Declare those columns, drop the record, or have the sender correct it."
+        )
+    if gaps:
+        names = ", ".join(f'"{name}"' for name in gaps)
+        raise PipelineError(
+            f"{where}, which could not be split, and has nothing under {names}. "
+            f"Type each value, or {EMPTY} where there is none."
+        )
+
+
+def _refuse_displacing(session: Session, batch: Batch, current: Delivery, earlier: Edits, new: Edits) -> None:
+    """`unique` keeps the first record of a value, so a slip in the sheet could push a valid one out."""
+    validation = session.pipeline.validation
+    if not (validation.unique or any(column.unique for column in validation.columns.values())):
+        return
+
+    def repeats(edits: Edits) -> set[Place]:
+        found: set[Place] = set()
+
+        def report(problems: pl.DataFrame) -> None:
+            found.update(listed(problems.filter(rule="unique")))
+
+        file = replace(session.kept_file(batch, current), edits=lambda: list(edits.values()))
+        context = replace(stored.context_for(session, batch, current, datetime.now(UTC), list), report=report)
+        deque(validate(file.chunks(), session.pipeline, context), maxlen=0)
+        return found
+
+    if (others := repeats({**earlier, **new}) - new.keys()) and (displaced := others - repeats(earlier)):
+        raise PipelineError(
+            f'A record in the sheet has the same "unique" value as {in_words(min(displaced))}, which is valid and '
+            "would be rejected in its place. Type another value, or drop the record."
+        )

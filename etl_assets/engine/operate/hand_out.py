@@ -14,12 +14,12 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.places import places_in
 from etl_assets.engine import stored
-from etl_assets.engine.operate.rejects import cells_of, hidden_columns, listed, problems_of
+from etl_assets.engine.operate.rejects import cells_of, hidden_columns, listed, problems_of, sheet_columns
+from etl_assets.engine.operate.take_back import may_be_replaced, stamp_for
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
-from etl_assets.engine.sheet.form import PROBLEMS, Stamp, header_for
+from etl_assets.engine.sheet.form import PROBLEMS, header_for
 from etl_assets.engine.sheet.writing import Row, check_size, write_sheet
-from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replacing
 from etl_assets.store.manifest import Delivery
@@ -46,22 +46,23 @@ def delivery_to_amend(batch: Batch) -> Delivery:
     return delivery
 
 
-def stamp_for(session: Session, batch: Batch, delivery: Delivery) -> Stamp:
-    return Stamp(
-        fingerprint(session.pipeline.name), fingerprint(batch.name), session.selection, fingerprint(delivery.hash)
-    )
-
-
 def _write(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataFrame, to: Path | BinaryIO) -> None:
-    pipeline, header = session.pipeline, header_for(session.pipeline)
+    pipeline = session.pipeline
     if problems.is_empty():
         raise PipelineError(f"{batch.name} has no rejected records, so there is nothing to fix. See its report.")
     if isinstance(to, Path) and to.suffix.lower() != ".xlsx":
         raise PipelineError(f"The sheet is a workbook, so give it a name such as {to.stem}.xlsx.")
     if isinstance(to, Path) and pipeline.plan.is_read(str(to.resolve())):
         raise PipelineError(f"{to} would be read by the pipeline. Write the sheet to another folder.")
-    check_size(places_in(problems).n_unique(), header)
+    if isinstance(to, Path) and not to.parent.is_dir():
+        raise PipelineError(f"There is no folder {to.parent} to write the sheet in.")
     stored.check_copy(batch, delivery)
+    if isinstance(to, Path) and to.exists() and to.stat().st_size and not may_be_replaced(session, batch, delivery, to):
+        raise PipelineError(
+            f"{to} exists, and may have fixes that were not handed in. Amend with it, delete it, or give another name."
+        )
+    header = header_for(pipeline, sheet_columns(session, session.kept_file(batch, delivery)))
+    check_size(places_in(problems).n_unique(), header)
     about = {"Pipeline": pipeline.name, "Batch": batch.name, "File": delivery.file}
     about["Received"] = f"{delivery.arrived:%Y-%m-%d %H:%M} UTC"
     with replacing(to) if isinstance(to, Path) else nullcontext(to) as file:
@@ -83,12 +84,15 @@ def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataF
             return set(columns_of(rules[rule])) if stage == "validate" and rule in rules else set()
         return set(pipeline.plan.shape(stage).sources([column])) or {column}
 
-    for (part, line), cells, unsplit in cells_of(session, session.kept_file(batch, delivery), problems):
+    for (part, line), cells, unsplit, lost in cells_of(session, session.kept_file(batch, delivery), problems):
         own = [kinds.row(at) for at in by_place[part, line]]
         said = list(dict.fromkeys(f"{column}: {message}" if column else message for _, column, _, message in own))
         faulty = {name for *kind, _ in own for name in at_fault(*kind)}
+        # A step that reads kept columns, such as unpivot, names its own column and gives the cell's value.
+        values = {problems["value"][at] for at in by_place[part, line]} - {None}
+        faulty |= {name for name in cells.keys() - pipeline.validation.columns.keys() if cells[name] in values}
         if unsplit is not None:
             said += ["This record could not be split into columns. Type in all of its values, or drop it."]
             said += [f"It reads: {unsplit[:_RAW_TEXT_SHOWN]}" if unsplit else "Confidential values are not kept here."]
-            faulty = {name for name, column in pipeline.validation.columns.items() if not column.from_}
+            faulty = set(lost)
         yield Row({**cells, LINE: str(line), PART: part, PROBLEMS: "\n".join(said)}, faulty)

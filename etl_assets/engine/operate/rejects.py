@@ -1,18 +1,20 @@
 """A delivery's problems, and the records that they are about."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from etl_assets.core.names import LINE, PART
+from etl_assets.core.names import LINE, PART, PLACE
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.problems import no_problems
 from etl_assets.engine.session import Session
+from etl_assets.engine.sheet.form import DROP, PROBLEMS
 from etl_assets.engine.stages import error_report
-from etl_assets.engine.stages.amended import with_faults_as_rows
+from etl_assets.engine.stages.amended import to_retype, with_faults_as_rows
 from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stages.rejects import as_cell
+from etl_assets.formats.contract import Chunk
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Delivery
 
@@ -23,9 +25,11 @@ Place = tuple[str | None, int]
 class Record(NamedTuple):
     place: Place
     cells: dict[str, str | None]
-    """The text of each declared column. That of a sensitive one is None."""
+    """The text of each column that can be amended. That of a sensitive one is None."""
     unsplit: str | None
     """If it could not be split into fields, its text, which is empty if a column is sensitive."""
+    lost: Sequence[str]
+    """If so, the columns that it has no value in."""
 
 
 def listed(frame: pl.DataFrame) -> list[Place]:
@@ -34,6 +38,19 @@ def listed(frame: pl.DataFrame) -> list[Place]:
 
 def hidden_columns(session: Session) -> list[str]:
     return [name for name in session.pipeline.validation.columns if session.pipeline.plan.hides("validate", name)]
+
+
+def sheet_columns(session: Session, file: KeptFile) -> list[str]:
+    """The columns that can be amended, in any part of the file."""
+    kept = (name for chunk in file.chunks() for name in _amendable(session, chunk)) if file.layout.keep_others else ()
+    return list(dict.fromkeys([*session.pipeline.validation.columns, *kept]))
+
+
+def _amendable(session: Session, chunk: Chunk) -> list[str]:
+    """The declared columns, and the kept ones that are text. Where values are sensitive, even a header may be."""
+    pipeline, ours = session.pipeline, (*PLACE, PROBLEMS, DROP)
+    texts = [name for name, dtype in chunk.rows.schema.items() if dtype == pl.String and name not in ours]
+    return list(pipeline.validation.columns) if pipeline.plan.sensitive else [*pipeline.validation.columns, *texts]
 
 
 def rejects_of(batch: Batch, delivery: Delivery) -> pl.LazyFrame:
@@ -68,6 +85,7 @@ def cells_of(session: Session, file: KeptFile, wanted: pl.DataFrame) -> Iterator
         faults = chunk.faults.filter(places.has(chunk.faults))
         texts = {line: "" if pipeline.plan.sensitive else text or "" for line, text in faults["line", "record"].rows()}
         rows = with_faults_as_rows(chunk, faults["line"]).rows
+        names, lost = _amendable(session, chunk), to_retype(chunk, file.layout)
         for row in rows.filter(places.has(rows)).iter_rows(named=True):
-            cells = {name: row[name] for name in pipeline.validation.columns} | blanks
-            yield Record((row.get(PART), row[LINE]), cells, texts.get(row[LINE]))
+            cells = {name: row[name] for name in names} | blanks
+            yield Record((row.get(PART), row[LINE]), cells, texts.get(row[LINE]), lost if row[LINE] in texts else ())

@@ -40,7 +40,7 @@ class Trace:
     part: str | None = None
     """The sheet or member that `line` is in, if the pipeline has parts."""
     amended: dict[str, str | None] | None = None
-    """The declared columns as amended, with sensitive ones masked. None unless it was changed and is not dropped."""
+    """The columns as amended, with sensitive ones masked. None unless it was changed and is not dropped."""
     amendments: list[Amendment] = field(default_factory=list)
     """Those that changed or dropped it."""
 

@@ -1,6 +1,7 @@
 """What the writer and the reader of the sheet agree on."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from etl_assets.core.names import LINE, PART
@@ -9,6 +10,8 @@ from etl_assets.pipeline.declaration import Pipeline
 PROBLEMS, DROP = "_problems", "_drop"
 RECORDS_TAB, HELP_TAB = "Rejects", "How to fix"
 STAMP_LABEL = "Sheet code"
+EMPTY = "(empty)"
+"""Typed where a blank cell would be taken for one that was overlooked, or left as it was."""
 
 _TOO_LONG = "(Too long to show. It stays as it is unless you type something else here.)"
 _LONGEST_CELL = 32_767
@@ -28,8 +31,8 @@ class Stamp(NamedTuple):
         return "/".join(self)
 
 
-def header_for(pipeline: Pipeline) -> list[str]:
-    return [LINE, *[PART] * pipeline.extract.has_parts, PROBLEMS, DROP, *pipeline.validation.columns]
+def header_for(pipeline: Pipeline, columns: Iterable[str]) -> list[str]:
+    return [LINE, *[PART] * pipeline.extract.has_parts, PROBLEMS, DROP, *columns]
 
 
 def shown(text: str | None) -> str:

@@ -10,20 +10,23 @@ from typing import Any, NamedTuple
 import polars as pl
 from python_calamine import CellError
 
-from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.column import NUMBERS, Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.limits import PastLimit
 from etl_assets.core.names import LINE, PART
-from etl_assets.engine.sheet.form import DROP, HELP_TAB, PROBLEMS, STAMP_LABEL, Stamp, header_for, meant, shown
+from etl_assets.engine.sheet.form import DROP, EMPTY, HELP_TAB, PROBLEMS, STAMP_LABEL, Stamp, header_for, meant, shown
+from etl_assets.engine.stages.amended import column_named, source_of
 from etl_assets.formats import reader
 from etl_assets.formats.books import Book
 from etl_assets.formats.cells import SheetFacts, cell_text, column_texts, first_uncalculated
+from etl_assets.formats.contract import Layout
 from etl_assets.formats.kinds import Workbook
 from etl_assets.formats.number_formats import NumberFormat
 from etl_assets.formats.reading import Reading
 from etl_assets.formats.workbook import damage_held, open_book
 from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.store.overlay import Value
 
 _EXACT_BELOW = 10**15
 _NO_WORKBOOK = "The sheet cannot be read: it is not a workbook, is damaged, or has a password. Save it as .xlsx."
@@ -35,9 +38,13 @@ class Cell(NamedTuple):
     text: str
     """As its column reads it."""
 
-    @property
-    def is_date(self) -> bool:
-        return isinstance(self.value, dt.date)
+    def stored(self, name: str, layout: Layout) -> Value:
+        """In a form that a later change of the pipeline's spelling leaves alone."""
+        source, text = source_of(name, layout), None if self.text.strip().lower() == EMPTY else self.text or None
+        if text and type(self.value) in (int, float):
+            mark = layout.decimal_mark if column_named(name, layout).type in NUMBERS else "."
+            return Value(text=text.replace(mark, "."), kind="number", source=source)
+        return Value(text=text, kind="date" if isinstance(self.value, dt.date) else "text", source=source)
 
 
 class FilledRow(NamedTuple):
@@ -48,16 +55,19 @@ class FilledRow(NamedTuple):
     drop: bool
     cells: Mapping[str, Cell]
 
-    def changes(self, before: Mapping[str, str | None], columns: Mapping[str, Column]) -> dict[str, Cell]:
+    def changes(self, before: Mapping[str, str | None], layout: Layout) -> dict[str, Value]:
         """The cells that no longer have the text that the sheet was given."""
-        found = {name: cell for name, cell in self.cells.items() if _differs(cell, shown(before[name]), columns[name])}
+        columns = {name: column_named(name, layout) for name in self.cells}
+        found = {name: one for name, one in self.cells.items() if _differs(one, shown(before.get(name)), columns[name])}
         for name, cell in found.items():
             where = f'In row {self.number} of the sheet, the cell under "{name}"'
+            if name not in before:
+                raise PipelineError(f"{where} is in a column that the record's part does not have. Clear it.")
             if isinstance(cell.value, CellError):
                 raise PipelineError(f"{where} shows a formula's error. Type the value itself.")
             if type(cell.value) in (int, float) and abs(cell.value) >= _EXACT_BELOW and columns[name].type != "float":
                 raise PipelineError(f"{where} has more digits than a spreadsheet's number keeps. Type it as text.")
-        return {name: Cell(cell.value, meant(cell.text)) for name, cell in found.items()}
+        return {name: Cell(cell.value, meant(cell.text)).stored(name, layout) for name, cell in found.items()}
 
 
 def _differs(cell: Cell, given: str, column: Column) -> bool:
@@ -94,22 +104,22 @@ def stamp_of(book: Book) -> Stamp:
     )
 
 
-def rows_of(book: Book, pipeline: Pipeline) -> Iterator[FilledRow]:
+def rows_of(book: Book, pipeline: Pipeline, columns: Sequence[str]) -> Iterator[FilledRow]:
     """Those that are not empty. A column that the person has added, say for notes, is passed over."""
     cells, facts = next((tab for tab in map(book.load, book.visible) if _is_of_records(tab[0].rows())), (None, None))
     if not (cells and facts):
         raise PipelineError(f'No tab of the sheet has the columns "{LINE}" and "{PROBLEMS}" in its first row.')
     header, *rows = cells.rows()
-    places = _places([cell_text(cell) or "" for cell in header], header_for(pipeline))
+    places = _places([cell_text(cell) or "" for cell in header], header_for(pipeline, columns))
     used = pl.col("column").is_in([at + cells.left for at in places.values()])
     if number := first_uncalculated(facts.formulas.filter(used)):
         raise PipelineError(f"Row {number} of the sheet has a formula that was never calculated. Type the value.")
-    validation, formats = pipeline.validation, _formats(facts)
+    layout, formats = pipeline.plan.layout, _formats(facts)
     texts = {
         name: column_texts(
             [row[at] for row in rows],
-            validation.columns.get(name, Column()),
-            validation.spelling,
+            column_named(name, layout) if name in columns else Column(),
+            layout.spelling,
             formats[at + cells.left],
         ).fill_null("")
         for name, at in places.items()
@@ -124,8 +134,8 @@ def rows_of(book: Book, pipeline: Pipeline) -> Iterator[FilledRow]:
             continue
         if not (line := text[LINE].strip()).isdecimal():
             raise PipelineError(f'Row {number} of the sheet has no number under "{LINE}". A record cannot be added.')
-        declared = {name: Cell(row[places[name]], text[name]) for name in validation.columns}
-        yield FilledRow(number, meant(text[PART]) if PART in text else None, int(line), bool(drop), declared)
+        values = {name: Cell(row[places[name]], text[name]) for name in columns}
+        yield FilledRow(number, meant(text[PART]) if PART in text else None, int(line), bool(drop), values)
 
 
 def _is_of_records(rows: Iterator[list[Any]]) -> bool:

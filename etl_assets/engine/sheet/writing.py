@@ -7,7 +7,7 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.scratch import private_folder
 from etl_assets.destinations.files.workbook import write_text
-from etl_assets.engine.sheet.form import DROP, HELP_TAB, PROBLEMS, RECORDS_TAB, STAMP_LABEL, Stamp, shown
+from etl_assets.engine.sheet.form import DROP, EMPTY, HELP_TAB, PROBLEMS, RECORDS_TAB, STAMP_LABEL, Stamp, shown
 
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
 
@@ -32,10 +32,17 @@ _STEPS = {
     "You can change the record's other cells too.",
     "3. Or drop": f"To leave a record out for good, type yes under {DROP}.",
     "4. Save": "Save the workbook and hand it back. Your changes are checked as the file was, and can be undone.",
+    "Empty rows": "A record that could not be split into columns has lost its values, so fill in each red cell. "
+    f"Type {EMPTY} where it has no value.",
+    "Second thoughts": "Once you have handed a change back, typing the old value here again does not take it back. "
+    "Ask for a new sheet, or for the change to be undone.",
     "Good to know": "You can sort the rows, and delete or skip those that you cannot fix. "
     "Leave the grey cells, the headings and this tab as they are.",
 }
-_HIDDEN = "These columns are confidential, so their cells are empty. Each keeps its value unless you type a new one: "
+_HIDDEN = (
+    "These columns are confidential, so their cells are empty. "
+    "Unless its record could not be split, each keeps its value until you type a new one: "
+)
 
 
 class Row(NamedTuple):

@@ -36,7 +36,7 @@ class KeptFile:
     def chunks(self, info: FileInfo | None = None) -> Iterator[Chunk]:
         reading, info = self.origin.reading(self.name), info or FileInfo()
         chunks = formats.read(self.path, self.name, reading, self.layout, info, self.scratch, root=self.root)
-        chunks = amended(chunks, self.edits()) if self.edits else chunks
+        chunks = amended(chunks, self.edits(), self.layout) if self.edits else chunks
         try:
             yield from ahead(chunks) if self.path.stat().st_size > _WORTH_A_THREAD else chunks
         except Held as error:
@@ -53,12 +53,14 @@ class KeptFile:
             yield pl.concat([found, faults[found.columns]]).sort("line")
 
     def with_a_value(self, places: Places, columns: Iterable[str]) -> Places:
-        """Those of `places` whose record has a value in one of `columns`, or cannot be split into columns."""
+        """The records at `places`, and dropped ones, that have a value in one of `columns` or cannot be split."""
         found: list[pl.DataFrame] = []
-        for chunk in self.chunks() if places else ():
-            known = [pl.lit(chunk.rows[name]).cast(pl.String) for name in columns if name in chunk.rows.schema]
+        for chunk in self.chunks() if places or self.edits else ():
+            whole = chunk.before_drops or chunk
+            gone = places.has(whole.rows) | ~whole.rows[LINE].is_in(chunk.rows[LINE].implode())
+            known = [pl.lit(whole.rows[name]).cast(pl.String) for name in columns if name in whole.rows.schema]
             filled = pl.any_horizontal(False, *(text.str.contains(r"\S") for text in known))
-            found += map(places_in, (chunk.rows.filter(filled, places.has(chunk.rows)), chunk.faults))
+            found += map(places_in, (whole.rows.filter(filled, gone), whole.faults))
         return Places(found)
 
 
