@@ -48,6 +48,7 @@ def _details(result: "BatchResult", pipeline: Path) -> Iterator[str]:
     yield from (f"amended:  {one.changed:,} changed, {one.dropped:,} dropped, by {one.by}" for one in result.amendments)
     if result.problems:
         yield f"problems: {result.main_problems(5)}"
+    yield from (f"  {line}" for line in result.advice())
     yield from (f"{note}: {count:,}" for record in result.stages.values() for note, count in record.notes.items())
     yield from (f"output:   {output.destination}" for output in result.outputs)
     if result.report and (result.problems or not result.ok):

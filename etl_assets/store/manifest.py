@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
+from etl_assets.core.notices import Notice
 from etl_assets.formats.contract import SkippedLine
 
 Status = Literal["pending", "loaded", "incomplete", "held", "failed"]
@@ -61,6 +62,8 @@ class StageRecord(Entry):
     incomplete: int = 0
     other_columns: list[str] = []
     absent_columns: list[str] = []
+    headers: dict[str, list[str]] = {}
+    """What the file calls each declared column."""
     parts: list[str] = []
     """The sheets or members that were read, in order, if the pipeline has parts."""
     left_out: list[str] = []
@@ -74,6 +77,8 @@ class StageRecord(Entry):
     """The hashes of the remote inputs that it used."""
     wrong_totals: list[str] = []
     """In words, each of `totals` that validate found false or unknown."""
+    total_notices: list[Notice] = []
+    """The same, for the sender."""
     warned: dict[str, Warned] = {}
     """Each of `warnings` that a valid row set off."""
     figures: dict[str, ColumnFigures] = {}
@@ -87,6 +92,8 @@ class ProblemKind(Entry):
     column: str | None
     rule: str
     count: int
+    messages: list[str] = []
+    """The first few different ones, with their advice for an engineer. None of a step, which could quote a value."""
 
 
 class Output(Entry):
@@ -156,6 +163,10 @@ class Outcome(Entry):
     """The holds that a release would lift. None if the batch is not held, or is held for good."""
     warnings: dict[str, str] = {}
     """What the gate's checks found that deserves a look, by their cause."""
+    notices: list[Notice] = []
+    """Why it is held, for the sender."""
+    cautions: list[Notice] = []
+    """The warnings, for the sender."""
     outputs: list[Output] = []
     problems: list[ProblemKind] = []
     at: datetime | None = None
