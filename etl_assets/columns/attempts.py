@@ -37,3 +37,13 @@ def only_if(pattern: str, attempt: Attempt) -> Attempt:
 
 def where(condition: pl.Series, values: pl.Series) -> pl.Series:
     return values if condition.all() else values.zip_with(condition.fill_null(False), values.clear(1))
+
+
+def reads(attempts: Iterable[Attempt], text: pl.Series) -> pl.Series:
+    """Whether each text is a value to one of the attempts."""
+    return text.is_not_null() if text.null_count() == len(text) else first_of(attempts, text).is_not_null()
+
+
+def said(holds: pl.Series, words: str) -> pl.Expr:
+    """The words for the texts of which they hold, and nothing for the others."""
+    return pl.when(holds).then(pl.lit(words)).otherwise(pl.lit(""))

@@ -7,7 +7,7 @@ from typing import get_args
 
 import polars as pl
 
-from etl_assets.columns import moments, numbers
+from etl_assets.columns import moment_advice, moments, number_advice, numbers
 from etl_assets.columns.attempts import Attempt, first_of, patch, unread, where
 from etl_assets.columns.column import MOMENTS, NOTHING_KNOWN, NUMBERS, Column, Known, Spelling, TypeName
 from etl_assets.core.dtypes import JSON, type_name
@@ -143,9 +143,9 @@ def _attempts(column: Column, spelling: Spelling) -> Iterable[Attempt]:
 
 def _explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
     if column.type in NUMBERS:
-        return numbers.explain(text, column, spelling)
+        return number_advice.explain(text, column, spelling)
     if column.type in MOMENTS:
-        return moments.explain(text, column, spelling)
+        return moment_advice.explain(text, column, spelling)
     reason = "not one of true/false, yes/no, y/n, t/f and 1/0." if column.type == "boolean" else "not valid JSON."
     return pl.repeat(reason, len(text), eager=True)
 

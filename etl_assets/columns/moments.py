@@ -41,13 +41,13 @@ def check_formats(column: Column) -> None:
             raise ValueError(f'"format" has "{name}", which cannot be used: {fault}')
     if len(counts := [name for name in _COUNTS if name in column.format]) > 1 and counts[-1] in unix_times.FORMATS:
         raise ValueError(f'"format" has {" and ".join(counts)}, and a number could be either. Keep one.')
-    if column.from_year and not any(pattern.has_short_year for pattern in _patterns(column)):
+    if column.from_year and not any(pattern.has_short_year for pattern in patterns_of(column)):
         raise ValueError('"from_year" is for a "format" with %y, and this column has none.')
 
 
 def for_typed(column: Column) -> Column:
     """The column as it reads dates and times that their file had typed, which readers spell in ISO 8601."""
-    drops_time = column.type == "date" and any(pattern.has_time for pattern in _patterns(column))
+    drops_time = column.type == "date" and any(pattern.has_time for pattern in patterns_of(column))
     return column.model_copy(update={"format": _ISO_WITH_TIME if drops_time else ()})
 
 
@@ -56,7 +56,7 @@ def from_1904(column: Column) -> Column:
     return column.model_copy(update={"format": tuple("excel_1904" if f == "excel" else f for f in column.format)})
 
 
-def _patterns(column: Column, language: str | None = None) -> list[Pattern]:
+def patterns_of(column: Column, language: str | None = None) -> list[Pattern]:
     return [Pattern.of(name, language) for name in column.format if name not in _COUNTS]
 
 
@@ -65,7 +65,7 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
     for name in column.format:
         if name in _SERIALS:
             # Beside a packed format, a longer number is a packed date that has lost a digit.
-            digits = 5 if any(pattern.is_packed for pattern in _patterns(column)) else 7
+            digits = 5 if any(pattern.is_packed for pattern in patterns_of(column)) else 7
             serial = partial(_by_serial, system=name, column=column, zone=spelling.timezone)
             yield only_if(f"[0-9]{{1,{digits}}}(?:[.,][0-9]+)?", serial)
         elif name in unix_times.FORMATS:
@@ -86,49 +86,6 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
             lambda text: finish(parse(text.str.replace(" ", "T", literal=True), "%Y-%m-%dT%H:%M:%S%.f%#z", TIMESTAMP)),
         )
     yield partial(_in_parts, column=column, zone=spelling.timezone, language=spelling.language)
-
-
-def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
-    """Why each of these texts is not a value of the column."""
-    readable = pl.repeat(False, len(text), eager=True)
-    if column.type == "date" or spelling.timezone != "UTC":
-        lenient = attempts(column.model_copy(update={"type": "timestamp"}), Spelling(language=spelling.language))
-        readable = first_of(lenient, text).is_not_null()
-    almost = (
-        'has a time of day, which a date would lose. Declare the column as "timestamp".'
-        if column.type == "date"
-        else f"a clock change in {spelling.timezone} repeats or skips this local time. It needs its UTC offset."
-    )
-    century = 'its year of two digits could be in either century. Set "from_year" to the earliest that it can be.'
-    in_any_century = pl.repeat(False, len(text), eager=True)
-    if not column.from_year and any(pattern.has_short_year for pattern in _patterns(column)):
-        settled = attempts(column.model_copy(update={"from_year": 1900}), spelling)
-        in_any_century = first_of(settled, text).is_not_null()
-    beyond = readable & text.str.contains("9999|0001") & (column.type == "timestamp")
-    outside = 'in UTC it lies outside the years 1 to 9999. If it stands for "none", list it under "nulls".'
-    reason = pl.when(beyond).then(pl.lit(outside)).when(readable).then(pl.lit(almost))
-    reason = reason.when(in_any_century).then(pl.lit(century))
-    return pl.select(reason.otherwise(pl.lit(_unspelled(column, spelling)))).to_series()
-
-
-def _unspelled(column: Column, spelling: Spelling) -> str:
-    if not column.format:
-        return f'not a valid {column.type} in a known spelling. If it is one, give its "format", such as %d/%m/%Y.'
-    reason = f"not a valid {column.type} in the format {' or '.join(column.format)}."
-    if any(pattern.is_packed for pattern in _patterns(column)):
-        reason += " Numbers with nothing between them need their leading zeros."
-    if "unix" in column.format:
-        reason += " For milliseconds and /Date(…)/, the format is unix_ms."
-    if not spelling.language and any(pattern.has("bBh") for pattern in _patterns(column)):
-        reason += ' If its month is not in English, set "language".'
-    if any(pattern.has("Z") for pattern in _patterns(column)):
-        reason += f' %Z reads UTC, GMT and the name that the "timezone", {spelling.timezone}, has at that time.'
-    if name := next(filter(None, (pattern.zone_name for pattern in _patterns(column))), None):
-        reason += (
-            f' {name} is read as %Z would be, so the "timezone", {spelling.timezone}, must have that name at that'
-            ' time. Set "timezone" to the place that uses it.'
-        )
-    return reason
 
 
 def _by_pattern(text: pl.Series, pattern: Pattern, column: Column, zone: str) -> pl.Series:
@@ -216,7 +173,7 @@ def _in_parts(text: pl.Series, column: Column, zone: str, language: str | None) 
 
 
 def _day_attempts(column: Column, language: str | None) -> Iterator[Attempt]:
-    for pattern in _patterns(column, language):
+    for pattern in patterns_of(column, language):
         if not pattern.has_time:
             yield partial(pattern.days, from_year=column.from_year)
     yield partial(_known_day, language=language)

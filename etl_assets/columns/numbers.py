@@ -8,7 +8,7 @@ from etl_assets.columns import signs
 from etl_assets.columns.attempts import Attempt, only_if, where
 from etl_assets.columns.column import Column, Spelling
 
-_PARTED = "[0-9][^0-9]+[0-9]"
+PARTED = "[0-9][^0-9]+[0-9]"
 
 
 def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
@@ -19,55 +19,16 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
 def _as_written(column: Column, spelling: Spelling) -> Iterator[Attempt]:
     plain = _plain(column)
     yield plain if spelling.decimal_mark == "." or column.type == "integer" else _with_comma(plain)
-    yield lambda text: plain(_canonical(text, column, spelling))
+    yield lambda text: plain(canonical(text, column, spelling))
     if column.type != "float":
-        yield lambda text: _exact(_canonical(text, column, spelling), column)
+        yield lambda text: exact(canonical(text, column, spelling), column)
 
 
 def _with_implied_point(column: Column, spelling: Spelling) -> Iterator[Attempt]:
     """Digits alone. In 1250.00, the sender may have written the point, or a spreadsheet may have added it."""
     digits = only_if("-?[0-9]+", lambda text: (text + f"e-{column.scale}").cast(column.dtype, strict=False))
     yield digits
-    yield lambda text: digits(_canonical(where(~text.str.contains(_PARTED), text), column, spelling))
-
-
-def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
-    """Why each of these texts is not a value of the column."""
-    if not column.marks:
-        return _explain_number(text, column, spelling)
-    signed, unmarked = signs.signed(text, column), signs.without_marks(text, column)
-    in_doubt = _canonical(signed, column, spelling).is_null() & _canonical(unmarked, column, spelling).is_not_null()
-    other = _explain_number(signed.fill_null(text), column, spelling)
-    return pl.select(pl.when(in_doubt).then(signs.doubt(text, column)).otherwise(other)).to_series()
-
-
-def _explain_number(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
-    other = "," if spelling.decimal_mark == "." else "."
-    number = _canonical(text, column, spelling)
-    facts = pl.DataFrame(
-        {
-            "number": number.is_not_null(),
-            "roundable": _exact(number, column.model_copy(update={"round": True})).is_not_null(),
-            "other_mark": _canonical(text, column, Spelling(decimal_mark=other)).is_not_null(),  # type: ignore[arg-type]
-            "unit": text.str.contains(r"^[-+(]?[\p{Sc}\pL]+\s*[-(]?[\d.,\s]+\)?$|^[-+(]?[\d.,\s]+[\p{Sc}\pL%]+\)?$"),
-        }
-    )
-    too_fine = f'more than {column.scale} decimal places. Raise "scale", or set "round: true".'
-    word = 'a currency sign or a unit, name that in "unit". A mark such as DR goes in "minus" or "plus".'
-    parted = text.str.contains(rf"{_PARTED}|[.,][0-9]|[0-9][.,]") & column.implied_point
-    return facts.select(
-        pl.when(parted & pl.any_horizontal("number", "other_mark"))
-        .then(pl.lit('has a decimal mark or a separator, and "implied_point" takes digits alone.'))
-        .when(pl.col("roundable") & (column.type != "float") & (not column.implied_point))
-        .then(pl.lit("not a whole number." if column.type == "integer" else too_fine))
-        .when("number")
-        .then(pl.lit(f"too large for {column.type}."))
-        .when("other_mark")
-        .then(pl.lit(f"not a number here. If \"{other}\" is its decimal mark, set decimal_mark: '{other}'."))
-        .when("unit")
-        .then(pl.lit(f"not a number. If it has {word}"))
-        .otherwise(pl.lit("not a number."))
-    ).to_series()
+    yield lambda text: digits(canonical(where(~text.str.contains(PARTED), text), column, spelling))
 
 
 def _plain(column: Column) -> Attempt:
@@ -84,7 +45,7 @@ def _with_comma(plain: Attempt) -> Attempt:
     return only_if("-?[0-9]+(?:,[0-9]+)?", lambda text: plain(text.str.replace(",", ".", literal=True)))
 
 
-def _canonical(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
+def canonical(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
     """Any accepted spelling in the form -1234.5e2, and null for the rest."""
     mark, group = (r"\.", ",") if spelling.decimal_mark == "." else (",", r"\.")
     separators = rf"{group}\p{{Zs}}'\u2019"
@@ -104,7 +65,7 @@ def _canonical(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series
     return accepted.to_frame().select(sign + digits.str.replace(",", ".", literal=True)).to_series()
 
 
-def _exact(number: pl.Series, column: Column) -> pl.Series:
+def exact(number: pl.Series, column: Column) -> pl.Series:
     """Move the point by working on the digits, then round half away from zero or refuse what is left over."""
     if number.null_count() == len(number):
         return number.cast(column.dtype)

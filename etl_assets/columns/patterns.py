@@ -69,6 +69,11 @@ class Pattern:
     def is_packed(self) -> bool:
         return any(self._packed(at) for at in range(len(self.tokens)))
 
+    @property
+    def digits(self) -> int:
+        """How many digits a text has whose numbers are all written in full."""
+        return sum(_DIGITS.get(_letter(token), 0) for token in self.tokens)
+
     def fault(self) -> str | None:
         """Why no text could be read by the pattern."""
         if not self.has("YyGgs+"):

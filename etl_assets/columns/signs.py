@@ -37,7 +37,7 @@ def without_marks(text: pl.Series, column: Column) -> pl.Series:
 
 def doubt(text: pl.Series, column: Column) -> pl.Expr:
     """Why each of these numbers has no clear sign."""
-    unmarked = 'has no mark to give its sign. If such numbers are positive, add \'\' to "plus", or else to "minus".'
+    unmarked = "has no mark to give its sign."
     both = 'has a sign where "minus" and "plus" give it one, so it could be positive or negative.'
     return (
         pl.when(without_marks(text, column).str.contains(_SIGN))

@@ -1,6 +1,7 @@
 """Keeps what `totals` read of one file as it streams by, and checks them at its end."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -62,18 +63,21 @@ class Totalling:
         for total in self._totals:
             total.failing(self._no_rows.lazy(), self._given, self._scope)
 
-    def reasons(self) -> list[str]:
+    def reasons(self) -> list[Held]:
         """One for each total that is false or unknown."""
         return [reason for total in self._totals if (reason := self._reason(total))]
 
-    def _reason(self, total: Total) -> str | None:
+    def _reason(self, total: Total) -> Held | None:
         reason, count = None, 0
         for rows in self._sections(total.closer) if total.closer else [self._rows.scan()]:
             failing = total.failing(rows, self._given, self._scope).arg_true()
             if len(failing) and not reason:
                 reason = total.explain(failing[0], rows, self._given, self._scope)
             count += len(failing)
-        return f"{reason} It fails for {count:,} sections in all." if count > 1 else reason
+        if reason and count > 1:
+            more = f" It fails for {count:,} sections in all."
+            return Held(f"{reason}{more}", for_sender=[replace(one, what=one.what + more) for one in reason.for_sender])
+        return reason
 
     def _sections(self, closer: str) -> Iterator[pl.LazyFrame]:
         """Whole sections, some at a time. One that began in an earlier chunk comes alone, as only that is streamed."""

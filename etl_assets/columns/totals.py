@@ -14,8 +14,9 @@ from etl_assets.columns.sql.compiler import Grouping, names_in, parse, walk
 from etl_assets.columns.sql.functions import FUNCTIONS
 from etl_assets.columns.sql.syntax import Call, Literal, Name, Node
 from etl_assets.core.dtypes import as_text
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.names import LINE, unknown
+from etl_assets.core.notices import Notice, in_plain
 
 KIND, SECTION = "\0kind", "\0section"
 RECORD = ""
@@ -118,10 +119,11 @@ class Total:
             raise PipelineError(f'"{self.text}" is not a condition. Compare it, as in "count(*) = tail.rows".')
         return pl.select(pl.any_horizontal(map(_fails, parts))).to_series()
 
-    def explain(self, at: int, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope) -> str:
+    def explain(self, at: int, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope) -> Held:
         """Why it fails at that position of what `failing` gave."""
         results = self._computed(self._parts, rows, given, scope)
         part, result = next(pair for pair in zip(self._parts, results, strict=True) if _fails(pair[1])[at])
+        figures = ""
         if result["fault"][at]:
             detail = f"cannot be computed, since {result['fault'][at]}"
         elif not (isinstance(part, Call) and part.name in _COMPARISONS):
@@ -131,7 +133,13 @@ class Total:
         else:
             left, right = (_shown(side[at]) for side in self._computed(part.arguments, rows, given, scope))
             detail = f"has {left} on the left and {right} on the right"
-        return f'The total "{self.name}" does not hold{self._place(at, rows, scope)}: {self.text} {detail}.'
+            figures = f" The figures that it compares are {left} and {right}."
+        place = self._place(at, rows, scope)
+        notice = Notice(
+            f"The file fails our check of its totals, {in_plain(self.name)}{place and ','}{place}.{figures}",
+            "Check that no record is missing and that the totals are right, and send the whole file again.",
+        )
+        return Held(f'The total "{self.name}" does not hold{place}: {self.text} {detail}.', for_sender=notice)
 
     def _place(self, at: int, rows: pl.LazyFrame, scope: Scope) -> str:
         if not self.closer:

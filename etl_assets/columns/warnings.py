@@ -22,6 +22,8 @@ class Warned:
     count: int = 0
     examples: dict[str, str] = field(default_factory=dict)
     """The places of the first few, each with the values that the condition reads."""
+    values: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The same by column, so that the report can put the sender's headers to them."""
 
     def __str__(self) -> str:
         rows = "1 row, on" if self.count == 1 else f"{self.count:,} rows, the first on"
@@ -43,8 +45,10 @@ def watched(
                 warned = found.setdefault(name, Warned(name, condition))
                 warned.count += len(at)
                 for row in (frame.slice(one, 1) for one in at.head(_EXAMPLES - len(warned.examples))):
-                    values = (f"{key} = {MASK if hides(key) else _shown(row[key])}" for key in columns_of(condition))
-                    warned.examples[place_in_words(places_in(row).row(0, named=True))] = ", ".join(values)
+                    place = place_in_words(places_in(row).row(0, named=True))
+                    values = {key: MASK if hides(key) else _shown(row[key]) for key in columns_of(condition)}
+                    warned.values[place] = values
+                    warned.examples[place] = ", ".join(map(" = ".join, values.items()))
         yield frame
 
 

@@ -3,8 +3,10 @@
 import logging
 import re
 import traceback
+from collections.abc import Iterable
 from typing import Self
 
+from etl_assets.core.notices import Notice
 from etl_assets.core.secrets import redact
 
 
@@ -12,16 +14,26 @@ class EtlError(Exception):
     """The root of every error that this package raises on purpose.
 
     `brief` is for a message that quotes a file or a user's error: the same without the quotation. Alerts send that.
+    `for_sender` is all that the report says of the error. The message is for engineers, and never gets there.
     """
 
-    def __init__(self, message: str, *, brief: str | None = None) -> None:
+    def __init__(
+        self, message: str, *, brief: str | None = None, for_sender: str | Notice | Iterable[Notice] = ()
+    ) -> None:
         super().__init__(message)
         self.brief = brief or message
+        told = Notice(for_sender) if isinstance(for_sender, str) else for_sender
+        self.for_sender = [told] if isinstance(told, Notice) else list(told)
 
     def prefixed(self, place: str) -> Self:
         """This error, with `place` before its message."""
         self.args, self.brief = (f"{place}{self}",), f"{place}{self.brief}"
         return self
+
+    def in_part(self, part: str) -> Self:
+        """This error, said of a sheet or of a file in an archive, to the sender too."""
+        self.for_sender = [notice.within(part) for notice in self.for_sender]
+        return self.within(part)
 
     def within(self, place: str) -> Self:
         """This error, said of a file or of a part of one. Its message may start with a place inside that."""

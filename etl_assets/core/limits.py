@@ -2,6 +2,7 @@
 
 from pydantic import ByteSize, PositiveInt
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.model import Model
 
@@ -23,7 +24,8 @@ class Limits(Model):
         limit = getattr(self, key)
         shown = limit.human_readable() if isinstance(limit, ByteSize) else f"{limit:,}"
         return PastLimit(
-            f'{what} is past the limit of {shown}. If that is expected, raise "{key}" under extract.limits.'
+            f'{what} is past the limit of {shown}. If that is expected, raise "{key}" under extract.limits.',
+            for_sender=notices.TOO_LARGE,
         )
 
     def too_wide(self, line: int) -> Held:

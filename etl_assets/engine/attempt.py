@@ -16,6 +16,7 @@ from typing import Any
 from etl_assets.columns.warnings import watched
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held
+from etl_assets.core.notices import OTHER_NAME, Notice
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Repeats, Written
 from etl_assets.engine import gate, output_files, stored
@@ -48,6 +49,8 @@ class Attempt:
     written: list[Written] | None = None
     error: Exception | None = None
     warnings: dict[str, str] = field(default_factory=dict)
+    cautions: dict[str, Sequence[Notice]] = field(default_factory=dict)
+    """The warnings, for the sender."""
 
 
 def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collection[str], holdings: Holdings) -> Attempt:
@@ -62,8 +65,8 @@ def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collecti
         except Exception as raised:
             error = going.earliest(raised)
             finished = going.finished(error.stage if isinstance(error, Closed) else "load")
-            return Attempt(reused, finished, error=error, warnings=going.warnings)
-    return Attempt(reused, going.finished("load"), written, warnings=going.warnings)
+            return Attempt(reused, finished, error=error, warnings=going.warnings, cautions=going.cautions)
+    return Attempt(reused, going.finished("load"), written, warnings=going.warnings, cautions=going.cautions)
 
 
 def _last_group(stages: Collection[str]) -> list[str]:
@@ -90,6 +93,7 @@ class _Underway:
         self._validating: Frames = ()
         self._validation_judged = False
         self.warnings: dict[str, str] = {}
+        self.cautions: dict[str, Sequence[Notice]] = {}
 
     def through(self, stages: list[str]) -> list[Written] | None:
         self._check_delivery()
@@ -115,7 +119,9 @@ class _Underway:
     def _check_delivery(self) -> None:
         if self._pipeline.extract.batch_of(self.delivery.file) is None:
             cure = "Rename the file, or widen the pattern."
-            raise Held(f'The name {self.delivery.file} does not match "batch" under extract. {cure}')
+            raise Held(
+                f'The name {self.delivery.file} does not match "batch" under extract. {cure}', for_sender=OTHER_NAME
+            )
         stored.check_copy(self.batch, self.delivery)
 
     def _first_rows(self, stages: list[str]) -> Frames:
@@ -126,7 +132,7 @@ class _Underway:
         if "validate" not in stages:
             return (chunk.rows for chunk in self._extract())
         meter, context = self._begin("validate")
-        rows = validate(meter.entering(self._extract()), self._pipeline, context, meter.wrong_totals.append)
+        rows = validate(meter.entering(self._extract()), self._pipeline, context, meter.wrong_total)
         hides = partial(self._pipeline.plan.hides, "validate")
         rows = watched(rows, self._pipeline.validation.warnings, context.scope, hides, meter.warned)
         self._validating = meter.leaving(measured(rows, self._pipeline.validation, meter.figures))
@@ -249,7 +255,8 @@ class _Underway:
         extracted = self.reused.get("extract") or self._meters["extract"].record("")
         validated = self.reused.get("validate") or self._meters["validate"]
         found = extracted, validated.wrong_totals, validated.figures, self.warnings, validated.warned
-        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), *found)
+        for_sender = validated.total_notices, self.cautions
+        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), *found, *for_sender)
 
     def _summary(self) -> dict[str, Any]:
         unanswered = [meter.tally.incomplete for meter in self._meters.values()]

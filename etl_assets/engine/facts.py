@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
+from etl_assets.core.notices import Notice
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Repeats, Written
 from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.session import Session
+from etl_assets.engine.unusual.findings import Figures
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import ColumnFigures, Delivery, StageRecord
@@ -31,6 +33,10 @@ class Facts:
     """The attempt's warnings so far, by their cause. The gate adds to them."""
     warned: Mapping[str, Warned] = field(default_factory=dict)
     """Each of the pipeline's own `warnings` that a valid row set off."""
+    total_notices: Sequence[Notice] = ()
+    """`wrong_totals`, for the sender."""
+    cautions: dict[str, Sequence[Notice]] = field(default_factory=dict)
+    """`warnings`, for the sender."""
     rows: Spool | None = None
     """The rows that are about to go to a table, once it is their turn."""
     repeats: Sequence[Repeats] = ()
@@ -44,6 +50,12 @@ class Facts:
     @property
     def total(self) -> Counts:
         return sum(self.counts.values(), Counts())
+
+    def against_history(self) -> tuple[Figures, Sequence[Figures]]:
+        """This delivery's figures, and those of the batches before it."""
+        history = self.session.history
+        now = history.figures(self.batch.name, self.delivery, self.extracted, self.total.valid, self.figures)
+        return now, history.before(self.batch, self.delivery)
 
     @property
     def content(self) -> str:

@@ -8,8 +8,10 @@ from typing import Literal
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Held
+from etl_assets.core.notices import UNEXPLAINED, Notice
 from etl_assets.engine import guards
 from etl_assets.engine.facts import Facts
+from etl_assets.engine.report import holds as told
 from etl_assets.engine.unusual.findings import in_words
 from etl_assets.pipeline.sections import Gate
 from etl_assets.store.manifest import UNUSUAL
@@ -31,13 +33,15 @@ class Check:
     warns: bool = False
     """Its reason is a warning of the batch, whether or not it holds it, and also after a release."""
     holds: Callable[[Facts], bool] = lambda _: True
+    tells: Callable[[Facts], Sequence[Notice]] = lambda _: [UNEXPLAINED]
+    """What the report says in place of the reason, which is for engineers."""
 
 
 class Closed(Held):
     """All the reasons for which a batch stops after `stage`, so that one release can lift them together."""
 
-    def __init__(self, stage: str, reasons: Mapping[Check, str]) -> None:
-        super().__init__(" ".join(reasons.values()))
+    def __init__(self, stage: str, reasons: Mapping[Check, str], for_sender: Sequence[Notice]) -> None:
+        super().__init__(" ".join(reasons.values()), for_sender=for_sender)
         self.stage = stage
         final = any(check.release == "refused" for check in reasons)
         self.causes = [] if final else list(dict.fromkeys(check.cause for check in reasons))
@@ -53,8 +57,10 @@ def ask(facts: Facts, point: Point) -> None:
     due = [check for check in CHECKS if point in check.at and (check.warns or holds(check))]
     found = {check: reason for check in due if (reason := check.reason(facts))}
     facts.warnings.update({check.cause: reason for check, reason in found.items() if check.warns})
+    notices = {check: check.tells(facts) for check in found}
+    facts.cautions.update({check.cause: notices[check] for check in found if check.warns})
     if reasons := {check: reason for check, reason in found.items() if holds(check)}:
-        raise Closed(list(facts.counts)[-1], reasons)
+        raise Closed(list(facts.counts)[-1], reasons, [notice for check in reasons for notice in notices[check]])
 
 
 def error_rate(gate: Gate, counts: Counts) -> str | None:
@@ -120,9 +126,7 @@ def _other_columns(facts: Facts) -> str | None:
 def _unusual(facts: Facts) -> str | None:
     if facts.pipeline.validation.gate.unusual == "ignore":
         return None
-    history, valid = facts.session.history, facts.total.valid
-    now = history.figures(facts.batch.name, facts.delivery, facts.extracted, valid, facts.figures)
-    return in_words(now, history.before(facts.batch, facts.delivery), partial(facts.pipeline.plan.hides, "validate"))
+    return in_words(*facts.against_history(), partial(facts.pipeline.plan.hides, "validate"))
 
 
 def _unusual_holds(facts: Facts) -> bool:
@@ -146,22 +150,24 @@ def _percent(share: Decimal) -> str:
 
 _ALWAYS: tuple[Point, ...] = ("validated", "counted")
 CHECKS = (
-    Check("max_error_rate", _ALWAYS, _on_counts(error_rate), "forgives"),
-    Check("max_error_rate", _ALWAYS, _rejects_would_delete, "forgives"),
-    Check("max_errors", _ALWAYS, _on_counts(error_count), "forgives"),
-    Check("min_rows", _ALWAYS, _on_counts(too_few_rows)),
-    Check("totals", ("validated",), lambda facts: " ".join(facts.wrong_totals)),
-    Check("other_columns", ("validated",), _other_columns),
-    Check("warnings", ("validated",), _warnings, warns=True, holds=lambda _: False),
-    Check(UNUSUAL, ("validated",), _unusual, warns=True, holds=_unusual_holds),
-    Check("batch_order", ("validated",), guards.name_out_of_order),
-    Check("duplicate", ("validated",), guards.twin_in_the_ledger),
+    Check("max_error_rate", _ALWAYS, _on_counts(error_rate), "forgives", tells=told.rejects),
+    Check("max_error_rate", _ALWAYS, _rejects_would_delete, "forgives", tells=told.rejects),
+    Check("max_errors", _ALWAYS, _on_counts(error_count), "forgives", tells=told.rejects),
+    Check("min_rows", _ALWAYS, _on_counts(too_few_rows), tells=told.too_few),
+    Check("totals", ("validated",), lambda facts: " ".join(facts.wrong_totals), tells=told.totals),
+    Check("other_columns", ("validated",), _other_columns, tells=told.other_columns),
+    Check("warnings", ("validated",), _warnings, warns=True, holds=lambda _: False, tells=told.nothing),
+    Check(UNUSUAL, ("validated",), _unusual, warns=True, holds=_unusual_holds, tells=told.unusual),
+    Check("batch_order", ("validated",), guards.name_out_of_order, tells=told.name_order),
+    Check("duplicate", ("validated",), guards.twin_in_the_ledger, tells=told.duplicate),
     Check("duplicate", ("validated",), guards.same_file_in_another_batch),
-    Check("duplicate", ("locked",), guards.twin_in_a_table),
-    Check("duplicate", ("validated", "locked"), guards.grown_file),
-    Check("shrinking_correction", ("validated", "locked"), guards.shrinking_correction),
-    Check(UNIQUE, ("writing",), _repeats),
-    Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot),
+    Check("duplicate", ("locked",), guards.twin_in_a_table, tells=told.duplicate),
+    Check("duplicate", ("validated", "locked"), guards.grown_file, tells=told.grown),
+    Check(
+        "shrinking_correction", ("validated", "locked"), guards.shrinking_correction, tells=told.shrinking_correction
+    ),
+    Check(UNIQUE, ("writing",), _repeats, tells=told.repeats),
+    Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot, tells=told.shrinking_snapshot),
     Check("renamed_pipeline", ("locked",), guards.renamed_pipeline),
     Check("taken_file", ("locked", "staged"), guards.taken_file, "refused"),
     Check("taken_file", ("staged",), guards.misplaced_file, "refused"),

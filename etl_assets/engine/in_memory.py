@@ -50,7 +50,7 @@ def validated(
     records: Any, validation: Validate, totals: Sequence["Total"] = (), pipeline: Pipeline | None = None
 ) -> Rows:
     """Raises Held if one of `totals` is false or unknown. `references` needs the inputs of `pipeline`."""
-    wrong: list[str] = []
+    wrong: list[Held] = []
     found: list[pl.DataFrame] = []
     context = Context(spelling=validation.spelling, report=found.append)
     if pipeline:
@@ -64,7 +64,7 @@ def validated(
     )
     valid = pl.concat(frames)
     if wrong:
-        raise Held(" ".join(wrong))
+        raise Held(" ".join(map(str, wrong)))
     return _rows(records, valid, found)
 
 

@@ -12,7 +12,9 @@ import polars as pl
 
 from etl_assets.columns.warnings import Warned
 from etl_assets.core.dtypes import type_name
+from etl_assets.core.errors import Held
 from etl_assets.core.names import PLACE
+from etl_assets.core.notices import Notice
 from etl_assets.core.places import place_columns
 from etl_assets.core.secrets import MASK
 from etl_assets.core.spool import Spool
@@ -37,6 +39,7 @@ class Meter:
     tally: Tally = field(default_factory=Tally)
     file: FileInfo = field(default_factory=lambda: FileInfo(left_out=[]))
     wrong_totals: list[str] = field(default_factory=list)
+    total_notices: list[Notice] = field(default_factory=list)
     warned: dict[str, Warned] = field(default_factory=dict)
     figures: dict[str, ColumnFigures] = field(default_factory=dict)
     head: pl.DataFrame = field(default_factory=pl.DataFrame)
@@ -51,6 +54,10 @@ class Meter:
             shown = ~pl.col("column").is_in(pl.Series(hidden, dtype=pl.String).implode())
             found = found.with_columns(value=pl.when(shown).then("value"), record=pl.lit(None, pl.String))
         self.problems.append(found)
+
+    def wrong_total(self, reason: Held) -> None:
+        self.wrong_totals.append(str(reason))
+        self.total_notices += reason.for_sender
 
     def entering(self, items: Iterable[Item]) -> Iterator[Item]:
         """The time spent waiting for the stage before is not this stage's."""
@@ -112,6 +119,7 @@ class Meter:
             notes={note: count for note, count in self.tally.notes.items() if count},
             incomplete=self.tally.incomplete,
             other_columns=self.file.others,
+            headers=self.file.headers,
             absent_columns=self.file.absent,
             parts=self.file.parts,
             left_out=self.file.left_out or [],
@@ -120,6 +128,7 @@ class Meter:
             content=self.file.content,
             fetched=dict(fetched),
             wrong_totals=self.wrong_totals,
+            total_notices=self.total_notices,
             warned=self.warned,
             figures={name: one for name, one in self.figures.items() if not self.plan.hides(self.stage, name)},
             last_line_end=self.file.last_line_end,

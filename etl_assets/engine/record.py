@@ -13,11 +13,13 @@ from typing import Literal
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError, Failed, Held, PipelineError, first_line
+from etl_assets.core.notices import Notice
 from etl_assets.core.secrets import redact
 from etl_assets.destinations.contract import Written
 from etl_assets.engine import stored
 from etl_assets.engine.attempt import Attempt
 from etl_assets.engine.gate import Closed
+from etl_assets.engine.report.contents import bare_report, report_of
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages import error_report
@@ -84,9 +86,13 @@ def _enter(
             return result if held and not only_extract else replace(result, status="pending", message="")
     groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
     batch.manifest.concluded(delivery, _outcome(session, attempt, stages, groups), stages)
-    result = result_of(session, batch, delivery)
-    error_report.write_pages(batch.folder_of(delivery), result, groups)
-    return result
+    return _reported(session, batch, delivery, groups)
+
+
+def _reported(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> BatchResult:
+    report = report_of(session.pipeline, delivery, groups, earlier_stay=bool(batch.manifest.loaded))
+    error_report.write_pages(batch.folder_of(delivery), report)
+    return result_of(session, batch, delivery)
 
 
 def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord], groups: Sequence[Group]) -> Outcome:
@@ -96,8 +102,11 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
         version=session.versions.load,
         gate_version=session.versions.gate,
         warnings=attempt.warnings,
+        cautions=[notice for notices in attempt.cautions.values() for notice in notices],
         problems=[
-            ProblemKind(stage=group.stage, column=group.column, rule=group.rule, count=group.count)
+            ProblemKind(
+                stage=group.stage, column=group.column, rule=group.rule, count=group.count, messages=_messages(group)
+            )
             for group in groups[:_PROBLEMS_KEPT]
         ],
         at=datetime.now(UTC),
@@ -106,6 +115,7 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
         error = _as_ours(session, attempt.error)
         outcome.status = _status_for(error)
         outcome.causes = error.causes if isinstance(error, Closed) else []
+        outcome.notices = error.for_sender
         more = _main_problem(groups[0]) if groups and set(outcome.causes) & _COUNT_CAUSES else ""
         outcome.message = redact(f"{error}{more}")
         outcome.brief = "" if error.brief == str(error) else redact(f"{error.brief}{more}")
@@ -126,9 +136,14 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
 _COUNT_CAUSES = {"max_error_rate", "max_errors", "min_rows"}
 
 
-def _main_problem(group: Group) -> str:
+def _messages(group: Group) -> list[str]:
     """Only a step's own words could quote a value."""
-    words = group.examples[0]["message"] if group.stage in ("extract", "validate") else f"{group.rule}."
+    total = 'the row looks like a total. If it is one, name it under "control" in extract.'
+    return [*group.messages, *[total] * group.is_a_total] if group.stage in ("extract", "validate") else []
+
+
+def _main_problem(group: Group) -> str:
+    words = next(iter(_messages(group)), f"{group.rule}.")
     return f" Most often: {group.column or 'whole record'}, {words}"
 
 
@@ -220,9 +235,7 @@ def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchRes
         session, batch, delivery, list(delivery.stages) or ([] if delivery.outcome.at else ["extract"])
     )
     groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
-    result = result_of(session, batch, delivery)
-    error_report.write_pages(batch.folder_of(delivery), result, groups)
-    return result
+    return _reported(session, batch, delivery, groups)
 
 
 def without_delivery(session: Session, batch: Batch, status: Literal["undone", "unchanged"]) -> BatchResult:
@@ -252,13 +265,16 @@ def outside_any_stage(session: Session, name: str, raised: Exception) -> BatchRe
     result = BatchResult(session.pipeline.name, name, _status_for(error), redact(str(error)), brief=redact(error.brief))
     with suppress(Exception), Batch.locked(session.store, name) as batch:
         midway = batch.manifest.owes_undo or batch.manifest.publishing
-        return _with_bare_report(batch, replace(result, revision=batch.manifest.revision if midway else 0))
+        return _with_bare_report(
+            batch, replace(result, revision=batch.manifest.revision if midway else 0), error.for_sender
+        )
     return result
 
 
-def _with_bare_report(batch: Batch, result: BatchResult) -> BatchResult:
+def _with_bare_report(batch: Batch, result: BatchResult, notices: Sequence[Notice] = ()) -> BatchResult:
     folder = batch.folder_of(None)
-    error_report.write_pages(folder, result, error_report.write_rejects(folder, []))
+    error_report.write_rejects(folder, [])
+    error_report.write_pages(folder, bare_report(batch.name, result.status, notices))
     return replace(result, report=folder / error_report.HTML, rejects=folder / error_report.REJECTS)
 
 

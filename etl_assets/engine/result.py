@@ -99,6 +99,11 @@ class BatchResult:
         paths = {"report": str(self.report or ""), "rejects": str(self.rejects or "")}
         return head | asdict(self.counts) | {"message": self.message, "warnings": self.warnings} | paths
 
+    def advice(self, most: int = 5) -> list[str]:
+        """What is wrong in the main problems and, where a change to the pipeline would cure it, which."""
+        said = (f"{kind.column or 'record'}, {text}" for kind in self.problems[:most] for text in kind.messages)
+        return [text for text in said if text not in self.message]
+
     def main_problems(self, most: int = 3) -> str:
         """In words that hold no cell value."""
         return ", ".join(f"{kind.column or 'record'} {kind.rule} ({kind.count:,})" for kind in self.problems[:most])

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, cast
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.model import listed
 from etl_assets.core.names import ARCHIVES, natural_key
@@ -83,9 +84,11 @@ def _refusing() -> Iterator[None]:
         yield
     except (RuntimeError, NotImplementedError):
         cure = 'Have it sent as a plain zip, or open it with "prepare".'
-        raise Unsupported(f"the archive has a password or a rare compression. {cure}") from None
+        raise Unsupported(
+            f"the archive has a password or a rare compression. {cure}", for_sender=notices.PASSWORD
+        ) from None
     except (ValueError, OSError):
-        raise Held(DAMAGED) from None
+        raise Held(DAMAGED, for_sender=notices.DAMAGED) from None
 
 
 def _files(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
@@ -94,11 +97,17 @@ def _files(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     for each in archive.infolist():
         is_hidden = re.search(r"(?:^|/)(?:__MACOSX/|\.[^/]*$)|/$", each.filename)
         if not is_hidden and files.setdefault(each.filename, each) is not each:
-            raise Held(f'the archive holds two files named "{each.filename}". Have it sent with one.')
+            raise Held(
+                f'the archive holds two files named "{each.filename}". Have it sent with one.',
+                for_sender=notices.NOT_ONE_FILE,
+            )
     if not files:
-        raise Held("the archive is empty. Have it sent again.")
+        raise Held("the archive is empty. Have it sent again.", for_sender=notices.EMPTY)
     if len(files) > _MOST_MEMBERS:
-        raise Held(f"the archive holds more than {_MOST_MEMBERS:,} files. Have them sent in several archives.")
+        raise Held(
+            f"the archive holds more than {_MOST_MEMBERS:,} files. Have them sent in several archives.",
+            for_sender=notices.NOT_ONE_FILE,
+        )
     return files
 
 
@@ -107,4 +116,7 @@ def _only(names: list[str], packed: Packed) -> str:
     if len(names) == 1:
         return names[0]
     cure = "Have them put in the outer archive." if packed.member else 'Name those to read in "members" under extract.'
-    raise Held(f"the archive holds {len(names)} files ({', '.join(names[:5])}), not one. {cure}")
+    raise Held(
+        f"the archive holds {len(names)} files ({', '.join(names[:5])}), not one. {cure}",
+        for_sender=notices.NOT_ONE_FILE,
+    )

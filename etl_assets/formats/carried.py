@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from etl_assets.columns.column import NUMBERS, Column
+from etl_assets.core import notices
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, PART, unknown
@@ -50,7 +51,10 @@ def values_in_name(name: str, pattern: str | None) -> dict[str, str | None]:
     """What `from` can take out of a file's name. Its folders are searched only if the name alone does not match."""
     found = re.search(pattern or "", PurePosixPath(name).name) or re.search(pattern or "", name)
     if not found:
-        raise Held('the name does not match "file_name" under extract. Rename the file, or widen the pattern.')
+        raise Held(
+            'the name does not match "file_name" under extract. Rename the file, or widen the pattern.',
+            for_sender=notices.OTHER_NAME,
+        )
     return {FILE: name} | {f"file_name.{group}": text for group, text in found.groupdict().items()}
 
 
@@ -78,7 +82,8 @@ def with_carried(
         if source.came_too_late:
             raise Held(
                 f'the column "{name}" is from the nearest "{source.control}" row above each record, '
-                'but that row stands below them all. Correct its "from", or the row\'s "matches".'
+                'but that row stands below them all. Correct its "from", or the row\'s "matches".',
+                for_sender=notices.OTHER_LAYOUT,
             )
 
 

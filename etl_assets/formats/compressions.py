@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, ClassVar
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.formats.layers import DAMAGED, Layer, Packed
 
@@ -64,11 +65,11 @@ class _Streams(io.RawIOBase):
                         return 0
                 self._current = self._new()
             elif self._current.needs_input and not (piece := self._packed.read(_PIECE)):
-                raise Held(DAMAGED)
+                raise Held(DAMAGED, for_sender=notices.DAMAGED)
             try:
                 data = self._current.decompress(piece, len(buffer))
             except (OSError, lzma.LZMAError):
-                raise Held(DAMAGED) from None
+                raise Held(DAMAGED, for_sender=notices.DAMAGED) from None
             if data:
                 buffer[: len(data)] = data
                 self._position += len(data)

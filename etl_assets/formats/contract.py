@@ -11,6 +11,7 @@ import polars as pl
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from etl_assets.columns.column import Column, Known, Spelling
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
@@ -27,8 +28,10 @@ Cut = Callable[[pl.DataFrame, Column], pl.Series]
 class Unsettled(Held):
     """The file can be read once `key` is set, to one of `choices` if there are any."""
 
-    def __init__(self, message: str, key: str, choices: Sequence[Any] = ()) -> None:
-        super().__init__(message)
+    def __init__(
+        self, message: str, key: str, choices: Sequence[Any] = (), for_sender: notices.Notice = notices.OTHER_LAYOUT
+    ) -> None:
+        super().__init__(message, for_sender=for_sender)
         self.key = key
         self.choices = choices
 
@@ -39,7 +42,8 @@ class Uncalculated(Held):
     def __init__(self, line: int, text: str) -> None:
         super().__init__(
             f"line {line}: a formula has no stored result, since it was never calculated. Open the workbook in a "
-            'spreadsheet, recalculate all of it, and save it. If the row is no record, name it under "control".'
+            'spreadsheet, recalculate all of it, and save it. If the row is no record, name it under "control".',
+            for_sender=notices.UNCALCULATED.at(line),
         )
         self.text = text
 
@@ -165,6 +169,8 @@ class FileInfo:
 
     others: list[str] = field(default_factory=list)
     """The file's columns that no declared column matches, in the file's order."""
+    headers: dict[str, list[str]] = field(default_factory=dict)
+    """What the file calls each declared column. Its parts may differ in that."""
     absent: list[str] = field(default_factory=list)
     """Declared columns without a default that no JSON record has."""
     skipped: list[SkippedLine] = field(default_factory=list)
@@ -184,11 +190,18 @@ class FileInfo:
     left_out: list[str] | None = None
     """Sheets and members that have the columns and are not read. They are sought only if this starts as a list."""
 
+    def note_header(self, name: str, header: str) -> None:
+        if header not in (known := self.headers.setdefault(name, [])):
+            known.append(header)
+
     def add_part(self, name: str, part: "FileInfo") -> None:
         """Take in what was learned of one sheet or member."""
         self.parts.append(name)
         self.others[:] = dict.fromkeys(self.others + part.others)
         self.absent[:] = dict.fromkeys(self.absent + part.absent)
+        for column, headers in part.headers.items():
+            for header in headers:
+                self.note_header(column, header)
         listed = self.skipped_counts.copy()
         for line in part.skipped:
             listed[line.kind] += 1

@@ -7,6 +7,7 @@ import polars as pl
 
 from etl_assets.columns.checks import Checks, problems_of
 from etl_assets.columns.column import Column, Spelling
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Chunk, ControlRow, Cut, FileInfo, Layout
@@ -39,7 +40,8 @@ def without_control_rows(
         if row.required and not info.skipped_counts[kind_of(name)]:
             raise Held(
                 f'no row matches the control row "{name}", so the file may be cut off. '
-                'Have it sent again, or set "required: false" there if the row can be absent.'
+                'Have it sent again, or set "required: false" there if the row can be absent.',
+                for_sender=notices.NO_CONTROL_ROW,
             )
     swallowed.refuse(lambda: table(FileInfo()))
 
@@ -70,7 +72,8 @@ def _ends(so_far: list[int], *more: pl.Series) -> list[int]:
 def _out_of_position(line: int, side: str, name: str, control_line: int) -> Held:
     return Held(
         f'line {line}: a record stands {side} the control row "{name}" on line {control_line}. '
-        'Have the file sent again, or remove "position" there.'
+        'Have the file sent again, or remove "position" there.',
+        for_sender=notices.MISPLACED_RECORD.at(line),
     )
 
 
@@ -87,7 +90,10 @@ def _values(name: str, row: ControlRow, lines: pl.DataFrame, cut: Cut | None, sp
     if findings:
         first = problems_of(findings, texts).row(0, named=True)
         cure = f' If the row is a record, narrow "matches" of the control row "{name}".' if row.matches else ""
-        raise Held(f"line {first['line']}, {name}.{first['column']}: {first['message']}{cure}")
+        raise Held(
+            f"line {first['line']}, {name}.{first['column']}: {first['message']}{cure}",
+            for_sender=notices.BAD_CONTROL_ROW.at(first["line"]),
+        )
     return values.with_columns(texts[key].alias(as_written(key)) for key in row.columns)
 
 

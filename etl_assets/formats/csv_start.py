@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from typing import ClassVar
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.formats.content import EMPTY
 from etl_assets.formats.contract import FileInfo, Layout
@@ -130,7 +131,7 @@ def find_start(text: str, reading: Csv, layout: Layout, info: FileInfo) -> Start
         info.skip("separator", as_lines([Row(1, [stated[0].rstrip("\r\n")])]))
     if not text[head.start :].strip(f" \r\n\x1a{delimiters}"):
         _refuse_too_wide(head.lines(delimiters), reading)
-        raise Held(EMPTY)
+        raise Held(EMPTY, for_sender=notices.EMPTY)
     top: list[_Line] = []
     header: Row
     if reading.header:
@@ -155,13 +156,16 @@ def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
         _refuse_too_wide(lines, head.reading)
         rows = other_rows(list(head.headers(head.steadiest(delimiters)[0])), head.reading.control)
         if (found := likely_header(rows)) is None:
-            raise Held(EMPTY)
+            raise Held(EMPTY, for_sender=notices.EMPTY)
         if layout.columns:
             raise no_header(lines, found, layout)
     one_column = len(found.cells) == 1 and layout.decimal_mark == "," and len(delimiters) > 1
     *above, first = takewhile(lambda row: row.line <= found.line, head.lines(found.dialect.delimiter))
     if len(header := head.header_from(first)) < head.reading.header_rows:
-        raise Held(f'line {first.line}: the file ends inside its header, which "header_rows" makes longer.')
+        raise Held(
+            f'line {first.line}: the file ends inside its header, which "header_rows" makes longer.',
+            for_sender=notices.CUT_OFF.at(first.line),
+        )
     if one_column:
         header[-1] = replace(header[-1], dialect=Dialect.of(";", head.reading))
     # A quote that is still open at the header is a title's, and splits no cells.

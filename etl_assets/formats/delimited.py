@@ -9,6 +9,7 @@ from itertools import chain
 import polars as pl
 
 from etl_assets.columns.column import Known
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE
@@ -95,7 +96,10 @@ class _Parser:
         data = data.rstrip(b"\x1a")
         block = self._split(data if data.endswith(b"\n") else data + b"\n", line)
         if block.open:
-            raise Held(f"line {block.next_line}: a quote is never closed, so the file may be cut off. {_DOUBLE_IT}")
+            raise Held(
+                f"line {block.next_line}: a quote is never closed, so the file may be cut off. {_DOUBLE_IT}",
+                for_sender=notices.OPEN_QUOTE.at(block.next_line),
+            )
         yield self._chunk(block, data)
 
     def _split(self, data: bytes, line: int) -> _Block:
@@ -165,7 +169,10 @@ class _Parser:
         sound = self.dialect.is_sound(odd["text"])
         broken, odd = odd.filter(~sound), odd.filter(sound)
         if len(spanning := broken.filter(record.str.contains(LINE_END))):
-            raise Held(f"line {spanning[LINE][0]}: a quote is never closed at the end of a field. {_DOUBLE_IT}")
+            raise Held(
+                f"line {spanning[LINE][0]}: a quote is never closed at the end of a field. {_DOUBLE_IT}",
+                for_sender=notices.OPEN_QUOTE.at(spanning[LINE][0]),
+            )
         faults.append(problems(broken, "quote", f"text follows a closing quote. {_DOUBLE_IT}", record=record))
         odd = odd.with_columns(fields=self.dialect.fields(odd["text"]))
         count, width = fields.list.len(), self.width

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.formats.content import EMPTY, Content, Format, Signs, shown_sign
 from etl_assets.formats.layers import Allowance, Layer, Packed, unpacked
@@ -45,13 +46,13 @@ class Delivered:
     def content(self, inner: Packed, chunk_bytes: int) -> Content[Any]:
         reading, formats = self._reading, _formats(self._reading)
         if not (start := inner.start):
-            raise Held(EMPTY)
+            raise Held(EMPTY, for_sender=notices.EMPTY)
         kind = FORMATS[reading.format] if reading.format else _format_of(inner.name, start, formats)
         format = reading.format or FORMATS.name_of(kind) or ""
         others = tuple(sign for other in formats for sign in other.signs) + _UNREADABLE
         if not shown_sign(kind.signs, start) and (what := shown_sign(others, start)):
             expected = format if reading.format else "what the name says"
-            raise Held(f"the content's format is not {expected}: it is {what}")
+            raise Held(f"the content's format is not {expected}: it is {what}", for_sender=notices.OTHER_KIND)
         return Content(
             format,
             reading.settings(kind),
@@ -95,6 +96,9 @@ def _format_of(name: str, start: bytes, formats: list[type[Format]]) -> type[For
     if named := [kind for kind in formats if suffix in kind.suffixes]:
         return next((kind for kind in named if shown_sign(kind.signs, start)), named[0])
     if suffix == ".xlsb":
-        raise Held(f"a {suffix} workbook is not a format that can be read. {_SAVE_AS}")
+        raise Held(f"a {suffix} workbook is not a format that can be read. {_SAVE_AS}", for_sender=notices.OTHER_KIND)
     *most, last = FORMATS.names()
-    raise Held(f'the name does not tell the format. Set "format" under extract: {", ".join(most)} or {last}.')
+    raise Held(
+        f'the name does not tell the format. Set "format" under extract: {", ".join(most)} or {last}.',
+        for_sender=notices.OTHER_KIND,
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from etl_assets.columns.column import MOMENTS, NUMBERS, Column, Known
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.core.problems import NO_PROBLEMS, problems
@@ -43,11 +44,13 @@ def read(content: Content[Fixed], layout: Layout, info: FileInfo) -> Iterator[Ch
             lines, layout, kept, Known(nul_free=b"\0" not in data, trimmed=True, formula_free=b"=" not in data)
         )
     if not filled:
-        raise Held(EMPTY)
+        raise Held(EMPTY, for_sender=notices.EMPTY)
     width = max([end, *(column.span.stop for column in reading.control_columns.values())])
     lacks_lines = not content.last_line_end or sum(row.required for row in reading.control.values()) > 1
     if filled == 1 and lacks_lines and longest >= 2 * width > 0 and not reading.record_length:
-        raise Held(f"the file is one line, with room for several records. {_SET_LENGTH}")
+        raise Held(
+            f"the file is one line, with room for several records. {_SET_LENGTH}", for_sender=notices.OTHER_LAYOUT
+        )
 
 
 def _whole_lines(content: Content[Fixed]) -> Iterator[bytes]:
@@ -114,5 +117,8 @@ def _ending_inside(lines: pl.DataFrame, column: Column) -> pl.DataFrame:
 
 def _cut(lines: pl.DataFrame, column: Column) -> pl.Series:
     if len(short := _ending_inside(_measured(lines), column)[LINE]):
-        raise Held(f"line {short[0]}: the row ends inside characters {column.at}, so the file may be cut off.")
+        raise Held(
+            f"line {short[0]}: the row ends inside characters {column.at}, so the file may be cut off.",
+            for_sender=notices.CUT_OFF.at(short[0]),
+        )
     return lines.select(_value(column)).to_series()

@@ -11,6 +11,7 @@ import polars as pl
 
 from etl_assets.columns.checks import Checks, passing
 from etl_assets.columns.column import NUMBERS, Column
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
@@ -90,7 +91,8 @@ def without_footer(
             raise Held(
                 f'line {line}: "skip_footer" would leave off a row that looks like a record, so the file may be cut '
                 "off or lack its footer. "
-                'If the row is a footer, name it under "control" in extract, in place of "skip_footer".'
+                'If the row is a footer, name it under "control" in extract, in place of "skip_footer".',
+                for_sender=notices.NO_CONTROL_ROW.at(line),
             )
     info.skip("footer", footer)
     yield replace(first.without(footer[LINE]), control=[rows for chunk in waiting for rows in chunk.control])

@@ -7,6 +7,7 @@ from functools import partial
 import polars as pl
 
 from etl_assets.columns.column import Known
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
@@ -35,6 +36,10 @@ class Grid:
     def __post_init__(self) -> None:
         if self.top:
             pass_over_top(self.top, self.places, self.layout, self.reading, self.info)
+        for name, at in self.places.declared.items():
+            if at is not None:
+                is_named = self.top and not self.layout.columns[name].at  # Any other cell may be a value.
+                self.info.note_header(name, self.header[at].strip() if is_named else f"column {self.left + at + 1}")
 
     def chunk(
         self, cells: pl.DataFrame, records: Callable[[pl.Series], pl.Series], faults: list[pl.DataFrame], known: Known
@@ -102,6 +107,7 @@ def _repeats(row: Sequence[str | None], header: list[str], line: int) -> bool:
     cells, names = _folded(row), sorted(filter(None, header))
     if cells != header and len(names) > 1 and sorted(filter(None, cells)) == names:
         raise Held(
-            f"line {line}: the header comes again, with its columns moved. Have each table sent as its own file."
+            f"line {line}: the header comes again, with its columns moved. Have each table sent as its own file.",
+            for_sender=notices.MOVED_HEADER.at(line),
         )
     return cells == header and len(header) > 1

@@ -8,6 +8,7 @@ from itertools import count
 from typing import ClassVar, TypeVar
 
 from etl_assets.columns.column import Column
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import RESERVED, fold, nearest
 from etl_assets.formats.contract import Layout
@@ -66,7 +67,10 @@ def _by_column(layout: Layout) -> dict[str, set[str]]:
 
 
 def two_headers(first: str, second: str, name: str, cure: str = "Have one of them left out or renamed.") -> Held:
-    return Held(f'the headers "{first}" and "{second}" both match the column "{name}". {cure}')
+    return Held(
+        f'the headers "{first}" and "{second}" both match the column "{name}". {cure}',
+        for_sender=notices.repeated_header(first, second),
+    )
 
 
 def find_header(rows: Iterable[R], layout: Layout) -> R | None:
@@ -154,7 +158,7 @@ def lacking(start: str, cells: Sequence[str], layout: Layout, more_cure: str = "
         shown = (f'"{name}"' + (f' (the nearest is "{one}")' if one else "") for name, one in near.items())
         return f"{start} {', '.join(shown)}{end}"
 
-    return Held(message(spare), brief=message([]))
+    return Held(message(spare), brief=message([]), for_sender=notices.missing_headers(*names))
 
 
 def match(cells: Sequence[str], layout: Layout, left: int = 0) -> Places:
@@ -175,7 +179,8 @@ def _refuse_renamed(cells: Sequence[str], unpivoted: dict[str, int]) -> None:
         if (header := cells[at].strip()) not in ("", name):
             raise Held(
                 f'the header "{header}" comes twice or is the name of another column, so "unpivot" cannot take it. '
-                f'Have it renamed, or name "{name}" in a "drop" or "rename" step before.'
+                f'Have it renamed, or name "{name}" in a "drop" or "rename" step before.',
+                for_sender=notices.repeated_header(header),
             )
 
 

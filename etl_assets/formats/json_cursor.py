@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats import json_syntax as syntax
@@ -41,8 +42,13 @@ class Cursor:
 
     def invalid(self, expected: str) -> Held:
         if not self.peek():
-            return Held(f"line {self.line}: the JSON is cut off. Have it sent again.")
-        return Held(f"line {self.line}: not valid JSON: {expected} should come here. Have the sender correct it.")
+            return Held(
+                f"line {self.line}: the JSON is cut off. Have it sent again.", for_sender=notices.CUT_OFF.at(self.line)
+            )
+        return Held(
+            f"line {self.line}: not valid JSON: {expected} should come here. Have the sender correct it.",
+            for_sender=notices.MALFORMED.at(self.line),
+        )
 
     def value(self) -> str:
         """The next value's text, unchecked."""
@@ -52,7 +58,10 @@ class Cursor:
             if len(self._data) - self._at > self._limits.record_size:
                 raise self._limits.exceeded("record_size", f"line {self.line}: the record")
             if not self._more():
-                raise Held(f"line {self.line}: the JSON is cut off, or a quote or bracket is never closed.")
+                raise Held(
+                    f"line {self.line}: the JSON is cut off, or a quote or bracket is never closed.",
+                    for_sender=notices.CUT_OFF.at(self.line),
+                )
         start, self._at = self._at, end
         return self._data[start:end].decode()
 

@@ -8,6 +8,7 @@ from itertools import chain
 import polars as pl
 
 from etl_assets.columns.column import Known
+from etl_assets.core import notices
 from etl_assets.core.background import in_parallel
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
@@ -28,17 +29,20 @@ _OTHER_TEXT = 'the file is not JSON, which starts with "[" or "{". If it is of a
 def read(content: Content[Json], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
     start = _cursor(content).peek()
     if not start:
-        raise Held(EMPTY)
+        raise Held(EMPTY, for_sender=notices.EMPTY)
     if content.format == "jsonl":
         _refuse_other_text(next(utf8_blocks(content)))
         return _chunks(_lines(content), content, layout, info)
     if start not in b"[{":
-        raise Held(_OTHER_TEXT)
+        raise Held(_OTHER_TEXT, for_sender=notices.OTHER_KIND)
     if start == b"[" or content.reading.records:
         return _chunks(_listed(content), content, layout, info, whole=True)
     outline = _Outline(content)
     if outline.more and outline.lines > 1:
-        raise Held("the JSON has several values, each spread over lines. Have it sent as one list, or a record a line.")
+        raise Held(
+            "the JSON has several values, each spread over lines. Have it sent as one list, or a record a line.",
+            for_sender=notices.OTHER_LAYOUT,
+        )
     if outline.more:
         return _chunks(_lines(content), content, layout, info)
     if paths := outline.record_lists(layout):
@@ -51,9 +55,12 @@ def read(content: Content[Json], layout: Layout, info: FileInfo) -> Iterator[Chu
 
 def _refuse_other_text(start: bytes) -> None:
     if re.match(rb"\s*[\[{]\s*\n\s+[\"{]", start):
-        raise Held('the JSON is spread over lines, so it is not JSON Lines. Name it .json, or set "format: json".')
+        raise Held(
+            'the JSON is spread over lines, so it is not JSON Lines. Name it .json, or set "format: json".',
+            for_sender=notices.OTHER_LAYOUT,
+        )
     if len(start.split(None, 2)) > 1 and b"{" not in start:
-        raise Held(_OTHER_TEXT)
+        raise Held(_OTHER_TEXT, for_sender=notices.OTHER_KIND)
 
 
 def _cursor(content: Content[Json]) -> Cursor:
@@ -74,7 +81,10 @@ def _chunks(
 
     for records, objects in in_parallel(parsed, chain(batches, [_NO_RECORDS])):
         if whole and len(invalid := records[LINE].filter(objects.faults == NOT_JSON)):
-            raise Held(f"record {invalid[0]} of the list is not valid JSON. Have the sender correct it.")
+            raise Held(
+                f"record {invalid[0]} of the list is not valid JSON. Have the sender correct it.",
+                for_sender=notices.MALFORMED,
+            )
         if records.height or not any_yet:
             yield _chunk(records, objects, picker)
         any_yet = True
@@ -117,14 +127,20 @@ def _listed(content: Content[Json]) -> Iterator[pl.DataFrame]:
     cursor, path, lists = _cursor(content), content.reading.records or "", 0
     for _ in _walk(cursor, content, path):
         if (lists := lists + 1) > 1:
-            raise Held(f'line {cursor.line}: the JSON has two lists at "{path}". Have the sender correct it.')
+            raise Held(
+                f'line {cursor.line}: the JSON has two lists at "{path}". Have the sender correct it.',
+                for_sender=notices.MALFORMED.at(cursor.line),
+            )
         yield from _in_order(_gathered(cursor.elements(content.chunk_bytes), content.chunk_bytes))
     if cursor.peek() not in b"\x1a":
-        raise Held(f'line {cursor.line}: more follows the end of the JSON. For a record a line, set "format: jsonl".')
+        raise Held(
+            f'line {cursor.line}: more follows the end of the JSON. For a record a line, set "format: jsonl".',
+            for_sender=notices.MALFORMED.at(cursor.line),
+        )
     if not lists:
         found = " or ".join(f'"{each}"' for each, _ in _Outline(content).lengths.most_common(5))
         cure = f'Set "records" to {found}.' if found else 'Check "records" under extract, or remove it.'
-        raise Held(f'the JSON has no list at "{path}". {cure}')
+        raise Held(f'the JSON has no list at "{path}". {cure}', for_sender=notices.OTHER_LAYOUT)
 
 
 def _gathered(runs: Iterable[pl.Series], size: int) -> Iterator[pl.Series]:

@@ -131,6 +131,9 @@ class Picker:
                 found = list(self._at_path(objects, header, header if column.header else None, used, nested))
                 if found and fold(self._seen.setdefault(name, header)) != fold(header):
                     raise two_headers(self._seen[name], header, name)
+                if found:
+                    spelled = (key for key in objects.values if _folded(key) == fold(header))
+                    self.info.note_header(name, header if header in objects.values else next(spelled, header))
                 parts += found
             columns.append(
                 self._text(

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, ClassVar, cast
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.model import Model
@@ -137,7 +138,10 @@ class Layer(Model, ABC):
     def check(self, inner: Packed) -> None:
         """Raise `Held` if what is left when no layer wraps it any more should have had this one."""
         if inner.name.endswith(self.suffixes) and inner.start:
-            raise Held("the file is named as an archive, but is cut off or is none. Check its suffix.")
+            raise Held(
+                "the file is named as an archive, but is cut off or is none. Check its suffix.",
+                for_sender=notices.DAMAGED,
+            )
 
     def wraps(self, packed: Packed) -> bool:
         """Whether this is the outermost layer of those bytes."""
@@ -172,7 +176,10 @@ def unpacked(
                 packed = inside(replace(packed, members=None, member=member), stream, member)
             while not packed.members and (layer := next((each for each in layers if each.wraps(packed)), None)):
                 if packed.depth == _MOST_LAYERS:
-                    raise Held(f"the file is packed more than {_MOST_LAYERS} times over. Have it sent packed once.")
+                    raise Held(
+                        f"the file is packed more than {_MOST_LAYERS} times over. Have it sent packed once.",
+                        for_sender=notices.OTHER_KIND,
+                    )
                 damage += layer.damage
                 packed = replace(packed, scratch=packed.scratch or stack.enter_context(private_folder()))
                 try:
@@ -188,7 +195,7 @@ def unpacked(
                 each.check(packed)
             yield packed
     except damage:
-        raise Held(DAMAGED) from None
+        raise Held(DAMAGED, for_sender=notices.DAMAGED) from None
 
 
 @contextmanager

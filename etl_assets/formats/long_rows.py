@@ -11,6 +11,7 @@ import polars as pl
 
 from etl_assets.columns.column import NUMBERS, Column
 from etl_assets.columns.convert import convert
+from etl_assets.core import notices
 from etl_assets.formats.contract import Layout, Unsettled
 from etl_assets.formats.dialect import Dialect, Width
 from etl_assets.formats.headers import Places, Row
@@ -51,6 +52,7 @@ class LongRows:
             f"a blank last column. {QUOTE_IT} {OR_TRIM}",
             "long_rows",
             ["trim"],
+            for_sender=notices.SHIFTED,
         )
 
     def may_have_shifted(self, cells: pl.DataFrame, texts: pl.Series) -> pl.Series:

@@ -16,6 +16,7 @@ from typing import IO, Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, iterparse
 from xml.parsers import expat
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.books import DAMAGED, Book, Cells, Gathered, Wanted, check_extent, check_size
@@ -59,7 +60,7 @@ def opened(path: Path, wanted: Wanted, limits: Limits, scratch: Path | None) -> 
         with zipfile.ZipFile(path) as archive:
             document = _Document(archive, limits)
     except (ParseError, OverflowError):
-        raise Held(DAMAGED) from None
+        raise Held(DAMAGED, for_sender=notices.DAMAGED) from None
 
     def load(name: str) -> tuple[Cells, SheetFacts]:
         return _expanded(document.sheets[name], wanted, limits).loaded(document.from_1904, limits)
@@ -96,13 +97,16 @@ class _Document:
         self._count(sum(part.file_size for part in archive.infolist()))
         names = archive.namelist()
         if "META-INF/manifest.xml" in names and b"encryption-data" in archive.read("META-INF/manifest.xml"):
-            raise Held("the workbook has a password. Have it saved without one.")
+            raise Held("the workbook has a password. Have it saved without one.", for_sender=notices.PASSWORD)
         for name in ("styles.xml", "content.xml"):
             if name in names:
                 with archive.open(name) as part:
                     self._read(element for _, element in iterparse(_without_entities(part)))
         if not self.sheets:
-            raise Held('the file is a zip archive, but not an .ods workbook. Check its suffix and "format".')
+            raise Held(
+                'the file is a zip archive, but not an .ods workbook. Check its suffix and "format".',
+                for_sender=notices.OTHER_KIND,
+            )
 
     def _count(self, size: int) -> None:
         self._size += size

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
@@ -43,7 +44,7 @@ def read(content: Content[Parquet], layout: Layout, info: FileInfo) -> Iterator[
 
                 yield from parquet_arrow.read(path, step, content.reading.binary, layout, info)
         except _DAMAGE:
-            raise Held(_DAMAGED) from None
+            raise Held(_DAMAGED, for_sender=notices.DAMAGED) from None
 
 
 def _read_plain(
@@ -56,7 +57,7 @@ def _read_plain(
         info.done = done / height
         frame = plan.slice(done, step).collect()
         if frame.height != min(step, height - done):
-            raise Held(_DAMAGED)
+            raise Held(_DAMAGED, for_sender=notices.DAMAGED)
         yield frame_chunk(frame, done + 1, layout, info)
 
 

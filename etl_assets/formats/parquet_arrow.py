@@ -14,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import fold
 from etl_assets.formats import arrow_values as values
@@ -41,7 +42,10 @@ def read(
             names, height = file.schema_arrow.names, file.metadata.num_rows
             step = rows_per_chunk(len(names), height)
             if twice := next((name for at, name in enumerate(names) if name in names[:at]), None):
-                raise Held(f'two columns are named "{twice}". Have one of them renamed.')
+                raise Held(
+                    f'two columns are named "{twice}". Have one of them renamed.',
+                    for_sender=notices.repeated_header(twice),
+                )
             batches = file.iter_batches(step, use_threads=False)
             table, done = _Table(file, layout, readings), 0
             for batch in batches if height else [_no_rows(file.schema_arrow)]:
@@ -52,7 +56,10 @@ def read(
                 raise pa.ArrowInvalid
         except (pa.ArrowException, OSError, UnicodeError) as error:
             if "checksum" in str(error).lower():
-                raise Held("a page of the file fails its checksum, so it is damaged. Have it sent again.") from None
+                raise Held(
+                    "a page of the file fails its checksum, so it is damaged. Have it sent again.",
+                    for_sender=notices.DAMAGED,
+                ) from None
             raise OSError from error
 
 
@@ -70,7 +77,10 @@ def _decoded(array: pa.Array, path: str, encoding: str) -> pa.Array:
     try:
         return values.decoded(array, encoding)
     except UnicodeError:
-        raise Held(f'the column "{path}" has bytes that are not {encoding} text. {binary.CURE}') from None
+        raise Held(
+            f'the column "{path}" has bytes that are not {encoding} text. {binary.CURE}',
+            for_sender=notices.OTHER_ENCODING,
+        ) from None
 
 
 def _leaves(batch: pa.RecordBatch) -> Iterator[pa.Array]:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.model import listed
 from etl_assets.core.names import fold, unknown
@@ -30,11 +31,17 @@ def selected(selector: Selector, names: Sequence[str], key: str, noun: str) -> l
     for pattern in listed(selector):
         found.update(matches := matching(pattern, names))
         if not (matches or _is_glob(pattern)):
-            raise Held(f'"{key}" names an {unknown(noun, pattern, names[:50])}')
+            raise Held(f'"{key}" names an {unknown(noun, pattern, names[:50])}', for_sender=notices.NO_SUCH_PART)
         if len(matches) > 1 and not _is_glob(pattern):
-            raise Held(f'"{key}" fits both "{matches[0]}" and "{matches[1]}". Give one in full, or a list of them.')
+            raise Held(
+                f'"{key}" fits both "{matches[0]}" and "{matches[1]}". Give one in full, or a list of them.',
+                for_sender=notices.NO_SUCH_PART,
+            )
     if not found:
-        raise Held(f'"{key}" matches no {noun}. Correct it, so that it matches some of: {", ".join(names[:50])}.')
+        raise Held(
+            f'"{key}" matches no {noun}. Correct it, so that it matches some of: {", ".join(names[:50])}.',
+            for_sender=notices.NO_SUCH_PART,
+        )
     return [name for name in names if name in found]
 
 
@@ -58,4 +65,4 @@ def in_part(name: str) -> Iterator[None]:
     try:
         yield
     except Held as error:
-        raise error.within(part_in_words(name)) if name else error from None
+        raise error.in_part(part_in_words(name)) if name else error from None

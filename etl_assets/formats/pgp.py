@@ -15,6 +15,7 @@ from typing import IO, Annotated
 
 from pydantic import AfterValidator, Field, SecretStr
 
+from etl_assets.core import notices
 from etl_assets.core.errors import EtlError, Failed, Held, SetupFault, missing_extra
 from etl_assets.core.model import Model, OneOrMore
 from etl_assets.core.secrets import remember
@@ -29,10 +30,16 @@ _BINARY = re.compile(
 )
 _UNSIGNED = 'the file has no valid signature by a key in "signed_by". Ask the sender whether it is theirs'
 _HELD = {
-    "key": 'the file is not encrypted to a key in "key" that is still valid. Add the key, or have it sent again.',
-    "signature": f"{_UNSIGNED}, and whether their key has changed or expired.",
-    "weak": "the file is encrypted in an old way that does not protect it from changes. Have it sent with AES and MDC.",
-    "damaged": "the encrypted file is cut off or damaged. Have it sent again.",
+    "key": (
+        'the file is not encrypted to a key in "key" that is still valid. Add the key, or have it sent again.',
+        notices.NOT_ENCRYPTED,
+    ),
+    "signature": (f"{_UNSIGNED}, and whether their key has changed or expired.", notices.NOT_SIGNED),
+    "weak": (
+        "the file is encrypted in an old way that does not protect it from changes. Have it sent with AES and MDC.",
+        notices.NOT_ENCRYPTED,
+    ),
+    "damaged": ("the encrypted file is cut off or damaged. Have it sent again.", notices.DAMAGED),
 }
 _SETUP = {
     "no key": "{} holds no OpenPGP key",
@@ -83,9 +90,12 @@ class Pgp(Layer):
         if not inner.start:
             return
         if self.decrypt and self.decrypt.signed_by and self not in inner.layers:
-            raise Held(f"{_UNSIGNED}: it is not even encrypted.")
+            raise Held(f"{_UNSIGNED}: it is not even encrypted.", for_sender=notices.NOT_SIGNED)
         if inner.name.endswith((".pgp", ".gpg")):
-            raise Held("the file is named as encrypted, but is no OpenPGP message. Have it sent encrypted.")
+            raise Held(
+                "the file is named as encrypted, but is no OpenPGP message. Have it sent encrypted.",
+                for_sender=notices.NOT_ENCRYPTED,
+            )
 
     @contextmanager
     def unpack(self, packed: Packed) -> Iterator[tuple[IO[bytes], str]]:
@@ -129,7 +139,10 @@ def _check_armour(message: IO[bytes]) -> None:
     lines = iter(partial(message.readline, 2**16), b"")
     end = next((line for line in lines if _ARMOUR_END in line), b"")
     if any(line.strip(b" \t\r\n\0\x1a") for line in chain([end.partition(_ARMOUR_END)[2]], lines)):
-        raise Held("more follows the encrypted message, such as a second one. Have each sent as a file of its own.")
+        raise Held(
+            "more follows the encrypted message, such as a second one. Have each sent as a file of its own.",
+            for_sender=notices.NOT_ENCRYPTED,
+        )
     message.seek(0)
 
 
@@ -143,7 +156,8 @@ def _key_file(root: Path, declared: Path) -> str:
 def _in_words(refusal: str, status: int) -> EtlError:
     cause, _, detail = refusal.strip().rpartition("\n")[2].partition(":")
     if cause in _HELD:
-        return Held(_HELD[cause])
+        message, notice = _HELD[cause]
+        return Held(message, for_sender=notice)
     if cause in _SETUP:
         return _setup_fault(_SETUP[cause].format(detail))
     return Failed(f"Decrypting ended with {cause or f'status {status}'}. Run the batch again.")

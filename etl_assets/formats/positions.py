@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from etl_assets.columns.column import Column
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Cut
@@ -34,7 +35,8 @@ def places_of(columns: Mapping[str, Column], width: int, left: int) -> dict[str,
         if place >= width and column.at and not column.optional:
             raise Held(
                 f'the column "{name}" is at {column.at}, and the rows end at {width + left}. '
-                'Correct its "at", or give it a "default" if it may be absent.'
+                'Correct its "at", or give it a "default" if it may be absent.',
+                for_sender=notices.OTHER_LAYOUT,
             )
         places[name] = place if 0 <= place < width else None
     return places

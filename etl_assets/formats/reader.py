@@ -8,6 +8,7 @@ from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
+from etl_assets.core import notices
 from etl_assets.core.errors import EtlError, Held
 from etl_assets.core.names import PART
 from etl_assets.formats.carried import FILE, values_in_name, with_carried
@@ -77,7 +78,10 @@ def _of_content(
                 records += chunk.rows.height
                 yield chunk.in_part(name)
             if records and _lacks_the_columns(part, own):
-                raise Held('no record has the declared columns. Narrow "members", so that it leaves this file out.')
+                raise Held(
+                    'no record has the declared columns. Narrow "members", so that it leaves this file out.',
+                    for_sender=notices.OTHER_LAYOUT,
+                )
         info.add_part(name, part if records else replace(part, absent=[]))
     if info.left_out is not None:
         info.left_out += [joined(member, sheet) for sheet in of_sheets.left_out or ()]

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import polars as pl
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.kinds import DELIMITERS, Csv
@@ -52,7 +53,10 @@ class StandIns:
     def _replaced(self, lines: bytes) -> bytes:
         text = as_series(lines)
         if text.str.contains_any(_RESERVED).item():
-            raise Held("the text has a code from U+FDD0 to U+FDDF, which is no character. Have the file sent again.")
+            raise Held(
+                "the text has a code from U+FDD0 to U+FDDF, which is no character. Have the file sent again.",
+                for_sender=notices.OTHER_ENCODING,
+            )
         text = text.str.replace_many(list(self.written.values()), list(self.written), leftmost=True)
         replaced: bytes = text.cast(pl.Binary).item()
         return replaced

@@ -3,10 +3,12 @@
 import codecs
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import polars as pl
 
+from etl_assets.core import notices
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Unsettled
 from etl_assets.formats.kinds import TextFormat
@@ -51,7 +53,8 @@ def _decoded(content: Content[TextFormat]) -> Iterator[bytes]:
         last = error.object[: error.start].decode(encoding, "ignore") if isinstance(error, UnicodeDecodeError) else ""
         before = chain(codecs.iterdecode(islice(content.blocks(), done), encoding, "ignore"), [last])
         line = 1 + sum(text.count("\n") or text.count("\r") for text in before)
-        raise Unsettled(f"line {line}: not {encoding.upper()} text. {_cure(block, encoding)}", "encoding") from None
+        message = f"line {line}: not {encoding.upper()} text. {_cure(block, encoding)}"
+        raise Unsettled(message, "encoding", for_sender=_save_as(encoding).at(line)) from None
 
 
 def _check_start(block: bytes, encoding: str) -> None:
@@ -62,9 +65,14 @@ def _check_start(block: bytes, encoding: str) -> None:
             f'Set "encoding: {marked[0]}" under extract.',
             "encoding",
             marked[:1],
+            _save_as(encoding),
         )
     if encoding == "utf-8" and _WIDE.match(block):
         raise UnicodeError
+
+
+def _save_as(encoding: str) -> notices.Notice:
+    return replace(notices.OTHER_ENCODING, ask=f"Save the file as {encoding.upper()} text, and send it again.")
 
 
 def _cure(block: bytes, encoding: str) -> str:

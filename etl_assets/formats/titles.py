@@ -9,6 +9,7 @@ import polars as pl
 from etl_assets.columns.checks import Checks
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.control import as_lines, pass_over
@@ -29,7 +30,8 @@ class RecordAboveHeader(Held):
         super().__init__(
             f"{found} looks like a record, but stands above the header on line {header.line}. "
             'If it is a title, name it under "control" in extract. Otherwise have the file sent with its header first.'
-            + quoted
+            + quoted,
+            for_sender=notices.ABOVE_HEADER.at(rows[0].line),
         )
         self.rows = rows
 
@@ -67,7 +69,10 @@ def _refuse_record_as_header(header: Row, places: Places, layout: Layout, readin
         return
     typed = any(column.type != "text" for column in layout.columns.values())
     if typed and not _evidence([header], places, layout)[0].failing:
-        raise Held(f'line {header.line}: the header looks like a record. Set "header" under extract to false or true.')
+        raise Held(
+            f'line {header.line}: the header looks like a record. Set "header" under extract to false or true.',
+            for_sender=notices.NO_HEADER.at(header.line),
+        )
 
 
 def _is_full(row: Row, header: Row) -> bool:

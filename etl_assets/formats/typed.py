@@ -52,6 +52,8 @@ def frame_chunk(
     for name, at in (places.declared | (others if layout.keep_others else {})).items():
         given = pl.Series(dtype=pl.String).extend_constant(None, frame.height) if at is None else columns[at]
         column = layout.columns.get(name)
+        if column and at is not None:
+            info.note_header(name, names[at])
         values, reason = _usable(given, "UTC" if column else layout.spelling.timezone)
         if values.null_count() > given.null_count():
             lost = unread(given, values)

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import takewhile
 from xml.parsers.expat import ExpatError
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.formats import headers
 from etl_assets.formats.archives import Zip
@@ -60,7 +61,7 @@ def damage_held() -> Iterator[None]:
     try:
         yield
     except _DAMAGE:
-        raise Held(DAMAGED) from None
+        raise Held(DAMAGED, for_sender=notices.DAMAGED) from None
 
 
 def _fits(book: Book, name: str, reading: Workbook, layout: Layout) -> bool:
@@ -80,7 +81,7 @@ def _read_part(book: Book, name: str, content: Content[Workbook], layout: Layout
             _, sheet, header = _choose(book, [[name]], content.reading, layout.by_header)
         except Held as error:
             cure = ' If this sheet is not to be read, narrow "sheet".'
-            raise Held(f"{error}{cure}", brief=error.brief + cure) from None
+            raise Held(f"{error}{cure}", brief=error.brief + cure, for_sender=error.for_sender) from None
     return _read(sheet, header, content, layout, info)
 
 
@@ -90,7 +91,10 @@ def _read(sheet: Sheet, header: Row, content: Content[Workbook], layout: Layout,
     if len(header.cells) > reading.limits.columns:
         raise reading.limits.exceeded("columns", "the number of columns")
     if _is_too_narrow(header, reading, layout):
-        raise Held(f'the sheet has {len(header.cells)} columns, fewer than are declared, and "header" is false.')
+        raise Held(
+            f'the sheet has {len(header.cells)} columns, fewer than are declared, and "header" is false.',
+            for_sender=notices.OTHER_LAYOUT,
+        )
     places = (
         headers.match(header.cells, layout, sheet.cells.left)
         if reading.header
@@ -140,7 +144,12 @@ def _choose(book: Book, groups: list[list[str]], reading: Workbook, layout: Layo
                 f'the sheets {shown} all fit. Set "sheet" under extract to one of them, or a list.',
                 "sheet",
                 widest_first,
+                notices.NO_SUCH_PART,
             )
         if found:
             return found.popitem()[1]
-    raise headers.no_header(tops, headers.likely_header(tops), layout) if tops else Held("the sheet is empty.")
+    raise (
+        headers.no_header(tops, headers.likely_header(tops), layout)
+        if tops
+        else Held("the sheet is empty.", for_sender=notices.EMPTY)
+    )

@@ -13,6 +13,7 @@ from typing import IO
 from urllib.parse import unquote
 from xml.parsers import expat
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.books import Wanted, check_size
@@ -39,7 +40,10 @@ class Package:
         self._book = _linked("", self._links(""), "officeDocument") or ""
         self._settings = self._tags(self._book) if self._book.endswith(".xml") else {}
         if "sheets/sheet" not in self._settings:
-            raise Held('the file is a zip archive, but not an .xlsx workbook. Check its suffix and "format".')
+            raise Held(
+                'the file is a zip archive, but not an .xlsx workbook. Check its suffix and "format".',
+                for_sender=notices.OTHER_KIND,
+            )
         links = self._links(self._book)
         by_id = {link["Id"]: link for link in links}
         sheets = self._settings["sheets/sheet"]

@@ -11,6 +11,7 @@ from typing import Any
 import xlrd
 from xlrd import compdoc
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.books import DAMAGED, Book, Cells, Gathered, Wanted, check_size
@@ -59,7 +60,10 @@ def _damage_held() -> Iterator[None]:
     except (Held, MemoryError):
         raise
     except Exception as error:
-        raise Held(_PASSWORD if "encrypted" in str(error) else DAMAGED) from None
+        raise Held(
+            _PASSWORD if "encrypted" in str(error) else DAMAGED,
+            for_sender=notices.PASSWORD if "encrypted" in str(error) else notices.DAMAGED,
+        ) from None
 
 
 def _stream(file: bytes) -> bytes:
@@ -71,17 +75,17 @@ def _stream(file: bytes) -> bytes:
         (each for name in ("workbook", "book") for each in container.dirlist if each.name.lower() == name), None
     )
     if entry is None:
-        raise Held(_PASSWORD)
+        raise Held(_PASSWORD, for_sender=notices.PASSWORD)
     if entry.tot_size < container.min_size_std_stream:
         # Where a short stream's sectors form a loop, xlrd would follow it for ever.
         sector = entry.first_SID
         for _ in container.SSAT:
             sector = container.SSAT[sector] if sector >= 0 else sector
         if sector >= 0:
-            raise Held(DAMAGED)
+            raise Held(DAMAGED, for_sender=notices.DAMAGED)
     stream: bytes = container.get_named_stream(entry.name)
     if len(stream) != entry.tot_size:
-        raise Held(DAMAGED)
+        raise Held(DAMAGED, for_sender=notices.DAMAGED)
     return stream
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.books import DAMAGED, Book, Cells, Wanted
@@ -27,7 +28,7 @@ def opened(path: Path, wanted: Wanted, limits: Limits, scratch: Path | None) -> 
                 visible = {each.name: each.visible == SheetVisibleEnum.Visible for each in sheets}
                 yield Book(visible, partial(_load, book, package))
     except CalamineError:
-        raise Held(DAMAGED) from None
+        raise Held(DAMAGED, for_sender=notices.DAMAGED) from None
 
 
 def _load(book: CalamineWorkbook, package: Package, name: str) -> tuple[Cells, SheetFacts]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import polars as pl
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import FileInfo
@@ -50,5 +51,8 @@ class ControlElements:
 def _one(element: Element, headers: tuple[str, ...], place: str) -> str | None:
     texts = {text.strip() for header in headers for text in values_at(element, header)}
     if len(texts) > 1:
-        raise Held(f'{place}: the element has several values there. Choose one in "header", as in Bal[Cd=OPBD].Amt.')
+        raise Held(
+            f'{place}: the element has several values there. Choose one in "header", as in Bal[Cd=OPBD].Amt.',
+            for_sender=notices.OTHER_LAYOUT,
+        )
     return min(texts, default=None)

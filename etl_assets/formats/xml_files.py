@@ -9,6 +9,7 @@ from itertools import chain
 
 import polars as pl
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import problems
@@ -83,7 +84,9 @@ def with_encoding(content: Content[Xml]) -> Xml:
     try:
         return content.reading.model_copy(update={"encoding": Xml(encoding=encoding).encoding})
     except ValueError:
-        raise Held('the XML declares an unknown encoding. Set "encoding" under extract.') from None
+        raise Held(
+            'the XML declares an unknown encoding. Set "encoding" under extract.', for_sender=notices.OTHER_ENCODING
+        ) from None
 
 
 def _seems_wrong(path: str, paths: list[str]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from lxml import etree
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 
@@ -55,7 +56,10 @@ def _well_formed() -> Iterator[None]:
         yield
     except etree.XMLSyntaxError as error:
         cause = _CAUSES.get(error.code, "the XML is cut off or not well formed")
-        raise Held(f"line {error.lineno or 1}: {cause}. Have it sent again.") from None
+        raise Held(
+            f"line {error.lineno or 1}: {cause}. Have it sent again.",
+            for_sender=notices.MALFORMED.at(error.lineno or 1),
+        ) from None
 
 
 def declaration_first(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -77,7 +81,7 @@ def outline(blocks: Iterator[bytes]) -> list[str]:
             for _, element in parser.read_events():
                 dtd = None if paths else element.getroottree().docinfo.internalDTD
                 if dtd is not None and dtd.entities():
-                    raise Held(_ENTITIES)
+                    raise Held(_ENTITIES, for_sender=notices.OTHER_LAYOUT)
                 paths.append(path_of(element))
             if paths:
                 return paths
@@ -135,7 +139,7 @@ class Records:
                 if not count % _PRUNE_EVERY:
                     self._prune()
             if self._parser.feed_error_log.filter_types([etree.ErrorTypes.WAR_UNDECLARED_ENTITY]):
-                raise Held(_ENTITIES)
+                raise Held(_ENTITIES, for_sender=notices.OTHER_LAYOUT)
             if not block:
                 self._leaving(self._parser.close())
         if len(self._rest) + sum(map(len, self._pieces)) > self._limits.record_size:
@@ -183,5 +187,8 @@ class Records:
                         self._leaving(child)
                     element.remove(child)
             if len(element) > _MOST_KEPT:
-                raise Held(f'an element in {above} repeats, and a column needs one value of it. Check its "header".')
+                raise Held(
+                    f'an element in {above} repeats, and a column needs one value of it. Check its "header".',
+                    for_sender=notices.OTHER_LAYOUT,
+                )
             element = element[-1]

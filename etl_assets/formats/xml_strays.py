@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import fold
 from etl_assets.formats.contract import Layout
@@ -47,7 +48,8 @@ class Strays:
         if path := min(filter(self._is_stray, alike), default=None):
             raise Held(
                 f'the elements at {path} look like records, but "records" leaves them out. If they are not to be '
-                f'loaded, name them under "control" in extract, as in "other: {{element: {path}, required: false}}".'
+                f'loaded, name them under "control" in extract, as in "other: {{element: {path}, required: false}}".',
+                for_sender=notices.OTHER_LAYOUT,
             )
 
     def _names(self, element: Element) -> set[str]:

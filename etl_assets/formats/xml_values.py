@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import fold
@@ -94,7 +95,8 @@ class Flattener:
         if any(map(str.strip, values_at(around, path))):
             raise Held(
                 f"line {line}: the value at {header} comes after the record, and a column can take only what comes "
-                'before it. Have it sent first, or remove the column and check the value under "control" and "totals".'
+                'before it. Have it sent first, or remove the column and check the value under "control" and "totals".',
+                for_sender=notices.OTHER_LAYOUT.at(line),
             )
 
     def _add(self, element: Element, path: str, pairs: Pairs) -> None:

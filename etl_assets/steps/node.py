@@ -68,7 +68,7 @@ class NodeStep(Step):
 
     def _failure(self, error: Exception, phase: str, context: Context) -> EtlError:
         if isinstance(error, Held):
-            return Held(str(error), brief=error.brief)
+            return Held(str(error), brief=error.brief, for_sender=error.for_sender)
         return context.failure(f"{self.node.__name__}.{phase}", error)
 
     def _apply(self, node: Transformer | Filter, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:

@@ -31,15 +31,8 @@ def test_the_pages_group_problems_and_show_values_as_text(project):
     lines = ["<script>alert(1)</script>,a", "![x](http://h/x.png)|,b", "y,c", "z,d", "5,", "6,f"]
     result = project.declare("id: integer, v: {required: true}").load("id,v\n" + "\n".join(lines), "<b>.csv")
     page, markdown = result.report.read_text(), result.report.with_suffix(".md").read_text()
-    assert [part in page for part in ("<script", "<b>", "&lt;script&gt;", "width: 100.0%", "width: 25.0%")] == [
-        0,
-        0,
-        1,
-        1,
-        1,
-    ]
-    assert [part in markdown for part in ("<script", "![x]", "## id: type (4)", "## v: required (1)")] == [0, 0, 1, 1]
-    assert "| z |" not in markdown
+    assert [part in page for part in ("<script", "<b>", "&lt;script&gt;")] == [0, 0, 1]
+    assert [part in markdown for part in ("<script", "![x]", "### id (4)", "### v (1)")] == [0, 0, 1, 1]
 
 
 def test_many_problems_are_all_listed(project):
@@ -88,7 +81,9 @@ def test_kept_json_fields_keep_their_types_and_digits(project):
 
 
 def test_a_total_row_gets_its_own_cure(project):
-    assert "skip_footer" in project.declare().load("id,v\n1,a\nTotal,1\n").report.read_text()
+    result = project.declare().load("id,v\n1,a\nTotal,1\n")
+    assert "If this row is a total" in result.report.read_text()
+    assert '"control"' in result.advice()[-1]
 
 
 def test_a_column_that_reads_a_sensitive_field_is_sensitive_too(project):
@@ -118,5 +113,5 @@ def test_every_line_that_is_no_record_is_listed(project, sensitive):
     project.declare(f"id: integer, v: {{sensitive: {sensitive}}}", extract="skip_footer: 1")
     page = project.load("Sales <b>\n\nid,v\n1,a\nTotal,1 row\n").report.with_suffix(".md").read_text()
     texts = ["", "", ""] if sensitive else ["Sales &lt;b>", "id,v", "Total,1 row"]
-    kinds = ["1 | title", "3 | header", "5 | footer"]
+    kinds = ["line 1 | Title", "line 3 | Header", "line 5 | Footer"]
     assert "\n".join(f"| {kind} | {text} |" for kind, text in zip(kinds, texts, strict=True)) in page

@@ -29,6 +29,7 @@ def test_it_has_text_only_and_marks_the_faults(project):
         ("3", None, "y", "007"),
         ("4", None, None, None),
     ]
+    assert sheet.values("_problems")[0] == ("id: The value must be a whole number. A good value looks like this: 1234",)
     assert sheet.values("_problems")[2][0].endswith("It reads: 1,2,3")
     cells = [cell for row in sheet.tab for cell in row]
     assert {cell.number_format for cell in cells} == {"@"}

@@ -80,7 +80,9 @@ def test_it_shows_in_a_dry_run_the_report_json_and_status(project):
     (line,) = project.json("run", "p.yaml", "z.csv")
     (again,) = project.run("z.csv")
     assert (line["warnings"], again.status, again.warnings) == ([FEW], "unchanged", [FEW])
-    assert [FEW in again.report.with_suffix(suffix).read_text() for suffix in (".html", ".md")] == [True, True]
+    assert [
+        FEW.removeprefix("Unusual: ") in again.report.with_suffix(suffix).read_text() for suffix in (".html", ".md")
+    ] == [True, True]
     assert [line["unusual"] for line in project.json("status", "p.yaml")] == [""] * 5 + [FEW]
     (summary,) = summaries(project.folder)
     assert (summary.state, summary.batch, summary.message, summary.unusual) == ("unusual", "z.csv", FEW, ["z.csv"])

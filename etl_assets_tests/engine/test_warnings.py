@@ -18,13 +18,13 @@ def test_rows_load_and_are_counted_with_examples(project):
     assert result.warnings == ["modest: 100 / id > 1 or v = 'ok' does not hold for 4 rows, the first on line 3."]
     for page in (result.report, result.report.with_suffix(".md")):
         text = page.read_text()
-        assert ("id = 500, v = &lt;b" in text, "id = 600" in text, "id = 700" in text) == (True, True, False)
+        assert ("id: 500, v: &lt;b" in text, "id: 600" in text, "id: 700" in text) == (True, True, False)
     assert project.run()[0].warnings == result.warnings
 
 
 def test_no_sensitive_value_is_kept(project):
     project.declare("id: integer, v: {sensitive: true}", validate=MODEST)
-    assert "id = 500, v = ***" in project.load("id,v\n500,hush-hush\n").report.read_text()
+    assert "id: 500, v: ***" in project.load("id,v\n500,hush-hush\n").report.read_text()
     kept = [path for path in project.folder.glob(".etl/**/*.*") if path.is_file()]
     assert kept
     assert not [path for path in kept if b"hush-hush" in path.read_bytes()]
@@ -55,14 +55,14 @@ def test_columns_that_are_unique_together(project):
 
 
 @pytest.mark.parametrize(
-    ("column", "validate", "words", "check"),
+    ("column", "validate", "words", "told", "check"),
     [
-        ("integer", "warnings: {small: id < 2}", "small: id", "warnings"),
-        ("integer", "totals: {few: count(*) < 2}", "few", "quality_gate"),
-        ("{type: integer, unique: table}", "", "in the batch jan.csv", "quality_gate"),
+        ("integer", "warnings: {small: id < 2}", "small: id", "must be less than 2", "warnings"),
+        ("integer", "totals: {few: count(*) < 2}", "few", "are 2 and 2", "quality_gate"),
+        ("{type: integer, unique: table}", "", "in the batch jan.csv", "also in an earlier file", "quality_gate"),
     ],
 )
-def test_a_batch_check_shows_everywhere(project, column, validate, words, check):
+def test_a_batch_check_shows_everywhere(project, column, validate, words, told, check):
     project.declare(f"id: {column}", validate=validate, load="{destination: 'sqlite:///w.db', table: t}")
     assert project.load("id\n1\n", "jan.csv").status == "loaded"
     project.deliver("id\n1\n2\n", "feb.csv")
@@ -72,4 +72,4 @@ def test_a_batch_check_shows_everywhere(project, column, validate, words, check)
         assert checks(materialize(project, instance, "feb.csv"), "feb.csv")[check] is False
     (result,) = project.run("feb.csv")
     assert words in json.dumps(result.summary())
-    assert words in result.report.read_text()
+    assert told in result.report.read_text()

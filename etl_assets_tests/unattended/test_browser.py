@@ -45,4 +45,4 @@ def test_a_partition_is_materialized_from_the_ui_and_its_failed_gate_is_read(pro
 
     page.goto(project.run("bad.csv")[0].report.as_uri())
     expect(page.get_by_text("<img src=x>")).to_be_visible()
-    assert page.locator(".bar").bounding_box()["width"] > 100
+    expect(page.get_by_role("heading", name="What to send next")).to_be_visible()

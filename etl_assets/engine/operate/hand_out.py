@@ -9,12 +9,12 @@ from typing import BinaryIO
 
 import polars as pl
 
-from etl_assets.columns.expression import columns_of
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.places import places_in
 from etl_assets.engine import stored
 from etl_assets.engine.operate.rejects import cells_of, hidden_columns, listed, problems_of
+from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import PROBLEMS, Stamp, header_for
@@ -73,20 +73,14 @@ def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataF
     pipeline, by_place = session.pipeline, defaultdict(list)
     for at, place in enumerate(listed(problems)):
         by_place[place].append(at)
-    kinds = problems["stage", "column", "rule", "message"]
-
-    @cache
-    def at_fault(stage: str, column: str | None, rule: str) -> set[str]:
-        """A step's problem is marked in the declared columns that its own was made of."""
-        if column is None:
-            rules = pipeline.validation.rules
-            return set(columns_of(rules[rule])) if stage == "validate" and rule in rules else set()
-        return set(pipeline.plan.shape(stage).sources([column])) or {column}
-
+    kinds, explain = (
+        problems["stage", "column", "rule"],
+        cache(Wording(pipeline, delivery.stages.get("extract")).problem),
+    )
     for (part, line), cells, unsplit in cells_of(session, session.kept_file(batch, delivery), problems):
-        own = [kinds.row(at) for at in by_place[part, line]]
-        said = list(dict.fromkeys(f"{column}: {message}" if column else message for _, column, _, message in own))
-        faulty = {name for *kind, _ in own for name in at_fault(*kind)}
+        own = [explain(*kinds.row(at)) for at in by_place[part, line]]
+        said = list(dict.fromkeys(map(str, own)))
+        faulty = {name for problem in own for name in problem.columns}
         if unsplit is not None:
             said += ["This record could not be split into columns. Type in all of its values, or drop it."]
             said += [f"It reads: {unsplit[:_RAW_TEXT_SHOWN]}" if unsplit else "Confidential values are not kept here."]

@@ -1,4 +1,4 @@
-"""The error_report stage: a report for people, as Markdown and as one HTML page, and the complete rejects."""
+"""The error_report stage: the report for the sender, as Markdown and as one HTML page, and the complete rejects."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from etl_assets.core.problems import NO_PROBLEMS
-from etl_assets.engine.result import BatchResult
+from etl_assets.engine.report.contents import Report
 from etl_assets.engine.stages import rejects
 from etl_assets.engine.stages.rejects import Group, Groups
 from etl_assets.store.home import replace_file, replacing
@@ -19,32 +19,6 @@ if TYPE_CHECKING:
     import jinja2
 
 HTML, MARKDOWN, REJECTS = "report.html", "report.md", "rejects.csv"
-
-_TOTAL = re.compile(r"\W*(grand |sub)?(total|sum)\b", re.IGNORECASE)
-_VERDICTS = {
-    "loaded": "Loaded",
-    "incomplete": "Loaded, with some remote enrichment missing",
-    "held": "Held: nothing was loaded",
-    "failed": "Failed: a system was at fault, not the file",
-    "pending": "Checked, and not loaded yet",
-    "undone": "Undone: no rows are loaded",
-}
-_CURES = {
-    "required": "Fill in this column in every record.",
-    "type": "Correct these values, or write them as the other values of the column are written.",
-    "min": "Check these values: they are lower than agreed.",
-    "max": "Check these values: they are higher than agreed.",
-    "one_of": "Use one of the agreed values, in the same spelling.",
-    "matches": "Write these values in the agreed form.",
-    "unique": "Send each of these values once. The first valid record was kept.",
-    "lookup": "Use a known code, or have these added to the lookup table.",
-    "references": "Use a known value, or have these added to the table that they refer to.",
-    "key": "Fill in this column, by which records are told apart.",
-}
-_CURE_BY_STAGE = {
-    "extract": "Export these records again. A value that holds the separator or a line break needs quotes around it.",
-    "validate": "Correct these records so that the rule holds.",
-}
 
 
 def write_rejects(folder: Path, frames: Iterable[pl.DataFrame]) -> list[Group]:
@@ -59,27 +33,10 @@ def write_rejects(folder: Path, frames: Iterable[pl.DataFrame]) -> list[Group]:
     return groups.most_frequent()
 
 
-def write_pages(folder: Path, result: BatchResult, groups: list[Group]) -> None:
-    notes = {note: count for record in result.stages.values() for note, count in record.notes.items()}
-    skipped = [line for record in result.stages.values() for line in record.skipped]
-    facts = {
-        "result": result,
-        "verdict": _VERDICTS[result.status],
-        "groups": groups,
-        "warned": [one for record in result.stages.values() for one in record.warned.values()],
-        "notes": notes,
-        "skipped": skipped,
-        "parts": [part for record in result.stages.values() for part in record.parts],
-        "unlisted": sum(record.skipped_in_all for record in result.stages.values()) - len(skipped),
-    }
+def write_pages(folder: Path, report: Report) -> None:
     for name in (HTML, MARKDOWN):
-        replace_file(folder / name, _templates().get_template(name).render(facts).encode(errors="backslashreplace"))
-
-
-def cure(group: Group) -> str:
-    if group.count == 1 and _TOTAL.match(group.examples[0]["record"] or ""):
-        return 'This looks like a total. Leave it out of the file, or set "skip_footer" under extract.'
-    return _CURES.get(group.rule) or _CURE_BY_STAGE.get(group.stage, "Check the values that this step works on.")
+        page = _templates().get_template(name).render(report=report)
+        replace_file(folder / name, page.encode(errors="backslashreplace"))
 
 
 @cache
@@ -95,7 +52,7 @@ def _templates() -> "jinja2.Environment":
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(cure=cure, number="{:,}".format, short=_short, literal=_literal)
+    environment.filters.update(number="{:,}".format, short=_short, literal=_literal)
     return environment
 
 

@@ -1,5 +1,6 @@
 """A batch's problems as one list, as a CSV that is safe in a spreadsheet, and grouped for people."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,8 +15,9 @@ from etl_assets.core.spool import Spool
 from etl_assets.engine.stages.extract import KeptFile
 
 _IN_LINE_ORDER = 100_000
-_EXAMPLES = 3
+_EXAMPLES, _MESSAGES, _SEARCHED = 10, 3, 1_000
 _LONGEST_CELL = 32_000  # A spreadsheet's cell holds 32,767 characters.
+_TOTAL = re.compile(r"\W*(grand |sub)?(total|sum)\b", re.IGNORECASE)
 _KIND = ("stage", "column", "rule")
 
 
@@ -84,6 +86,13 @@ class Group:
     rule: str
     count: int = 0
     examples: list[dict[str, Any]] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    """The first few different ones."""
+
+    @property
+    def is_a_total(self) -> bool:
+        """Whether its one record looks like a row of totals."""
+        return self.count == 1 and bool(_TOTAL.match(self.examples[0]["record"] or ""))
 
 
 class Groups:
@@ -93,12 +102,12 @@ class Groups:
     def add(self, frame: pl.DataFrame) -> None:
         if frame.is_empty():
             return
-        numbered = frame.select(_KIND).with_row_index("at")
-        for *kind, count, first in (
-            numbered.group_by(_KIND, maintain_order=True).agg(pl.len(), pl.col("at").head(_EXAMPLES)).iter_rows()
-        ):
+        kinds = frame.select(*_KIND, "message").with_row_index("at").group_by(_KIND, maintain_order=True)
+        different = pl.col("message").head(_SEARCHED).unique(maintain_order=True).head(_MESSAGES)
+        for *kind, count, first, messages in kinds.agg(pl.len(), pl.col("at").head(_EXAMPLES), different).iter_rows():
             group = self._groups.setdefault(tuple(kind), Group(*kind))
             group.count += count
+            group.messages = list(dict.fromkeys(group.messages + messages))[:_MESSAGES]
             group.examples += [frame.row(at, named=True) for at in first[: _EXAMPLES - len(group.examples)]]
 
     def most_frequent(self) -> list[Group]:

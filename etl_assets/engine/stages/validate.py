@@ -9,6 +9,7 @@ import polars as pl
 from etl_assets.columns.checks import Checks, Finding, passing, problems_of
 from etl_assets.columns.expression import holds
 from etl_assets.columns.unique import Unique
+from etl_assets.core.errors import Held
 from etl_assets.core.one_schema import with_one_schema
 from etl_assets.core.places import part_in_words
 from etl_assets.formats.contract import Chunk, Layout
@@ -27,7 +28,7 @@ Typed = Iterator[tuple[Chunk, pl.DataFrame, list[Finding]]]
 
 
 def validate(
-    chunks: Iterable[Chunk], pipeline: Pipeline, context: Context, wrong_totals: Callable[[str], None] | None = None
+    chunks: Iterable[Chunk], pipeline: Pipeline, context: Context, wrong_totals: Callable[[Held], None] | None = None
 ) -> Iterator[pl.DataFrame]:
     """`wrong_totals` is told of each after the last row. Rows that are only made again need no totals."""
     validation, plan = pipeline.validation, pipeline.plan
@@ -42,7 +43,7 @@ def valid_rows(
     rules: Mapping[str, str],
     context: Context,
     totals: Sequence["Total"] = (),
-    wrong_totals: Callable[[str], None] | None = None,
+    wrong_totals: Callable[[Held], None] | None = None,
     unique_together: Iterable[Sequence[str]] = (),
 ) -> Iterator[pl.DataFrame]:
     unique = Unique(layout.columns, unique_together)
@@ -57,7 +58,7 @@ def valid_rows(
 
 
 def _totalled(
-    typed: Typed, checks: Checks, totals: Sequence["Total"], context: Context, wrong: Callable[[str], None]
+    typed: Typed, checks: Checks, totals: Sequence["Total"], context: Context, wrong: Callable[[Held], None]
 ) -> Typed:
     from etl_assets.columns.totalling import Totalling
 
@@ -72,9 +73,13 @@ def _totalled(
             yield chunk, rows, findings
         failed += bool(reasons := totalling.reasons())
         for reason in reasons if failed <= _NAMED_PARTS else ():
-            wrong(f"In {part_in_words(part)}: {reason}" if part else reason)
+            if part:
+                place = part_in_words(part)
+                reason = Held(f"In {place}: {reason}", for_sender=[one.within(place) for one in reason.for_sender])
+            wrong(reason)
     if failed > _NAMED_PARTS:
-        wrong(f"Totals fail in {failed:,} parts in all.")
+        in_all = f"Totals fail in {failed:,} parts in all."
+        wrong(Held(in_all, for_sender=in_all))
 
 
 def _of_chunk(

@@ -35,7 +35,10 @@ def in_words(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool]
     return f"Unusual: {'; '.join(found[:_MOST_FINDINGS])}{more}."
 
 
-def findings(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool]) -> Iterator[str]:
+def findings(
+    now: Figures, past: Sequence[Figures], hides: Callable[[str], bool], label: Callable[[str], str] = str
+) -> Iterator[str]:
+    """`label` gives what a column is called in them."""
     if len(past) < ENOUGH:
         return
     yield from _rows(now, past)
@@ -44,7 +47,7 @@ def findings(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool]
     for name in now.columns if now.valid else ():
         with_column = [one for one in past if one.valid and name in one.columns]
         for find in (_blanks, _size):
-            yield from find(name, now, with_column, hidden=hides(name))
+            yield from find(name, label(name), now, with_column, hidden=hides(name))
 
 
 def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
@@ -61,7 +64,7 @@ def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
         yield f"{now.read:,} row{'' if now.read == 1 else 's'}, {usual}"
 
 
-def _blanks(name: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
+def _blanks(name: str, label: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
     def share(one: Figures) -> float:
         return one.columns[name].blanks / one.valid
 
@@ -80,13 +83,13 @@ def _blanks(name: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -
     scale = Scale(0.01, 0.45, by_chance) if share(now) == 1 else Scale(0.45, 1.0, by_chance)
     if usual := _usual_of_column(now, past, point, scale, _percent):
         yield (
-            f"{name} is blank in a share of the rows that is far from the usual one"
+            f"{label} is blank in a share of the rows that is far from the usual one"
             if hidden
-            else f"{name} is blank in {_percent(share(now))} of the rows, {usual}"
+            else f"{label} is blank in {_percent(share(now))} of the rows, {usual}"
         )
 
 
-def _size(name: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
+def _size(name: str, label: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
     own, past = now.columns[name], [one for one in past if one.columns[name].numbers]
 
     def point(one: Figures) -> Point:
@@ -101,9 +104,9 @@ def _size(name: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> 
         usual := _usual_of_column(now, past, point, Scale(math.log(5), math.log(25), by_chance), _of_log)
     ):
         yield (
-            f"the typical size of {name} is far from the usual one"
+            f"the typical size of {label} is far from the usual one"
             if hidden
-            else f"{name} is typically {_of_log(own.size)}, {usual}"
+            else f"{label} is typically {_of_log(own.size)}, {usual}"
         )
 
 

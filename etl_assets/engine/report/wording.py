@@ -1,0 +1,185 @@
+"""A kind of problem in the sender's terms, for the report and for the sheet to fix."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import polars as pl
+
+from etl_assets.columns.column import MOMENTS, NUMBERS, Column
+from etl_assets.columns.examples import good_values
+from etl_assets.columns.expression import Scope, columns_of, holds
+from etl_assets.core.notices import in_plain, quoted
+from etl_assets.engine.report.conditions import in_english
+from etl_assets.pipeline.declaration import Pipeline
+from etl_assets.steps.explode import Explode
+from etl_assets.steps.lookup import Lookup
+from etl_assets.steps.unpivot import Unpivot
+from etl_assets.store.manifest import StageRecord
+
+_UNKNOWN = "We do not know this value. Check it, and tell us if it is new."
+_BY_RULE = {
+    "required": "A value is missing. Every record needs one.",
+    "key": "A value is missing. We need it to tell records apart.",
+    "matches": "The value is not in the agreed form.",
+    "unique": "An earlier record has the same value. Send each once.",
+    "references": _UNKNOWN,
+    "lookup": _UNKNOWN,
+    "explode": "The value is not a list of items in the agreed form.",
+    "fields": "The record has more or fewer fields than we expect. A value that holds the separator needs quotation "
+    "marks around it.",
+    "quote": "A quotation mark is out of place. Inside a quoted value, write it twice.",
+    "width": "The line is too short, so a value may be cut off.",
+    "header": "The header is repeated here. Send it once, at the top.",
+    "json": "The record is not a JSON object in the agreed form.",
+    "xml": "The record's elements are not in the agreed form.",
+}
+_OTHER = "We could not process this. Check the values, and tell us if they are right."
+_TYPES = {
+    "text": "The value has a character that we cannot store.",
+    "integer": "The value must be a whole number.",
+    "boolean": "The value must be yes or no, true or false, or 1 or 0.",
+    "date": "The value must be a real date, written in the agreed form.",
+    "timestamp": "The value must be a real date and time, written in the agreed form.",
+    "json": "The value must be valid JSON.",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    header: str
+    """Empty for a problem of the whole record."""
+    what: str
+    example: str | None = None
+    columns: tuple[str, ...] = ()
+    """The declared columns that are at fault."""
+
+    def __str__(self) -> str:
+        example = f" A good value looks like this: {self.example}" if self.example else ""
+        return f"{self.header}{self.header and ': '}{self.what}{example}"
+
+
+class Wording:
+    """It goes by the declaration and the file's headers. A rule that it does not know gets general words."""
+
+    def __init__(self, pipeline: Pipeline, extracted: StageRecord | None) -> None:
+        self._pipeline, self._validation = pipeline, pipeline.validation
+        self._headers = extracted.headers if extracted else {}
+
+    def header(self, name: str) -> str:
+        """What the sender calls a column."""
+        column = self._validation.columns.get(name)
+        if name in self._headers or not column:
+            return " / ".join(self._headers.get(name, [name]))
+        if column.at:
+            return f"character{'s' if len(column.span) > 1 else ''} {column.at}"
+        if column.from_:
+            places = {"_file": "file name", "file_name": "file name", "_part": "sheet or file name"}
+            return places.get(column.from_.partition(".")[0], f"{name.replace('_', ' ')}, from a line above")
+        return " / ".join(column.headers(name))
+
+    def sources(self, stage: str, column: str) -> list[str]:
+        """The declared columns that a column of that stage was made of."""
+        made_of = (
+            {column} if stage in ("extract", "validate") else self._pipeline.plan.shape(stage).origins.get(column, ())
+        )
+        return [name for name in self._validation.columns if name in made_of]
+
+    def problem(self, stage: str, column: str | None, rule: str) -> Problem:
+        if column is None:
+            return self._of_record(stage, rule)
+        sources = self.sources(stage, column)
+        header = ", ".join(map(self.header, sources))
+        if of_step := self._declared_by_a_step(column):
+            declared, header = of_step, ": ".join(filter(None, (header, of_step.headers(column)[0])))
+        elif sources == [column] or (len(sources) == 1 and rule == "key"):
+            declared, column = self._validation.columns[sources[0]], sources[0]
+        else:
+            return Problem(header, _BY_RULE.get(rule, _OTHER), columns=tuple(sources))
+        what = self._of_declaration(rule, declared) or _BY_RULE.get(rule)
+        example = self._example(column, declared) if what and rule != "unique" else None
+        return Problem(header, what or _OTHER, example, tuple(sources))
+
+    def condition(self, name: str, text: str) -> Problem:
+        """One of `rules` or `warnings`."""
+        columns = self._validation.columns
+        read = tuple(one for one in columns_of(text) if one in columns)
+        said = in_english(
+            text,
+            lambda one: self.header(one) if one in read else None,
+            lambda one: one in read and columns[one].type in MOMENTS,
+        )
+        what = said or f"The record does not pass our check {in_plain(name)}."
+        return Problem(", ".join(map(self.header, read)), what, columns=read)
+
+    def _of_record(self, stage: str, rule: str) -> Problem:
+        if stage == "validate" and rule in self._validation.rules:
+            return self.condition(rule, self._validation.rules[rule])
+        if stage == "validate" and rule == "unique":
+            keys = " or the same ".join(quoted(*map(self.header, names)) for names in self._validation.unique)
+            return Problem("", f"An earlier record has the same {keys}. Send each once.")
+        return Problem("", _BY_RULE.get(rule, _OTHER))
+
+    def _declared_by_a_step(self, name: str) -> Column | None:
+        plan = self._pipeline.plan
+        for step in () if name in self._validation.columns else (*plan.transform, *plan.enrich):
+            own = (
+                step.headers | step.value
+                if isinstance(step, Unpivot)
+                else step.columns
+                if isinstance(step, Explode)
+                else {}
+            )
+            if name in own:
+                return own[name]
+        return None
+
+    def _of_declaration(self, rule: str, column: Column) -> str | None:
+        if rule == "type":
+            return (
+                _TYPES.get(column.type, "") + self._how_to_write(column)
+                if column.type in _TYPES
+                else self._number(column)
+            )
+        if rule == "one_of" and column.one_of:
+            return f"The value must be one of these: {quoted(*(self._spelled(one, column) for one in column.one_of))}."
+        if rule in ("min", "max") and (bound := getattr(column, rule)):
+            words = ("before", "after") if column.type in MOMENTS else ("below", "above")
+            return f"The value must not be {words[rule == 'max']} {self._spelled(bound, column)}."
+        return None
+
+    def _number(self, column: Column) -> str:
+        if column.implied_point:
+            form = f"in digits alone, of which the last {column.scale} are the decimals"
+        else:
+            form = f"with a {'point' if self._validation.decimal_mark == '.' else 'comma'} before any decimals"
+            form += f", and at most {column.scale} of them" if column.type == "decimal" and not column.round else ""
+        return f"The value must be a number {form}.{self._how_to_write(column)}"
+
+    def _how_to_write(self, column: Column) -> str:
+        if marks := [mark for mark in column.marks if mark]:
+            return f" Its sign is given by one of {quoted(*marks)}."
+        if column.type == "timestamp" and self._validation.timezone != "UTC":
+            return " In the hour when the clocks change, it needs its offset from UTC."
+        return ""
+
+    def _spelled(self, declared: str, column: Column) -> str:
+        return declared.replace(".", self._validation.decimal_mark) if column.type in NUMBERS else declared
+
+    def _example(self, name: str, column: Column) -> str | None:
+        """It also passes each of `rules` that reads this column alone. There is none if other data must have it."""
+        steps = (*self._pipeline.plan.transform, *self._pipeline.plan.enrich)
+        looked_up = (key for step in steps if isinstance(step, Lookup) and step.missing == "reject" for key in step.key)
+        if column.references or column.from_ or any(name in self.sources("enrich", key) for key in looked_up):
+            return None
+        spelling = self._validation.spelling
+        texts, values = good_values(name, column, spelling)
+        for rule in self._validation.rules.values():
+            if list(columns_of(rule)) == [name] and len(texts):
+                result = holds(rule, values, Scope("", datetime.now(UTC), spelling))
+                passes = result.select(pl.col("fault").is_null() & pl.col("value").fill_null(True)).to_series()
+                texts, values = texts.filter(passes), values.filter(passes)
+        return next(iter(texts), None)
+
+
+def records(count: int) -> str:
+    return f"{count:,} record{'' if count == 1 else 's'}"
