@@ -69,7 +69,8 @@ def _not_in_format(text: pl.Series, column: Column, spelling: Spelling) -> Itera
     yield pl.lit(f"not a valid {column.type} in the format {' or '.join(column.format)}.")
     patterns, zone = patterns_of(column, spelling.language), spelling.timezone
     if packed := next((pattern for pattern in patterns if pattern.is_packed), None):
-        short = text.str.count_matches("[0-9]").is_between(packed.digits - 2, packed.digits - 1)
+        own = text if packed.has_time else text.str.replace("[0-9]+:.*", "")
+        short = own.str.count_matches("[0-9]").is_between(packed.digits - 2, packed.digits - 1)
         yield said(short, " Numbers with nothing between them need their leading zeros.")
     if "unix" in column.format:
         in_ms = _cured(text, column, spelling, format=("unix_ms",))

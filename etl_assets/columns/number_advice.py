@@ -43,7 +43,12 @@ def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
         cure = pl.when(fits).then(pl.lit('Raise "scale", or set')).otherwise(pl.lit("Set"))
         too_fine = pl.format(f'more than {column.scale} decimal places. {{}} "round: true".', cure)
         reasons.append(pl.when(cured(numeric, round=True)).then(too_fine))
-    as_unit = cured(worded, unit=_ANY_WORD) & (not column.unit)
+    as_unit = cured(worded, unit=_ANY_WORD)
+    unit = (
+        f" Its unit is not {column.unit}."
+        if column.unit
+        else ' If it has a currency sign or a unit, name that in "unit".'
+    )
     as_mark = cured(where(rest.str.contains(r"\pL"), worded), minus=(*column.minus, _ANY_WORD))
     last = (
         pl.when(is_number)
@@ -51,9 +56,7 @@ def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
         .when(cured(rest, with_other))
         .then(pl.lit(f"not a number here. If \"{other}\" is its decimal mark, set decimal_mark: '{other}'."))
         .otherwise(
-            "not a number."
-            + said(as_unit, ' If it has a currency sign or a unit, name that in "unit".')
-            + said(as_mark, ' A mark such as DR goes in "minus" or "plus".')
+            "not a number." + said(as_unit, unit) + said(as_mark, ' A mark such as DR goes in "minus" or "plus".')
         )
     )
     return pl.select(pl.coalesce(*reasons, last)).to_series()
