@@ -58,7 +58,9 @@ class Work:
             found = "more than one" if self.times[0] != self.times[1] else "no rows, and so no"
             raise Held(
                 f'Table "{self.adapter.name}" takes each batch as all there is at one "{mode.time}", and this one has '
-                f'{found} "{mode.time}". Have it sent again, or choose another column as "newest_by".'
+                f'{found} "{mode.time}". Have it sent again, or choose another column as "newest_by".',
+                for_sender="The file must list everything as of one date or time, and "
+                + ("it has several." if self.times[0] != self.times[1] else "it has no records."),
             )
 
     def batches(self, *, with_own: bool) -> pl.DataFrame:

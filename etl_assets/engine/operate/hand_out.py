@@ -9,13 +9,13 @@ from typing import BinaryIO
 
 import polars as pl
 
-from etl_assets.columns.expression import columns_of
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.places import places_in
 from etl_assets.engine import stored
 from etl_assets.engine.operate.rejects import cells_of, hidden_columns, listed, problems_of, sheet_columns
 from etl_assets.engine.operate.take_back import may_be_replaced, stamp_for
+from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import PROBLEMS, header_for
@@ -74,20 +74,14 @@ def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataF
     pipeline, by_place = session.pipeline, defaultdict(list)
     for at, place in enumerate(listed(problems)):
         by_place[place].append(at)
-    kinds = problems["stage", "column", "rule", "message"]
-
-    @cache
-    def at_fault(stage: str, column: str | None, rule: str) -> set[str]:
-        """A step's problem is marked in the declared columns that its own was made of."""
-        if column is None:
-            rules = pipeline.validation.rules
-            return set(columns_of(rules[rule])) if stage == "validate" and rule in rules else set()
-        return set(pipeline.plan.shape(stage).sources([column])) or {column}
-
+    kinds, explain = (
+        problems["stage", "column", "rule"],
+        cache(Wording(pipeline, delivery.stages.get("extract")).problem),
+    )
     for (part, line), cells, unsplit, lost in cells_of(session, session.kept_file(batch, delivery), problems):
-        own = [kinds.row(at) for at in by_place[part, line]]
-        said = list(dict.fromkeys(f"{column}: {message}" if column else message for _, column, _, message in own))
-        faulty = {name for *kind, _ in own for name in at_fault(*kind)}
+        own = [explain(*kinds.row(at)) for at in by_place[part, line]]
+        said = list(dict.fromkeys(map(str, own)))
+        faulty = {name for problem in own for name in problem.columns}
         # A step that reads kept columns, such as unpivot, names its own column and gives the cell's value.
         values = {problems["value"][at] for at in by_place[part, line]} - {None}
         faulty |= {name for name in cells.keys() - pipeline.validation.columns.keys() if cells[name] in values}

@@ -117,5 +117,6 @@ class KeyedMode(Mode):
             both = f"Lines {one} and {other}" if one != other else f"Two rows from line {one}" if one else "Two rows"
             raise Held(
                 f'{both} differ, but have the same {", ".join(self.ranking)}, so table "{table}" could show only one. '
-                'Add a column to "key", or choose between them with a "dedupe" step.'
+                'Add a column to "key", or choose between them with a "dedupe" step.',
+                for_sender=f"{both} are about the same record and differ, and we cannot tell which of them holds.",
             )
