@@ -34,6 +34,8 @@ class ColumnFigures(Entry):
     """Of a column's valid rows. A batch is unusual if these are far from those of the batches before it."""
 
     blanks: int = 0
+    zeros: int = 0
+    negatives: int = 0
     numbers: int = 0
     """About how many of its values are numbers other than zero."""
     size: float = 0.0
@@ -114,6 +116,8 @@ class Release(Entry):
     causes: list[str]
     rejected: dict[str, int]
     """The rejects that had been reported, by stage. The gate forgives no more than these."""
+    reported: str = ""
+    """The message of the hold. Of repeats under `unique: table`, the gate forgives only those that it tells of."""
 
 
 class Amendment(Entry):
@@ -406,7 +410,8 @@ class Manifest(_State[Delivery]):
     def released(self, delivery: Delivery, by: str, reason: str) -> None:
         rejected = {stage: record.counts.rejected for stage, record in delivery.stages.items()}
         causes, now = delivery.outcome.causes, datetime.now(UTC)
-        delivery.releases.append(Release(by=by, reason=reason, at=now, causes=causes, rejected=rejected))
+        said = delivery.outcome.message
+        delivery.releases.append(Release(by=by, reason=reason, at=now, causes=causes, rejected=rejected, reported=said))
         delivery.outcome.status = "pending"
         self.revision += 1
 
