@@ -74,7 +74,7 @@ class Holding:
 
 @dataclass(frozen=True)
 class Repeats:
-    """The values of one column that a table is about to show under several batches."""
+    """The values of one column that a table is about to show for several records."""
 
     destination: str
     column: str
@@ -84,14 +84,19 @@ class Repeats:
     place: str
     """Of the first such record of the batch, if it has one."""
     is_new: bool
-    """Whether the table does not show them all twice already."""
+    """Whether the table does not show them all as often already."""
 
-    def __str__(self) -> str:
+    @property
+    def extent(self) -> str:
+        """The part of the message that is the same for each table with these repeats."""
         values = "1 value is" if self.count == 1 else f"{self.count:,} values are"
         more = f" and {len(self.batches) - 5:,} more" if self.batches[5:] else ""
         batches = f"batch{'es' if self.batches[1:] else ''} {', '.join(self.batches[:5])}{more}"
         first = f" The first is on {self.place}." if self.place else ""
-        return f'"{self.column}" must be unique in {self.destination}, and {values} repeated in the {batches}.{first}'
+        return f"and {values} repeated {f'in the {batches}' if self.batches else 'within this batch'}.{first}"
+
+    def __str__(self) -> str:
+        return f'"{self.column}" must be unique in {self.destination}, {self.extent}'
 
 
 @dataclass(frozen=True)
@@ -197,8 +202,9 @@ class Destination(Model, ABC):
         """Why it never shows a value of that column under two batches, in words that follow its name."""
         return "is no table"
 
-    def try_withdrawing(self, receipt: Receipt, publisher: "Publisher", unique: UniqueColumns) -> None:
-        """Stage a withdrawal for the repeats that it would bring back. The caller discards it."""
+    def withdraw_checked(self, receipt: Receipt, publisher: "Publisher", unique: UniqueColumns) -> None:
+        """Like `withdraw`, and tells `unique` of the repeats that it would bring back."""
+        self.withdraw(receipt, publisher)
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         """Raise ValueError if rows of this schema, or from this kind of source, cannot go here."""

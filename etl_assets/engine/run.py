@@ -16,6 +16,7 @@ from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.selection import Target
 from etl_assets.engine.session import Request, Session
+from etl_assets.engine.withdrawal import stage_withdrawal
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch
@@ -209,7 +210,7 @@ def _withdraw(session: Session, batch: Batch, holdings: Holdings, removed: set[s
         with suppress(*() if is_last else [Conflict]):
             with _turn(session, batch, holdings):
                 for place in (emptied := holdings.to_empty()):
-                    place.destination.withdraw(holdings.receipt_for(None), session.publisher)
+                    stage_withdrawal(session, place.destination, holdings.receipt_for(None))
             break
     batch.manifest.files_replaced({place.destination.destination for place in emptied})
     batch.manifest.withdrawn()

@@ -110,7 +110,7 @@ class Table(Destination):
             return "shows one batch at a time"
         return 'has it as its "key", which comes again on purpose' if self.key == (column,) else None
 
-    def try_withdrawing(self, receipt: Receipt, publisher: Publisher, unique: UniqueColumns) -> None:
+    def withdraw_checked(self, receipt: Receipt, publisher: Publisher, unique: UniqueColumns) -> None:
         with self._opened(publisher) as adapter:
             staging.withdraw(adapter, receipt, self._mode, publisher.scratch, unique)
 

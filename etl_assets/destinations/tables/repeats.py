@@ -1,4 +1,4 @@
-"""`unique: table`: finds the values that a change is about to show under more than one batch.
+"""`unique: table`: finds the values that a change is about to show for more than one record.
 
 It looks at the rows that enter and leave, and not at the batch, so it holds in every mode: a row that takes the place
 of its key's older one is no repeat, and an outranked one that comes back can be.
@@ -57,11 +57,11 @@ def _repeats(work: Work, name: str, entering: Spool, leaving: Where) -> Iterator
     frames = (frame.filter(frame[current].is_null()) if current else frame for frame in entering)
     new = pl.concat(frame[[name, BATCH, *place_columns(frame)]] for frame in frames)
     new = new.filter(new[name].is_not_null())
-    schema = pl.Schema({**({} if leaving.keys is None else leaving.keys.schema), **new[[name, BATCH]].schema})
+    schema = pl.Schema({**({} if leaving.keys is None else leaving.keys.schema), **new.schema})
     where = Where(work.receipt.pipeline, keys=new[name].unique().to_frame(), null=current)
     before = pl.concat([schema.to_frame(), *work.adapter.read(where, schema)])
     goes = before[BATCH] == leaving.batch if leaving.keys is None else among(before, leaving.keys)
-    after = _shared(pl.concat([new[[name, BATCH]], before.filter(~goes)[[name, BATCH]]]), name)
+    after = _shared(pl.concat([new, before.filter(~goes)[new.columns]]), name)
     if after.height:
         own = new.filter(among(new, after[[name]]), pl.col(BATCH) == work.receipt.batch, pl.col(LINE).is_not_null())
         yield Repeats(
@@ -70,11 +70,16 @@ def _repeats(work: Work, name: str, entering: Spool, leaving: Where) -> Iterator
             after[name].n_unique(),
             sorted(set(after[BATCH].unique()) - {work.receipt.batch}, key=natural_key),
             place_in_words(places_in(own).row(0, named=True)) if own.height else "",
-            is_new=not among(after, _shared(before, name)[[name]]).all(),
+            is_new=not among(_tallied(after[name]), _tallied(_shared(before[new.columns], name)[name])).all(),
         )
 
 
 def _shared(rows: pl.DataFrame, name: str) -> pl.DataFrame:
-    """Each value that several batches have, with each of those."""
-    pairs = pl.DataFrame({"value": rows[name], BATCH: rows[BATCH]}).unique()
-    return pairs.filter(pl.col("value").is_duplicated()).rename({"value": name})
+    """Each value that several records have, with each of those. The rows that a step made of one record count once."""
+    records = rows.filter(rows[name].is_duplicated()).unique()
+    return records.filter(records[name].is_duplicated())
+
+
+def _tallied(values: pl.Series) -> pl.DataFrame:
+    """Each value with a running number, so that its third record differs from its second."""
+    return values.to_frame("value").with_columns(number=pl.int_range(pl.len()).over("value"))

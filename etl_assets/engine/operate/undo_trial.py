@@ -1,14 +1,15 @@
 """Tries an undo in a dry run, to refuse one that would bring back a repeat in a column with `unique: table`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.destinations.contract import Repeats, UniqueColumns
 from etl_assets.engine.attempt import attempt
 from etl_assets.engine.gate import UNIQUE, Closed
 from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
+from etl_assets.engine.withdrawal import stage_withdrawal
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Manifest
@@ -37,17 +38,11 @@ def _go_back(trial: Session, batch: Batch, holdings: Holdings) -> None:
 
 
 def _withdraw(trial: Session, batch: Batch, holdings: Holdings) -> None:
-    """In a table with keys, the rows that the batch outranked come back."""
-
-    def refuse(repeats: Sequence[Repeats]) -> None:
-        if new := [str(one) for one in repeats if one.is_new]:
-            raise _refusal(batch, " ".join(new))
-
     trial.publisher.begin(trial.destinations, batch.scratch)
     holdings.ask()
     for destination, columns in zip(trial.destinations, trial.pipeline.plan.unique_in_tables, strict=True):
         if columns and destination.identity:
-            destination.try_withdrawing(holdings.receipt_for(None), trial.publisher, UniqueColumns(columns, refuse))
+            stage_withdrawal(trial, destination, holdings.receipt_for(None), partial(_refusal, batch))
     trial.publisher.discard()
 
 
