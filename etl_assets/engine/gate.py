@@ -27,7 +27,7 @@ class Check:
     at: tuple[Point, ...]
     reason: Callable[[Facts], str | None]
     release: Literal["lifts", "forgives", "refused"] = "lifts"
-    """A release lifts the check; or the check stays, on the counts that `_unforgiven` leaves; or none is possible."""
+    """A release lifts the check; or the check stays, for what had not been reported; or none is possible."""
     warns: bool = False
     """Its reason is a warning of the batch, whether or not it holds it, and also after a release."""
     holds: Callable[[Facts], bool] = lambda _: True
@@ -131,9 +131,10 @@ def _unusual_holds(facts: Facts) -> bool:
 
 
 def _repeats(facts: Facts) -> str:
-    """What has been loaded is not held for the repeats that the table has already, such as released ones."""
+    """What has been loaded is not held for the repeats that the table has already, nor any batch for released ones."""
     has_passed = facts.is_loaded or facts.delivery.was_published
-    return " ".join(str(one) for one in facts.repeats if one.is_new or not has_passed)
+    released = " ".join(release.reported for release in facts.delivery.releases if UNIQUE in release.causes)
+    return " ".join(str(one) for one in facts.repeats if (one.is_new or not has_passed) and one.extent not in released)
 
 
 def _warnings(facts: Facts) -> str:
@@ -160,7 +161,7 @@ CHECKS = (
     Check("duplicate", ("locked",), guards.twin_in_a_table),
     Check("duplicate", ("validated", "locked"), guards.grown_file),
     Check("shrinking_correction", ("validated", "locked"), guards.shrinking_correction),
-    Check(UNIQUE, ("writing",), _repeats),
+    Check(UNIQUE, ("writing",), _repeats, "forgives"),
     Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot),
     Check("renamed_pipeline", ("locked",), guards.renamed_pipeline),
     Check("taken_file", ("locked", "staged"), guards.taken_file, "refused"),

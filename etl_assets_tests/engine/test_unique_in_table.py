@@ -5,7 +5,9 @@ import pytest
 
 import etl_assets
 from etl_assets import PipelineError
+from etl_assets.engine.operate import undo
 from etl_assets_tests.destinations.warehouse import KINDS, SNAPSHOT, UPSERT, warehouse_in
+from etl_assets_tests.sheets import Sheet
 
 COLUMNS = "id: integer, v: {unique: table}"
 SQLITE = {"destination": "sqlite:///w.db", "table": "t"}
@@ -36,6 +38,64 @@ def test_a_repeat_holds_the_batch_until_it_is_released(project, table):
     assert etl_assets.release(project.file, "feb.csv", "sent twice on purpose").status == "loaded"
     assert [result.status for result in project.run("jan.csv", force=True)] == ["loaded"]
     assert project.load("id,v\n6,hush\n", "feb.csv").status == "held"
+
+
+@pytest.mark.parametrize("keys", [{}, UPSERT], ids=["batch", "upsert"])
+def test_records_of_one_batch_that_a_step_makes_equal_hold_it(project, table, keys):
+    declare(project, table, keys, transform="{lower: v}")
+    held = project.load("id,v\n1,b\n2,Ann\n3,ann\n")
+    assert (held.status, held.causes) == ("held", ["unique"])
+    assert "1 value is repeated within this batch. The first is on line 3." in held.message
+    assert etl_assets.release(project.file, "a.csv", "two people").status == "loaded"
+    assert [result.status for result in project.run(force=True)] == ["loaded"]
+
+
+def test_the_rows_of_one_record_are_no_repeats(project):
+    explode = "{explode: {column: items, columns: {n: integer}}}"
+    project.declare("v: {unique: table}, items: json", load=json.dumps(SQLITE), transform=explode)
+    assert project.load('[{"v": "a", "items": [{"n": 1}, {"n": 2}]}]', "a.json").status == "loaded"
+    assert project.query("select v, n from t") == [("a", 1), ("a", 2)]
+
+
+@pytest.mark.parametrize("how", ["amended", "stale"])
+def test_a_release_covers_only_the_repeats_that_were_reported(project, how):
+    project.declare("id: {type: integer, max: 5}, v: {unique: table}", load=json.dumps(SQLITE))
+    project.load("id,v\n1,a\n2,b\n", "jan.csv")
+    project.load("id,v\n3,a\n6,b\nx,c\n", "feb.csv")
+    feed = etl_assets.Feed(project.file)
+    assert feed.release("feb.csv", "a is meant").status == "loaded"
+    assert Sheet(feed, "feb.csv").type(4, id="4").hand_in().status == "loaded"
+    if how == "amended":
+        held = Sheet(feed, "feb.csv").type(3, id="5").hand_in()
+    else:
+        (held,) = project.declare(COLUMNS, load=json.dumps(SQLITE)).run("feb.csv", stale=True)
+    assert (held.status, project.query("select id from t where v = 'b'")) == ("held", [(2,)])
+    assert etl_assets.release(project.file, "feb.csv", "so is b").status == "loaded"
+
+
+def test_one_release_serves_all_tables(project):
+    project.declare(COLUMNS, load=json.dumps([SQLITE, SQLITE | {"table": "u"}])[1:-1]).load("id,v\n1,a\n")
+    assert project.load("id,v\n2,a\n", "b.csv").status == "held"
+    assert etl_assets.release(project.file, "b.csv", "meant").status == "loaded"
+
+
+def test_an_undo_waits_if_a_run_takes_the_value_after_its_trial(project, table, monkeypatch):
+    declare(project, table, UPSERT)
+    project.load("id,v\n1,a\n", "1.csv")
+    project.load("id,v\n1,b\n", "2.csv")
+    trial = undo.refuse_repeats
+
+    def overtaken(*given):
+        trial(*given)
+        monkeypatch.setattr(undo, "refuse_repeats", trial)
+        project.load("id,v\n2,a\n", "3.csv")
+
+    monkeypatch.setattr(undo, "refuse_repeats", overtaken)
+    waiting = etl_assets.undo(project.file, "2.csv")
+    assert (waiting.status, table.rows()) == ("failed", [(1, "b"), (2, "a")])
+    assert "bring a repeat back" in waiting.message
+    etl_assets.undo(project.file, "3.csv")
+    assert (etl_assets.undo(project.file, "2.csv").status, table.rows()) == ("undone", [(1, "a")])
 
 
 def test_an_undo_that_would_bring_a_repeat_back_is_refused(project, table):
