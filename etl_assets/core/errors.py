@@ -35,6 +35,9 @@ class PipelineError(EtlError):
 class Held(EtlError):
     """The content of a delivery is at fault, so trying the same bytes again will not help."""
 
+    def __init__(self, message: str = "A function held the batch.", *, brief: str | None = None) -> None:
+        super().__init__(message, brief=brief)
+
 
 class Failed(EtlError):
     """The system is at fault, so a retry is worthwhile."""

@@ -106,6 +106,8 @@ class Inputs:
             else:
                 frames = self._frames(name, reading)
             found = (as_type(frame[choose(frame.schema)], column.dtype, spelling) for frame in frames)
+            if column.dtype == pl.String and column.trim and not self.query(name):  # As the batch's own cells are.
+                found = (some.str.strip_chars() for some in found)
             return pl.concat(some if wanted is None else some.filter(some.is_in(wanted.implode())) for some in found)
 
     def _kept(self, name: str) -> list[KeptFile]:

@@ -56,3 +56,9 @@ def test_it_holds_the_batch_with_its_message_and_no_release_passes_it(project, p
     assert list(project.folder.glob("out/*")) == []
     with pytest.raises(PipelineError, match="cannot be released"):
         Feed(project.file).release("a.csv", "anyway")
+
+
+def test_it_needs_no_message(project):
+    project.write("own.py", CODE.replace('("The rates are of last month.")', ""))
+    result = project.declare(transform=FRAME).load("id,v\n1,a\n")
+    assert (result.status, "A function held the batch." in result.message) == ("held", True)

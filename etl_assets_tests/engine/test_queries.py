@@ -80,6 +80,12 @@ def test_a_query_cannot_write(project, database):
         assert database.rows("id", "c") == [(1,), (3,)]
 
 
+def test_duckdb_says_that_a_function_tried_to_write(project, request):
+    database = warehouse_in(project.folder, "duckdb", request)
+    database.sql("create sequence s")
+    assert "tries to write" in declare(project, database.url, query="select nextval('s') id").load("id\n1\n").message
+
+
 def test_an_input_that_does_not_fit_leaves_the_database_free(project, database):
     declare(project, database.url, "id: {type: date, references: c.id}")
     assert "cannot be compared" in project.load("id\n2026-01-01\n").message

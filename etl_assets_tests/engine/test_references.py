@@ -33,6 +33,8 @@ def test_an_unknown_value_is_a_reject_until_the_input_has_it(project):
         ("decimal", "id: {type: decimal, scale: 3}", "7.500\n8.401", "7.5", "8.40"),
         ("decimal", "id: integer", "7\n8", "7.00", "8.01"),
         ("text", "id: integer", "7", "7", "007"),
+        ("text", "", " AB  ", " AB  ", "A B"),
+        ("text, trim: false", "", "AB ", "AB ", "AB"),
         ("date", "", "2026-01-31", "2026-01-31", "2026-01-30"),
     ],
 )

@@ -236,6 +236,8 @@ def _translated() -> Iterator[None]:
         ):
             column = re.search(r"NOT NULL constraint failed: .*\.(.*)", text)
             raise Refusal(f"{rule[1].lower()} violation" + (f' on "{column[1]}"' if column else "")) from None
+        if re.match(r"[\w ]+: Cannot .* read-only mode", text):
+            raise Failed("it tries to write, on a connection that may only read") from None
         if isinstance(error, _OF_A_ROW):
             raise Refusal(text.partition(":")[0].lower()) from None
         raise Failed(text) from None
