@@ -35,7 +35,9 @@ def with_history(project, gate="", columns=COLUMNS, **declared):
         (text(100), "100 rows, where the last 5 had 200 to 204"),
         (text(2000, first=500), "2,000 rows, where the last 5 had 200 to 204"),
         (text(amount="1200"), "amount is typically 1,200, where the last 5 had 13"),
-        (text(amount="-0.12"), "amount is typically 0.12, where the last 5 had 13"),
+        (text(amount="0.12"), "amount is typically 0.12, where the last 5 had 13"),
+        (text(amount="0.00"), "amount is zero in 100% of the rows, where the last 5 had 0%"),
+        (text(amount="-12.50"), "amount is negative in 100% of the rows, where the last 5 had 0%"),
         (text(note=""), "note is blank in 100% of the rows, where the last 5 had 0%"),
         (text(note="y").replace("y", "", 120), "note is blank in 60% of the rows, where the last 5 had 0%"),
         (text()[:-1], "the last line has no line end, where the last 5 had one, so the file may be cut off"),
@@ -61,6 +63,45 @@ def test_a_blank_is_one_also_where_something_stands_in_for_it(project, note):
         row = {"amount": 1, "note": "x" if at < 5 else "" if "keep" in note else None}
         result = project.load(json.dumps([row | {"id": 50 + id} for id in range(30 + at)]), f"{at}.json")
     assert "note is blank in 100%" in result.unusual
+
+
+def test_a_zero_that_stands_in_for_a_blank_is_told_once(project):
+    with_history(project, columns="id: integer, amount: {type: decimal, default: 0}, note: text")
+    said = project.load(text(amount=""), "z.csv").unusual
+    assert said == "Unusual: amount is blank in 100% of the rows, where the last 5 had 0%."
+
+
+def test_one_batch_with_too_many_rows_excuses_no_other_and_one_holiday_does(project):
+    with_history(project)
+    sent = {"f": 600, "g": 601, "h": 70, "i": 71}
+    warned = [bool(project.load(text(rows), f"{name}.csv").unusual) for name, rows in sent.items()]
+    assert warned == [True, True, True, False]
+
+
+@pytest.mark.parametrize("name", ["store{}_2026-03-0{}.csv", "store{}_day{}.csv", "{2}_2026030{1}_08{1}5.csv"])
+def test_each_sender_is_compared_with_itself(project, name):
+    project.declare(COLUMNS)
+    for day in range(2, 7):
+        project.deliver(text(400 + day), name.format(1, day, "big"))
+        project.deliver(text(40 + day), name.format(2, day, "small"))
+    project.run()
+    assert project.load(text(40), name.format(2, 9, "small")).unusual == ""
+    assert "41 rows, where the last 5 had 402 to 406" in project.load(text(41), name.format(1, 9, "big")).unusual
+
+
+def test_ten_times_two_rows_stand_out_in_a_very_small_feed(project):
+    project.declare(COLUMNS)
+    for at, name in enumerate("abcde"):
+        project.load(text(7, first=1000 + at), f"{name}.csv")
+    assert [bool(project.load(text(rows), "z.csv").unusual) for rows in (15, 20)] == [False, True]
+
+
+def test_a_day_of_the_month_or_an_hour_may_start_again(project):
+    project.declare(COLUMNS)
+    for name, stamp in zip("abcde", range(19, 24), strict=True):
+        project.load(text(amount=stamp), f"{name}.csv")
+    said = [project.load(text(amount=stamp), "z.csv").unusual for stamp in (0, 1, 2400)]
+    assert said == ["", "", "Unusual: amount is typically 2,400, where the last 5 had 19 to 23."]
 
 
 def test_a_feed_without_a_number_column(project):
@@ -215,6 +256,6 @@ def test_the_dagster_check_agrees_with_the_ledger(project):
 @pytest.mark.parametrize("kind", SHAPES)
 def test_a_simulated_year(kind):
     found = shares(SHAPES[kind], seeds=[50], tried=0.3)
-    faults = FAULTS[2:] if kind == "very small" else FAULTS
+    faults = FAULTS[1:] if kind == "very small" else FAULTS
     assert found["right"] < 0.01
     assert sum(found[fault] for fault in faults) / len(faults) >= 0.95

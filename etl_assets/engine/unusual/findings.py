@@ -14,6 +14,13 @@ ENOUGH = 5
 """The number of loaded batches from which there is a usual."""
 _MOST_FINDINGS = 5
 _STANDARD_ERRORS = 4
+_SHARES: Mapping[str, Callable[[ColumnFigures], int]] = {
+    "blank": lambda column: column.blanks,
+    "zero": lambda column: column.zeros,
+    "negative": lambda column: column.negatives,
+}
+_LARGEST_STAMP = math.log(60)
+"""Days of the month, weeks, hours and minutes stay below it."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,31 @@ def in_words(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool]
 def findings(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool]) -> Iterator[str]:
     if len(past) < ENOUGH:
         return
+    past = _same_series(now, past)
     yield from _rows(now, past)
     if now.last_line_end is False and all(one.last_line_end for one in past[-SHOWN:]):
         yield f"the last line has no line end, where the last {len(past[-SHOWN:])} had one, so the file may be cut off"
     for name in now.columns if now.valid else ():
         with_column = [one for one in past if one.valid and name in one.columns]
-        for find in (_blanks, _size):
-            yield from find(name, now, with_column, hidden=hides(name))
+        is_stamp = _is_stamp(now.columns[name], [one.columns[name] for one in with_column[-SHOWN:]])
+        for kind in ["blank"] if is_stamp else _SHARES:
+            yield from _share(name, kind, now, with_column, hidden=hides(name))
+        if not is_stamp:
+            yield from _size(name, now, with_column, hidden=hides(name))
+
+
+def _same_series(now: Figures, past: Sequence[Figures]) -> Sequence[Figures]:
+    """Where several senders share a feed, those that are named like this one, once they are enough."""
+    for way, series in enumerate(now.place.series):
+        if len(alike := [one for one in past if one.place.series[way] == series]) >= ENOUGH:
+            return alike
+    return past
+
+
+def _is_stamp(now: ColumnFigures, past: Sequence[ColumnFigures]) -> bool:
+    """Whether all rows of a batch share one small number that moves on, such as the day of the month."""
+    is_shared = all(not one.spread and not one.negatives and 0 <= one.size < _LARGEST_STAMP for one in (now, *past))
+    return is_shared and len({one.size for one in past if one.numbers > 1}) > 1
 
 
 def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
@@ -52,8 +77,8 @@ def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
         return Point(one.place, math.log(max(one.read, 0.5)), one.read)
 
     def by_chance(expected: float) -> bool:
-        """The root of a count of independent events has a standard error of one half."""
-        return abs(math.sqrt(now.read) - math.exp(expected / 2)) <= _STANDARD_ERRORS / 2
+        """The root of a count of independent events has a standard error of one half, and a shorter tail above."""
+        return -_STANDARD_ERRORS <= 2 * (math.sqrt(now.read) - math.exp(expected / 2)) <= _STANDARD_ERRORS - 0.5
 
     jitter = 2 / math.sqrt(max(median(one.read for one in past[-SHOWN:]), 1))
     scale = Scale(math.log(1.6), math.log(5), by_chance, jitter, of_volume=True)
@@ -61,9 +86,12 @@ def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
         yield f"{now.read:,} row{'' if now.read == 1 else 's'}, {usual}"
 
 
-def _blanks(name: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
+def _share(name: str, kind: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
+    def count(one: Figures) -> int:
+        return _SHARES[kind](one.columns[name])
+
     def share(one: Figures) -> float:
-        return one.columns[name].blanks / one.valid
+        return count(one) / one.valid
 
     def point(one: Figures) -> Point:
         """The arcsine of a share's root has the same standard error for every share."""
@@ -73,16 +101,16 @@ def _blanks(name: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -
         if share(now) < 1:
             return abs(point(now).value - expected) <= _STANDARD_ERRORS / (2 * math.sqrt(now.valid))
         filled = [one for one in past if share(one) < 1]
-        pooled = (sum(one.columns[name].blanks for one in filled) + 0.2) / (sum(one.valid for one in filled) + 0.2)
+        pooled = (sum(map(count, filled)) + 0.2) / (sum(one.valid for one in filled) + 0.2)
         return bool(max(pooled, math.sin(expected) ** 2) ** now.valid > 0.002)
 
     # A column with no value at all is far from one with any, however few.
     scale = Scale(0.01, 0.45, by_chance) if share(now) == 1 else Scale(0.45, 1.0, by_chance)
     if usual := _usual_of_column(now, past, point, scale, _percent):
         yield (
-            f"{name} is blank in a share of the rows that is far from the usual one"
+            f"{name} is {kind} in a share of the rows that is far from the usual one"
             if hidden
-            else f"{name} is blank in {_percent(share(now))} of the rows, {usual}"
+            else f"{name} is {kind} in {_percent(share(now))} of the rows, {usual}"
         )
 
 

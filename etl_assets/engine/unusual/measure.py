@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
+from msgspec.structs import replace
 
 from etl_assets.columns.column import NUMBERS
 from etl_assets.columns.convert import declared_values
@@ -27,6 +28,8 @@ def measured(frames: Frames, validation: Validate, figures: dict[str, ColumnFigu
         for name, column in sums.items():
             column.count_blanks(frame[name])
         sample = frame.select(numbers)
+        for values in sample:
+            sums[values.name].count_signs(values)
         if sample.height > _SAMPLE:
             sample = sample.sample(_SAMPLE, with_replacement=True, seed=0)
         for values in sample if frame.height else ():
@@ -47,12 +50,21 @@ def _stand_in(validation: Validate, name: str) -> pl.Series | None:
 class _Sums:
     stand_in: pl.Series | None
     blanks: int = 0
+    zeros: int = 0
+    negatives: int = 0
     numbers: float = 0.0
     logs: float = 0.0
     squares: float = 0.0
 
     def count_blanks(self, values: pl.Series) -> None:
         self.blanks += values.null_count() + (0 if self.stand_in is None else int((values == self.stand_in).sum()))
+
+    def count_signs(self, values: pl.Series) -> None:
+        """In all rows, since a sample cannot tell few from none. A zero that stands in for a blank is a blank."""
+        plain = values.to_physical()  # A decimal's digits, which compare without being scaled.
+        self.negatives += int((plain < 0).sum())
+        if self.stand_in is None or self.stand_in[0] != 0:
+            self.zeros += int((plain == 0).sum())
 
     def add_sizes(self, values: pl.Series, weight: float) -> None:
         """Each value of a sample stands for `weight` rows."""
@@ -62,10 +74,9 @@ class _Sums:
         self.squares += weight * sum(log * log for log in logs)
 
     def figures(self) -> ColumnFigures:
+        counts = ColumnFigures(blanks=self.blanks, zeros=self.zeros, negatives=self.negatives)
         if not self.numbers:
-            return ColumnFigures(blanks=self.blanks)
+            return counts
         size = self.logs / self.numbers
         spread = math.sqrt(max(self.squares / self.numbers - size**2, 0))
-        return ColumnFigures(
-            blanks=self.blanks, numbers=math.ceil(self.numbers), size=round(size, 2), spread=round(spread, 2)
-        )
+        return replace(counts, numbers=math.ceil(self.numbers), size=round(size, 2), spread=round(spread, 2))

@@ -38,7 +38,7 @@ class Scale:
     near: float
     """Up to here, a value is like another."""
     far: float
-    """Up to here, one earlier batch that is like it, such as a holiday's, makes a value usual."""
+    """Up to here, earlier batches that are like it, such as a holiday's, make a value usual."""
     by_chance: Callable[[float], bool]
     """Whether a batch of so few rows can have its value where this one is expected."""
     jitter: float = 0.0
@@ -59,10 +59,12 @@ def compared_with(now: Point, past: Sequence[Point], scale: Scale) -> Sequence[P
         return []
     misses = misses or [abs(one.value - expected) for one in past[-_RECENT:]]
     margin = max(scale.near, _DEVIATIONS * _deviation(misses, scale))
-    alike = any(abs(one.value - now.value) <= scale.near and abs(one.value - expected) > scale.jitter for one in past)
+    alike = sum(abs(one.value - now.value) <= scale.near and abs(one.value - expected) > scale.jitter for one in past)
+    # Holidays are too rare to wait for a second one. No such day explains more rows, so one may have been a fault.
+    precedents = 2 if scale.of_volume and now.value > expected else 1
     usual = (
         distance <= margin + _monthly_reach(now, past, expected, scale)
-        or (distance <= scale.far and alike)
+        or (distance <= scale.far and alike >= precedents)
         or (not weekdays and _recurs(now, past, scale.near, margin))
         or (scale.of_volume and (_is_first_weekend if now.value < expected else _is_first_turn_of_month)(now, past))
     )

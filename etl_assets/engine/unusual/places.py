@@ -3,7 +3,7 @@
 import calendar
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
 
@@ -21,6 +21,8 @@ class Place:
     in_month: tuple[int, ...] = ()
     """The day, counted from 0 in days and in working days, from the month's start and from its end. -1 is no count."""
     weekend: bool = False
+    series: tuple[str, ...] = ()
+    """What the names of one sender's batches share: the name without its date or last number, and without any digit."""
 
     def days_from(self, other: "Place") -> int:
         """0 also if that is not known."""
@@ -29,11 +31,12 @@ class Place:
 
 @lru_cache(1024)
 def place_of(batch: str) -> Place:
+    name, letters = stem(batch), re.sub(r"\d+", "", batch)
     for year, _, month, day in _DATE.findall(batch):
         with suppress(ValueError):
-            return _on(date(int(year), int(month), int(day)))
-    found = _LAST_NUMBER.search(stem(batch))
-    return Place(int(found[1]) if found else None)
+            return replace(_on(date(int(year), int(month), int(day))), series=(_DATE.sub("", batch), letters))
+    found = _LAST_NUMBER.search(name)
+    return Place(int(found[1]) if found else None, series=(_LAST_NUMBER.sub("", name), letters))
 
 
 def _on(day: date) -> Place:
