@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, bank_files, breadth, checks, deliveries, many_feeds, tables, unusual
+from benchmarks import against_peers, bank_files, breadth, checks, deliveries, desk, many_feeds, tables, unusual
 from benchmarks.measure import Settings
 
 
@@ -29,7 +29,7 @@ SUITES = {
             against_peers.scale,
         ),
         *(breadth.formats, bank_files.bank, breadth.workbook, breadth.awkward, breadth.steps, breadth.destinations),
-        *(deliveries.corrections, deliveries.unchanged, deliveries.idle, many_feeds.feeds, nodes, http),
+        *(deliveries.corrections, deliveries.unchanged, deliveries.idle, many_feeds.feeds, desk.desk, nodes, http),
         *(tables.lakes, tables.rosters, tables.storage),
         *(unusual.statistics, unusual.simulation, checks.references, checks.unique),
     )

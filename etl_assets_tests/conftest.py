@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 def _own_environment(monkeypatch):
     for name in ("ETL_HOME", "ETL_PIPELINES", "ETL_POSTGRES_URL", "ETL_DEFAULT_PREPROCESS", "DAGSTER_HOME"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("ETL_DESK_URL", raising=False)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
 

@@ -11,7 +11,7 @@ from etl_assets.cli.init import init
 from etl_assets.cli.ledger import prune, rejects, status, trace
 from etl_assets.cli.run import amend, release, run, undo
 from etl_assets.cli.schema import schema
-from etl_assets.cli.ui import ui
+from etl_assets.cli.ui import desk, ui
 from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.secrets import redact
 
@@ -35,7 +35,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, check, run, ui, status, trace, undo, release, rejects, amend, prune, schema],
+    commands=[init, check, run, ui, desk, status, trace, undo, release, rejects, amend, prune, schema],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="etl-assets")

@@ -107,8 +107,10 @@ def run(pipelines: Path | None, files: tuple[str, ...], as_json: bool, logged: b
 @pipeline_argument
 @click.argument("batch")
 @click.option("--all", "everything", is_flag=True, help="Undo every delivery, which unloads the batch.")
+@click.option("--reason", default="", help="Why. It is kept in the ledger.")
+@by_option
 @json_option
-def undo(pipeline: Path, batch: str, everything: bool, as_json: bool) -> None:
+def undo(pipeline: Path, batch: str, everything: bool, reason: str, by: str | None, as_json: bool) -> None:
     """Withdraw a batch's last amendment, or go back to its previous delivery, or to none.
 
     \b
@@ -116,7 +118,8 @@ def undo(pipeline: Path, batch: str, everything: bool, as_json: bool) -> None:
       etl undo orders.yaml jan.csv
     """
     display.show_log(everything=False, alerts=as_json)
-    raise SystemExit(0 if _show([open_feed(pipeline).undo(batch, everything=everything)], pipeline, as_json) else 1)
+    result = open_feed(pipeline).undo(batch, everything=everything, reason=reason, by=by)
+    raise SystemExit(0 if _show([result], pipeline, as_json) else 1)
 
 
 @click.command()

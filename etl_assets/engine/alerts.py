@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from etl_assets.core.errors import EtlError
 from etl_assets.core.secrets import redact
+from etl_assets.engine.links import desk_url
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
 
@@ -25,7 +26,14 @@ def announce(session: Session, result: BatchResult, arrival_of: str | None = Non
     if result.status != "pending":
         trouble = result.status if not result.ok else "unusual" if result.unusual else ""
         event = trouble and f"{trouble} {result.hash} {result.causes}"
-        alert(session, f"batch {result.batch}", event, f"{name} is {trouble}", _body(result))
+        alert(
+            session,
+            f"batch {result.batch}",
+            event,
+            f"{name} is {trouble}",
+            _body(result),
+            result.batch if result.revision else None,
+        )
         if arrival_of not in (None, result.batch):
             alert(session, f"batch {arrival_of}", "")
     fields = {"pipeline": result.pipeline, "batch": result.batch, "status": result.status, **asdict(result.counts)}
@@ -51,10 +59,12 @@ def _body(result: BatchResult) -> str:
     return "\n".join(filter(None, [f"{result.counts}.", why, unusual, problems, f"Report: {result.report or 'none'}"]))
 
 
-def alert(session: Session, topic: str, event: str, title: str = "", body: str = "") -> None:
+def alert(session: Session, topic: str, event: str, title: str = "", body: str = "", batch: str | None = None) -> None:
     """Send unless this event is the last one sent on the topic. An empty event ends the topic's trouble."""
     if session.dry_run or not session.pipeline.alerts:
         return
+    if url := desk_url(session.pipeline.name, batch):
+        body += f"\nDesk: {url}"
     try:
         if session.store.note(topic) != event:
             with session.store.lock("alert", topic):

@@ -13,13 +13,16 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.engine import stored
 from etl_assets.engine.lateness import Lateness, last_arrival, lateness, watch_lateness
 from etl_assets.engine.operate.amend import amend_batch
+from etl_assets.engine.operate.change import Change, change_by
 from etl_assets.engine.operate.check import Trial, check
-from etl_assets.engine.operate.hand_out import offer_rejects
+from etl_assets.engine.operate.detail import BatchDetail, detail
+from etl_assets.engine.operate.hand_out import offer_rejects, open_rejects, open_report
 from etl_assets.engine.operate.prune import Pruned, prune
 from etl_assets.engine.operate.release import release_batch
+from etl_assets.engine.operate.rerun import run_batch
 from etl_assets.engine.operate.status import BatchStatus, published_version, status
 from etl_assets.engine.operate.summary import FeedSummary, summary, troubles
-from etl_assets.engine.operate.trace import Trace, trace
+from etl_assets.engine.operate.trace import Trace, open_columns, trace
 from etl_assets.engine.operate.undo import undo_batch
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.run import run_batches
@@ -39,6 +42,7 @@ class Feed:
     """A pipeline, or the path of its file, with its state folder. It keeps nothing open between calls.
 
     A bad batch is a result, not an exception. Reading takes no lock, so it never waits for a run or delays one.
+    An action that is given the `revision` of `batch()` is refused if the batch has changed since.
     """
 
     def __init__(self, pipeline: Declared) -> None:
@@ -72,6 +76,21 @@ class Feed:
             for result in run_batches(session, targets, replace(request, stale=request.stale or bool(files))):
                 done += 1
                 yield result
+
+    def run_batch(self, batch: str, reason: str, *, by: str | None = None, revision: int | None = None) -> BatchResult:
+        """Run one batch, by a name that is never taken for a path, and record who asked and why."""
+        with self._session() as session:
+            return run_batch(session, batch, reason, by, revision)
+
+    def preview(self, action: str, batch: str, sheet: BinaryIO | None = None, *, revision: int | None = None) -> Change:
+        """What `release`, `undo`, `run`, or `amend` with this sheet, would change. It is found by a dry run."""
+        with self._session(dry_run=True) as session:
+            return change_by(session, action, batch, sheet, revision)
+
+    def batch(self, name: str) -> BatchDetail | None:
+        """All that is known of the batch with exactly this name, if there is one."""
+        with self._session() as session:
+            return detail(session, name)
 
     def batches(self) -> list[str]:
         """The names of those in the ledger and in the source, in their natural order."""
@@ -116,25 +135,51 @@ class Feed:
         with self._session() as session:
             yield from trace(session, where)
 
+    def open_columns(self) -> list[str]:
+        """The columns that `trace` can search by without giving a sensitive value away."""
+        with self._session() as session:
+            return open_columns(session)
+
     def rows(self, batches: Iterable[str], stage: str = "load") -> pl.DataFrame:
         """The rows that left a stage, for these batches, with `_line`, `_batch` and any `_part`."""
         with self._session() as session:
             return stored.stage_frame(session, list(batches), stage)
 
-    def undo(self, batch: str, *, everything: bool = False, run_id: str = "") -> BatchResult:
+    def undo(
+        self,
+        batch: str,
+        *,
+        everything: bool = False,
+        reason: str = "",
+        by: str | None = None,
+        run_id: str = "",
+        revision: int | None = None,
+    ) -> BatchResult:
         """Withdraw the batch's last amendment, or else go back to its previous loaded delivery, or to none."""
         with self._session() as session:
-            return undo_batch(session, batch, everything=everything, run_id=run_id)
+            return undo_batch(session, batch, reason, by, run_id, revision, everything=everything)
 
-    def release(self, batch: str, reason: str, *, by: str | None = None, run_id: str = "") -> BatchResult:
+    def release(
+        self, batch: str, reason: str, *, by: str | None = None, run_id: str = "", revision: int | None = None
+    ) -> BatchResult:
         """Publish a held delivery's valid rows."""
         with self._session() as session:
-            return release_batch(session, batch, reason, by, run_id)
+            return release_batch(session, batch, reason, by, run_id, revision)
 
     def rejects(self, batch: str, to: str | Path | BinaryIO | None = None) -> pl.DataFrame:
         """The problems of the batch's current delivery. With `to`, also write there a sheet in which to fix them."""
         with self._session() as session:
             return offer_rejects(session, batch, Path(to) if isinstance(to, str) else to)
+
+    def open_report(self, batch: str) -> BinaryIO:
+        """The current delivery's report, as HTML."""
+        with self._session() as session:
+            return open_report(session, batch)
+
+    def open_rejects(self, batch: str) -> BinaryIO:
+        """The current delivery's problems, as CSV."""
+        with self._session() as session:
+            return open_rejects(session, batch)
 
     def amend(
         self,
@@ -145,10 +190,12 @@ class Feed:
         by: str | None = None,
         dry_run: bool = False,
         run_id: str = "",
+        revision: int | None = None,
     ) -> BatchResult:
         """Lay the changes in a sheet from `rejects` over the batch, and run it. An unfit sheet raises PipelineError."""
         with self._session(dry_run=dry_run) as session:
-            return amend_batch(session, batch, Path(sheet) if isinstance(sheet, str) else sheet, reason, by, run_id)
+            given = Path(sheet) if isinstance(sheet, str) else sheet
+            return amend_batch(session, batch, given, reason, by, run_id, revision)
 
     def prune(self, older_than: timedelta) -> Pruned:
         """Drop old stage results and superseded deliveries."""
@@ -164,9 +211,11 @@ def run(pipeline: Declared, *files: str | Path, **options: bool) -> list[BatchRe
     return Feed(pipeline).run(*files, **options)
 
 
-def undo(pipeline: Declared, batch: str, *, everything: bool = False) -> BatchResult:
+def undo(
+    pipeline: Declared, batch: str, *, everything: bool = False, reason: str = "", by: str | None = None
+) -> BatchResult:
     """Short for `Feed(pipeline).undo(...)`."""
-    return Feed(pipeline).undo(batch, everything=everything)
+    return Feed(pipeline).undo(batch, everything=everything, reason=reason, by=by)
 
 
 def release(pipeline: Declared, batch: str, reason: str, *, by: str | None = None) -> BatchResult:

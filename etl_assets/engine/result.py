@@ -12,6 +12,7 @@ from etl_assets.engine.meter import Preview
 from etl_assets.store.manifest import Amendment, Output, ProblemKind, Release, StageRecord
 
 Status = Literal["loaded", "unchanged", "incomplete", "held", "failed", "pending", "undone"]
+DRY_RUN = "Dry run: nothing was written."
 
 
 @dataclass(eq=False)

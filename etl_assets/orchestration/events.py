@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from etl_assets.core.counts import Counts
+from etl_assets.engine.links import desk_url
 from etl_assets.engine.result import BatchResult
 from etl_assets.orchestration import specs
 from etl_assets.pipeline.declaration import ROW_STAGES, STAGES, Pipeline
@@ -82,7 +83,10 @@ def _materialized(
     amended = "".join(f"+{one.overlay[:12]}" for one in result.amendments[-1:])
     data_version = dg.DataVersion(f"{result.hash[:12]}{amended}-{version}")
     return dg.MaterializeResult(
-        asset_key=specs.asset_key(pipeline, stage), metadata=metadata, data_version=data_version, tags=tags
+        asset_key=specs.asset_key(pipeline, stage),
+        metadata=metadata | _desk(result),
+        data_version=data_version,
+        tags=tags,
     )
 
 
@@ -112,6 +116,11 @@ def _releases(result: BatchResult) -> Metadata:
     return {"released": "\n".join(told)} if told else {}
 
 
+def _desk(result: BatchResult) -> Metadata:
+    url = desk_url(result.pipeline, result.batch)
+    return {"desk": dg.MetadataValue.url(url)} if url else {}
+
+
 def _verdict(result: BatchResult) -> Metadata:
     problems = [
         {"column": kind.column or "(record)", "rule": kind.rule, "stage": kind.stage, "count": kind.count}
@@ -124,6 +133,7 @@ def _verdict(result: BatchResult) -> Metadata:
         "rejected": result.counts.rejected,
         "error_rate": result.counts.rejected / max(result.counts.read, 1),
         **_table("main problems", problems),
+        **_desk(result),
     }
 
 

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,8 +25,11 @@ _LOOPBACK = "127.0.0.1"
 _WORKSPACE, _DEFINITIONS = Path("workspace.yaml"), Path("definitions.py")
 
 
-def launch(pipelines: Path | None, port: int) -> None:
-    """A dagster.yaml or workspace.yaml in this folder is used in place of ours."""
+def launch(pipelines: Path | None, port: int, beside: Callable[[Path, str], None]) -> None:
+    """A dagster.yaml or workspace.yaml in this folder is used in place of ours.
+
+    `beside` starts what runs along with Dagster, and is told the pipelines and Dagster's address.
+    """
     os.environ["ETL_PIPELINES"] = str(folder := pipelines.resolve() if pipelines else pipelines_folder())
     code, url = _code_options(folder), f"http://{_LOOPBACK}:{port}"
     with socket.socket() as probe:
@@ -33,6 +37,7 @@ def launch(pipelines: Path | None, port: int) -> None:
             raise PipelineError(f"Port {port} is in use. Stop what listens there, or choose another with --port.")
     _prepare_home()
     print(f"Starting Dagster at {url}. Stop it with Ctrl-C.", flush=True)
+    beside(folder, url)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it, and would not stop.
     warnings.simplefilter("ignore", dg.SupersessionWarning)  # It recommends `dg dev`, which needs another layout.
     sys.argv = ["dagster", "dev", *code, "-h", _LOOPBACK, "-p", str(port), "--log-level", "warning"]

@@ -96,6 +96,9 @@ class Batch:
     def previews(self, delivery: Delivery) -> Path:
         return self.folder_of(delivery) / "previews.json"
 
+    def examples(self, delivery: Delivery) -> Path:
+        return self.folder_of(delivery) / "examples.json"
+
     def memo(self, delivery: Delivery) -> Path:
         """Remote answers, kept until the delivery is completely loaded."""
         return self.folder_of(delivery) / "memo"

@@ -135,6 +135,18 @@ class Amendment(Entry):
         return f"Amended by {self.by} on {self.at:%Y-%m-%d %H:%M} UTC: {self.reason}"
 
 
+class Decision(Entry):
+    """Who did what to a batch, and why."""
+
+    action: str
+    """undo or run. Releases and amendments are kept with their deliveries, and take this form only to be shown."""
+    by: str
+    reason: str
+    at: datetime
+    deliveries: list[int] = []
+    """The numbers of those that it was about."""
+
+
 class Run(Entry):
     at: datetime
     status: str
@@ -311,6 +323,7 @@ class Summary(_State[DeliverySummary]):
 class Manifest(_State[Delivery]):
     output_files: list[FileEntry] = field(default_factory=list)
     """Oldest first. Those of destinations that are no longer declared stay, so that an undo finds them."""
+    decisions: list[Decision] = field(default_factory=list)
 
     @property
     def overtaken(self) -> list[Delivery]:
@@ -408,6 +421,11 @@ class Manifest(_State[Delivery]):
         causes, now = delivery.outcome.causes, datetime.now(UTC)
         delivery.releases.append(Release(by=by, reason=reason, at=now, causes=causes, rejected=rejected))
         delivery.outcome.status = "pending"
+        self.revision += 1
+
+    def decided(self, action: str, by: str, reason: str, deliveries: list[Delivery]) -> None:
+        numbers, now = [delivery.number for delivery in deliveries], datetime.now(UTC)
+        self.decisions.append(Decision(action=action, by=by, reason=reason, at=now, deliveries=numbers))
         self.revision += 1
 
     def undone(self, deliveries: list[Delivery], *, everything: bool = False) -> None:

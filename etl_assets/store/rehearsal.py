@@ -18,7 +18,7 @@ class Rehearsal(Store):
 
     def _to_read(self, kind: str, key: str, suffix: str = "") -> Path:
         own = self._path(kind, key, suffix)
-        return own if own.exists() else self._real._path(kind, key, suffix)
+        return own if own.exists() else self._real._to_read(kind, key, suffix)
 
     def summaries(self) -> Iterator[Summary]:
         latest = {summary.batch: summary for summary in (*self._real.summaries(), *super().summaries())}

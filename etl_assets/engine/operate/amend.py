@@ -32,7 +32,7 @@ _NEW_SHEET = 'Get a new one with "etl rejects".'
 
 
 def amend_batch(
-    session: Session, word: str, sheet: Path | BinaryIO, reason: str, by: str | None, run_id: str
+    session: Session, word: str, sheet: Path | BinaryIO, reason: str, by: str | None, run_id: str, revision: int | None
 ) -> BatchResult:
     def lay_over(batch: Batch) -> None:
         if not reason.strip():
@@ -56,7 +56,7 @@ def amend_batch(
             )
             batch.manifest.amended(current, amendment)
 
-    return carry_out(session, word, lay_over, run_id)
+    return carry_out(session, word, lay_over, run_id, revision)
 
 
 def _edits_in(session: Session, batch: Batch, current: Delivery, sheet: Path | BinaryIO) -> list[Edit]:

@@ -1,24 +1,32 @@
 """Hands out a batch's rejects: as a list of problems, and as a sheet that a person can fix."""
 
+import io
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
-from etl_assets.columns.expression import columns_of
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.places import places_in
 from etl_assets.engine import stored
-from etl_assets.engine.operate.rejects import cells_of, hidden_columns, listed, problems_of
+from etl_assets.engine.operate.rejects import (
+    cells_of,
+    columns_at_fault,
+    hidden_columns,
+    listed,
+    may_show_sensitive,
+    problems_of,
+)
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import PROBLEMS, Stamp, header_for
 from etl_assets.engine.sheet.writing import Row, check_size, write_sheet
+from etl_assets.engine.stages import error_report, rejects
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replacing
@@ -28,14 +36,37 @@ _RAW_TEXT_SHOWN = 8_000
 
 
 def offer_rejects(session: Session, word: str, to: Path | BinaryIO | None) -> pl.DataFrame:
-    batch = Batch.to_read(session.store, Selection(session).received(word))
-    delivery = delivery_to_amend(batch)
-    if not delivery.outcome.at:
-        raise PipelineError(f'The latest delivery of {batch.name} has not been checked yet. Use "etl run".')
+    batch, delivery = _checked(session, word)
     problems = problems_of(session, batch, delivery)
     if to is not None:
         _write(session, batch, delivery, problems.drop_nulls("line"), to)
     return problems
+
+
+def open_report(session: Session, word: str) -> BinaryIO:
+    batch, delivery = _checked(session, word)
+    if may_show_sensitive(session, delivery):
+        raise PipelineError(f"The report may show what has been made sensitive since. Run {batch.name} again first.")
+    return (batch.folder_of(delivery) / error_report.HTML).open("rb")
+
+
+def open_rejects(session: Session, word: str) -> BinaryIO:
+    batch, delivery = _checked(session, word)
+    if not may_show_sensitive(session, delivery):
+        return (batch.folder_of(delivery) / error_report.REJECTS).open("rb")
+    problems, file = problems_of(session, batch, delivery), io.BytesIO()
+    rejects.write_header(problems.columns, file)
+    rejects.write_rows(problems, file)
+    file.seek(0)
+    return file
+
+
+def _checked(session: Session, word: str) -> tuple[Batch, Delivery]:
+    batch = Batch.to_read(session.store, Selection(session).received(word))
+    delivery = delivery_to_amend(batch)
+    if not delivery.outcome.at:
+        raise PipelineError(f'The latest delivery of {batch.name} has not been checked yet. Use "etl run".')
+    return batch, delivery
 
 
 def delivery_to_amend(batch: Batch) -> Delivery:
@@ -74,15 +105,7 @@ def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataF
     for at, place in enumerate(listed(problems)):
         by_place[place].append(at)
     kinds = problems["stage", "column", "rule", "message"]
-
-    @cache
-    def at_fault(stage: str, column: str | None, rule: str) -> set[str]:
-        """A step's problem is marked in the declared columns that its own was made of."""
-        if column is None:
-            rules = pipeline.validation.rules
-            return set(columns_of(rules[rule])) if stage == "validate" and rule in rules else set()
-        return set(pipeline.plan.shape(stage).sources([column])) or {column}
-
+    at_fault = cache(partial(columns_at_fault, session))
     for (part, line), cells, unsplit in cells_of(session, session.kept_file(batch, delivery), problems):
         own = [kinds.row(at) for at in by_place[part, line]]
         said = list(dict.fromkeys(f"{column}: {message}" if column else message for _, column, _, message in own))

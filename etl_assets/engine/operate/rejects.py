@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from etl_assets.columns.expression import columns_of
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.problems import no_problems
@@ -50,15 +51,32 @@ def rejects_of(batch: Batch, delivery: Delivery) -> pl.LazyFrame:
     return rejects
 
 
-def problems_of(session: Session, batch: Batch, delivery: Delivery) -> pl.DataFrame:
-    """Without what is sensitive now, which it may not have been when the batch was run."""
-    plan, problems = session.pipeline.plan, rejects_of(batch, delivery).drop("record").collect()
-    if plan.sensitive and session.is_stale(delivery):
+def may_show_sensitive(session: Session, delivery: Delivery) -> bool:
+    """Whether what its run wrote may hold values that are sensitive now, and were not then."""
+    return bool(session.pipeline.plan.sensitive) and session.is_stale(delivery)
+
+
+def problems_to_show(session: Session, batch: Batch, delivery: Delivery) -> pl.LazyFrame:
+    """Without what is sensitive now."""
+    problems = rejects_of(batch, delivery).drop("record")
+    if may_show_sensitive(session, delivery):
         is_ours = pl.col("stage").is_in(["extract", "validate"])  # Only a step's own words could quote a value.
         return problems.with_columns(
             value=pl.lit(None, pl.String), message=pl.when(is_ours).then("message").otherwise("rule")
         )
     return problems
+
+
+def problems_of(session: Session, batch: Batch, delivery: Delivery) -> pl.DataFrame:
+    return problems_to_show(session, batch, delivery).collect()
+
+
+def columns_at_fault(session: Session, stage: str, column: str | None, rule: str) -> set[str]:
+    """A step's problem is marked in the declared columns that its own was made of."""
+    if column is None:
+        rules = session.pipeline.validation.rules
+        return set(columns_of(rules[rule])) if stage == "validate" and rule in rules else set()
+    return set(session.pipeline.plan.shape(stage).sources([column])) or {column}
 
 
 def cells_of(session: Session, file: KeptFile, wanted: pl.DataFrame) -> Iterator[Record]:

@@ -7,7 +7,9 @@ from etl_assets.engine.session import Session
 from etl_assets.store.batch import Batch
 
 
-def release_batch(session: Session, batch: str, reason: str, by: str | None, run_id: str) -> BatchResult:
+def release_batch(
+    session: Session, batch: str, reason: str, by: str | None, run_id: str, revision: int | None
+) -> BatchResult:
     def lift(locked: Batch) -> None:
         manifest, delivery = locked.manifest, locked.manifest.current
         if not reason.strip():
@@ -18,4 +20,4 @@ def release_batch(session: Session, batch: str, reason: str, by: str | None, run
             raise PipelineError(f"{manifest.batch} cannot be released, only corrected. {delivery.outcome.message}")
         manifest.released(delivery, by or user_name(), reason)
 
-    return carry_out(session, batch, lift, run_id)
+    return carry_out(session, batch, lift, run_id, revision)

@@ -11,7 +11,7 @@ from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.home import Store
-from etl_assets.store.manifest import Summary
+from etl_assets.store.manifest import Manifest, Summary
 
 _FOREIGN = "These rows were loaded with another state folder."
 _UNDOING = "An undo is not finished, so its rows are still loaded. Run the batch again."
@@ -38,7 +38,7 @@ def status(session: Session) -> list[BatchStatus]:
 
 def batch_states(session: Session, manifests: Sequence[Summary]) -> Iterator[BatchStatus]:
     """Those of the ledger, and then the new files, so that a source that cannot be listed hides only those."""
-    yield from (_state(session, manifest) for manifest in manifests)
+    yield from (state_of(session, manifest) for manifest in manifests)
     names = {manifest.batch for manifest in manifests}
     if not session.pipeline.extract.location.remote:
         seen = {origin: manifest for manifest in sorted(manifests, key=lambda m: m.batch) for origin in manifest.files}
@@ -57,7 +57,7 @@ def published_version(store: Store) -> str:
     return fingerprint(states) if states else ""
 
 
-def _state(session: Session, manifest: Summary) -> BatchStatus:
+def state_of(session: Session, manifest: Summary | Manifest) -> BatchStatus:
     current, live = manifest.current, manifest.live
     sent = sum(not delivery.amends for delivery in manifest.deliveries)
     if current is None:

@@ -13,7 +13,7 @@ from etl_assets.core.errors import EtlError, PipelineError, SetupFault
 from etl_assets.core.names import BATCH, LINE, PART, natural_key, unknown
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.secrets import MASK
-from etl_assets.engine.operate.rejects import Place, cells_of, hidden_columns, listed, rejects_of
+from etl_assets.engine.operate.rejects import Place, cells_of, hidden_columns, listed, problems_to_show
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stored import replay, stage_rows
@@ -21,6 +21,7 @@ from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Amendment, Delivery
 from etl_assets.store.overlay import Edit
 
+_SHAPED = ("validate", "transform", "enrich")
 Wanted = Callable[[pl.DataFrame], pl.Series]
 
 
@@ -43,6 +44,12 @@ class Trace:
     """The declared columns as amended, with sensitive ones masked. None unless it was changed and is not dropped."""
     amendments: list[Amendment] = field(default_factory=list)
     """Those that changed or dropped it."""
+
+
+def open_columns(session: Session) -> list[str]:
+    """Those to trace by that are not sensitive. To find a record by a sensitive value would give that value away."""
+    plan = session.pipeline.plan
+    return [name for name in plan.shapes["enrich"].origins if not any(plan.hides(at, name) for at in _SHAPED)]
 
 
 def trace(session: Session, where: Mapping[str, str]) -> Iterator[Trace]:
@@ -74,7 +81,7 @@ def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[
         return
     edits = {edit.place: edit for edit in file.edits()} if file.edits else {}
     amended = _as_amended(session, file, edits, records)
-    problems, loaded = _problems(batch, delivery, records), _loaded(batch, delivery, Places([records]))
+    problems, loaded = _problems(session, batch, delivery, records), _loaded(batch, delivery, Places([records]))
     aside, extracted = _not_shown(session, batch, delivery, records), delivery.stages.get("extract")
     for at, (place, record) in enumerate(zip(listed(records), records["record"], strict=True)):
         part, line = place
@@ -138,9 +145,9 @@ def _equals(session: Session, values: pl.Series, wanted: str) -> pl.Expr:
     return same
 
 
-def _problems(batch: Batch, delivery: Delivery, records: pl.DataFrame) -> dict[Place, list[str]]:
+def _problems(session: Session, batch: Batch, delivery: Delivery, records: pl.DataFrame) -> dict[Place, list[str]]:
     found: dict[Place, list[str]] = {}
-    rows = rejects_of(batch, delivery).filter(pl.col("line").is_in(records["line"].implode())).collect()
+    rows = problems_to_show(session, batch, delivery).filter(pl.col("line").is_in(records["line"].implode())).collect()
     for place, (column, message) in zip(listed(rows), rows["column", "message"].iter_rows(), strict=True):
         found.setdefault(place, []).append(f"{column}: {message}" if column else message)
     return found

@@ -1,17 +1,27 @@
 """Undo: withdraw a batch's last amendment, or else its current delivery, to go back to the one loaded before it."""
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.engine.operate.decision import carry_out
+from etl_assets.engine.operate.decision import carry_out, user_name
 from etl_assets.engine.operate.undo_trial import refuse_repeats
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
+from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Manifest
 
 
-def undo_batch(session: Session, batch: str, *, everything: bool, run_id: str) -> BatchResult:
+def undo_batch(
+    session: Session, batch: str, reason: str, by: str | None, run_id: str, revision: int | None, *, everything: bool
+) -> BatchResult:
     undo = _undo_all if everything else _undo_last
+
+    def withdraw(locked: Batch) -> None:
+        manifest, before = locked.manifest, locked.manifest.standing
+        undo(manifest)
+        if (undone := [one for one in before if one.undone]) or everything:
+            manifest.decided("undo", by or user_name(), reason, undone)
+
     refuse_repeats(session, batch, undo)
-    return carry_out(session, batch, lambda locked: undo(locked.manifest), run_id)
+    return carry_out(session, batch, withdraw, run_id, revision)
 
 
 def _undo_all(manifest: Manifest) -> None:

@@ -1,0 +1,168 @@
+import io
+import re
+import zipfile
+
+import pytest
+
+from etl_assets import Feed, PipelineError
+from etl_assets.desk import pages
+from etl_assets.engine.operate import examples
+from etl_assets.store.batch import Batch
+from etl_assets_tests.desk.serving import BAD, GOOD, WAITING_STEP, WHO, serving, words
+from etl_assets_tests.sheets import Sheet
+from etl_assets_tests.unattended.services import wait_for
+from etl_assets_tests.webhook import webhook
+
+TABLE = "{destination: 'sqlite:///w.db', table: t}"
+
+
+def as_shown(feed):
+    return WHO | {"revision": feed.batch("a.csv").revision}
+
+
+@pytest.mark.parametrize("load", [TABLE, "'out/{stem}.csv'"])
+@pytest.mark.parametrize("unique", ["false", "table"])
+def test_the_preview_of_an_undo_tells_what_it_then_does(project, load, unique):
+    project.declare(f"id: {{type: integer, unique: {unique if load == TABLE else 'false'}}}, v: text", load=load)
+    project.load(GOOD)
+    project.load(GOOD + "3,c\n")
+    feed = Feed(project.file)
+    for before, after in ((3, 2), (2, 0)):
+        change = feed.preview("undo", "a.csv")
+        assert (change.taken_out, change.put_in) == (before, after)
+        assert len(project.query("select * from t") if load == TABLE else project.rows()) == before
+        assert feed.undo("a.csv").counts.loaded == after
+
+
+@pytest.mark.parametrize("action", pages.ACTIONS)
+def test_an_action_is_refused_once_another_delivery_has_arrived(project, held, desk, action):
+    form = as_shown(held)
+    project.load(BAD + "5,e\n")
+    sheet = Sheet(held).type(5, id="4").saved()
+    answer = desk.post(f"/p/a.csv/{action}", data=form, files={"sheet": sheet})
+    assert (answer.status_code, "Another delivery of a.csv has arrived" in words(answer)) == (409, True)
+    assert (project.rows(), held.batch("a.csv").decisions) == ([], [])
+
+
+def test_that_is_checked_under_the_lock(project, held, monkeypatch):
+    revision, locked = held.batch("a.csv").revision, Batch.locked
+
+    def overtaken(store, name):
+        monkeypatch.setattr(Batch, "locked", locked)
+        project.load(BAD + "5,e\n")
+        return locked(store, name)
+
+    monkeypatch.setattr(Batch, "locked", overtaken)
+    with pytest.raises(PipelineError, match="Another delivery"):
+        held.release("a.csv", "fine", revision=revision)
+
+
+@pytest.mark.parametrize("lacking", ["name", "reason"])
+def test_an_action_needs_a_name_and_a_reason(held, desk, lacking):
+    assert desk.post("/p/a.csv/undo", data=WHO | {lacking: " "}).status_code == 400
+    assert held.batch("a.csv").decisions == []
+
+
+def test_a_form_that_is_sent_twice_acts_once_also_after_a_restart(project, desk):
+    project.declare().load(GOOD)
+    project.load(GOOD + "3,c\n")
+    form = as_shown(Feed(project.file))
+    assert [desk.post("/p/a.csv/undo", data=form).status_code for _ in range(2)] == [303, 303]
+    with serving(project.folder) as restarted:
+        restarted.post("/p/a.csv/undo", data=form)
+    assert len(project.rows()) == 2
+
+
+def test_a_long_action_shows_as_running_and_keeps_others_out(project, desk, monkeypatch):
+    monkeypatch.setattr(pages, "PATIENCE", 0)
+    project.write("slow.py", WAITING_STEP)
+    project.declare(transform="{python: 'slow:wait'}").deliver(GOOD)
+    stop = project.write("stop", "")
+    try:
+        assert [desk.post("/p/a.csv/run", data=WHO).status_code for _ in range(2)] == [303, 303]
+        assert desk.post("/p/a.csv/undo", data=WHO).status_code == 409
+        assert all("is running" in words(desk.get(path)) for path in ("/", "/p/a.csv"))
+    finally:
+        stop.unlink()
+    wait_for("the run", lambda: "is running" not in words(desk.get("/p/a.csv")))
+    assert [(one.action, one.by) for one in Feed(project.file).batch("a.csv").decisions] == [("run", "Ann")]
+    assert len(project.rows()) == 2
+
+
+def test_what_is_no_sheet_is_refused_in_words(held, desk):
+    answer = desk.post("/p/a.csv/amend", data={"preview": "yes"}, files={"sheet": b"id,v"})
+    assert (answer.status_code, "Unexpected" in answer.text) == (409, False)
+
+
+def test_the_command_line_records_who_undid_and_why(project, desk):
+    project.declare().load(GOOD)
+    project.etl("undo", "p.yaml", "a.csv", "--by", "Bo", "--reason", "wrong month")
+    assert "Bo undid delivery 1: wrong month" in words(desk.get("/p/a.csv"))
+
+
+def test_batches_are_filtered_and_paged(project, desk, monkeypatch):
+    monkeypatch.setattr(pages, "_PER_PAGE", 2)
+    project.declare(gate="")
+    for number in range(4):
+        project.load(f"id,v\n{number or 'x'},a\n", f"{number}.csv")
+
+    def listed(query):
+        return [n for n in range(4) if f"{n}.csv" in words(desk.get(f"/p?{query}")).partition("Batches")[2]]
+
+    assert list(map(listed, ("", "page=2", "page=x", "state=held", "state=loaded&page=9"))) == [
+        [2, 3],
+        [0, 1],
+        [2, 3],
+        [0],
+        [1],
+    ]
+
+
+def test_a_batch_with_many_rejects_opens_without_reading_them_or_its_file(project, desk, monkeypatch):
+    monkeypatch.setattr(examples, "MANY", 10)
+    result = project.declare().load("id,v\n" + "x,beside\n" * 10)
+    result.rejects.unlink()
+    result.rejects.with_name("delivery").unlink()
+    page = desk.get("/p/a.csv")
+    assert ("10 records, of which" in words(page), page.text.count("<mark>x</mark>")) == (True, 3)
+    assert "beside" in page.text
+
+
+@pytest.mark.parametrize("many", [1, 100])
+def test_each_part_has_its_own_bad_cell_marked(project, desk, monkeypatch, many):
+    monkeypatch.setattr(examples, "MANY", many)
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("one.csv", "id,v\nx,a\n")
+        archive.writestr("two.csv", "id,v\ny,b\n1,too,long\n")
+    project.declare(extract="members: '*.csv'").load(packed.getvalue(), "a.zip")
+    assert re.findall("<mark>(.*?)</mark>", desk.get("/p/a.zip").text) == ["x", "y", "1,too,long"]
+
+
+def test_an_alert_links_to_the_batchs_page(project, monkeypatch):
+    monkeypatch.setenv("ETL_DESK_URL", "https://desk.example/")
+    with webhook() as hook:
+        project.declare(gate="", more=f"alerts: [{hook.url}]").load(BAD, "a @b.csv")
+    assert hook.received[0]["message"].endswith("Desk: https://desk.example/p/a%20%40b.csv")
+
+
+def test_dagster_links_to_the_page_which_links_back_and_dagster_catches_up(project, monkeypatch):
+    import dagster as dg
+
+    from etl_assets import build_definitions
+    from etl_assets_tests.orchestration.running import materialize, materialized
+
+    def asked_for():
+        definitions = build_definitions([project.file])
+        context = dg.build_sensor_context(instance=instance, definitions=definitions)
+        return len(definitions.resolve_sensor_def("p_sensor").evaluate_tick(context).run_requests)
+
+    monkeypatch.setenv("ETL_DESK_URL", "https://desk.example")
+    monkeypatch.setattr(pages, "PATIENCE", 60)
+    project.declare(gate="").deliver(BAD)
+    with dg.instance_for_test() as instance, serving(project.folder, dagster_url="https://dagster.example") as desk:
+        shown = materialized(materialize(project, instance, "a.csv"))
+        assert shown["error_report"]["desk"] == "https://desk.example/p/a.csv"
+        assert "https://dagster.example/assets/p/load?view=partitions&amp;partition=a.csv" in desk.get("/p/a.csv").text
+        assert asked_for() == 0
+        desk.post("/p/a.csv/release", data=WHO)
+        assert asked_for() == 1
