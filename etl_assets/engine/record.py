@@ -18,7 +18,8 @@ from etl_assets.destinations.contract import Written
 from etl_assets.engine import stored
 from etl_assets.engine.attempt import Attempt
 from etl_assets.engine.gate import Closed
-from etl_assets.engine.result import BatchResult
+from etl_assets.engine.operate import examples
+from etl_assets.engine.result import DRY_RUN, BatchResult
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages import error_report
 from etl_assets.engine.stages.rejects import Group
@@ -84,6 +85,7 @@ def _enter(
             return result if held and not only_extract else replace(result, status="pending", message="")
     groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
     batch.manifest.concluded(delivery, _outcome(session, attempt, stages, groups), stages)
+    examples.keep_if_many(session, batch, delivery, groups)
     result = result_of(session, batch, delivery)
     error_report.write_pages(batch.folder_of(delivery), result, groups)
     return result
@@ -265,5 +267,5 @@ def _with_bare_report(batch: Batch, result: BatchResult) -> BatchResult:
 def as_dry_run(result: BatchResult) -> BatchResult:
     """Its report was written to a folder that ends with the run."""
     sample = next(reversed(list(result.previews.values())), [])
-    message = f"Dry run: nothing was written. {result.message}".strip()
+    message = f"{DRY_RUN} {result.message}".strip()
     return replace(result, message=message, report=None, rejects=None, sample=sample)
