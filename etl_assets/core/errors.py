@@ -47,8 +47,14 @@ class PipelineError(EtlError):
 class Held(EtlError):
     """The content of a delivery is at fault, so trying the same bytes again will not help."""
 
-    def __init__(self, message: str = "A function held the batch.", *, brief: str | None = None) -> None:
-        super().__init__(message, brief=brief)
+    def __init__(
+        self,
+        message: str = "A function held the batch.",
+        *,
+        brief: str | None = None,
+        for_sender: str | Notice | Iterable[Notice] = (),
+    ) -> None:
+        super().__init__(message, brief=brief, for_sender=for_sender)
 
 
 class Failed(EtlError):

@@ -11,6 +11,7 @@ import polars as pl
 
 from etl_assets import formats
 from etl_assets.columns.checks import Checks
+from etl_assets.columns.key_types import as_type
 from etl_assets.columns.keys import Keys
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held, PipelineError
@@ -28,7 +29,6 @@ from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.pipeline.query import Query
 from etl_assets.pipeline.sections import Input
 from etl_assets.steps.base import Context, Tally, layout_for
-from etl_assets.steps.lookup import as_type
 from etl_assets.steps.loop import apply_steps
 from etl_assets.store.batch import hash_of
 

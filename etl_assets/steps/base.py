@@ -124,6 +124,11 @@ class Step(Model):
         return ()
 
     @property
+    def must_match(self) -> Iterable[str]:
+        """The columns whose values other data must have, or else the row is a reject."""
+        return ()
+
+    @property
     def creates(self) -> Mapping[str, Iterable[str]]:
         """The columns that must not exist yet, each with those that it is made from."""
         return {}

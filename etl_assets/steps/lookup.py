@@ -7,8 +7,8 @@ import polars as pl
 from pydantic import field_validator, model_validator
 
 from etl_assets.columns.column import Column, Spelled, Spelling
-from etl_assets.columns.convert import column_for, convert, declared_values, values_like
-from etl_assets.core.dtypes import JSON, as_text
+from etl_assets.columns.convert import declared_values, values_like
+from etl_assets.columns.key_types import as_type, comparable
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import from_values
 from etl_assets.core.model import OneOrMore, listed
@@ -59,6 +59,10 @@ class Lookup(Step):
         return self.key
 
     @property
+    def must_match(self) -> Iterable[str]:
+        return self.key if self.missing == "reject" else ()
+
+    @property
     def creates(self) -> Mapping[str, Iterable[str]]:
         return dict.fromkeys(self._taken, self.key)
 
@@ -69,7 +73,7 @@ class Lookup(Step):
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         index: pl.DataFrame | None = None
         for frame in frames:
-            keys = pl.DataFrame([_comparable(frame[name]).alias(str(at)) for at, name in enumerate(self.key)])
+            keys = pl.DataFrame([comparable(frame[name]).alias(str(at)) for at, name in enumerate(self.key)])
             if index is None:
                 index, answers = self._table(keys.schema, context)
             rows = keys.join(index, on=keys.columns, how="left", maintain_order="left")[_ROW]
@@ -133,16 +137,3 @@ class Lookup(Step):
             f'the input "{self.input}" has a repeated key{place}, which would multiply rows. '
             'Remove it, or add "dedupe" to the input\'s preprocess.'
         )
-
-
-def _comparable(key: pl.Series) -> pl.Series:
-    return key.cast(pl.String).str.strip_chars('"') if key.dtype in (JSON, pl.Null) else key
-
-
-def as_type(key: pl.Series, dtype: pl.DataType, spelling: Spelling) -> pl.Series:
-    """A table's key that is no value of the rows' type becomes null, since no row can have it."""
-    key = _comparable(key)
-    if key.dtype == dtype:
-        return key
-    text = pl.select(as_text(pl.lit(key), key.dtype)).to_series()
-    return convert(text, column_for(dtype), Spelling(timezone=spelling.timezone)).values

@@ -1,5 +1,6 @@
 """Hands out a batch's rejects: as a list of problems, and as a sheet that a person can fix."""
 
+import io
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -13,13 +14,21 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.places import places_in
 from etl_assets.engine import stored
-from etl_assets.engine.operate.rejects import cells_of, hidden_columns, listed, problems_of, sheet_columns
+from etl_assets.engine.operate.rejects import (
+    cells_of,
+    hidden_columns,
+    listed,
+    may_show_sensitive,
+    problems_of,
+    sheet_columns,
+)
 from etl_assets.engine.operate.take_back import may_be_replaced, stamp_for
 from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import PROBLEMS, header_for
 from etl_assets.engine.sheet.writing import Row, check_size, write_sheet
+from etl_assets.engine.stages import error_report, rejects
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replacing
 from etl_assets.store.manifest import Delivery
@@ -28,14 +37,37 @@ _RAW_TEXT_SHOWN = 8_000
 
 
 def offer_rejects(session: Session, word: str, to: Path | BinaryIO | None) -> pl.DataFrame:
-    batch = Batch.to_read(session.store, Selection(session).received(word))
-    delivery = delivery_to_amend(batch)
-    if not delivery.outcome.at:
-        raise PipelineError(f'The latest delivery of {batch.name} has not been checked yet. Use "etl run".')
+    batch, delivery = _checked(session, word)
     problems = problems_of(session, batch, delivery)
     if to is not None:
         _write(session, batch, delivery, problems.drop_nulls("line"), to)
     return problems
+
+
+def open_report(session: Session, word: str) -> BinaryIO:
+    batch, delivery = _checked(session, word)
+    if may_show_sensitive(session, delivery):
+        raise PipelineError(f"The report may show what has been made sensitive since. Run {batch.name} again first.")
+    return (batch.folder_of(delivery) / error_report.HTML).open("rb")
+
+
+def open_rejects(session: Session, word: str) -> BinaryIO:
+    batch, delivery = _checked(session, word)
+    if not may_show_sensitive(session, delivery):
+        return (batch.folder_of(delivery) / error_report.REJECTS).open("rb")
+    problems, file = problems_of(session, batch, delivery), io.BytesIO()
+    rejects.write_header(problems.columns, file)
+    rejects.write_rows(problems, file)
+    file.seek(0)
+    return file
+
+
+def _checked(session: Session, word: str) -> tuple[Batch, Delivery]:
+    batch = Batch.to_read(session.store, Selection(session).received(word))
+    delivery = delivery_to_amend(batch)
+    if not delivery.outcome.at:
+        raise PipelineError(f'The latest delivery of {batch.name} has not been checked yet. Use "etl run".')
+    return batch, delivery
 
 
 def delivery_to_amend(batch: Batch) -> Delivery:

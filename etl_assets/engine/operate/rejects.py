@@ -67,15 +67,24 @@ def rejects_of(batch: Batch, delivery: Delivery) -> pl.LazyFrame:
     return rejects
 
 
-def problems_of(session: Session, batch: Batch, delivery: Delivery) -> pl.DataFrame:
-    """Without what is sensitive now, which it may not have been when the batch was run."""
-    plan, problems = session.pipeline.plan, rejects_of(batch, delivery).drop("record").collect()
-    if plan.sensitive and session.is_stale(delivery):
+def may_show_sensitive(session: Session, delivery: Delivery) -> bool:
+    """Whether what its run wrote may hold values that are sensitive now, and were not then."""
+    return bool(session.pipeline.plan.sensitive) and session.is_stale(delivery)
+
+
+def problems_to_show(session: Session, batch: Batch, delivery: Delivery) -> pl.LazyFrame:
+    """Without what is sensitive now."""
+    problems = rejects_of(batch, delivery).drop("record")
+    if may_show_sensitive(session, delivery):
         is_ours = pl.col("stage").is_in(["extract", "validate"])  # Only a step's own words could quote a value.
         return problems.with_columns(
             value=pl.lit(None, pl.String), message=pl.when(is_ours).then("message").otherwise("rule")
         )
     return problems
+
+
+def problems_of(session: Session, batch: Batch, delivery: Delivery) -> pl.DataFrame:
+    return problems_to_show(session, batch, delivery).collect()
 
 
 def cells_of(session: Session, file: KeptFile, wanted: pl.DataFrame) -> Iterator[Record]:

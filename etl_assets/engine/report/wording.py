@@ -12,7 +12,6 @@ from etl_assets.core.notices import in_plain, quoted
 from etl_assets.engine.report.conditions import in_english
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.explode import Explode
-from etl_assets.steps.lookup import Lookup
 from etl_assets.steps.unpivot import Unpivot
 from etl_assets.store.manifest import StageRecord
 
@@ -168,7 +167,7 @@ class Wording:
     def _example(self, name: str, column: Column) -> str | None:
         """It also passes each of `rules` that reads this column alone. There is none if other data must have it."""
         steps = (*self._pipeline.plan.transform, *self._pipeline.plan.enrich)
-        looked_up = (key for step in steps if isinstance(step, Lookup) and step.missing == "reject" for key in step.key)
+        looked_up = (key for step in steps for key in step.must_match)
         if column.references or column.from_ or any(name in self.sources("enrich", key) for key in looked_up):
             return None
         spelling = self._validation.spelling
