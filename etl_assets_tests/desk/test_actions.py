@@ -120,11 +120,11 @@ def test_batches_are_filtered_and_paged(project, desk, monkeypatch):
 
 def test_a_batch_with_many_rejects_opens_without_reading_them_or_its_file(project, desk, monkeypatch):
     monkeypatch.setattr(examples, "MANY", 10)
-    result = project.declare().load("id,v\n" + "x,beside\n" * 10)
+    result = project.declare().load("id,v\n" + "x,beside\n" * 12)
     result.rejects.unlink()
     result.rejects.with_name("delivery").unlink()
     page = desk.get("/p/a.csv")
-    assert ("10 records, of which" in words(page), page.text.count("<mark>x</mark>")) == (True, 3)
+    assert ("12 records, of which" in words(page), page.text.count("<mark>x</mark>")) == (True, 10)
     assert "beside" in page.text
 
 

@@ -228,7 +228,7 @@ def test_an_altered_overlay_is_not_loaded(project):
 
 def test_sensitive_values_stay_hidden_and_are_kept(project):
     content = "id,v\nx,SECRET1\n2,SECRET22\n3,SECRET3,z\n"
-    feed = feed_of(project, content, "id: integer, v: {sensitive: true, matches: 'SECRET.'}")
+    feed = feed_of(project, content, "id: integer, v: {sensitive: true, matches: '[A-Z]{6}.'}")
     sheet = Sheet(feed)
     seen = [list(sheet.tab.values), feed.rejects("a.csv").rows()]
     sheet.type(2, id="1", v=" ").type(3, v="SECRET2").type(4, id="3", v="SECRET33").hand_in()
@@ -237,7 +237,7 @@ def test_sensitive_values_stay_hidden_and_are_kept(project):
     seen += [
         path.read_text() for name in ("ledger/*", "report.*", "rejects.csv") for path in project.folder.rglob(name)
     ]
-    assert "SECRET" not in str(seen).replace("match SECRET.", "")
+    assert "SECRET" not in str(seen)
 
 
 def test_a_column_that_has_become_sensitive_is_not_listed(project):
