@@ -52,11 +52,11 @@ def feed(tmp_path_factory):
         yield lambda name: View(ui, project, name)
 
 
-def test_the_start_prints_one_line(feed):
+def test_the_start_prints_only_the_two_addresses(feed):
     view = feed("ranged")
-    assert (view.project.folder / "services.log").read_text().splitlines() == [
-        f"Starting Dagster at {view.ui.url}. Stop it with Ctrl-C."
-    ]
+    dagster, desk = sorted((view.project.folder / "services.log").read_text().splitlines())
+    assert dagster == f"Starting Dagster at {view.ui.url}. Stop it with Ctrl-C."
+    assert desk.startswith("The desk is at http://127.0.0.1:")
 
 
 def test_a_range_with_a_bad_file(feed):
@@ -233,7 +233,7 @@ def test_a_file_is_renamed_between_the_tick_and_the_run(feed):
 def test_a_sweep_of_an_empty_inbox_materializes_nothing(feed):
     view = feed("empty")
     assert (view.run("_new"), view.runs()) == ("SUCCESS", [("SUCCESS", "none")])
-    assert view.everything() == ([{"_new": "missing"}] * 6, [{}] * 4, [])
+    assert view.everything() == ([{"_new": "missing"}] * 6, [{}] * 5, [])
 
 
 @pytest.mark.parametrize("name", ["3pl_orders", "import", "config"])

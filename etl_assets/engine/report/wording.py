@@ -9,7 +9,6 @@ from etl_assets.columns.column import MOMENTS, NUMBERS, Column
 from etl_assets.columns.examples import good_values
 from etl_assets.columns.expression import Scope, columns_of, holds
 from etl_assets.core.notices import in_plain, quoted
-from etl_assets.engine.report.conditions import in_english
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.explode import Explode
 from etl_assets.steps.unpivot import Unpivot
@@ -100,6 +99,8 @@ class Wording:
 
     def condition(self, name: str, text: str) -> Problem:
         """One of `rules` or `warnings`."""
+        from etl_assets.engine.report.conditions import in_english  # Only a pipeline with expressions loads sqlglot.
+
         columns = self._validation.columns
         read = tuple(one for one in columns_of(text) if one in columns)
         said = in_english(
