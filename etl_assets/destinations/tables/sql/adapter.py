@@ -16,7 +16,7 @@ from etl_assets.destinations.tables.sql.bookkeeping import USER, Bookkeeping
 from etl_assets.destinations.tables.sql.database import listing, quoted
 from etl_assets.destinations.tables.sql.in_place import replace_rows
 from etl_assets.destinations.tables.sql.writer import Writer
-from etl_assets.destinations.tables.values import conformed, misplaced, wider
+from etl_assets.destinations.tables.values import conformed, misplaced
 
 
 class SqlAdapter(Bookkeeping):
@@ -118,7 +118,7 @@ class SqlAdapter(Bookkeeping):
         if self.made_by == USER or not isinstance(dtype, pl.Decimal):
             return
         narrower = (pl.Int64(), *(pl.Decimal(38, scale) for scale in range(dtype.scale)))
-        if any(kinds[name] == database.own_type(old) and wider(old, dtype) == dtype for old in narrower):
+        if kinds[name] in map(database.own_type, narrower):
             with suppress(Failed):
                 database.widen(self.schema, self.name, name, dtype)
                 kinds[name] = database.own_type(dtype)

@@ -194,8 +194,8 @@ class Database(ABC):
     def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
         """Add rows to a table whose columns are of the types that `own_type` gives. Return how many it took."""
 
-    @abstractmethod
-    def literal(self, text: str) -> str: ...
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
 
     @abstractmethod
     def locate(self, name: str) -> tuple[str, str]:
@@ -203,7 +203,7 @@ class Database(ABC):
 
     def folded(self, name: str) -> str:
         """The same text for all spellings of one name."""
-        return name
+        return name.encode().lower().decode()
 
     def create_schema(self, schema: str) -> None:
         """Make the schema if it is absent."""

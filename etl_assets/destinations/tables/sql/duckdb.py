@@ -119,15 +119,9 @@ class DuckDb(Database):
         stream.frame = pl.DataFrame()
         return taken
 
-    def literal(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
-
     def locate(self, name: str) -> tuple[str, str]:
         schema, _, bare = name.rpartition(".")
         return schema or "main", bare
-
-    def folded(self, name: str) -> str:
-        return name.encode().lower().decode()
 
     def create_schema(self, schema: str) -> None:
         self.run(f"create schema if not exists {quoted('_etl', schema)}")

@@ -128,6 +128,9 @@ class Postgres(Database):
     def literal(self, text: str) -> str:
         return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
+    def folded(self, name: str) -> str:
+        return name  # Letter case counts in a quoted name.
+
     def locate(self, name: str) -> tuple[str, str]:
         schema, _, bare = name.rpartition(".")
         if name not in self._located:

@@ -166,14 +166,8 @@ class Sqlite(Database):
                     taken += self._connected().executemany(sql, rows).rowcount
         return taken
 
-    def literal(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
-
     def locate(self, name: str) -> tuple[str, str]:
         return "main", name
-
-    def folded(self, name: str) -> str:
-        return name.encode().lower().decode()
 
     def columns(self, schema: str, names: Sequence[str]) -> dict[str, dict[str, str]]:
         if self._connection is None and not self._path.exists():
