@@ -18,7 +18,7 @@ _WRAPPER = f"({'|'.join(re.escape(suffix) for suffix in ARCHIVES if suffix not i
 _BEFORE_ARMOUR = "csv tsv txt dat json jsonl ndjson xml xls xlsx ods parquet gz zip bz2 xz pgp gpg"
 _ARMOUR = "|".join(rf"(?<=\.{suffix})\.asc" for suffix in _BEFORE_ARMOUR.split())
 _PACKING = re.compile(rf"{_WRAPPER}*(\.gz|\.zip)?{_WRAPPER}*({_ARMOUR})?$", re.IGNORECASE)
-"""Stored sort keys depend on this: a second .gz or .zip, and the .asc of plain text, count as the format's suffix."""
+"""Stored order depends on this: a second .gz or .zip, and the .asc of plain text, count as the format's suffix."""
 
 
 def fold(name: str) -> str:
@@ -46,7 +46,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
 def natural_key(name: str) -> str:
     """Text whose byte order is the natural order of names, in which day9 comes before day10.
 
-    Tables store it, so its form is part of the stored format.
+    Tables have ranked their rows and segments by it, so its order is part of the stored format.
     """
 
     def sized(number: re.Match[str]) -> str:
