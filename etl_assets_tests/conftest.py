@@ -10,6 +10,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of a test's id. An archive holds the time, so parallel workers would collect different tests."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
     for name in ("ETL_HOME", "ETL_PIPELINES", "ETL_POSTGRES_URL", "ETL_DEFAULT_PREPROCESS", "DAGSTER_HOME"):
