@@ -13,6 +13,9 @@ class Notice:
     """What the sender should send next."""
     place: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.what} ({self.place})" if self.place else self.what
+
     def at(self, line: object) -> Self:
         return self.within(f"line {line}")
 

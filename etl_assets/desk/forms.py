@@ -24,12 +24,9 @@ class Form:
         return text
 
     @property
-    def revision(self) -> int | None:
+    def etag(self) -> str | None:
         """Of the batch as the page showed it."""
-        try:
-            return int(self.fields["revision"]) if "revision" in self.fields else None
-        except ValueError:
-            raise HTTPException(400, "The form is damaged. Open the batch's page again.") from None
+        return self.fields.get("etag")
 
 
 async def body_of(request: Request) -> bytes:

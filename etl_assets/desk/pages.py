@@ -30,7 +30,7 @@ from etl_assets.engine.operate.summary import STATES
 from etl_assets.engine.result import BatchResult
 from etl_assets.pipeline.loader import name_for
 
-ACTIONS = ("release", "undo", "amend", "run")
+ACTIONS = ("release", "undo", "amend", "run", "resend")
 PATIENCE = 2.0
 """The seconds for which a form's answer waits for its action. After that, the batch's page shows it running."""
 _NEEDS_A_PERSON = STATES[: STATES.index("unusual") + 1]
@@ -98,7 +98,7 @@ class Pages:
         chosen = [one for one in batches if state in ("", one.state)]
         pages = max(math.ceil(len(chosen) / _PER_PAGE), 1)
         page = min(int(asked), pages) if re.fullmatch("[1-9][0-9]{0,8}", asked) else 1
-        columns, column, value = feed.open_columns(), query.get("column", ""), query.get("value", "")
+        columns, column, value = _searchable(feed), query.get("column", ""), query.get("value", "")
         if column and column not in columns:
             raise HTTPException(400, "That column cannot be searched: it is sensitive, or the feed does not have it.")
         found = list(islice(feed.trace({column: value}), _MOST_FOUND + 1)) if column else None
@@ -133,32 +133,42 @@ class Pages:
     def preview(self, subject: Subject, action: str, form: Form, user: str | None) -> Response:
         if action == "amend" and not form.sheet:
             raise HTTPException(400, "Choose the fixed sheet on the batch's page.")
-        revision = subject.detail.revision if form.revision is None else form.revision
-        change = subject.feed.preview(action, subject.name, io.BytesIO(form.sheet), revision=revision)
+        name = subject.feed.pipeline.name
+        if (task := self.last_task(name, subject.name)) and task.answers(action, form.etag, subject.name):
+            return RedirectResponse(self.render.link(name, subject.name), 303)  # The browser went back after the yes.
+        change = subject.feed.preview(action, subject.name, io.BytesIO(form.sheet), etag=form.etag)
         return self.render.page(
             "confirm",
             pipeline=subject.feed.pipeline,
             batch=subject.detail,
             action=action,
             change=change,
-            revision=revision,
             upload=self._tasks.keep_sheet(form.sheet) if form.sheet else "",
             user=user,
         )
 
     def act(self, subject: Subject, action: str, form: Form, user: str | None) -> Response:
         feed, batch = subject.feed, subject.name
-        task = Task(action, user or form.text("name"), form.text("reason"), form.revision)
+        task = Task(action, user or form.text("name"), form.text("reason"), form.etag)
         act: Callable[..., BatchResult]
         if action == "amend":
             act = partial(feed.amend, sheet=io.BytesIO(form.sheet or self._tasks.sheet(form.fields.get("upload", ""))))
+        elif action in ("run", "resend"):
+            act = partial(feed.run_batch, resend=action == "resend")
         else:
-            act = feed.run_batch if action == "run" else getattr(feed, action)
-        asked = partial(act, batch, reason=task.reason, by=task.by, revision=task.revision)
+            act = getattr(feed, action)
+        asked = partial(act, batch, reason=task.reason, by=task.by, etag=task.etag)
         task = self._tasks.start(feed.pipeline.name, batch, task, asked)
         if task.done.wait(PATIENCE) and task.error:
             raise HTTPException(409, task.error)
         return RedirectResponse(self.render.link(feed.pipeline.name, task.result.batch if task.result else batch), 303)
+
+
+def _searchable(feed: Feed) -> dict[str, str]:
+    """Each column with its label, which has the sender's header too where the pipeline names one."""
+    declared = feed.pipeline.validation.columns
+    labels = {name: f"{' / '.join(one.headers(name))} ({name})" for name, one in declared.items() if one.header}
+    return {name: labels.get(name, name) for name in feed.open_columns()}
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:

@@ -21,7 +21,7 @@ class Task:
     action: str
     by: str
     reason: str
-    revision: int | None
+    etag: str | None
     started: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
     done: threading.Event = field(default_factory=threading.Event, compare=False)
     result: BatchResult | None = field(default=None, compare=False)
@@ -33,7 +33,12 @@ class Task:
 
     def has_changed(self, batch: str) -> bool:
         """Whether it moved the batch on from what its form showed. If not, the same form asks for another try."""
-        return self.revision is not None and bool(self.result and self.result.batch == batch and self.result.revision)
+        return self.etag is not None and bool(self.result and self.result.batch == batch and self.result.revision)
+
+    def answers(self, action: str, etag: str | None, batch: str) -> bool:
+        """Whether it is the yes to that question. A preview's etag may add to that of the page before it."""
+        is_same = action == self.action and bool(etag and self.etag and self.etag.startswith(etag))
+        return is_same and (self.running or self.has_changed(batch))
 
     def carry_out(self, act: Callable[[], BatchResult]) -> None:
         try:

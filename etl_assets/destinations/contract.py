@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import polars as pl
 
@@ -125,6 +125,13 @@ class Payload:
     unique: UniqueColumns | None = None
 
 
+class Moved(NamedTuple):
+    """How many rows left what a destination shows, and how many entered it. A changed row does both."""
+
+    taken_out: int = 0
+    put_in: int = 0
+
+
 @dataclass(frozen=True)
 class Written:
     """What a destination itself counted."""
@@ -144,6 +151,8 @@ class Written:
     file: "OutputFile | None" = None
     damaged: Sequence[str] = ()
     """Other batches whose records were found to be gone with a row that the user deleted."""
+    moved: Moved = Moved()  # noqa: RUF009  It is a tuple.
+    """In a table, with the rows of other batches that gave way or came back."""
 
 
 class Destination(Model, ABC):

@@ -44,4 +44,5 @@ def failing(label: str, *errors: type[Exception]) -> Iterator[None]:
         # Only the first line: the later ones are where a database quotes values.
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         kind = Conflict if isinstance(error, Conflict) else Failed
-        raise kind(redact(f"Cannot write to {label}: {reason.rstrip('.')}.")) from None
+        notices = error.for_sender if isinstance(error, Failed) else ()
+        raise kind(redact(f"Cannot write to {label}: {reason.rstrip('.')}."), for_sender=notices) from None

@@ -9,7 +9,7 @@ from etl_assets.core.errors import Failed
 from etl_assets.destinations.failures import failing
 
 if TYPE_CHECKING:
-    from etl_assets.destinations.contract import Destination
+    from etl_assets.destinations.contract import Destination, Moved, Written
 
 
 class Change(Protocol):
@@ -59,6 +59,9 @@ class Publisher:
         self._connections: dict[str, Connection] = {}
         self._made: dict[Hashable, object] = {}
         self._changes: list[Change] = []
+        self._moving: dict[str, Moved] = {}
+        self.moved: dict[str, Moved] = {}
+        """By label, what the last commit changed in each table or, in a dry run, would have."""
 
     def __enter__(self) -> Self:
         return self
@@ -112,6 +115,11 @@ class Publisher:
     def add(self, change: Change) -> None:
         self._changes.append(change)
 
+    def counting(self, written: "Written") -> "Written":
+        """Note what a table has staged, for `moved`."""
+        self._moving[written.destination] = written.moved
+        return written
+
     def commit(self) -> None:
         """Prepare every change, and then commit them in order: databases first. A dry run discards them instead."""
         for change in self._changes:
@@ -127,10 +135,11 @@ class Publisher:
                 raise type(error)(f"{error} Already written: {', '.join(written)}.") if written else error from None
             self._changes.remove(change)
             written += labels
+        self.moved |= self._moving
         self.discard()
 
     def discard(self) -> None:
         """Drop whatever is staged and not committed, and give up the turns."""
         while self._changes:
             self._changes.pop().discard()
-        self._scratch = None
+        self._scratch, self._moving = None, {}

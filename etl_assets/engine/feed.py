@@ -42,7 +42,7 @@ class Feed:
     """A pipeline, or the path of its file, with its state folder. It keeps nothing open between calls.
 
     A bad batch is a result, not an exception. Reading takes no lock, so it never waits for a run or delays one.
-    An action that is given the `revision` of `batch()` is refused if the batch has changed since.
+    An action that is given the `etag` of `batch()` or `preview()` is refused if the batch has changed since.
     """
 
     def __init__(self, pipeline: Declared) -> None:
@@ -77,15 +77,17 @@ class Feed:
                 done += 1
                 yield result
 
-    def run_batch(self, batch: str, reason: str, *, by: str | None = None, revision: int | None = None) -> BatchResult:
+    def run_batch(
+        self, batch: str, reason: str, *, by: str | None = None, resend: bool = False, etag: str | None = None
+    ) -> BatchResult:
         """Run one batch, by a name that is never taken for a path, and record who asked and why."""
         with self._session() as session:
-            return run_batch(session, batch, reason, by, revision)
+            return run_batch(session, batch, reason, by, etag, resend=resend)
 
-    def preview(self, action: str, batch: str, sheet: BinaryIO | None = None, *, revision: int | None = None) -> Change:
-        """What `release`, `undo`, `run`, or `amend` with this sheet, would change. It is found by a dry run."""
+    def preview(self, action: str, batch: str, sheet: BinaryIO | None = None, *, etag: str | None = None) -> Change:
+        """What `release`, `undo`, `run`, `resend`, or `amend` with this sheet, would change, found by a dry run."""
         with self._session(dry_run=True) as session:
-            return change_by(session, action, batch, sheet, revision)
+            return change_by(session, action, batch, sheet, etag)
 
     def batch(self, name: str) -> BatchDetail | None:
         """All that is known of the batch with exactly this name, if there is one."""
@@ -153,18 +155,18 @@ class Feed:
         reason: str = "",
         by: str | None = None,
         run_id: str = "",
-        revision: int | None = None,
+        etag: str | None = None,
     ) -> BatchResult:
         """Withdraw the batch's last amendment, or else go back to its previous loaded delivery, or to none."""
         with self._session() as session:
-            return undo_batch(session, batch, reason, by, run_id, revision, everything=everything)
+            return undo_batch(session, batch, reason, by, run_id, etag, everything=everything)
 
     def release(
-        self, batch: str, reason: str, *, by: str | None = None, run_id: str = "", revision: int | None = None
+        self, batch: str, reason: str, *, by: str | None = None, run_id: str = "", etag: str | None = None
     ) -> BatchResult:
         """Publish a held delivery's valid rows."""
         with self._session() as session:
-            return release_batch(session, batch, reason, by, run_id, revision)
+            return release_batch(session, batch, reason, by, run_id, etag)
 
     def rejects(self, batch: str, to: str | Path | BinaryIO | None = None) -> pl.DataFrame:
         """The problems of the batch's current delivery. With `to`, also write there a sheet in which to fix them."""
@@ -190,12 +192,12 @@ class Feed:
         by: str | None = None,
         dry_run: bool = False,
         run_id: str = "",
-        revision: int | None = None,
+        etag: str | None = None,
     ) -> BatchResult:
         """Lay the changes in a sheet from `rejects` over the batch, and run it. An unfit sheet raises PipelineError."""
         with self._session(dry_run=dry_run) as session:
             given = Path(sheet) if isinstance(sheet, str) else sheet
-            return amend_batch(session, batch, given, reason, by, run_id, revision)
+            return amend_batch(session, batch, given, reason, by, run_id, etag)
 
     def prune(self, older_than: timedelta) -> Pruned:
         """Drop old stage results and superseded deliveries."""

@@ -17,7 +17,7 @@ TABLE = "{destination: 'sqlite:///w.db', table: t}"
 
 
 def as_shown(feed):
-    return WHO | {"revision": feed.batch("a.csv").revision}
+    return WHO | {"etag": feed.batch("a.csv").etag}
 
 
 @pytest.mark.parametrize("load", [TABLE, "'out/{stem}.csv'"])
@@ -29,7 +29,7 @@ def test_the_preview_of_an_undo_tells_what_it_then_does(project, load, unique):
     feed = Feed(project.file)
     for before, after in ((3, 2), (2, 0)):
         change = feed.preview("undo", "a.csv")
-        assert (change.taken_out, change.put_in) == (before, after)
+        assert list(change.moved.values()) == [(before, after)]
         assert len(project.query("select * from t") if load == TABLE else project.rows()) == before
         assert feed.undo("a.csv").counts.loaded == after
 
@@ -44,8 +44,110 @@ def test_an_action_is_refused_once_another_delivery_has_arrived(project, held, d
     assert (project.rows(), held.batch("a.csv").decisions) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("mode", "release", "undo"),
+    [("snapshot", (3, 1), (1, 3)), ("upsert, key: id", (1, 1), (1, 1)), ("replace, key: id", (1, 1), (1, 1))],
+)
+def test_a_preview_counts_the_rows_of_other_batches_too(project, desk, mode, release, undo):
+    project.declare(gate="", load=f"{TABLE[:-1]}, mode: {mode}, newest_by: _batch}}").load(GOOD + "3,c\n", "1.csv")
+    assert project.load("id,v\n1,z\nx,y\n", "2.csv").status == "held"
+    for action, (out, put), word in (("release", release, "in"), ("undo", undo, "back")):
+        before, page = len(project.query("select * from t")), words(desk.get(f"/p/2.csv/{action}"))
+        assert re.search(rf"This takes {out} rows? out of w.db \(table t\), and puts {put} {word}\.", page)
+        desk.post(f"/p/2.csv/{action}", data=WHO)
+        assert len(project.query("select * from t")) == before - out + put
+
+
+def form_of(page):
+    return WHO | {"etag": re.search('name="etag" value="(.+?)"', page.text)[1]}
+
+
+@pytest.mark.parametrize("action", ["release", "run", "undo"])
+def test_an_action_is_refused_once_a_file_has_arrived_that_no_run_has_seen(project, held, desk, action):
+    form = form_of(desk.get(f"/p/a.csv/{action}"))
+    project.deliver(GOOD)
+    assert desk.post(f"/p/a.csv/{action}", data=form).status_code == 409
+    assert (project.rows(), held.batch("a.csv").decisions) == ([], [])
+    assert "A newer file is waiting" in words(desk.get("/p/a.csv"))
+    assert "A newer file is waiting" in words(desk.get("/p/a.csv/release"))
+    desk.post("/p/a.csv/run", data=form_of(desk.get("/p/a.csv/run")))
+    assert (len(project.rows()), "waiting" in words(desk.get("/p/a.csv"))) == (2, False)
+
+
+def test_a_new_file_that_changes_after_its_preview_is_not_run(project, desk):
+    project.declare().deliver(GOOD)
+    form = form_of(desk.get("/p/a.csv/run"))
+    project.deliver(GOOD + "3,c\n")
+    assert (desk.post("/p/a.csv/run", data=form).status_code, project.rows()) == (409, [])
+
+
+def test_an_action_is_refused_once_the_pipeline_has_changed(project, held, desk):
+    form = form_of(desk.get("/p/a.csv/release"))
+    project.declare(gate="", transform="{filter: id = 1}")
+    assert (desk.post("/p/a.csv/release", data=form).status_code, project.rows()) == (409, [])
+
+
+def test_going_back_after_an_action_leads_to_the_batch(held, desk):
+    form = as_shown(held)
+    desk.post("/p/a.csv/release", data=form)
+    assert desk.get("/p/a.csv/release", params={"etag": form["etag"]}).headers["location"] == "/p/a.csv"
+
+
+def test_an_undone_file_can_be_loaded_again(project, desk):
+    project.declare().load(GOOD)
+    assert "It withdraws delivery 1." in words(desk.get("/p/a.csv/undo"))
+    desk.post("/p/a.csv/undo", data=WHO)
+    assert Feed(project.file).batch("a.csv").actions == ["resend"]
+    page = desk.get("/p/a.csv/resend")
+    assert "This puts 2 rows into" in words(page)
+    desk.post("/p/a.csv/resend", data=form_of(page))
+    assert (len(project.rows()), "Ann loaded the file again" in words(desk.get("/p/a.csv"))) == (2, True)
+
+
+def test_an_undo_that_failed_needs_a_person(project, desk):
+    project.declare(load=TABLE).load(GOOD)
+    (database := project.folder / "w.db").rename(away := project.folder / "away")
+    database.mkdir()
+    desk.post("/p/a.csv/undo", data=WHO)
+    database.rmdir()
+    away.rename(database)
+    assert "1 feed needs you" in words(desk.get("/"))
+    desk.post("/p/a.csv/run", data=form_of(desk.get("/p/a.csv/run")))
+    assert (project.query("select * from t"), "Nothing needs you" in words(desk.get("/"))) == ([], True)
+
+
+def test_a_row_that_the_table_refuses_is_not_blamed_on_a_system(project, desk):
+    project.query("create table t (id integer check (id < 2), v text)")
+    result = project.declare(load=TABLE).load(GOOD)
+    for text in (words(desk.get("/p/a.csv")), result.report.read_text()):
+        assert "Our table does not take one of the records. (line 3 of a.csv)" in text
+        assert not re.search(r"\bfault|need not", text)
+
+
+def test_a_file_with_no_valid_record_is_not_offered_for_release(project):
+    project.declare(gate="").load("id,v\nx,a\n")
+    assert Feed(project.file).batch("a.csv").actions == ["amend", "run", "undo"]
+
+
+def test_the_pages_speak_plainly_and_keep_the_engineers_words_apart(project, desk):
+    project.declare("id: {type: integer, header: Order No}", gate="").load("Order No\n1\nx\n")
+    assert "We found problems in 1 of 2 records" in (first := words(desk.get("/")))
+    plain, _, rest = words(desk.get("/p/a.csv")).partition("For the engineer:")
+    assert ("max_error_rate" in first + plain, "max_error_rate" in rest) == (False, True)
+    assert "Order No 1 record The value must be a whole number." in rest
+    assert "Order No (id)" in words(desk.get("/p"))
+
+
+def test_a_total_of_a_column_that_is_made_sensitive_later_is_withheld(project, desk):
+    totals = "totals: {t: sum(id) = 1}"
+    project.declare("id: integer", validate=totals).load("id\n98765\n")
+    assert all(re.search("98,?765", desk.get(path).text) for path in ("/", "/p", "/p/a.csv"))
+    project.declare("id: {type: integer, sensitive: true}", validate=totals)
+    assert not any(re.search("98,?765", desk.get(path).text) for path in ("/", "/p", "/p/a.csv"))
+
+
 def test_that_is_checked_under_the_lock(project, held, monkeypatch):
-    revision, locked = held.batch("a.csv").revision, Batch.locked
+    etag, locked = held.batch("a.csv").etag, Batch.locked
 
     def overtaken(store, name):
         monkeypatch.setattr(Batch, "locked", locked)
@@ -54,7 +156,7 @@ def test_that_is_checked_under_the_lock(project, held, monkeypatch):
 
     monkeypatch.setattr(Batch, "locked", overtaken)
     with pytest.raises(PipelineError, match="Another delivery"):
-        held.release("a.csv", "fine", revision=revision)
+        held.release("a.csv", "fine", etag=etag)
 
 
 @pytest.mark.parametrize("lacking", ["name", "reason"])

@@ -102,6 +102,15 @@ def test_an_undo_is_refused_after_a_new_delivery_and_a_double_click_undoes_once(
     assert len(project.rows()) == 2
 
 
+def test_an_undone_file_is_loaded_again(project, tab):
+    project.declare().load(GOOD)
+    Feed(project.file).undo("a.csv")
+    tab.reload()
+    follow(tab, "p", "a.csv", "Load again…")
+    sign(tab, "Load again").click()
+    expect(tab.locator(".verdict")).to_contain_text("This batch is loaded, with 2 rows")
+
+
 def test_a_long_run_survives_a_reload_and_a_closed_tab(project, tab, monkeypatch):
     monkeypatch.setattr(pages, "PATIENCE", 0)
     expect(tab.locator("h1")).to_have_text("No feeds yet")
@@ -111,12 +120,12 @@ def test_a_long_run_survives_a_reload_and_a_closed_tab(project, tab, monkeypatch
     button, stop = sign(tab, "Run"), project.write("stop", "")
     try:
         button.click()
-        expect(tab.get_by_role("status")).to_contain_text("Ann's run is running")
+        expect(tab.get_by_role("status")).to_contain_text("The run that Ann asked for is running")
         tab.reload()
         other, url = tab.context.browser.new_page(), tab.url
         tab.close()
         other.goto(url)
-        expect(other.get_by_role("status")).to_contain_text("Ann's run is running")
+        expect(other.get_by_role("status")).to_contain_text("The run that Ann asked for is running")
     finally:
         stop.unlink()
     expect(other.locator(".decisions li")).to_have_count(1)

@@ -129,7 +129,7 @@ def test_status_counts_the_rows_of_an_undo_that_failed(project):
     project.declare(load=table()).load(rows([1]))
     project.execute("create trigger keep before delete on t begin select raise(ignore); end")
     assert Feed(project.file).undo("a.csv").status == "failed"
-    assert [(state.state, state.counts.loaded) for state in Feed(project.file).status()] == [("pending", 1)]
+    assert [(state.state, state.counts.loaded) for state in Feed(project.file).status()] == [("failed", 1)]
 
 
 def test_rows_are_not_said_to_stay_in_a_table_that_is_gone(project):

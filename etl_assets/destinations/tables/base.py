@@ -112,7 +112,7 @@ class Table(Destination):
 
     def withdraw_checked(self, receipt: Receipt, publisher: Publisher, unique: UniqueColumns) -> None:
         with self._opened(publisher) as adapter:
-            staging.withdraw(adapter, receipt, self._mode, publisher.scratch, unique)
+            publisher.counting(staging.withdraw(adapter, receipt, self._mode, publisher.scratch, unique))
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         if from_url and not self.mode:
@@ -169,7 +169,8 @@ class Table(Destination):
         with self._opened(publisher) as adapter:
             work = staging.opened(adapter, receipt, self._mode, publisher.scratch, [*self.ignore, *payload.stamps])
             work.unique = payload.unique
-            return staging.stage(work, first.schema, chain([first], shielded(marked)), payload.descriptions)
+            written = staging.stage(work, first.schema, chain([first], shielded(marked)), payload.descriptions)
+            return publisher.counting(written)
 
     def _with_deletes(self, frame: pl.DataFrame, scope: Scope | None) -> pl.DataFrame:
         """A record for which the expression is null is no delete."""
@@ -187,7 +188,7 @@ class Table(Destination):
 
     def withdraw(self, receipt: Receipt, publisher: Publisher) -> Written:
         with self._opened(publisher) as adapter:
-            return staging.withdraw(adapter, receipt, self._mode, publisher.scratch)
+            return publisher.counting(staging.withdraw(adapter, receipt, self._mode, publisher.scratch))
 
     @contextmanager
     def _opened(self, publisher: Publisher) -> Iterator[Adapter]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from etl_assets.core.names import BATCH
-from etl_assets.destinations.contract import Written
+from etl_assets.destinations.contract import Moved, Written
 from etl_assets.destinations.tables.adapter import Where
 from etl_assets.destinations.tables.segment import OUTRANKED
 from etl_assets.destinations.tables.values import conformed
@@ -15,7 +15,7 @@ from etl_assets.destinations.tables.work import Work
 def change_batch(work: Work, frames: Iterable[pl.DataFrame] | None) -> Written:
     """Make `frames` the batch's rows. Without them, remove it."""
     gone, rows = work.adapter.replace(work.own_rows, frames, work.previous.columns if work.previous else ())
-    return Written(work.adapter.label, rows, gone)
+    return Written(work.adapter.label, rows, gone, moved=Moved(gone, rows))
 
 
 def change_snapshot(work: Work, frames: Iterable[pl.DataFrame] | None) -> Written:
@@ -30,15 +30,15 @@ def change_snapshot(work: Work, frames: Iterable[pl.DataFrame] | None) -> Writte
         for records in retired:
             aside.add(OUTRANKED, records)
         gone, rows = adapter.replace(everything, frames, filled)
-        return Written(adapter.label, rows, removed + gone - retired.height, displaced=gone)
+        return Written(adapter.label, rows, removed + gone - retired.height, displaced=gone, moved=Moved(gone, rows))
     due = work.spool(records for _, records in aside.take_batch(str(newest))) if newest else work.spool()
-    removed += (
-        adapter.replace(everything, due, filled)[0] if due.height else adapter.replace(work.own_rows, None, ())[0]
-    )
+    leaving, entering = (everything, due) if due.height else (work.own_rows, None)
+    moved = Moved(*adapter.replace(leaving, entering, filled if due.height else ()))
+    removed += moved.taken_out
     if frames is None:
-        return Written(adapter.label, 0, removed)
+        return Written(adapter.label, 0, removed, moved=moved)
     rows = 0
     for records in adapter.as_stored(conformed(frame, aside.schema) for frame in frames):
         aside.add(OUTRANKED, records)
         rows += records.height
-    return Written(adapter.label, rows, removed, outranked=rows)
+    return Written(adapter.label, rows, removed, outranked=rows, moved=moved)

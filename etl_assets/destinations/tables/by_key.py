@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from etl_assets.core.names import BATCH, natural_key
-from etl_assets.destinations.contract import Written
+from etl_assets.destinations.contract import Moved, Written
 from etl_assets.destinations.tables.adapter import Where
 from etl_assets.destinations.tables.aside import Taken, count_by_batch
 from etl_assets.destinations.tables.buckets import Buckets
@@ -83,10 +83,11 @@ class _Change:
             self._settle(self._whole(frames), reach)
         leaving = Where(work.receipt.pipeline, keys=pl.concat(self.leaving)) if self.same_mode else work.own_rows
         check_repeats(work, self.entering, leaving)
-        adapter.replace(leaving, self.entering if self.entering.height else None, self.schema.names(), mode.identity)
+        entering = self.entering if self.entering.height else None
+        moved = Moved(*adapter.replace(leaving, entering, self.schema.names(), mode.identity))
         fates, unchanged = self.fates, self.fates[UNCHANGED] if mode.word_for_unchanged == "unchanged" else 0
         outranked = fates[OUTRANKED] + fates[UNCHANGED] - unchanged
-        written = Written(adapter.label, fates.total(), removed, outranked, unchanged, fates[DELETES])
+        written = Written(adapter.label, fates.total(), removed, outranked, unchanged, fates[DELETES], moved=moved)
         return replace(written, displaced=self._displaced(reach), damaged=sorted(+self.lost, key=natural_key))
 
     def _reach(self, removed: int) -> Reach:

@@ -8,7 +8,7 @@ import polars as pl
 
 from etl_assets.core.errors import Failed
 from etl_assets.core.names import BATCH, LINE, PIPELINE
-from etl_assets.destinations.contract import Receipt, UniqueColumns, Written
+from etl_assets.destinations.contract import Moved, Receipt, UniqueColumns, Written
 from etl_assets.destinations.tables import repeats, values
 from etl_assets.destinations.tables.adapter import Adapter, Where
 from etl_assets.destinations.tables.by_batch import change_batch, change_snapshot
@@ -60,7 +60,7 @@ def withdraw(
     if loaded is None:
         gone, _ = adapter.replace(Where(receipt.pipeline, receipt.batch), None, ())
         adapter.record(Entry(receipt, 0, mode))
-        return Written(adapter.label, 0, gone)
+        return Written(adapter.label, 0, gone, moved=Moved(gone))
     work.mode, work.unique = loaded.mode, unique
     return _change(work, pl.Schema(), None)
 

@@ -29,7 +29,7 @@ Edits = Mapping[Place, Edit]
 
 
 def amend_batch(
-    session: Session, word: str, sheet: Path | BinaryIO, reason: str, by: str | None, run_id: str, revision: int | None
+    session: Session, word: str, sheet: Path | BinaryIO, reason: str, by: str | None, run_id: str, etag: str | None
 ) -> BatchResult:
     remarks: list[str] = []
 
@@ -60,7 +60,7 @@ def amend_batch(
             )
             batch.manifest.amended(current, amendment)
 
-    result = carry_out(session, word, lay_over, run_id, revision)
+    result = carry_out(session, word, lay_over, run_id, etag)
     return replace(result, message=" ".join(filter(None, [result.message, *remarks])))
 
 

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 from etl_assets.columns.warnings import Warned
+from etl_assets.core.counts import Counts
 from etl_assets.engine import record
+from etl_assets.engine.operate.etag import etag_of, files_of, waiting_among
 from etl_assets.engine.operate.examples import Kind, problem_kinds
 from etl_assets.engine.operate.rejects import may_show_sensitive
-from etl_assets.engine.operate.rerun import target_named
-from etl_assets.engine.operate.status import BatchStatus, state_of
+from etl_assets.engine.operate.status import BatchStatus, state_of, withholds
+from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.session import Session
 from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Decision, Delivery, Manifest
@@ -16,10 +18,12 @@ from etl_assets.store.manifest import Decision, Delivery, Manifest
 @dataclass(frozen=True)
 class BatchDetail:
     status: BatchStatus
-    revision: int
+    etag: str
     """Given to an action, it has that refused if the batch has changed since."""
     actions: list[str]
-    """Those of release, amend, run and undo that make sense now."""
+    """Those of release, amend, run, undo and resend that make sense now."""
+    waiting: list[str] = field(default_factory=list)
+    """Its files in a local source that have arrived or changed, and that no run has received."""
     deliveries: list[Delivery] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     """Every release, amendment, undo and requested run, oldest first."""
@@ -32,46 +36,68 @@ class BatchDetail:
     warnings: list[str] = field(default_factory=list)
     warned: list[Warned] = field(default_factory=list)
     """The rows that set off one of the pipeline's own `warnings`. The list above leaves these out."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """What the sender calls each declared column."""
+    revision: int = 0
+    """Of its entry in the ledger, as in the result of a run."""
 
 
 def detail(session: Session, name: str) -> BatchDetail | None:
     batch = Batch.to_read(session.store, name)
     manifest, current = batch.manifest, batch.manifest.current
+    is_remote = session.pipeline.extract.location.remote  # A page does not wait for another machine.
+    files = None if is_remote else files_of(session, name)
     if not manifest.revision:
-        is_new = not session.pipeline.extract.location.remote and target_named(session, name)
-        return BatchDetail(BatchStatus(name, "new"), 0, ["run"]) if is_new else None
+        return BatchDetail(BatchStatus(name, "new"), etag_of(session, manifest, files), ["run"]) if files else None
     status = state_of(session, manifest)
-    actions, decisions = _actions(manifest, status.state), _decisions(manifest)
-    found = BatchDetail(status, manifest.revision, actions, manifest.deliveries, decisions, current, manifest.live)
+    found = BatchDetail(
+        status,
+        etag_of(session, manifest, files),
+        _actions(manifest, has_files=bool(files) or (is_remote and not session.pipeline.extract.by_arrival)),
+        [offer.name for offer in waiting_among(files or (), manifest)],
+        manifest.deliveries,
+        _decisions(manifest),
+        current,
+        manifest.live,
+        status.message,
+        revision=manifest.revision,
+    )
     if current is None:
-        return replace(found, message=status.message)
+        return replace(found, actions=["run"] * bool(found.waiting or manifest.unfinished) + found.actions)
+    wording = Wording(session.pipeline, current.stages.get("extract"))
+    headers = {column: wording.header(column) for column in session.pipeline.validation.columns}
+    found = replace(found, problems=problem_kinds(session, batch, current), headers=headers)
+    return found if withholds(session, current) else _with_warnings_apart(found, session, batch, current)
+
+
+def _with_warnings_apart(found: BatchDetail, session: Session, batch: Batch, current: Delivery) -> BatchDetail:
     result, hidden = record.result_of(session, batch, current), may_show_sensitive(session, current)
     message = (hidden and result.brief) or result.message
     holds = [current.outcome.warnings.get(cause) for cause in result.causes]
     warnings = [warning for warning in result.warnings if warning not in holds]
     for warning in warnings:
         message = message.replace(warning, "")
-    warned = [] if hidden else [one for stage in current.stages.values() for one in stage.warned.values()]
+    warned = [one for stage in current.stages.values() for one in stage.warned.values()]
     for one in warned:
         warnings = [warning.replace(str(one), "").strip() for warning in warnings]
-    return replace(
-        found,
-        message=message.strip(),
-        problems=problem_kinds(session, batch, current),
-        warnings=list(filter(None, warnings)),
-        warned=warned,
-    )
+    return replace(found, message=message.strip(), warnings=list(filter(None, warnings)), warned=warned)
 
 
-def _actions(manifest: Manifest, state: str) -> list[str]:
-    outcome = manifest.current.outcome if manifest.current else None
+def _actions(manifest: Manifest, *, has_files: bool) -> list[str]:
+    outcome, last = manifest.current.outcome if manifest.current else None, manifest.deliveries[-1:]
     possible = {
-        "release": outcome and outcome.status == "held" and outcome.causes,
+        # Where every record is rejected, a release would only empty the batch.
+        "release": outcome and outcome.status == "held" and outcome.causes and not _all_rejected(outcome.counts),
         "amend": outcome and outcome.counts.rejected,
-        "run": state != "undone",
+        "run": outcome,
         "undo": outcome,
+        "resend": has_files and not manifest.unfinished and any(one.undone and not one.amends for one in last),
     }
     return [action for action, is_possible in possible.items() if is_possible]
+
+
+def _all_rejected(counts: Counts) -> bool:
+    return counts.rejected > 0 and not counts.held
 
 
 def _decisions(manifest: Manifest) -> list[Decision]:

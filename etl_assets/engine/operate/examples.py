@@ -18,7 +18,7 @@ from etl_assets.engine.operate.rejects import (
     hidden_columns,
     problems_to_show,
 )
-from etl_assets.engine.report.wording import Wording
+from etl_assets.engine.report.wording import Problem, Wording
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.rejects import Group, Groups
 from etl_assets.pipeline.fingerprint import fingerprint
@@ -44,8 +44,8 @@ class Kind(msgspec.Struct):
     column: str | None
     rule: str
     count: int
-    faulty: list[str]
-    """The declared columns that are at fault."""
+    problem: Problem
+    """As the sender's report tells it, with the declared columns that are at fault."""
     examples: list[Example]
 
 
@@ -93,7 +93,7 @@ def _keep(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[G
             group.column,
             group.rule,
             group.count,
-            sorted(wording.problem(group.stage, group.column, group.rule).columns),
+            wording.problem(group.stage, group.column, group.rule),
             [example(one, records.get((one.get(PART), one["line"]))) for one in group.examples],
         )
         for group in groups

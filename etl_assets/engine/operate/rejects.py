@@ -16,7 +16,7 @@ from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stages.rejects import as_cell
 from etl_assets.formats.contract import Chunk
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.manifest import Delivery, DeliverySummary
 
 Place = tuple[str | None, int]
 """A record's part, if the pipeline has parts, and its line."""
@@ -67,7 +67,7 @@ def rejects_of(batch: Batch, delivery: Delivery) -> pl.LazyFrame:
     return rejects
 
 
-def may_show_sensitive(session: Session, delivery: Delivery) -> bool:
+def may_show_sensitive(session: Session, delivery: DeliverySummary) -> bool:
     """Whether what its run wrote may hold values that are sensitive now, and were not then."""
     return bool(session.pipeline.plan.sensitive) and session.is_stale(delivery)
 

@@ -8,7 +8,7 @@ from etl_assets.store.batch import Batch
 
 
 def release_batch(
-    session: Session, batch: str, reason: str, by: str | None, run_id: str, revision: int | None
+    session: Session, batch: str, reason: str, by: str | None, run_id: str, etag: str | None
 ) -> BatchResult:
     def lift(locked: Batch) -> None:
         manifest, delivery = locked.manifest, locked.manifest.current
@@ -20,4 +20,4 @@ def release_batch(
             raise PipelineError(f"{manifest.batch} cannot be released, only corrected. {delivery.outcome.message}")
         manifest.released(delivery, by or user_name(), reason)
 
-    return carry_out(session, batch, lift, run_id, revision)
+    return carry_out(session, batch, lift, run_id, etag)

@@ -6,14 +6,17 @@ from datetime import datetime
 
 from etl_assets.core.counts import Counts
 from etl_assets.core.names import natural_key
+from etl_assets.core.notices import UNEXPLAINED
+from etl_assets.engine.operate.rejects import may_show_sensitive
 from etl_assets.engine.receive import looks_seen
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.home import Store
-from etl_assets.store.manifest import Manifest, Summary
+from etl_assets.store.manifest import DeliverySummary, Manifest, Summary
 
 _FOREIGN = "These rows were loaded with another state folder."
+_WITHHELD = "The details may show what has been made sensitive since. Run the batch again to see them."
 _UNDOING = "An undo is not finished, so its rows are still loaded. Run the batch again."
 
 
@@ -30,6 +33,8 @@ class BatchStatus:
     message: str = ""
     unusual: str = ""
     """The warning that the current delivery is far from the batches before it, unless a release has answered that."""
+    reason: str = ""
+    """Why it is not loaded, in the plain words of the sender's report, if that has any. `message` is for engineers."""
 
 
 def status(session: Session) -> list[BatchStatus]:
@@ -57,25 +62,39 @@ def published_version(store: Store) -> str:
     return fingerprint(states) if states else ""
 
 
+def withholds(session: Session, delivery: DeliverySummary) -> bool:
+    """Whether its message, which quotes figures, may have them from a column that has been made sensitive since."""
+    outcome = delivery.outcome
+    return bool(outcome.warnings or "totals" in outcome.causes) and may_show_sensitive(session, delivery)
+
+
 def state_of(session: Session, manifest: Summary | Manifest) -> BatchStatus:
     current, live = manifest.current, manifest.live
     sent = sum(not delivery.amends for delivery in manifest.deliveries)
     if current is None:
         foreign = manifest.loaded > 0 and not manifest.owes_undo
-        state: str = "pending" if manifest.unfinished else "loaded" if foreign else "undone"
+        state: str = "failed" if manifest.unfinished else "loaded" if foreign else "undone"
         message = _FOREIGN if foreign else _UNDOING if manifest.owes_undo else ""
         return BatchStatus(manifest.batch, state, Counts(loaded=manifest.loaded), sent, None, message)
     last = current.outcome
     state = last.status
-    if manifest.publishing or (last.status == "loaded" and live is not current):
-        state = "failed" if manifest.publishing else "pending"
+    if manifest.publishing or manifest.owes_undo:
+        state = "failed"
+    elif last.status == "loaded" and live is not current:
+        state = "pending"
     elif last.status == "loaded" and session.is_stale(current):
         state = "stale"
-    counts, remarks = last.counts, [last.message]
+    counts, remarks, unusual = last.counts, [last.message], current.unusual
+    notices = last.notices if state == last.status and state in ("held", "failed") else []
+    if withholds(session, current):
+        remarks, unusual, notices = [_WITHHELD], unusual and _WITHHELD, []
+    elif last.brief and may_show_sensitive(session, current):
+        remarks = [last.brief]
     if manifest.loaded and (live is not current or last.status not in ("loaded", "incomplete")):
         counts = replace(counts, loaded=manifest.loaded)
         remarks.insert(0, _UNDOING if manifest.owes_undo else "The loaded rows are from an earlier run.")
     remarks += [f"Released by {release.by}: {release.reason}" for release in current.releases]
     remarks += map(str, current.amendments)
     message = " ".join(one if one[-1] in ".!?" or one is remarks[-1] else f"{one}." for one in remarks if one)
-    return BatchStatus(manifest.batch, state, counts, sent, current.arrived, message, current.unusual)
+    reason = " ".join(dict.fromkeys(str(notice) for notice in notices if notice != UNEXPLAINED))
+    return BatchStatus(manifest.batch, state, counts, sent, current.arrived, message, unusual, reason)

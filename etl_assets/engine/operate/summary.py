@@ -40,6 +40,8 @@ class FeedSummary:
     """Also where a worse state hides that."""
     unusual: list[str] = field(default_factory=list)
     """Those of the latest batches that are unusual, also where a worse state hides that."""
+    reason: str = ""
+    """`message` in plain words, if there are any."""
 
 
 def troubles(session: Session, timing: Lateness) -> dict[str, str]:
@@ -81,4 +83,5 @@ def summary(name: str, open_session: Callable[[], Session]) -> FeedSummary:
         due,
         "late" in causes,
         sorted((one.batch for one in unusual), key=natural_key),
+        last.reason if last else "",
     )

@@ -10,7 +10,7 @@ from etl_assets.store.manifest import Manifest
 
 
 def undo_batch(
-    session: Session, batch: str, reason: str, by: str | None, run_id: str, revision: int | None, *, everything: bool
+    session: Session, batch: str, reason: str, by: str | None, run_id: str, etag: str | None, *, everything: bool
 ) -> BatchResult:
     undo = _undo_all if everything else _undo_last
 
@@ -21,7 +21,7 @@ def undo_batch(
             manifest.decided("undo", by or user_name(), reason, undone)
 
     refuse_repeats(session, batch, undo)
-    return carry_out(session, batch, withdraw, run_id, revision)
+    return carry_out(session, batch, withdraw, run_id, etag)
 
 
 def _undo_all(manifest: Manifest) -> None:

@@ -70,13 +70,13 @@ class Report:
 
 def bare_report(file: str, status: str, notices: Sequence[Notice]) -> Report:
     """The verdict alone, as for a batch that has no delivery."""
-    reasons = list(dict.fromkeys(notices or [UNEXPLAINED])) if status == "held" else []
+    reasons = list(dict.fromkeys(notices or [UNEXPLAINED] * (status == "held")))
     asks = list(dict.fromkeys(one.ask for one in reasons if one.ask))
     if len(asks) > 1 and WAIT in asks:
         asks.remove(WAIT)
-    tone = "bad" if status == "held" else "good" if status in ("loaded", "incomplete") else "mixed"
+    tone = "bad" if reasons else "good" if status in ("loaded", "incomplete") else "mixed"
     usual = "Put this right and send the file again, or tell us if it is right as it is." if reasons else _NO_NEED
-    return Report(file, _VERDICTS[status], tone, reasons, asks or [usual])
+    return Report(file, _VERDICTS["held" if reasons else status], tone, reasons, asks or [usual])
 
 
 def report_of(pipeline: Pipeline, delivery: Delivery, groups: Sequence[Group], *, earlier_stay: bool) -> Report:

@@ -115,7 +115,7 @@ class Database(ABC):
             try:
                 yield
             except Refusal as refusal:
-                raise Failed(str(refusal)) from None
+                raise Failed(str(refusal), for_sender=refusal.for_sender) from None
             return
         self.run("savepoint etl")
         try:
@@ -124,7 +124,8 @@ class Database(ABC):
             try:
                 self.run("rollback to etl")
             except Failed:
-                raise Failed(str(refusal)) from None  # A trigger ended the whole transaction.
+                # A trigger ended the whole transaction.
+                raise Failed(str(refusal), for_sender=refusal.for_sender) from None
             self.run("release etl")
             raise
         self.run("release etl")
