@@ -1,3 +1,4 @@
+import functools
 import json
 import re
 import runpy
@@ -9,12 +10,8 @@ import pytest
 import yaml
 
 import etl_assets
-from etl_assets import Column, Pipeline
-from etl_assets.pipeline import yaml_text
-from etl_assets.pipeline.operation import Guards, Sensor
+from etl_assets import load_pipeline
 from etl_assets.pipeline.schema import json_schema
-from etl_assets.pipeline.sections import Extract, Gate, Validate
-from etl_assets.steps.base import STEPS as REGISTERED
 from etl_assets_tests.manual import blocks, follow
 from etl_assets_tests.project import REPOSITORY, command
 
@@ -26,16 +23,30 @@ validate:
   columns: {id: integer, email: text, amount: decimal, status: text, sku: text, items: json}
 load: out/{stem}.json
 """
-STEPS = re.findall(r"^\| (\w*) ?\| `(.+?)` \|", (DOCS / "steps.md").read_text(), re.MULTILINE)
+EXAMPLES = [block.text for block in blocks("docs/reference.md", "yaml")]
+STEPS = [step for text in EXAMPLES if text.startswith("- ") for step in yaml.safe_load(text)]
+NODE = """
+from etl_assets.ops import Filter
+
+
+class KeepActive(Filter):
+    def filter(self, record):
+        return record["status"] == "open"
+"""
+schema = functools.cache(json_schema)
+
+
+def declare(project, fragment):
+    project.deliver(json.dumps([RECORD | {"Order Date": "31/01/2026"}]), "a.json")
+    project.write("reference/products.csv", "sku,name\nA-1,Anvil\n")
+    project.write("cleaning.py", blocks("docs/steps.md", "python")[0].text + NODE)
+    sections = {part.partition(":")[0]: part for part in re.split(r"\n(?=\w)", f"{USUAL}{fragment}")}
+    project.write("p.yaml", "\n".join(sections.values()))
+    jsonschema.validate(yaml.safe_load(project.file.read_text()), schema())
 
 
 def run_with(project, fragment):
-    project.deliver(json.dumps([RECORD | {"Order Date": "31/01/2026"}]), "a.json")
-    project.write("reference/products.csv", "sku,name\nA-1,Anvil\n")
-    project.write("cleaning.py", blocks("docs/steps.md", "python")[0].text)
-    sections = {part.partition(":")[0]: part for part in re.split(r"\n(?=\w)", f"{USUAL}{fragment}")}
-    project.write("p.yaml", "\n".join(sections.values()))
-    jsonschema.validate(yaml.safe_load(project.file.read_text()), json_schema())
+    declare(project, fragment)
     return [(result.status, result.counts.loaded) for result in project.run()]
 
 
@@ -82,10 +93,23 @@ def test_each_fragment_runs(project, monkeypatch, fragment):
     assert run_with(project, fragment) == [("loaded", 1)]
 
 
-@pytest.mark.parametrize("example", [example for _, example in STEPS])
-def test_each_steps_example_runs(project, example):
-    fragment = f"load:\n  - destination: out/{{stem}}.json\n    preprocess:\n      - {example}\n"
-    assert run_with(project, fragment) == [("loaded", 1)]
+@pytest.mark.parametrize("step", [step for step in STEPS if "http" not in step], ids=lambda step: next(iter(step)))
+def test_each_steps_example_runs(project, step):
+    load = json.dumps({"destination": "out/{stem}.json", "preprocess": [step]})
+    assert run_with(project, f"inputs: {{products: reference/products.csv}}\nload: {load}") == [("loaded", 1)]
+
+
+@pytest.mark.parametrize(
+    "example",
+    [text for text in EXAMPLES if text.startswith("- http") or not text.startswith("- ")],
+    ids=lambda text: text.partition(":")[0],
+)
+def test_the_references_other_examples_load(project, monkeypatch, example):
+    """They are not run, since several name a server."""
+    for name in re.findall(r"\$\{(\w+)", example):
+        monkeypatch.setenv(name, "a-made-up-secret")
+    declare(project, f"enrich:\n{example}" if example.startswith("- ") else example)
+    assert load_pipeline(project.file).name == "p"
 
 
 def test_the_python_examples_run(project, monkeypatch):
@@ -93,14 +117,6 @@ def test_the_python_examples_run(project, monkeypatch):
     project.deliver("id,email,amount\n1,A@B,2.5\n")
     runpy.run_path(project.write("example.py", blocks("docs/pipeline-file.md", "python")[0].text))
     assert json.loads((project.folder / "out/a.json").read_text()) == [{"id": 1, "email": "a@b"}]
-
-
-def test_every_step_and_key_is_in_the_docs():
-    text = "".join(page.read_text() for page in DOCS.glob("*.md"))
-    models = (Pipeline, Extract, Validate, Column, Gate, Guards, Sensor)
-    keys = [field.alias or name for model in models for name, field in model.model_fields.items()]
-    assert [key for key in keys + Extract.every_key() if f"`{key}`" not in text] == []
-    assert [name for name in REGISTERED.built_in if f"\n| {name} |" not in text] == []
 
 
 def test_every_link_leads_somewhere():
@@ -112,15 +128,6 @@ def test_every_link_leads_somewhere():
             anchors = ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
             broken += [] if target.exists() and anchor in anchors else [(page.name, file, anchor)]
     assert broken == []
-
-
-def test_the_published_schema_is_current_and_knows_a_wrong_key():
-    schema = json.loads((DOCS / "pipeline.schema.json").read_text())
-    assert schema == json_schema(), "Run: etl schema > docs/pipeline.schema.json"
-    for example in (REPOSITORY / "pipelines").glob("*.yaml"):
-        jsonschema.validate(yaml.safe_load(example.read_text()), schema)
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(yaml_text.parse(USUAL + "transform: [{lowr: email}]"), schema)
 
 
 def test_the_example_pipelines(tmp_path):

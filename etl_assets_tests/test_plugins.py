@@ -97,6 +97,14 @@ def test_the_schema_has_a_plug_ins_keys(project, install):
     jsonschema.validate(yaml.safe_load(PIPELINE), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(PIPELINE.replace("sign:", "sing:")), schema)
+    assert "The number to multiply by." in json.dumps(schema)
+
+
+def test_the_reference_has_a_plug_ins_keys(project, install):
+    page = project.etl("schema", "--markdown").stdout
+    assert "- **`rate`** (whole number; required). The number to multiply by." in page
+    for heading in ("Step: scale", "Format: pairs", "Layer: base64", "Source: vault", "Destination: .md"):
+        assert f"\n### {heading}\n" in page
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`etl schema`: the pipeline file's JSON Schema."""
+"""`etl schema`: the keys of a pipeline file, as a JSON Schema or as a page to read."""
 
 import json
 
@@ -6,13 +6,18 @@ import click
 
 
 @click.command()
-def schema() -> None:
+@click.option("--markdown", is_flag=True, help="Print the reference of all keys instead, as a page to read.")
+def schema(markdown: bool) -> None:
     """Print the JSON Schema of a pipeline file, for an editor's completion.
 
+    It includes the keys of the installed plug-ins.
+
     \b
-    Example:
+    Examples:
       etl schema > pipeline.schema.json
+      etl schema --markdown > reference.md
     """
+    from etl_assets.pipeline.reference import reference
     from etl_assets.pipeline.schema import json_schema
 
-    click.echo(json.dumps(json_schema(), indent=1))
+    click.echo(reference() if markdown else json.dumps(json_schema(), indent=1))

@@ -15,6 +15,9 @@ class Model(BaseModel):
 
     A pipeline file's scalars arrive as text, and each field converts its own. Validators are built on first use,
     so a command pays only for the models that its pipeline names.
+
+    The docstrings of a model and of its fields are its part of the reference and of the JSON Schema. So write them
+    for users, in Markdown, with links that start from docs/.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

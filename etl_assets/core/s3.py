@@ -11,14 +11,27 @@ BUCKET = re.compile(r"[\w.-]+")
 
 
 class S3Options(Model):
+    """Says how to reach S3.
+
+    Without credentials here, the AWS environment variables, files and roles apply.
+    """
+
     endpoint_url: str | None = None
+    """The address of another service that speaks S3."""
     region: str | None = None
+    """The bucket's region, such as `eu-west-1`."""
     key: Secret | None = None
+    """The id of an access key."""
     secret: Secret | None = None
+    """The secret of that access key. Take it from the environment."""
     token: Secret | None = None
+    """The session token that comes with temporary credentials."""
     profile: str | None = None
+    """The name of a profile in the AWS configuration files."""
     anon: bool = False
+    """Uses a public bucket without credentials."""
     timeout: Seconds = 15
+    """The seconds to wait for a connection or an answer."""
 
 
 def require_extra() -> None:

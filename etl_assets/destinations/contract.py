@@ -153,6 +153,8 @@ class Destination(Model, ABC):
     """
 
     destination: str
+    """Where the rows go: the path of a file, or the URL of a database or a lake. The URL's scheme decides the kind of
+    destination. For a file, here or on S3, the suffix does."""
 
     remote: ClassVar[bool]
     """Staging reaches beyond the publisher's scratch folder, so it has to wait for the gate."""

@@ -20,7 +20,7 @@ _MOST_MEMBERS = 10_000
 
 
 class Gzip(Layer):
-    """Known by its content, whatever the file's name."""
+    """Unpacks gzip. It is known by its content, whatever the file's name."""
 
     suffixes = (".gz",)
     damage = (EOFError, zlib.error, gzip.BadGzipFile)
@@ -35,14 +35,19 @@ class Gzip(Layer):
 
 
 class Zip(Layer):
-    """A workbook is a zip too, so the file must also be named as an archive."""
+    """Unpacks a zip archive.
+
+    A workbook is a zip too, so the file must also be named as an archive. Hidden files and the folder `__MACOSX` are
+    ignored.
+    """
 
     suffixes = (".zip",)
     names_content = True
     damage = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
     members: Selector | None = None
-    """The files to read: a name, a glob or a list. Without it, the archive must hold just one."""
+    """The file to read from the zip. With a glob or a list, all files that match are [parts of one batch](parts.md).
+    Without it, the zip must hold just one file."""
 
     @property
     def declared(self) -> bool:

@@ -33,6 +33,8 @@ class _Compression(Layer):
 
 
 class Bzip2(_Compression):
+    """Unpacks bzip2. It is known by its content, whatever the file's name."""
+
     suffixes = (".bz2",)
     sign = rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"
 
@@ -41,6 +43,8 @@ class Bzip2(_Compression):
 
 
 class Xz(_Compression):
+    """Unpacks xz. It is known by its content, whatever the file's name."""
+
     suffixes = (".xz",)
     sign = rb"\xfd7zXZ\0"
 

@@ -49,19 +49,36 @@ class Uncalculated(Held):
 
 
 class ControlRow(Model):
-    """A row that is not a record, such as a trailer, a total, a row of units or a note."""
+    """A row that is not a record, such as a head, a trailer, a total, a row of units or a note.
+
+    It is not loaded, but its values can be [checked against the records or carried onto them](bank-files.md).
+
+    Example:
+        extract:
+          source: inbox/*.csv
+          control:
+            note: '^Exported on'
+            tail: {matches: '^Total,', position: last, columns: {total: {type: decimal, at: 2}}}
+    """
 
     matches: str = ""
-    """A regular expression that is searched in the row's text."""
+    """A regular expression that finds the row. It is searched in the row's text, so [make it
+    narrow](reading-files.md#titles-totals-and-notes): `^Total` also matches a payee called Total Energies."""
     element: str = ""
-    """For XML, in place of `matches`: the path of an element from the root. The row stands where the element ends."""
+    """For XML, the path from the root to a [control element](xml.md#control-elements), in place of `matches`. The row
+    stands where the element ends."""
     required: bool = True
+    """Holds a file that has no such row. That is how a trailer catches a file that is cut off."""
     position: Literal["any", "first", "last"] = "any"
-    """With `first`, a record above such a row holds the batch. With `last`, one below it does."""
+    """Where the row must stand. With `first`, a record above such a row holds the batch. With `last`, a record below it
+    does."""
     repeats: bool = False
-    """Each such row closes a section, for which the totals that use its columns are checked."""
+    """Makes each such row close a section, so that the totals which use its columns are [checked for every
+    section](bank-files.md#subtotals)."""
     columns: dict[str, Column] = Field(default_factory=dict)
-    """Each is read from `at`, or the group of `matches` that has its name. In an `element`, from `header`."""
+    """Declares the row's values. Each is read from `at`, or else from the group of `matches` that has its name, as in
+    `Meter (?P<meter>[0-9]+)`. In an `element`, it is read from `header`. A value that does not convert, or breaks a key
+    of its column, holds the batch."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -97,10 +114,16 @@ class CommonKeys(Model):
     """The keys that apply to every format."""
 
     skip_footer: NonNegativeInt = 0
+    """How many rows to leave off the end of the file, such as a total. Control rows do not count. A row among them that
+    [may be a record](reading-files.md#titles-totals-and-notes) holds the batch."""
     control: dict[str, ControlRow] = Field(default_factory=dict)
+    """Names the control rows, which are rows that are not records, such as a head or a trailer."""
     file_name: str | None = None
-    """A regular expression that each file's name must match. Columns can be `from` its named groups."""
+    """A regular expression that each file's name must match, or else the file is held. A column can take one of its
+    [named groups](bank-files.md#columns-from-the-files-name-or-a-control-row), as `from: file_name.day` does with
+    `(?P<day>[0-9]{8})`."""
     limits: Limits = Field(default_factory=Limits)
+    """Raises or lowers the bounds on the size of what is read."""
 
     @field_validator("file_name")
     @classmethod

@@ -33,6 +33,8 @@ class TextFormat(Format):
     """A format whose bytes are text."""
 
     encoding: str = "utf-8"
+    """The encoding of the text: any that Python knows, such as `cp1252` or `utf-16`. UTF-8 is read with or without a
+    byte-order mark. A file whose mark says another encoding is held."""
 
     @field_validator("encoding")
     @classmethod
@@ -44,8 +46,10 @@ class GridFormat(Format):
     """A format of rows and cells."""
 
     header: bool = True
+    """Whether the file has a [header](reading-files.md#headers). Title rows above it need no setting. With `false`, the
+    columns are taken in the declared order."""
     header_rows: int = Field(default=1, ge=1, le=10)
-    """How many rows make the header. Their cells are joined by a space."""
+    """How many rows make the header, up to 10. A column's name is then its cells joined by a space."""
 
     @model_validator(mode="after")
     def _rows_need_a_header(self) -> Self:
@@ -59,19 +63,26 @@ DELIMITERS = ",;\t|"
 
 
 class Csv(_BuiltIn, TextFormat, GridFormat):
+    """Reads [delimited text](reading-files.md#csv), such as comma-separated or tab-separated values."""
+
     reader = "delimited"
     # Many programs put .xls on whatever Excel will open, which is most often delimited text.
     suffixes = (".csv", ".tsv", ".txt", ".xls")
 
     delimiter: str | None = None
+    """What stands between fields: `tab`, or any text, such as `;` or `~|~`. By default it is the one of comma,
+    semicolon, tab and `|` that yields the declared columns, or the one that a `sep=` line states."""
     quote: str | None = None
-    """A character, or `none`. If it is not stated, it is `"`, and stray quotes are looked for."""
+    """The character around fields that hold a delimiter or a line break, or `none` to make quotes plain text. By
+    default it is `"`, and stray quotes are looked for. A quote that you state is trusted."""
     escape: str | None = None
-    """The character that makes a quote, a delimiter, a line break or itself plain text."""
+    """A character, such as a backslash, that makes a following quote, delimiter, line break or escape plain text."""
     short_rows: Literal["reject", "pad"] = "reject"
-    """`pad` reads a row's missing last fields as blank."""
+    """What to do with a row that has too few fields. `reject` makes it a reject, and `pad` reads the missing last
+    fields as blank. `pad` cannot tell a short last row from a file that is cut off."""
     long_rows: Literal["check", "trim"] = "check"
-    """`trim` ignores blank fields after the last column, even where a value may have shifted."""
+    """What to do with [blank fields after the last column](reading-files.md#rows-with-too-many-fields). `check` rejects
+    the row if a value may have shifted, and `trim` ignores those fields even then."""
 
     @property
     def quote_character(self) -> str:
@@ -116,27 +127,44 @@ class Csv(_BuiltIn, TextFormat, GridFormat):
 
 
 class Fixed(_BuiltIn, TextFormat):
+    """Reads [fixed-width text](bank-files.md#fixed-width), in which each column is at the same characters of every
+    line.
+
+    No suffix tells this format, so write `format: fixed`. Each column needs `at` or `from`.
+    """
+
     reader = "fixed_width"
 
     record_length: int | None = Field(default=None, ge=1, le=2**20)
-    """The characters in a record, for files that may have no line ends."""
+    """The number of characters in a record, for files that may have no line ends."""
 
 
 class JsonLines(_BuiltIn, TextFormat):
+    """Reads [JSON Lines](reading-files.md#json-and-json-lines), which has one object on each line."""
+
     reader = "json_files"
     suffixes = (".jsonl", ".ndjson")
     signs = ((rb'\s*\{\s*"[^"\n]*"\s*:', 'JSON. Name it .json or .jsonl, or set "format".'),)
 
 
 class Json(_BuiltIn, TextFormat):
+    """Reads [JSON](reading-files.md#json-and-json-lines): a list of objects, an object that holds one, or a single
+    record."""
+
     reader = "json_files"
     suffixes = (".json",)
     signs = ((rb'\s*\[\s*\{\s*"', 'a JSON list. Name it .json, or set "format: json".'), *JsonLines.signs)
 
     records: str | None = None
+    """In JSON, the dotted path to the list of records inside an outer object, such as `result.items`."""
 
 
 class Xml(_BuiltIn, TextFormat):
+    """Reads [XML](xml.md), with a record for each element at one path.
+
+    The file is read in the encoding that it declares, unless you state an `encoding`.
+    """
+
     reader = "xml_files"
     suffixes = (".xml",)
     signs = (
@@ -147,6 +175,8 @@ class Xml(_BuiltIn, TextFormat):
     )
 
     records: str | None = None
+    """In XML, the dotted path from the root to the element that is a record, without namespaces. If it is not set, the
+    batch is held, and the message proposes paths."""
 
 
 class Workbook(GridFormat):
@@ -154,7 +184,8 @@ class Workbook(GridFormat):
     """The module whose `opened` gives the sheets."""
 
     sheet: Selector | None = None
-    """The sheets to read: a name, a glob or a list."""
+    """The sheet to read. With a glob or a list, all sheets that match are [parts of one batch](parts.md). By default it
+    is the one sheet that has the declared columns, and visible sheets come first."""
 
     def tables(self, content: Content[Self], layout: Layout, info: FileInfo) -> Iterator[tuple[str, Table]]:
         yield from pkgutil.resolve_name(f"{__package__}.workbook:sheets")(content, layout, info)
@@ -167,6 +198,8 @@ _ZIP, _OPEN_DOCUMENT = rb"PK\x03\x04", rb"(?s:.{26})mimetypeapplication/vnd\.oas
 
 
 class Xlsx(Workbook):
+    """Reads an Excel [workbook](workbooks-and-parquet.md#workbooks)."""
+
     opener = "xlsx"
     suffixes = (".xlsx", ".xlsm", ".xls")
     signs = (
@@ -178,6 +211,8 @@ class Xlsx(Workbook):
 
 
 class Xls(Workbook):
+    """Reads a [workbook](workbooks-and-parquet.md#workbooks) in Excel's old binary format."""
+
     opener = "xls"
     suffixes = (".xls",)
     signs = (
@@ -189,6 +224,8 @@ class Xls(Workbook):
 
 
 class Ods(Workbook):
+    """Reads an OpenDocument [workbook](workbooks-and-parquet.md#workbooks), as LibreOffice saves it."""
+
     opener = "ods"
     suffixes = (".ods", ".xls")
     # Any other zip shows the sign of .xlsx first.
@@ -196,12 +233,15 @@ class Ods(Workbook):
 
 
 class Parquet(_BuiltIn):
+    """Reads a [Parquet](workbooks-and-parquet.md#parquet) file."""
+
     reader = "parquet"
     suffixes = (".parquet",)
     signs = ((rb"PAR1[\x00-\x08\x15-\x1f]", 'Parquet. Name it .parquet, or set "format: parquet".'),)
 
     binary: dict[str, str] = Field(default_factory=dict)
-    """By the file's name for a column of bytes, `hex` or the encoding of its text."""
+    """Says how to read [columns of bytes](workbooks-and-parquet.md#columns-of-bytes). Give each column's name in the
+    file, with `hex` or the encoding of its text."""
 
     @field_validator("binary")
     @classmethod

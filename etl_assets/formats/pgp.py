@@ -56,13 +56,19 @@ def _remembered(passphrase: SecretStr) -> SecretStr:
 
 
 class Decrypt(Model):
-    """The files of OpenPGP keys, armoured or binary."""
+    """Names the files of the OpenPGP keys, armoured or binary.
+
+    Paths start from the pipeline's folder. When keys change, add the new one and keep the old: the kept copy of a file
+    stays encrypted, and is opened again for a rerun, an undo or a trace.
+    """
 
     key: OneOrMore[Path] = Field(min_length=1)
-    """Our secret keys. The kept copy stays encrypted, so old keys are still needed."""
+    """The files with your secret keys, from `gpg --armor --export-secret-keys`."""
     passphrase: OneOrMore[Annotated[SecretStr, AfterValidator(_remembered)]] = ()
+    """The passphrases of those keys, if they have any. They are never logged, and a new one makes no batch stale."""
     signed_by: OneOrMore[Path] = Field(default=(), min_length=1)
-    """The sender's public keys, one of which must have signed each file."""
+    """The files with the sender's public keys, from `gpg --armor --export`. A delivery that none of these keys has
+    signed is held. Without them, no signature is checked."""
 
     @classmethod
     def expand(cls, declared: object) -> object:
@@ -70,11 +76,21 @@ class Decrypt(Model):
 
 
 class Pgp(Layer):
-    """All of the content is written to the scratch folder first, since a signature comes after what it signs."""
+    """Decrypts and verifies an [OpenPGP](packed-and-encrypted.md#openpgp) file.
+
+    All of the content is written to the scratch folder first, since a signature comes after what it signs. It needs the
+    `pgp` extra.
+
+    Example:
+        extract:
+          source: inbox/*.csv.pgp
+          decrypt: {key: keys/ours.asc, signed_by: keys/bank.asc}
+    """
 
     suffixes = (".pgp", ".gpg", ".asc")
 
     decrypt: Decrypt | None = None
+    """The keys with which to decrypt each file and check its signature."""
 
     @property
     def declared(self) -> bool:

@@ -15,12 +15,16 @@ from etl_assets.formats.layers import Layer, Packed
 
 
 class Prepare(Layer):
-    """Gets what is left when the other layers are off. What it writes may be packed again."""
+    """Unwraps any other kind of file with [a function of your own](packed-and-encrypted.md#prepare).
+
+    The function gets what is left when the other layers are off. What it writes may be packed again.
+    """
 
     converts = True
 
     prepare: Reference | None = None
-    """Called with the path to read and the path to write."""
+    """The function that turns a file into a known format. It is called with the path to read and the path to write. Set
+    `format` too, unless the file's name tells what the function writes."""
 
     @property
     def declared(self) -> bool:

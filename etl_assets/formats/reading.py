@@ -55,6 +55,7 @@ class Reading(CommonKeys):
     model_config = ConfigDict(extra="allow")
 
     format: str | None = None
+    """The format of the files, such as `csv`, `fixed` or `json`. By default each file's suffix tells it."""
 
     if TYPE_CHECKING:
 

@@ -29,22 +29,41 @@ class Pipeline(Model):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     name: str = Field(pattern=r"^[A-Za-z0-9_]{1,100}$")
+    """The pipeline's name, in letters, digits and `_`. By default it is the file's name without its suffix. The state
+    folder and the rows in tables go by this name, so keep it once data is loaded."""
     description: str = ""
+    """Says what the feed is. Dagster shows this text."""
     root: Path = Field(default_factory=lambda: beside.get() or Path.cwd())
-    """The folder that relative paths start from."""
+    """The folder that relative paths start from. By default it is the folder of the pipeline file."""
     extract: Extract
+    """Says where the files are and how to read them."""
     validation: Validate = Field(alias="validate")
+    """Declares the columns, the rules that each row must meet, and the gate that a whole batch must pass."""
     inputs: dict[str, Input] = Field(default_factory=dict)
+    """Names other tables that the pipeline needs beside the batch, for lookups, references and JSON documents."""
     transform: Steps = ()
+    """The steps that clean and reshape the valid rows, in order."""
     enrich: Steps = ()
+    """The steps that run after `transform`, usually to add data from elsewhere. Any step can stand in either list."""
     load: OneOrMore[Load] = Field(min_length=1)
+    """Lists the destinations, which are the files and tables that get the rows."""
     guards: Guards = Field(default_factory=Guards)
+    """Turns off any of the checks that hold a delivery which looks like a mistake."""
     sensor: Sensor = Field(default_factory=Sensor)
+    """Sets how Dagster watches the source for new files. The sensor is on unless you write `sensor: false`."""
     schedule: Schedule | None = None
+    """Runs the pipeline in Dagster at fixed times."""
     expect_every: Duration | None = None
+    """The longest usual gap between deliveries. When nothing new has arrived for this long, the feed is
+    [late](unattended.md#late-batches): the check `on_time` fails and an alert is sent."""
     expect_by: Deadlines | None = None
+    """The times by which a delivery is due, for a feed that follows a calendar. If `expect_every` is set too, the
+    earlier time holds."""
     alerts: OneOrMore[SecretStr] = ()
+    """The Apprise URLs, such as those of Slack, Teams, mail or a webhook, that get an [alert](unattended.md#alerts)
+    when a batch is held, failed, incomplete, unusual or late. They hold tokens, so take them from the environment."""
     dagster: InDagster = Field(default_factory=InDagster)
+    """Gives the pipeline's assets their key prefix, group, owners and tags in a Dagster project."""
 
     def __init__(self, **declared: Any) -> None:
         try:

@@ -30,12 +30,26 @@ Duration = Annotated[dt.timedelta, BeforeValidator(parse_duration)]
 
 
 class Guards(Model):
-    """Each holds a delivery that is usually a mistake, until it is released."""
+    """Each [guard](deliveries.md#guards) holds a delivery that is usually a mistake, until it is released.
+
+    Set one to `false` to turn it off. The two against shrinking apply from 20 rows up, and not to an undo.
+
+    Example:
+        guards: {shrinking_correction: false}
+    """
 
     duplicate: bool = True
+    """Holds a file whose bytes another batch has loaded, also when one of the two is packed, so that its rows do not
+    load twice. With `batch: _received`, it also holds a file that has grown since it last arrived. It does neither if a
+    destination is a `snapshot` or a `full` history. It also holds a file that is already loaded as another batch: under
+    the same name with or without a suffix such as `.gz` or `.pgp`, or from before `batch` was changed."""
     shrinking_correction: bool = True
+    """Holds a correction that keeps under half of the valid records of the delivery that it replaces."""
     shrinking_snapshot: bool = True
+    """Holds a snapshot, or a `full` batch of a history, that would more than halve the table."""
     batch_order: bool = True
+    """Under `newest_by: _batch`, holds a batch whose name does not sort by time, such as `31-01-2026.csv` or
+    `stock_jan.csv`."""
 
     @property
     def off(self) -> frozenset[str]:
@@ -43,15 +57,26 @@ class Guards(Model):
 
 
 class Sensor(Model):
+    """[The sensor](unattended.md#the-sensor) watches the source while Dagster runs, and starts runs for new files.
+
+    Example:
+        sensor: {quiet: 2m, marker: .done}
+    """
+
     enabled: bool = True
+    """Whether the sensor starts switched on."""
     interval: Duration = dt.timedelta(seconds=15)
+    """The time between two looks at the source."""
     quiet: Duration = dt.timedelta(seconds=30)
-    """How long a file must have stayed the same before it is taken."""
+    """How long a file must have stayed the same before it is taken. Set it above the longest pause of an upload, unless
+    the sender renames finished files or sends markers."""
     marker: str | None = None
-    """A suffix such as .done: jan.csv is taken only once jan.csv.done or jan.done exists."""
+    """The suffix of a second file that says that a delivery is complete. With `.done`, `jan.csv` waits for
+    `jan.csv.done` or `jan.done`. A correction needs its marker written anew."""
     retries: NonNegativeInt = 5
+    """How many times a failed or incomplete batch, or a failed fetch, is tried again."""
     retry_after: Duration = dt.timedelta(minutes=1)
-    """The wait before the first retry. It doubles each time."""
+    """The wait before the first retry. It doubles for each later one."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -59,8 +84,18 @@ class Sensor(Model):
 
 
 class Schedule(Model):
+    """A [schedule](unattended.md#schedules) fetches the URL, or sweeps the inbox for new files, at fixed times.
+
+    The sensor still runs beside it, so add `sensor: false` if you want only the sweeps.
+
+    Example:
+        schedule: {cron: 0 6 * * *, timezone: Europe/Oslo}
+    """
+
     cron: str
+    """The times, as a cron line. `0 9 * * 1-5` is 09:00 on weekdays."""
     timezone: Zone = "UTC"
+    """The time zone in which `cron` is read."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -68,7 +103,14 @@ class Schedule(Model):
 
 
 class Deadlines(Schedule):
-    """The times by which something should have arrived since the time before."""
+    """The times by which a delivery is due.
+
+    The feed is [late](unattended.md#late-batches) when nothing has arrived between one of these times and the next. The
+    cron line must have five fields.
+
+    Example:
+        expect_by: {cron: 0 9 * * 1-5, timezone: Europe/Oslo}
+    """
 
     def after(self, moment: dt.datetime) -> Iterator[dt.datetime]:
         from cronsim import CronSim
@@ -108,10 +150,18 @@ TagValue = Annotated[
 
 
 class InDagster(Model):
-    """Where the pipeline's assets stand among those of a project."""
+    """Says where the pipeline's assets stand among those of [a Dagster project](existing-project.md).
+
+    Example:
+        dagster: {key_prefix: raw, group: vendors, owners: ['team:data'], tags: {tier: gold}}
+    """
 
     key_prefix: KeyPath | None = None
+    """Goes before the keys of the six assets: `raw` gives `raw/orders/extract` and so on. It can have `/` in it.
+    Dagster keeps history by key, so after a change the assets start empty."""
     group: Group | None = None
-    """By default, the pipeline's name."""
+    """The group of the assets, which several pipelines can share. By default it is the pipeline's name."""
     owners: OneOrMore[Owner] = ()
+    """The owners of the assets. Each is an email address or `team:NAME`."""
     tags: dict[TagName, TagValue] = Field(default_factory=dict)
+    """The tags of the assets. Names and values have up to 63 letters, digits, dots, `_` and `-`."""

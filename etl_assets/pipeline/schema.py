@@ -9,17 +9,24 @@ from etl_assets.core.model import Model
 from etl_assets.destinations.catalogue import DESTINATIONS
 from etl_assets.formats.reading import FORMATS
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.pipeline.families import EXTENDS
+from etl_assets.pipeline.descriptions import about, keys_of, short_forms, without_links
 from etl_assets.pipeline.sections import Extract, Input, Load
 from etl_assets.steps.base import STEPS, Step
 from etl_assets.steps.catalogue import parse_step
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
-_VARIABLE = {"type": "string", "pattern": r"\$\{|^\?\?\?"}
+_NULL = {"type": "null"}
+_VARIABLE = r"\$\{|^\?\?\?"
+_NUMBER = rf"{_VARIABLE}|^[-+.\d]"
+_BOOLEAN = rf"{_VARIABLE}|^([Tt]rue|[Ff]alse|[Yy]es|[Nn]o|[Oo]n|[Oo]ff)$"
 
 
 class _AsWritten(GenerateJsonSchema):
-    """A model's short forms, a single item for a list, and text that an editor takes for a number are all allowed."""
+    """Allows what a file can have beyond the types of the fields.
+
+    That is a model's short forms, a single item for a list, a variable for any value, text that an editor takes for a
+    number, and the null by which a file removes a key of the one that it extends.
+    """
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -32,7 +39,19 @@ class _AsWritten(GenerateJsonSchema):
         return dict(_SCALAR)
 
     def int_schema(self, schema: Any) -> JsonSchemaValue:
-        return {"anyOf": [super().int_schema(schema), _VARIABLE]}
+        return _or_text(super().int_schema(schema), _NUMBER)
+
+    def float_schema(self, schema: Any) -> JsonSchemaValue:
+        return _or_text(super().float_schema(schema), _NUMBER)
+
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        return _or_text({"type": "number"}, _NUMBER)
+
+    def bool_schema(self, schema: Any) -> JsonSchemaValue:
+        return _or_text(super().bool_schema(schema), _BOOLEAN)
+
+    def literal_schema(self, schema: Any) -> JsonSchemaValue:
+        return _or_text(super().literal_schema(schema), _VARIABLE)
 
     def timedelta_schema(self, schema: Any) -> JsonSchemaValue:
         return {**_SCALAR, "examples": ["30s", "2d"]}
@@ -42,18 +61,30 @@ class _AsWritten(GenerateJsonSchema):
 
     def tuple_schema(self, schema: Any) -> JsonSchemaValue:
         item = self.generate_inner(schema["items_schema"][0])
-        return {"anyOf": [{"type": "array", "items": item}, item]}
+        return _any_of({"type": "array", "items": item}, item)
+
+    def dict_schema(self, schema: Any) -> JsonSchemaValue:
+        value = self.generate_inner(schema["values_schema"])
+        return {"type": "object", "additionalProperties": _any_of(value, _NULL) if value else True}
 
     def function_plain_schema(self, schema: Any) -> JsonSchemaValue:
         return {"$comment": "step"} if schema["function"]["function"] is parse_step else {}
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         model, full = schema["cls"], super().model_schema(schema)
-        if issubclass(model, Step):
-            return {"anyOf": [full, {}]}
-        full.pop("required", None)  # Another file of its family may have the key.
-        has_short_form = model.expand.__func__ is not Model.expand.__func__  # type: ignore[attr-defined]
-        return {"anyOf": [full, {"not": {"type": "object"}}]} if has_short_form else full
+        keys = keys_of(model)
+        # No field stands behind `extends` and a destination's address, and both are text.
+        forms = {key.name: full["properties"].get(key.name, _SCALAR) for key in keys}
+        if not issubclass(model, Step):  # Another file of its family may have a key, and this one may remove it.
+            full.pop("required", None)
+        full["properties"] = {
+            key.name: _described(
+                forms[key.name] if key.name in full.get("required", ()) else _or_null(forms[key.name]), key.description
+            )
+            for key in keys
+        }
+        full.pop("description", None)
+        return {"anyOf": [full, *_short_forms(model, full)]}
 
 
 def json_schema() -> dict[str, Any]:
@@ -66,30 +97,68 @@ def json_schema() -> dict[str, Any]:
         [(model, "validation", model.__pydantic_core_schema__) for model in models]
     )
     definitions: dict[str, Any] = {str(name): definition for name, definition in found.items()}
-    named = {name: references[model, "validation"] for name, model in steps.items()}
+    named = {name: _described(references[step, "validation"], _tooltip(step)) for name, step in steps.items()}
     one_key = {"type": "object", "properties": named, "additionalProperties": False, "maxProperties": 1}
-    definitions["Step"] = {"anyOf": [one_key, {"enum": list(steps)}]}
+    bare = [name for name, step in steps.items() if not any(key.field.is_required() for key in keys_of(step))]
+    definitions["Step"] = _any_of(one_key, {"enum": bare})
 
-    def keys_of(kinds: Iterable[type[Model]]) -> dict[str, Any]:
-        return _flat(definitions.pop(references[kind, "validation"]["$ref"].rpartition("/")[2]) for kind in kinds)
+    def take(kind: type[Model]) -> dict[str, Any]:
+        return _in_full(definitions.pop(references[kind, "validation"]["$ref"].rpartition("/")[2]))
 
-    reading = keys_of(readers)
+    reading = _flat(map(take, readers))
     for section in (Extract, Input):
         entry = _in_full(definitions[section.__name__])
-        entry["properties"] = reading | entry["properties"] | {"format": {"enum": [*FORMATS.names(), None]}}
+        entry["properties"] = reading | entry["properties"]
+        entry["properties"]["format"] |= _or_text({"enum": [*FORMATS.names(), None]}, _VARIABLE)
         entry["additionalProperties"] = False
     entry = _in_full(definitions[Load.__name__])
-    entry["properties"] |= keys_of(DESTINATIONS.classes())
-    del entry["properties"]["target"]
-    root = definitions.pop(Pipeline.__name__)
-    root["properties"][EXTENDS] = {"type": "string", "description": "The file that this one starts from."}
-    head = {"$schema": GenerateJsonSchema.schema_dialect, **root, "description": "An etl_assets pipeline."}
+    entry["properties"] = _flat(map(take, DESTINATIONS.classes())) | entry["properties"]
+    head = {"$schema": GenerateJsonSchema.schema_dialect, **take(Pipeline), "description": "An etl_assets pipeline."}
     return dict(_linked({**head, "$defs": definitions}))
 
 
+def _short_forms(model: type[Model], full: dict[str, Any]) -> list[dict[str, Any]]:
+    alone, pair = short_forms(model)
+    forms = {key: _undescribed(form) for key, form in full["properties"].items()}
+    found = [forms[alone]] if alone in forms else []
+    if pair and pair[1] in forms:
+        others = {key: form for key, form in full["properties"].items() if key not in pair}
+        neither = {"not": _any_of(*({"required": [key]} for key in pair))}
+        found.append({"type": "object", "properties": others, "additionalProperties": forms[pair[1]], **neither})
+    expands = model.expand.__func__ is not Model.expand.__func__  # type: ignore[attr-defined]
+    return found or ([{}] if expands else [])  # A plug-in's short form may be of a shape that is not known here.
+
+
+def _any_of(*forms: dict[str, Any]) -> dict[str, Any]:
+    each = [one for form in forms for one in (form["anyOf"] if form.keys() == {"anyOf"} else [form])]
+    distinct = [form for at, form in enumerate(each) if form not in each[:at]]
+    return {"anyOf": distinct} if distinct[1:] else distinct[0]
+
+
+def _or_text(form: dict[str, Any], pattern: str) -> dict[str, Any]:
+    return _any_of(form, {"type": "string", "pattern": pattern})
+
+
+def _or_null(form: dict[str, Any]) -> dict[str, Any]:
+    return _any_of(_undescribed(form), _NULL) | ({"default": form["default"]} if "default" in form else {})
+
+
+def _described(form: dict[str, Any], description: str) -> dict[str, Any]:
+    return {**form, "description": without_links(description)} if description else form
+
+
+def _undescribed(form: dict[str, Any]) -> dict[str, Any]:
+    return {word: value for word, value in form.items() if word not in ("description", "default")}
+
+
+def _tooltip(step: type[Step]) -> str:
+    paragraphs, example = about(step)
+    return "\n\n".join(filter(None, [*paragraphs, example]))
+
+
 def _in_full(definition: dict[str, Any]) -> dict[str, Any]:
-    """A model's definition without its short form."""
-    full: dict[str, Any] = definition.get("anyOf", [definition])[0]
+    """A model's definition without its short forms."""
+    full: dict[str, Any] = definition["anyOf"][0]
     return full
 
 
@@ -97,10 +166,12 @@ def _flat(definitions: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """The keys of several models as those of one section. A key may be as any of them has it."""
     forms: dict[str, list[Any]] = {}
     for definition in definitions:
-        for key, form in _in_full(definition)["properties"].items():
-            if form not in forms.setdefault(key, []):
-                forms[key].append(form)
-    return {key: {"anyOf": each} if each[1:] else each[0] for key, each in forms.items()}
+        for key, form in definition["properties"].items():
+            forms.setdefault(key, []).append(form)
+    return {
+        key: _described(_any_of(*each), " ".join(dict.fromkeys(form.get("description", "") for form in each)).strip())
+        for key, each in forms.items()
+    }
 
 
 def _linked(part: Any) -> Any:

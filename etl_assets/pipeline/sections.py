@@ -36,8 +36,24 @@ Columns = Annotated[dict[str, Column], AfterValidator(_usable_names)]
 
 
 class Extract(Origin):
+    """Says where the files are and how to read them.
+
+    Besides the keys here, it takes those of its kind of source, of its format, and of any layer around the file, such
+    as a zip. A key that no file of the source could use is refused, such as `sheet` with `*.csv`. A source such as
+    `inbox/*` or `*.zip` can deliver any format, so it takes the keys of all of them.
+
+    Example:
+        extract:
+          source: inbox/*.csv
+          encoding: cp1252
+          delimiter: ';'
+    """
+
     batch: str | None = None
-    """A regular expression whose first group names the batch, or `_received`."""
+    """Decides which [batch](deliveries.md#batches) a file belongs to, and so which earlier file it corrects. By default
+    a batch is named by the file's path below the source folder. With a regular expression, its first group is the name:
+    under `'^([a-z]+)'`, `jan_v2.csv` corrects `jan.csv`, and a file that does not match is held. With `_received`, each
+    arrival is a new batch, for a sender who reuses one name for new data."""
 
     @field_validator("batch")
     @classmethod
@@ -65,14 +81,28 @@ class Extract(Origin):
 
 
 class Input(Origin, Spelling):
-    """A table beside the batch. Without `columns`, all of its columns are taken as they are."""
+    """A table that the pipeline reads beside the batch, such as a list of products.
+
+    It takes the keys of `extract` except `batch`, with those of its source, format and layers. It is read once in a run
+    and held in memory. It has no gate, so a bad record in it is refused, with its line.
+
+    Example:
+        inputs:
+          products:
+            source: reference/products.csv
+            preprocess:
+              - dedupe: {key: sku, keep: last}
+    """
 
     model_config = Origin.model_config  # Otherwise that of the last base would count.
 
     columns: Columns = Field(default_factory=dict)
+    """Declares the input's columns, as under `validate`. Without it, all of its columns are kept."""
     preprocess: Steps = ()
+    """The steps that shape the input before it is used. A step that fails on a row fails the batch."""
     query: str | None = None
-    """One select, if `source` is the URL of a database."""
+    """One SQL `select` whose answer is the input. `source` must then be the URL of a Postgres, SQLite or DuckDB
+    database, and the keys for files are refused. See [An input from a query](checks.md#an-input-from-a-query)."""
 
     @classmethod
     def kind_of(cls, source: str) -> type[Location]:
@@ -97,13 +127,27 @@ class Input(Origin, Spelling):
 
 
 class Gate(Model):
+    """Decides whether a batch is good enough to load.
+
+    If the batch fails any of these conditions, it is held: nothing is loaded, and the [error
+    report](deliveries.md#the-error-report) says why. In a table where [absence means
+    deletion](modes.md#when-absence-means-deletion), no reject is allowed unless you state `max_error_rate` or
+    `max_errors`.
+    """
+
     only_shown = frozenset({"unusual"})
 
     max_error_rate: Decimal = Field(default=Decimal("0.05"), ge=0)
+    """Holds the batch if the rejected records make up this share of those read, or more. It is a share from 0 to 1, so
+    0.05 is 5%. A batch without rejects always passes it."""
     max_errors: NonNegativeInt | None = None
+    """Holds the batch if more records than this are rejected. `max_error_rate` still applies."""
     min_rows: NonNegativeInt = 1
+    """Holds the batch if fewer rows than this are valid, counted before any filter. Set it to 0 to accept a file that
+    has no records."""
     unusual: Literal["warn", "hold", "ignore"] = "warn"
-    """What to do with a batch that is far from the last loaded ones."""
+    """What to do with a batch that is [far from the last loaded ones](checks.md#unusual-batches), as in its number of
+    rows. `warn` loads it with a warning, `hold` holds it until it is released, and `ignore` does not compare."""
 
     @field_validator("max_error_rate")
     @classmethod
@@ -114,15 +158,42 @@ class Gate(Model):
 
 
 class Validate(Spelling):
+    """Says what a good row and a good batch are.
+
+    A row that breaks a rule is a reject: it is set aside and reported, and the other rows go on if the gate lets them.
+
+    Example:
+        validate:
+          columns:
+            id: {type: integer, required: true, unique: true}
+            amount: {type: decimal, min: 0}
+            status: text
+          rules:
+            paid_has_amount: status <> 'paid' or amount > 0
+          gate: {max_error_rate: 0.01}
+    """
+
     columns: Columns = Field(min_length=1)
+    """Declares each column by its name, with its type or its keys. The rows get the columns in this order."""
     rules: dict[str, Expression] = Field(default_factory=dict)
+    """Names conditions that each row must meet, which may compare several columns. A row for which one is false is a
+    reject. A condition that is unknown because of a null passes."""
     warnings: dict[str, Expression] = Field(default_factory=dict)
-    """Like `rules`, but the row loads."""
+    """Names conditions like those of `rules`, but a row that breaks one [still
+    loads](checks.md#warn-of-a-row-and-load-it), and the batch gets a warning."""
     unique: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = ()
-    """Lists of columns that are unique together."""
+    """Lists the sets of columns that must be [unique together](checks.md#columns-that-are-unique-together) within a
+    batch, as in `[[id, sku]]`. The first valid record stays, and later ones are rejects. A record with a blank in one
+    of the columns clashes with none."""
     totals: dict[str, Expression] = Field(default_factory=dict)
+    """Names [conditions on the whole file](bank-files.md#totals), over aggregates and the columns of control rows, such
+    as `count(*) = tail.rows`. One that is false or unknown holds the batch."""
     gate: Gate = Field(default_factory=Gate)
+    """Sets how many rejects a batch may have, and how few rows, before it is held."""
     other_columns: Literal["ignore", "keep", "hold"] = "ignore"
+    """What to do with columns that the file has and `columns` does not declare. `ignore` leaves them out and names them
+    in a warning, `hold` holds the batch, and `keep` [passes them on](pipeline-file.md#validate) after the declared
+    ones."""
 
     @field_validator("unique", mode="before")
     @classmethod
@@ -141,10 +212,13 @@ class Validate(Spelling):
 
 
 class Section(Model):
-    """A list in a JSON document: the batch's rows, or those of an input, after some steps."""
+    """One list in [a JSON document](files.md#a-json-document): the batch's rows, or those of an input, after some
+    steps."""
 
     input: str | None = None
+    """The name of one of the pipeline's `inputs`, whose rows the section then holds in place of the batch's."""
     preprocess: Steps = ()
+    """The steps that shape the rows for this section alone."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -152,15 +226,33 @@ class Section(Model):
 
 
 class Load(Model):
-    """A destination, with what happens to the rows for it alone."""
+    """One place that the rows go to.
+
+    Besides the keys here, each entry takes those of a file or of a table. All [destinations](destinations.md) are
+    staged before any of them changes.
+
+    Example:
+        load:
+          - out/{stem}.parquet
+          - destination: duckdb:///shop.duckdb
+            table: orders
+            preprocess:
+              - drop: email
+    """
 
     only_shown = frozenset({"asset_key"})
 
     target: Annotated[Destination, PlainValidator(parse_destination)]
     preprocess: Steps = ()
+    """The steps that shape the rows for this destination alone. A step that fails on a row rejects its record from
+    every destination."""
     sections: dict[str, Section] | None = None
+    """Makes a `.json` file one document, with a summary and a list for each named section. Other destinations refuse
+    it."""
     asset_key: KeyPath | None = None
-    """Makes the destination an asset of its own in Dagster, such as raw/order_lines."""
+    """Makes the destination [an asset of its own](existing-project.md#make-a-table-a-dbt-source) in Dagster, such as
+    `raw/order_lines`, which dbt can name as a source. It is taken as written, without `key_prefix`, and cannot end in
+    the name of a stage."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

@@ -28,6 +28,18 @@ class HttpSource(Source):
 
 
 class Url(Location, Fetching):
+    """Fetches [a URL](remote.md#http-sources) with GET.
+
+    Each run fetches all pages and keeps them as one batch, which is named by its UTC time.
+
+    Example:
+        extract:
+          source: https://api.example.com/v1/payments
+          token: ${PAYMENTS_TOKEN}
+          records: data
+          paging: {by: cursor, path: meta.next_cursor}
+    """
+
     listable = False
 
     def open(self, root: Path, reading: Reading) -> Source:

@@ -63,7 +63,10 @@ class Access(Model):
     """What is sent with each request, to the declared host only."""
 
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
+    """The HTTP headers to send with each request, to the declared host only. For basic authentication, write the URL as
+    `https://user:${PASSWORD}@host/` instead."""
     token: HeaderValue | None = None
+    """A token to send as `Authorization: Bearer ...`, to the declared host only. Take it from the environment."""
 
     @model_validator(mode="after")
     def _remember_secrets(self) -> Self:
@@ -81,20 +84,27 @@ class Access(Model):
 
 
 class Paging(Model):
-    """How one page leads to the next."""
+    """Says how one [page](remote.md#paging) of a web service leads to the next."""
 
     by: Literal["none", "link", "next", "cursor", "page", "offset"]
+    """The kind of paging. `link` follows the Link header, `next` follows a URL in the answer, and `cursor` sends back a
+    value from the answer. `page` counts pages and `offset` counts records, until a page is empty. `none` takes the
+    first page only."""
     path: str | None = None
-    """Where the answer holds the next URL or the cursor."""
+    """For `next` and `cursor`, the dotted path to the URL or the cursor in the answer. `-1` is the last element of a
+    list, as in `data.-1.id`."""
     header: HeaderName | None = None
-    """The answer's header that holds it, in place of `path`."""
+    """For `next` and `cursor`, the header of the answer that holds the URL or the cursor, in place of `path`."""
     parameter: str | None = None
-    """The query parameter that takes the cursor, page number or offset. By default it is named like `by`."""
+    """The query parameter that takes the cursor, the page number or the offset. By default it is named like `by`."""
     start: NonNegativeInt | None = None
+    """The number of the first page, which `page` needs. For `offset` it is the first offset, or else 0."""
     more: str | None = None
-    """Where the answer says whether another page follows."""
+    """The path to a value that is false or null on the last page, for a service that sends an error after that page. It
+    is not for `link`."""
     check_end: bool = True
-    """Whether the fetch fails if it ends on an error, on a sign of more, or short of a stated total."""
+    """Fails a fetch that ends on an error, on a sign of more pages, or short of a stated total. Turn it off for a
+    service whose totals are estimates, or that always ends with an error."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -116,7 +126,10 @@ class Fetching(Access):
     """The keys of `extract`, and of an input, for a URL."""
 
     paging: Paging | None = None
-    """Without it, Link headers are followed, and any other sign of a further page holds the batch."""
+    """Says how to get the next page. Without it, Link headers are followed, and any other [sign of more
+    pages](remote.md#when-an-answer-is-only-a-part) holds the batch."""
     timeout: Seconds = 30
-    """The longest wait for a connection, or for the next bytes of an answer."""
+    """The seconds to wait for a connection, or for the next bytes of an answer."""
     attempts: PositiveInt = 3
+    """How many times each page is asked for in all, after a connection error, a timeout, a partial answer, or status
+    408, 429 or 5xx. The wait starts at 0.5 s and doubles."""

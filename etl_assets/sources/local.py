@@ -62,6 +62,12 @@ class LocalSource(Source):
 
 
 class LocalFiles(Location):
+    """Reads files on this machine, from a `source` that is a path.
+
+    A glob can have `*`, `?`, `[ab]` and `**`, and matches in any letter case. [Hidden and unfinished
+    files](pipeline-file.md#extract) are never taken.
+    """
+
     remote = False
 
     def open(self, root: Path, reading: Reading) -> Source:

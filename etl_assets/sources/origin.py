@@ -41,6 +41,7 @@ class Origin(Reading):
     """Also takes the keys of its kind of source."""
 
     source: str = Field(min_length=1, repr=False)
+    """Where the files are: a file, a folder, a glob such as `inbox/*.csv`, or the URL of a web service, S3 or SFTP."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

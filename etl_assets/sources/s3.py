@@ -19,7 +19,16 @@ from etl_assets.sources.remote_host import Entry, Host
 
 
 class S3Files(Location):
+    """Reads the objects of [an S3 bucket](remote.md#s3).
+
+    Globs work as in a local folder. It needs the `s3` extra.
+
+    Example:
+        extract: {source: 's3://acme-inbox/orders/*.csv', options: {region: eu-west-1}}
+    """
+
     options: S3Options = Field(default_factory=S3Options, repr=False)
+    """The credentials, region and endpoint for S3."""
 
     def open(self, root: Path, reading: Reading) -> Source:
         bucket, glob = host_and_glob(self.source)

@@ -25,7 +25,18 @@ _LONGEST_WAIT = 2
 
 
 class SftpFiles(Location):
+    """Reads the files on [an SFTP server](remote.md#sftp).
+
+    The path is absolute, and `/~/` stands for the folder that the login starts in. It needs the `sftp` extra.
+
+    Example:
+        extract:
+          source: sftp://etl@files.example.com/~/outbox/*.csv
+          options: {key_filename: ~/.ssh/acme}
+    """
+
     options: SftpOptions = Field(default_factory=SftpOptions, repr=False)
+    """The login for the SFTP server, and the host keys to trust."""
 
     def open(self, root: Path, reading: Reading) -> Source:
         authority, glob = host_and_glob(self.source)

@@ -14,12 +14,24 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 class SftpOptions(Model):
+    """Says how to log in to an SFTP server.
+
+    Without a key or a password, the SSH agent and the keys in `~/.ssh` are tried.
+    """
+
     username: str | None = None
+    """The user to log in as, if the URL names none."""
     password: Secret | None = None
+    """The user's password. Take it from the environment."""
     key_filename: Path | None = None
+    """The file with the private key to log in with."""
     passphrase: Secret | None = None
+    """The passphrase of that key, if it has one."""
     known_hosts: Path = Path("~/.ssh/known_hosts")
+    """The file with the host keys to trust. A host whose key is absent, differs or is `@revoked` is refused. Patterns
+    and hashed names work as in OpenSSH, but `@cert-authority` lines are not used."""
     timeout: Seconds = 15
+    """The seconds to wait for the server to connect or to answer."""
 
 
 class Login:

@@ -197,6 +197,7 @@ class OnColumns(Step):
     """A step whose short form is a column, or a list of them."""
 
     columns: OneOrMore[str]
+    """The columns that the step applies to."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

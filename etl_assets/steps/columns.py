@@ -14,7 +14,11 @@ from etl_assets.steps.base import Context, OnColumns, Step
 
 
 class Select(OnColumns):
-    """Only these columns, in this order."""
+    """Keeps only these columns, in this order.
+
+    Example:
+        - select: [id, email]
+    """
 
     def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
         names = [*place_columns(frame), *self.columns]
@@ -22,16 +26,25 @@ class Select(OnColumns):
 
 
 class Drop(OnColumns):
-    """All but these columns."""
+    """Removes these columns.
+
+    Example:
+        - drop: status
+    """
 
     def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
         return pl.DataFrame([series for series in frame if series.name in PLACE or series.name not in self.columns])
 
 
 class Rename(Step):
-    """Old names to new ones."""
+    """Gives columns new names.
+
+    Example:
+        - rename: {id: order_id}
+    """
 
     names: dict[str, str] = Field(min_length=1)
+    """Each column's old name, with its new one."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -56,9 +69,16 @@ class Rename(Step):
 
 
 class Timestamp(Step):
-    """A new column that holds one UTC instant per run."""
+    """Adds a column with the time of the run.
+
+    It is one instant in UTC, the same for every row.
+
+    Example:
+        - timestamp: processed_at
+    """
 
     into: str
+    """The name of the new column."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

@@ -19,11 +19,20 @@ from etl_assets.steps.base import Context, Frames, Step
 
 
 class Explode(Step):
-    """A row per element, whose `columns` take the list's place. A row with a null or an empty list is filtered."""
+    """Makes a row for each element of a list.
+
+    A row whose list is null or empty is filtered, and one whose value is no list is a reject.
+
+    Example:
+        - explode: {column: items, columns: {part: text, count: integer}}
+    """
 
     drops = True
     column: str
+    """The column that holds the lists. Its type must be `json`."""
     columns: dict[str, Column] = {}  # noqa: RUF012  pydantic copies a default.
+    """Declares the fields of each element, as under `validate`. They take the place of `column`. Without them, `column`
+    holds the element itself."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

@@ -26,6 +26,8 @@ class _Assignments(Step):
     """Applied in order, so that each expression sees the results of those before it."""
 
     columns: dict[str, Expression] = Field(min_length=1)
+    """Each column's name, with the expression that gives its value. They are computed in order, so each sees the
+    results of those before it. A row on which one fails is a reject."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -49,7 +51,13 @@ class _Assignments(Step):
 
 
 class Derive(_Assignments):
-    """New columns."""
+    """Adds new columns, computed by SQL expressions.
+
+    Each needs a new name. To change a column that exists, use `update`.
+
+    Example:
+        - derive: {net: amount / 1.2, tax: amount - net}
+    """
 
     @property
     def creates(self) -> Mapping[str, Iterable[str]]:
@@ -57,7 +65,11 @@ class Derive(_Assignments):
 
 
 class Update(_Assignments):
-    """New values for existing columns."""
+    """Gives existing columns new values, computed by SQL expressions.
+
+    Example:
+        - update: {amount: amount * 100}
+    """
 
     @property
     def reads(self) -> Iterable[str]:
@@ -71,10 +83,17 @@ class Update(_Assignments):
 
 
 class Filter(Step):
-    """Only the rows for which the condition is true. Unknown because of a null is not true."""
+    """Keeps only the rows for which a condition is true.
+
+    The others are counted as filtered, and not as rejects.
+
+    Example:
+        - filter: amount > 0 and status <> 'void'
+    """
 
     drops = True
     where: Expression
+    """The condition. If it is unknown because of a null, the row is left out."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

@@ -11,9 +11,9 @@ import polars as pl
 from pydantic import field_validator, model_validator
 
 from etl_assets.columns.checks import Checks
-from etl_assets.columns.column import Spelling
+from etl_assets.columns.column import Column, Spelling
 from etl_assets.core.dtypes import as_text
-from etl_assets.core.model import listed
+from etl_assets.core.model import OneOrMore, listed
 from etl_assets.core.secrets import SECRET_NAME, mask_urls
 from etl_assets.core.spool import Spool
 from etl_assets.steps.base import Context, Frames, Step
@@ -27,10 +27,24 @@ _CLIMBS = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)")
 
 
 class Http(Step, Calling):
-    """A row whose call fails goes on with null fields, `enriched` false and an `error`, or is rejected."""
+    """Adds columns from [a web service](remote.md#the-http-step).
+
+    Each distinct URL is asked once, with GET, and must answer with a JSON object. Besides its `fields`, the step adds
+    the columns `enriched` and `error`.
+
+    Example:
+        - http:
+            url: https://crm.example.com/customers/{id}
+            token: ${CRM_TOKEN}
+            fields: {tier: text, credit: decimal}
+    """
 
     prefix: str = ""
+    """Goes before the names `enriched` and `error`, so that a pipeline can have a second `http` step."""
     on_failure: Literal["keep", "reject"] = "keep"
+    """What to do with a row whose call fails. `keep` passes it on with null fields, `enriched` false and the reason in
+    `error`, and the batch is `incomplete` until a later run gets the answer. `reject` sets the row aside, and counts it
+    against the gate."""
 
     @field_validator("url")
     @classmethod
@@ -39,7 +53,7 @@ class Http(Step, Calling):
             raise ValueError("write http(s)://host/path/{column}. A {column} may stand in the path or the query only.")
         return url
 
-    @field_validator("fields", mode="before")
+    @field_validator("fields", mode="before", json_schema_input_type=OneOrMore[str] | dict[str, Column])
     @classmethod
     def _text_by_default(cls, fields: Any) -> Any:
         if isinstance(fields, dict):

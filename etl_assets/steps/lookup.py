@@ -20,19 +20,38 @@ _ROW = "_row"
 
 
 class Lookup(Step):
-    """From inline `values` into one column, or from a named input. A blank key is a miss."""
+    """Adds columns by [looking up](steps.md#lookup) each row's key in a table.
+
+    The table is either written in the step, as `values`, or is one of the pipeline's inputs. A table with a repeated
+    key is refused.
+
+    Example:
+        - lookup: {key: status, into: label, values: {open: Unpaid}, default: Other}
+        - lookup: {key: sku, input: products, take: {product: name}, missing: reject}
+    """
 
     key: OneOrMore[str]
+    """The row's column whose value is looked up. With `input`, it can be several columns. A blank key is a miss."""
     into: str | None = None
+    """The name of the new column, which `values` needs. With `input`, it gets the one column under `take`, or else the
+    input's column of the same name."""
     values: dict[Spelled, Any] | None = None
+    """The table itself: each key with its value. Give either this or `input`."""
     type: Column | None = None
+    """The type, or the column keys, of what `values` gives. Without it, the values are text."""
     input: str | None = None
+    """The name of the table among the pipeline's `inputs`."""
     match: OneOrMore[str] = ()
+    """The input's key columns, one for each of `key`, if they are named otherwise."""
     take: dict[str, str] = {}  # noqa: RUF012  pydantic copies a default.
+    """The input's columns to add. Give a list of their names, or each new name with the input's name for it."""
     default: Spelled | None = None
+    """The value that a row gets if its key is not in the table. Without it, the row gets null."""
     missing: Literal["default", "reject"] = "default"
+    """What to do with a row whose key is not in the table. With `default` it goes on, with the value of the key
+    `default`. With `reject` it is a reject."""
 
-    @field_validator("take", mode="before")
+    @field_validator("take", mode="before", json_schema_input_type=OneOrMore[str] | dict[str, str])
     @classmethod
     def _same_names(cls, take: Any) -> Any:
         return take if isinstance(take, dict) else {name: name for name in listed(take)}

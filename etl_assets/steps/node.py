@@ -24,11 +24,19 @@ Record = dict[str, Any]
 
 
 class NodeStep(Step):
-    """Each batch gets a new instance. An exception rejects its record, and the node goes on with the next."""
+    """Passes each record, as a dict, through an [item node](ops.md#item-nodes) of your own.
+
+    Each batch gets a new instance. An exception rejects its record, and the node goes on with the next.
+
+    Example:
+        - node: cleaning:KeepActive
+    """
 
     drops = True
     node: Reference
+    """The node's class, which is a subclass of `Transformer` or `Filter` from `etl_assets.ops`."""
     arguments: dict[str, Any] = Field(default_factory=dict)
+    """The arguments with which the class is called, by name. From a pipeline file, the values arrive as text."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

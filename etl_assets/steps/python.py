@@ -24,17 +24,36 @@ from etl_assets.steps.whole_batch import in_chunks
 
 
 class Python(Step):
-    """A function of each value of `column`, which is not called for a null. Without a column, a function of a frame."""
+    """Calls [a Python function of your own](steps.md#python).
+
+    With `column`, the function is called for each value that is not null. Without it, the function gets the whole batch
+    as a frame and returns a frame, which must keep `_line` and any `_part`.
+
+    Example:
+        - python: {function: 'cleaning:domain', column: email, into: domain}
+        - python: {email: 'str.title'}
+        - python: 'cleaning:with_share'
+    """
 
     drops = True
     function: Reference
+    """The function to call. Its module lies beside the pipeline file, or is installed."""
     column: OneOrMore[str] = ()
+    """The columns whose values the function is called for. Each result takes its value's place, unless `into` is set.
+    """
     into: str | None = None
+    """For a function of one column, the new column that takes the results."""
     type: Column | None = None
-    """Of the results. Without it, each batch's results tell."""
+    """For a function of a column, the type or the column keys of its results. Without it, each batch's results tell the
+    type, so set it if they go to a table."""
     on_failure: Literal["reject", "keep"] = "reject"
+    """For a function of a column, what to do when it raises an error. `reject` makes the row a reject. `keep` makes the
+    value null, and puts the error in `<column>_error`."""
     frame: FrameKind | None = None
+    """For a function of a frame, the kind of frame that it gets. By default that is pandas, unless its parameter is
+    annotated `pl.DataFrame`."""
     chunked: bool = False
+    """Calls a function of a frame for each chunk of rows, so that the batch need not fit in memory."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

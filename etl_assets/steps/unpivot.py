@@ -18,17 +18,32 @@ from etl_assets.formats.contract import Layout
 from etl_assets.formats.typed import float_text, with_mark
 from etl_assets.steps.base import Context, Frames, Step
 
-NewColumn = Annotated[dict[str, Column], BeforeValidator(lambda one: {one: "text"} if isinstance(one, str) else one)]
+NewColumn = Annotated[
+    dict[str, Column],
+    BeforeValidator(
+        lambda one: {one: "text"} if isinstance(one, str) else one, json_schema_input_type=str | dict[str, Column]
+    ),
+]
 
 
 class Unpivot(Step):
-    """A row for each cell outside `keep` that is not blank. A row without such a cell is filtered."""
+    """Turns columns into rows, as for a table that has a column for each month.
+
+    Each cell outside `keep` that is not blank gives a row, and a record without such a cell is filtered. See
+    [unpivot](steps.md#unpivot) for headers and cells that do not fit.
+
+    Example:
+        - unpivot: {keep: [id, email], name: field, value: content}
+    """
 
     drops = True
     keep: OneOrMore[str] = ()
+    """The columns that each new row repeats. All others are unpivoted, declared or not."""
     headers: NewColumn = Field(alias="name")
-    """The new column that takes each cell's header."""
+    """The new column that takes each cell's header. A bare name is a text column. For another type, give the name with
+    its type or keys, as in `{month: {type: date, format: '%b-%y'}}`."""
     value: NewColumn
+    """The new column that takes each cell's value. It is declared like `name`, as in `{sales: decimal}`."""
 
     @field_validator("headers", "value")
     @classmethod

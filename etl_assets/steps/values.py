@@ -21,23 +21,36 @@ def _text(frame: pl.DataFrame, name: str) -> pl.Series:
 
 
 class Lower(OnColumns):
-    """Text in lower case."""
+    """Puts text in lower case.
+
+    Example:
+        - lower: email
+    """
 
     def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
         return frame.with_columns(_text(frame, name).str.to_lowercase() for name in self.columns)
 
 
 class Upper(OnColumns):
-    """Text in upper case."""
+    """Puts text in upper case.
+
+    Example:
+        - upper: [status, sku]
+    """
 
     def apply(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
         return frame.with_columns(_text(frame, name).str.to_uppercase() for name in self.columns)
 
 
 class Round(Step):
-    """Numbers to so many places, half away from zero."""
+    """Rounds numbers, half away from zero.
+
+    Example:
+        - round: {amount: 1}
+    """
 
     places: dict[str, NonNegativeInt] = Field(min_length=1)
+    """Each column's name, with the number of decimal places to keep."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -67,12 +80,24 @@ def _round(values: pl.Series, places: int) -> pl.Expr:
 
 
 class Replace(Step):
-    """Whole `values` by others, or each match of `pattern` by a text."""
+    """Replaces whole values by others, or each match of a regular expression by a text.
+
+    Give either `values` or `pattern`. A null stays null.
+
+    Example:
+        - replace: {status: {open: unpaid}}
+        - replace: {column: sku, pattern: '[ -]', with: ''}
+    """
 
     column: str
+    """The column whose values are replaced."""
     values: dict[Spelled, Spelled | None] | None = None
+    """Each old value with its new one, both written like values of the column. Other values stay as they are."""
     pattern: str | None = None
+    """A regular expression, each match of which is replaced. The column must be text."""
     replacement: str = Field(default="", alias="with")
+    """The text that replaces each match of `pattern`, in which `$1` is the match's first group. Without it, the matches
+    are removed."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:

@@ -26,11 +26,19 @@ def _with_part(key: Sequence[str], rows: Spool) -> Sequence[str]:
 
 
 class Dedupe(Step):
-    """One row per `key`, or per distinct row without one. Nulls equal each other. The others are filtered."""
+    """Keeps one row for each key in the batch.
+
+    The others are counted as filtered. The keys are held in memory.
+
+    Example:
+        - dedupe: {key: [id], keep: last}
+    """
 
     drops = True
     key: OneOrMore[str] = ()
+    """The columns that make two rows duplicates. Nulls equal each other. Without a key, whole rows are compared."""
     keep: Literal["first", "last"] = "first"
+    """Which of the rows with one key stays."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -51,10 +59,18 @@ class Dedupe(Step):
 
 
 class Sort(Step):
-    """Rows in order of `by`. Ties keep their order, and nulls come last."""
+    """Sorts the batch's rows.
+
+    Ties keep their order, and nulls come last. The whole batch is held in memory.
+
+    Example:
+        - sort: {by: [amount, id], descending: true}
+    """
 
     by: OneOrMore[str]
+    """The columns to sort by. A later one settles the ties of those before it."""
     descending: OneOrMore[bool] = (False,)
+    """Puts the greatest values first. Give one value for all the columns of `by`, or a list with one for each."""
 
     @classmethod
     def expand(cls, declared: Any) -> Any:
@@ -72,7 +88,14 @@ class Sort(Step):
 
 
 class FillDown(OnColumns):
-    """A null takes the nearest value above it in its part. If that one's record was rejected, so is this row."""
+    """Fills each blank with the nearest value above it.
+
+    If that value was in a rejected or [dropped](amending.md) record, the row is rejected too. It starts afresh in each
+    sheet or zip member.
+
+    Example:
+        - fill_down: status
+    """
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         spool = Spool(context.scratch).fill(frames)
@@ -99,12 +122,20 @@ class FillDown(OnColumns):
 
 
 class Aggregate(Step):
-    """One row per group of `by`, in order of first appearance, or one row in all."""
+    """Makes one row for each group of the batch's rows, as SQL's `group by` does.
+
+    It can stand only in a `preprocess`. The groups are held in memory, and come in the order of their first rows.
+
+    Example:
+        - aggregate: {by: status, columns: {orders: count(*), total: sum(amount)}}
+    """
 
     drops = True
     only_in_preprocess = True
     by: OneOrMore[str] = ()
+    """The columns whose values make a group. Without them, the whole batch gives one row."""
     columns: dict[str, Expression] = Field(min_length=1)
+    """Each new column's name, with an expression of [aggregate functions](expressions.md#aggregate-functions)."""
 
     @property
     def reads(self) -> Iterable[str]:

@@ -29,8 +29,11 @@ class File(Destination):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     lineage: bool = False
-    """Adds `_batch` and `_line`, by which a row leads back to its line."""
+    """Adds `_batch` and `_line` as the last columns, so that each row leads back to its line. Where a batch has several
+    sheets or members, `_part` stands between them. A row that is no one record, as after `aggregate`, has a null line.
+    """
     options: S3Options = Field(default_factory=S3Options, repr=False)
+    """For a file on S3, the credentials, region and endpoint."""
 
     remote: ClassVar[bool] = False
 

@@ -21,6 +21,8 @@ _ROW_GROUP = 50_000  # No larger than a chunk, so that none waits for the next.
 
 
 class ParquetFile(File):
+    """Writes Parquet with typed columns, compressed with zstd."""
+
     def write(self, payload: Payload, path: Path) -> int:
         frames = (frame.cast({JSON: pl.String, pl.Null: pl.String}) for frame in payload.rows)
         first = list(islice(frames, 2))

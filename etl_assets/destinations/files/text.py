@@ -14,6 +14,11 @@ from etl_assets.destinations.files.base import File
 
 
 class CsvFile(File):
+    """Writes CSV in UTF-8, with a header.
+
+    It is meant for programs: a value that starts with `=` stays as it is, and a spreadsheet would run it.
+    """
+
     def write(self, payload: Payload, path: Path) -> int:
         rows = 0
         with path.open("wb") as file:
@@ -26,13 +31,15 @@ class CsvFile(File):
 
 
 class JsonLinesFile(File):
+    """Writes JSON Lines, with one object on each line."""
+
     def write(self, payload: Payload, path: Path) -> int:
         with path.open("wb") as file:
             return sum(_write_objects(frame, file, end="\n") for frame in payload.rows)
 
 
 class JsonFile(File):
-    """A list of rows or, with sections, an object that holds the summary and a list for each."""
+    """Writes a JSON list of objects or, with `sections`, one object with a summary and a list for each section."""
 
     def write(self, payload: Payload, path: Path) -> int:
         with path.open("wb") as file:

@@ -21,6 +21,11 @@ _SOUND_DAYS = (dt.date(1900, 3, 1), dt.date(9999, 12, 31))  # Excel counts a 29 
 
 
 class WorkbookFile(File):
+    """Writes an Excel workbook of one sheet, for people to read.
+
+    A batch of more than 1,048,575 rows, or with a cell of more than 32,767 characters, is held.
+    """
+
     def write(self, payload: Payload, path: Path) -> int:
         from xlsxwriter import Workbook
         from xlsxwriter.exceptions import FileCreateError

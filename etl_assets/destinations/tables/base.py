@@ -42,12 +42,24 @@ class Table(Destination):
 
     destination: str = Field(repr=False)
     table: str = Field(pattern=r"^[^\x00]+$")
+    """The table's name, exactly as spelled. It is created if it is absent, and a newly declared column is added."""
     mode: Literal["batch", "upsert", "replace", "snapshot", "history"] | None = None
+    """Says [what the table shows](modes.md) of the pipeline's batches. By default it is `batch`, but a pipeline whose
+    source is a URL must state it. Once the table has several batches, a change of `mode`, `key`, `newest_by` or `full`
+    is refused."""
     key: OneOrMore[str] = ()
+    """The columns that tell one record from another or, in `replace`, one group from another. A row with a null in one
+    of them is a reject."""
     newest_by: str | None = None
+    """The column that says which record is the newest, or `_batch` for the order of the batches' names. `history` needs
+    a column. Ties go to the later batch, and a row with a null there is a reject."""
     delete_when: Expression | None = None
+    """A condition that is true for a record which [deletes its key](modes.md#apply-a-change-feed-with-deletes), such as
+    `op = 'D'` in a change feed (CDC)."""
     full: bool = False
+    """In `history`, says that each batch lists every current key, so that a key which a batch lacks ends there."""
     ignore: OneOrMore[str] = ()
+    """In `history`, the columns in which a change starts no new version."""
 
     @abstractmethod
     def place(self, root: Path) -> str:

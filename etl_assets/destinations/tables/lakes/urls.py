@@ -51,7 +51,13 @@ class LakeTable(Table):
 
 
 class DeltaLakeTable(LakeTable):
+    """Loads a [Delta Lake](lakes.md) table, at `delta:///relative`, `delta:////absolute` or `delta+s3://bucket/lake`.
+
+    `table` is its folder below that place. It needs the `delta` extra and, for a bucket, `s3` too.
+    """
+
     options: s3.S3Options = Field(default_factory=s3.S3Options, repr=False)
+    """For a Delta table on S3, the credentials, region and endpoint."""
 
     @field_validator("destination")
     @classmethod
@@ -118,6 +124,12 @@ class DeltaLakeTable(LakeTable):
 
 
 class IcebergTable(LakeTable):
+    """Loads an [Iceberg](lakes.md) table.
+
+    `iceberg:///lake` keeps a SQLite catalog in that folder, and `iceberg://NAME` is a catalog of PyIceberg's
+    configuration. `table` is `namespace.name`. It needs the `iceberg` extra.
+    """
+
     @field_validator("destination")
     @classmethod
     def _names_a_catalog(cls, url: str) -> str:

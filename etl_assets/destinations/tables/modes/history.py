@@ -17,7 +17,9 @@ VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
 
 
 class History(KeyedMode):
-    """A version shows its first record. The others are unchanged: they have the values of the version at their time.
+    """Shows every version of each key, with its period in `_valid_from` and `_valid_to` (SCD2).
+
+    A version shows its first record. The others are unchanged: they have the values of the version at their time.
 
     A change affects nothing before the first time that its batch has or had. With `full`, it also affects nothing
     after the batch that follows. Only the records in that window are looked at, with the version that leads into it.

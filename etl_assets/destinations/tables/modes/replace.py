@@ -11,7 +11,10 @@ from etl_assets.destinations.tables.segment import OUTRANKED
 
 
 class Replace(Upsert):
-    """For a key, a batch is as new as the newest of its records."""
+    """Shows all of a key's rows from the newest batch that has any, such as the restated lines of an order.
+
+    For a key, a batch is as new as the newest of its records.
+    """
 
     allows: ClassVar[tuple[str, ...]] = ()
 

@@ -6,6 +6,8 @@ from etl_assets.destinations.tables.modes.base import Mode
 
 
 class Snapshot(Mode):
+    """Shows only the newest batch, for files that each hold everything, such as a price list."""
+
     needs: ClassVar[tuple[str, ...]] = ("newest_by",)
 
     @property

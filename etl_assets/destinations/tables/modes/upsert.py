@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 class Upsert(KeyedMode):
-    """A record that is outranked by an equal one is unchanged. That one is the newest of its key in its own batch."""
+    """Shows the newest record of each key, whatever the order in which the batches came.
+
+    A record that is outranked by an equal one is unchanged. That one is the newest of its key in its own batch.
+    """
 
     allows: ClassVar[tuple[str, ...]] = ("delete_when",)
 

@@ -38,6 +38,12 @@ class SqlTable(Table):
 
 
 class PostgresTable(SqlTable):
+    """Loads a table in Postgres, at `postgresql://user:password@host:port/database`.
+
+    Any libpq options can follow a `?`. In a password, write `/` as `%2F` and `?` as `%3F`. `table` can be
+    `schema.table`.
+    """
+
     @field_validator("destination")
     @classmethod
     def _well_formed(cls, url: str) -> str:
@@ -122,6 +128,8 @@ class _InAFile(SqlTable):
 
 
 class SqliteTable(_InAFile):
+    """Loads a table in an SQLite file, at `sqlite:///relative.db` or `sqlite:////absolute.db`."""
+
     @property
     def kind(self) -> str:
         return "sqlite"
@@ -142,6 +150,11 @@ class SqliteTable(_InAFile):
 
 
 class DuckDbTable(_InAFile):
+    """Loads a table in a DuckDB file, at `duckdb:///relative.duckdb` or `duckdb:////absolute.duckdb`.
+
+    Choose this if you have no server. `table` can be `schema.table`.
+    """
+
     @field_validator("table")
     @classmethod
     def _fits(cls, table: str) -> str:
