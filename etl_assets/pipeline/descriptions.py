@@ -58,7 +58,7 @@ def keys_of(model: type[Model]) -> list[Key]:
     if model is Pipeline:  # The loader takes this key away before the model sees it.
         return keys_of(_Extending) + keys
     if model is Load:  # A file writes the keys of `target` beside the others.
-        return keys_of(Destination) + [key for key in keys if key.name != "target"]  # type: ignore[type-abstract]
+        return keys_of(Destination) + [key for key in keys if key.name != "target"]
     return keys
 
 

@@ -72,17 +72,15 @@ class _AsWritten(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         model, full = schema["cls"], super().model_schema(schema)
+        if not issubclass(model, Model):  # A plug-in may nest a plain pydantic model.
+            return full
         keys = keys_of(model)
         # No field stands behind `extends` and a destination's address, and both are text.
         forms = {key.name: full["properties"].get(key.name, _SCALAR) for key in keys}
         if not issubclass(model, Step):  # Another file of its family may have a key, and this one may remove it.
             full.pop("required", None)
-        full["properties"] = {
-            key.name: _described(
-                forms[key.name] if key.name in full.get("required", ()) else _or_null(forms[key.name]), key.description
-            )
-            for key in keys
-        }
+        forms |= {name: _or_null(form) for name, form in forms.items() if name not in full.get("required", ())}
+        full["properties"] = {key.name: _described(forms[key.name], key.description) for key in keys}
         full.pop("description", None)
         return {"anyOf": [full, *_short_forms(model, full)]}
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import jsonschema
 import pydantic
@@ -12,7 +13,7 @@ from etl_assets.core.model import Model
 from etl_assets.pipeline import yaml_text
 from etl_assets.pipeline.descriptions import about, keys_of, short_forms
 from etl_assets.pipeline.schema import json_schema
-from etl_assets.steps.base import STEPS
+from etl_assets.steps.base import STEPS, Step
 from etl_assets.steps.catalogue import parse_step
 from etl_assets_tests.project import REPOSITORY
 
@@ -148,6 +149,22 @@ def test_a_description_is_inherited_or_given_to_the_field():
         ("first", "One sentence on two lines."),
         ("2nd", "From the field."),
     ]
+
+
+def test_a_plug_ins_step_may_nest_a_plain_model_and_have_a_short_form_of_its_own(monkeypatch):
+    class Box(pydantic.BaseModel):
+        width: int
+
+    class Crop(Step):
+        box: Box
+
+        @classmethod
+        def expand(cls, declared):
+            return {"box": {"width": int(declared)}} if isinstance(declared, str) else declared
+
+    monkeypatch.setattr(sys.modules[__name__], "Crop", Crop, raising=False)
+    monkeypatch.setitem(STEPS.built_in, "crop", f"{__name__}:Crop")
+    jsonschema.validate({"transform": [{"crop": 5}, {"crop": {"box": {"width": 5}}}]}, json_schema())
 
 
 def test_a_model_without_source_has_its_keys_all_the_same():
