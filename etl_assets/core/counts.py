@@ -33,3 +33,8 @@ class Counts:
     @property
     def balanced(self) -> bool:
         return self.remaining == self.loaded + self.held
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    """A count with the words that agree with it, such as "1 row is" or "1,200 rows are"."""
+    return f"{count:,} {one if count == 1 else several or one + 's'}"

@@ -10,6 +10,7 @@ from babel.dates import format_timedelta
 from markupsafe import Markup, escape
 from starlette.responses import Response
 
+from etl_assets.core.counts import counted
 from etl_assets.core.secrets import redact
 from etl_assets.desk.forms import LARGEST_UPLOAD, LONGEST_TEXT
 from etl_assets.desk.site import Site
@@ -32,7 +33,7 @@ class Renderer:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters.update(number="{:,}".format, counted=_counted, ago=_ago, nearby=self._nearby)
+        self._templates.filters.update(number="{:,}".format, counted=counted, ago=_ago, nearby=self._nearby)
         self._templates.globals.update(link=self.link, in_dagster=self._in_dagster, prefix=site.prefix)
         self._templates.globals.update(largest_upload=LARGEST_UPLOAD // 2**20, longest_text=LONGEST_TEXT)
 
@@ -58,10 +59,6 @@ class Renderer:
 
 def _shown(value: object) -> object:
     return redact(value) if type(value) is str else "" if value is None else value
-
-
-def _counted(count: int, one: str, several: str = "") -> str:
-    return f"{count:,} {one if count == 1 else several or one + 's'}"
 
 
 def _ago(moment: datetime) -> str:

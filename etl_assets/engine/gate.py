@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Literal
 
-from etl_assets.core.counts import Counts
+from etl_assets.core.counts import Counts, counted
 from etl_assets.core.errors import Held
 from etl_assets.core.notices import UNEXPLAINED, Notice
 from etl_assets.engine import guards
@@ -76,13 +76,14 @@ def error_rate(gate: Gate, counts: Counts) -> str | None:
 def error_count(gate: Gate, counts: Counts) -> str | None:
     if gate.max_errors is None or counts.rejected <= gate.max_errors:
         return None
-    return f"{counts.rejected:,} records were rejected, and max_errors allows {gate.max_errors:,}."
+    rejected = counted(counts.rejected, "record was", "records were")
+    return f"{rejected} rejected, and max_errors allows {gate.max_errors:,}."
 
 
 def too_few_rows(gate: Gate, counts: Counts) -> str | None:
     if counts.valid >= gate.min_rows:
         return None
-    return f"{counts.valid:,} rows are valid, and min_rows asks for {gate.min_rows:,}."
+    return f"{counted(counts.valid, 'row is', 'rows are')} valid, and min_rows asks for {gate.min_rows:,}."
 
 
 LIMITS: Sequence[Callable[[Gate, Counts], str | None]] = (error_rate, error_count, too_few_rows)

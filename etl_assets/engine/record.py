@@ -11,7 +11,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from etl_assets.core.counts import Counts
+from etl_assets.core.counts import Counts, counted
 from etl_assets.core.errors import EtlError, Failed, Held, PipelineError, first_line
 from etl_assets.core.notices import Notice
 from etl_assets.core.secrets import redact
@@ -151,21 +151,22 @@ def _main_problem(group: Group) -> str:
 
 def _remarks(unanswered: int, outputs: Sequence[Written]) -> Iterator[str]:
     if unanswered:
-        yield f"Remote enrichment failed for {unanswered:,} rows. The next run asks again for those only."
+        yield f"Remote enrichment failed for {counted(unanswered, 'row')}. The next run asks again for those only."
     for one in outputs:
         if one.removed:
             yield f"Replaced this batch's earlier rows in {one.destination}: {one.removed:,} before, {one.rows:,} now."
         if one.outranked:
-            yield f"{one.outranked:,} rows are outranked by newer ones in {one.destination}."
+            yield f"{counted(one.outranked, 'row is', 'rows are')} outranked by newer ones in {one.destination}."
         if one.unchanged:
-            yield f"{one.unchanged:,} rows are unchanged, and start no new version in {one.destination}."
+            rows = counted(one.unchanged, "row is unchanged, and starts", "rows are unchanged, and start")
+            yield f"{rows} no new version in {one.destination}."
         if one.damaged:
             yield (
                 f"Rows were deleted from {one.destination}, and with them records of {', '.join(one.damaged)}. "
                 'To restore them all, use "etl run --force".'
             )
         if one.deletes:
-            yield f"{one.deletes:,} rows are deletes in {one.destination}."
+            yield f"{counted(one.deletes, 'row is a delete', 'rows are deletes')} in {one.destination}."
 
 
 def _drift(session: Session, stages: dict[str, StageRecord]) -> Iterator[str]:

@@ -107,7 +107,7 @@ def test_runs_restore_a_deleted_row_and_the_records_that_equal_it(project, sqlit
 
 def test_a_delete_ends_a_version_and_is_traced(project, sqlite):
     feed = Feed(declare(project, sqlite, HISTORY | {"delete_when": "v = 'D'"}).file)
-    assert "1 rows are deletes" in project.load("day,id,v\n1,1,a\n2,1,D\n3,1,a\n3,2,\n").message
+    assert "1 row is a delete" in project.load("day,id,v\n1,1,a\n2,1,D\n3,1,a\n3,2,\n").message
     assert sqlite.rows(VERSIONS) == [(1, "a", 1, 2), (1, "a", 3, None), (2, None, 3, None)]
     assert next(iter(feed.trace({"v": "D"}))).fate.startswith("loaded, a delete in")
 

@@ -8,6 +8,7 @@ import polars as pl
 from etl_assets.columns.column import MOMENTS, NUMBERS, Column
 from etl_assets.columns.examples import good_values
 from etl_assets.columns.expression import Scope, columns_of, holds
+from etl_assets.core.counts import counted
 from etl_assets.core.notices import in_plain, quoted
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.explode import Explode
@@ -182,4 +183,4 @@ class Wording:
 
 
 def records(count: int) -> str:
-    return f"{count:,} record{'' if count == 1 else 's'}"
+    return counted(count, "record")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from statistics import median
 
+from etl_assets.core.counts import counted
 from etl_assets.engine.unusual.outliers import SHOWN, Point, Scale, compared_with
 from etl_assets.engine.unusual.places import Place
 from etl_assets.store.manifest import ColumnFigures
@@ -86,7 +87,7 @@ def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
     jitter = 2 / math.sqrt(max(median(one.read for one in past[-SHOWN:]), 1))
     scale = Scale(math.log(1.6), math.log(5), by_chance, jitter, of_volume=True)
     if usual := _usual(point(now), [point(one) for one in past], scale, "{:,}".format):
-        yield f"{now.read:,} row{'' if now.read == 1 else 's'}, {usual}"
+        yield f"{counted(now.read, 'row')}, {usual}"
 
 
 def _share(name: str, label: str, kind: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
