@@ -122,3 +122,12 @@ def test_a_run_imports_neither_dagster_nor_pandas(project):
 
 def test_every_help_has_an_example():
     assert [name for name, command in main.commands.items() if f"etl {name} " not in command.help] == []
+
+
+def test_trace_and_undo_say_what_became_of_a_row(project):
+    project.declare(load="{destination: 'sqlite:///w.db', table: t, mode: upsert, key: id, newest_by: _batch}")
+    project.load("id,v\n1,old\n", "a.csv")
+    project.load("id,v\n1,new\n", "b.csv")
+    assert "outranked in w.db (table t)" in project.etl("trace", "p.yaml", "v=old").stdout
+    assert "None of this batch's rows are loaded now." in project.etl("undo", "p.yaml", "b.csv").stdout
+    assert project.query("select v from t") == [("old",)]

@@ -96,7 +96,7 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
             click.echo(json.dumps(fields))
             continue
         place = place_in_words({PART: found.part, "line": found.line})
-        click.echo(f"{display.printable(f'{found.batch}, {place}')}: {display.coloured(found.fate)}")
+        click.echo(f"{display.printable(f'{found.batch}, {place}')}: {display.coloured(display.nearby(found.fate))}")
         fields["amended"] = found.amended and json.dumps(found.amended, ensure_ascii=False)
         names = ("record", "amended", "file", "arrived", "hash", "copy")
         details = [(name, fields[name]) for name in names if fields[name]]

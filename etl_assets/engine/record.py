@@ -247,7 +247,9 @@ def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchRes
 
 
 def without_delivery(session: Session, batch: Batch, status: Literal["undone", "unchanged"]) -> BatchResult:
-    result = BatchResult(session.pipeline.name, batch.name, "undone", _ignored(batch), revision=batch.manifest.revision)
+    emptied = "None of this batch's rows are loaded now." if status == "undone" else ""
+    message = f"{emptied} {_ignored(batch)}".strip()
+    result = BatchResult(session.pipeline.name, batch.name, "undone", message, revision=batch.manifest.revision)
     return replace(_with_bare_report(batch, result), status=status)
 
 
