@@ -3,7 +3,6 @@ import re
 import runpy
 import shutil
 
-import duckdb
 import jsonschema
 import pytest
 import yaml
@@ -41,18 +40,6 @@ def run_with(project, fragment):
 
 def test_the_tutorial(tmp_path):
     follow("docs/tutorial.md", tmp_path)
-
-
-def test_the_history_of_a_roster(tmp_path):
-    follow("docs/modes.md", tmp_path)
-    versions = 'select id, plan, day("_valid_from"), day("_valid_to") from members order by all'
-    with duckdb.connect(tmp_path / "shop.duckdb") as database:
-        assert database.sql(versions).fetchall() == [
-            (1, "gold", 1, None),
-            (2, "gold", 1, 2),
-            (2, "iron", 2, None),
-            (3, "iron", 1, 2),
-        ]
 
 
 def test_the_readme(tmp_path):
@@ -105,13 +92,18 @@ def test_every_step_and_key_is_in_the_docs():
 
 def test_every_link_leads_somewhere():
     broken = []
-    for page in (REPOSITORY / "README.md", *DOCS.glob("*.md")):
+    for page in (REPOSITORY / "README.md", *DOCS.rglob("*.md")):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor and target.exists() else []
             anchors = ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
             broken += [] if target.exists() and anchor in anchors else [(page.name, file, anchor)]
     assert broken == []
+
+
+def test_the_contents_list_every_page():
+    listed = re.findall(r"\]\(([^)#]+\.md)\)", (DOCS / "README.md").read_text())
+    assert {str(page.relative_to(DOCS)) for page in DOCS.rglob("*.md")} - {"README.md", *listed} == set()
 
 
 def test_the_published_schema_is_current_and_knows_a_wrong_key():

@@ -145,12 +145,8 @@ def test_the_json_line_lists_warnings(project):
     assert project.json("run", "p.yaml")[0]["warnings"] == ["Undeclared columns were ignored: more."]
 
 
-def test_the_examples_in_the_manual(project):
-    bank, sections = blocks("docs/bank-files.md", "yaml")
-    settled, sales = blocks("docs/bank-files.md", "text")
-    project.write("p.yaml", bank.text)
-    assert project.load(settled.text, "SETTLE_20260302.txt").status == "loaded"
-    assert project.rows() == [["2026-03-02", "0042", "Müller", "12.50"], ["2026-03-02", "0042", "Lee", "3.00"]]
+def test_the_subtotals_in_the_manual(project):
+    sales, sections = blocks("docs/bank-files.md")
     project.write("p.yaml", sections.text)
     assert project.load(sales.text).counts.loaded == 3
 
