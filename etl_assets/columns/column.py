@@ -210,6 +210,10 @@ class Spelling(Model):
         language = {"language": self.language} if self.language else {}  # Each key that is set is in the fingerprint.
         return Spelling(nulls=self.nulls, decimal_mark=self.decimal_mark, timezone=self.timezone, **language)
 
+    @property
+    def with_other_mark(self) -> "Spelling":
+        return self.model_copy(update={"decimal_mark": "," if self.decimal_mark == "." else "."})
+
 
 class Known(NamedTuple):
     """What a reader knows of a chunk that its texts do not show."""

@@ -1,4 +1,4 @@
-"""Why a text is not a date or timestamp of its column. A key is advised only after the text has been read with it."""
+"""Why a text is not a date or timestamp of its column, and which changes of the pipeline might read it."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -7,6 +7,7 @@ import polars as pl
 
 from etl_assets.columns.attempts import reads, said, where
 from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.cure import Cure
 from etl_assets.columns.moments import attempts, patterns_of
 
 _USUAL_FORMATS = {
@@ -19,11 +20,12 @@ _USUAL_FORMATS = {
 } | {
     r"^[0-9]{1,2}-[A-Za-z]{3}-[0-9]{2}\b": ("%d-%b-%y",),
     r"^[0-9]{8}$": ("%d%m%Y", "%m%d%Y"),
-    r"^[0-9]{5}(?:[.,][0-9]+)?$": ("excel",),
+    r"^[2-6][0-9]{4}(?:[.,][0-9]+)?$": ("excel",),
     r"^[0-9]{9,10}(?:\.[0-9]+)?$": ("unix",),
     r"^[0-9]{12,13}$|/Date\(": ("unix_ms",),
 }
-"""By the shape of the texts that are worth a try with them."""
+"""By the shape of the texts that are worth a try with them. Serial dates are tried for the years 1954 to 2091."""
+_BARE_NUMBERS = ("%d%m%Y", "%m%d%Y", "excel", "unix", "unix_ms")
 _LANGUAGES = ("de", "fr", "es", "it", "pt", "nl", "sv", "da", "nb", "fi", "pl", "cs", "hu", "ro", "tr", "el", "ru")
 
 
@@ -44,7 +46,7 @@ def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
     outside = 'in UTC it lies outside the years 1 to 9999. If it stands for "none", list it under "nulls".'
     reason = pl.when(beyond).then(pl.lit(outside)).when(readable).then(almost)
     reason = reason.when(in_any_century).then(pl.lit(century))
-    unspelled = (_not_in_format if column.format else _without_format)(text, column, spelling)
+    unspelled = _not_in_format(text, column, spelling) if column.format else [pl.lit(_unspelled(column))]
     return pl.select(reason.otherwise(pl.concat_str(unspelled))).to_series()
 
 
@@ -52,31 +54,18 @@ def _cured(text: pl.Series, column: Column, spelling: Spelling, **keys: object) 
     return reads(attempts(column.model_copy(update=keys), spelling), text)
 
 
-def _without_format(text: pl.Series, column: Column, spelling: Spelling) -> Iterator[pl.Expr]:
-    yield pl.lit(f"not a valid {column.type} in a known spelling.")
-    fitting = [
-        pl.when(_cured(shaped, column, spelling, format=(name,))).then(pl.lit(name))
-        for shape, names in _USUAL_FORMATS.items()
-        if (shaped := where(text.str.contains(shape), text)).null_count() < len(text)
-        for name in names
-    ]
-    if fitting:
-        names = pl.concat_str(fitting, separator=" or ", ignore_nulls=True)
-        yield pl.when(names != "").then(pl.format(' If it is one, give its "format": {}.', names)).otherwise(pl.lit(""))
+def _unspelled(column: Column) -> str:
+    form = f"the format {' or '.join(column.format)}" if column.format else "a known spelling"
+    return f"not a valid {column.type} in {form}."
 
 
 def _not_in_format(text: pl.Series, column: Column, spelling: Spelling) -> Iterator[pl.Expr]:
-    yield pl.lit(f"not a valid {column.type} in the format {' or '.join(column.format)}.")
+    yield pl.lit(_unspelled(column))
     patterns, zone = patterns_of(column, spelling.language), spelling.timezone
     if packed := next((pattern for pattern in patterns if pattern.is_packed), None):
         own = text if packed.has_time else text.str.replace("[0-9]+:.*", "")
         short = own.str.count_matches("[0-9]").is_between(packed.digits - 2, packed.digits - 1)
         yield said(short, " Numbers with nothing between them need their leading zeros.")
-    if "unix" in column.format:
-        in_ms = _cured(text, column, spelling, format=("unix_ms",))
-        yield said(in_ms, " For milliseconds and /Date(…)/, the format is unix_ms.")
-    if not spelling.language and any(pattern.has("bBh") for pattern in patterns):
-        yield said(_in_another_language(text, column, spelling), ' If its month is not in English, set "language".')
     for pattern in patterns:
         if pattern.has("Z"):
             words = f' %Z reads UTC, GMT and the name that the "timezone", {zone}, has at that time.'
@@ -90,9 +79,19 @@ def _not_in_format(text: pl.Series, column: Column, spelling: Spelling) -> Itera
         yield said(pattern.days(text, column.from_year).is_not_null(), words)  # Only its zone is in the way.
 
 
-def _in_another_language(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
-    left = tried = where(text.str.contains(r"\pL{3}") & text.str.contains("[0-9]{2}"), text)
-    for language in _LANGUAGES:
-        declared = islice(attempts(column, spelling.model_copy(update={"language": language})), len(column.format))
-        left = where(~reads(declared, left), left)
-    return tried.is_not_null() & left.is_null()
+def cures(text: pl.Series, column: Column, spelling: Spelling) -> Iterator[Cure]:
+    """For these rejected texts: a format, or the language of their months."""
+    for shape, names in () if column.format else _USUAL_FORMATS.items():
+        for name in names if text.str.contains(shape).any() else ():
+            message = f'{_unspelled(column)} If it is one, give its "format": {{}}.'
+            changed = column.model_copy(update={"format": (name,)})
+            yield Cure(shape, changed, spelling, message, name, is_a_guess=name in _BARE_NUMBERS)
+    if "unix" in column.format:
+        in_ms = column.model_copy(update={"format": tuple("unix_ms" if f == "unix" else f for f in column.format)})
+        message = f"{_unspelled(column)} For milliseconds and /Date(…)/, the format is unix_ms."
+        yield Cure("unix_ms", in_ms, spelling, message, is_a_guess=True)
+    named = text.filter(text.str.contains(r"\pL{3}"))
+    if len(named) and not spelling.language and any(pattern.has("bBh") for pattern in patterns_of(column)):
+        spellings = [spelling.model_copy(update={"language": language}) for language in _LANGUAGES]
+        best = max(spellings, key=lambda one: reads(islice(attempts(column, one), len(column.format)), named).sum())
+        yield Cure("language", column, best, f'{_unspelled(column)} If its month is not in English, set "language".')

@@ -16,6 +16,7 @@ from etl_assets.core.frames import for_users, from_records, from_users, kind_of,
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE, PART, PLACE
 from etl_assets.core.problems import in_file_order, problems
+from etl_assets.engine.advice import advised, cures_for
 from etl_assets.engine.inputs import Inputs
 from etl_assets.engine.references import References
 from etl_assets.engine.stages.validate import valid_rows
@@ -65,7 +66,10 @@ def validated(
     valid = pl.concat(frames)
     if wrong:
         raise Held(" ".join(map(str, wrong)))
-    return _rows(records, valid, found)
+    cures = cures_for(
+        found, validation.layout, lambda layout: [_chunk(records, layout, Context(report=lambda _: None))]
+    )
+    return _rows(records, valid, [advised(frame, cures) for frame in found])
 
 
 def transform(records: Any, steps: Pipeline | Path | Any, inputs: Mapping[str, Any] | None = None) -> Rows:

@@ -20,6 +20,7 @@ from etl_assets.core.one_schema import with_one_schema
 from etl_assets.core.places import place_in_words
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.engine import queries
+from etl_assets.engine.advice import Read, advised, cures_for
 from etl_assets.engine.stages.extract import KeptFile, extract
 from etl_assets.engine.stages.validate import valid_rows
 from etl_assets.formats.contract import Chunk
@@ -137,7 +138,11 @@ class Inputs:
                 found = reading.enter_context(closing(queries.rows(name, query, self._publisher)))
                 frames = _of_query(declared, found, read)
             else:
-                checked = (frame for file in files for frame in _valid(declared, file.name, file.chunks(), read))
+                checked = (
+                    frame
+                    for file in files
+                    for frame in _valid(declared, file.name, file.chunks(), read, file.chunks_by)
+                )
                 frames = with_one_schema(checked, None)
             for frame in apply_steps(declared.preprocess, frames, context):
                 rows += frame.height
@@ -162,9 +167,11 @@ def _of_query(declared: Input, frames: Iterable[pl.DataFrame], read: Tally) -> I
             yield frame.with_row_index(LINE, before + 1).cast({LINE: pl.Int64})
 
 
-def _valid(declared: Input, source: str, chunks: Iterable[Chunk], read: Tally) -> Iterator[pl.DataFrame]:
+def _valid(
+    declared: Input, source: str, chunks: Iterable[Chunk], read: Tally, again: Read | None = None
+) -> Iterator[pl.DataFrame]:
     def refuse(found: pl.DataFrame) -> None:
-        first = found.row(0, named=True)
+        first = advised(found, cures_for([found], declared.layout, again) if again else {}).row(0, named=True)
         column = f", {first['column']}" if first["column"] else ""
         raise Held(f"{source}, {place_in_words(first)}{column}: {first['message']}")
 

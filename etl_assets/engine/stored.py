@@ -14,6 +14,7 @@ from etl_assets.core.names import BATCH
 from etl_assets.core.places import Places
 from etl_assets.core.problems import no_problems
 from etl_assets.core.spool import Spool
+from etl_assets.engine.advice import advised, cures_for
 from etl_assets.engine.meter import Preview
 from etl_assets.engine.references import References
 from etl_assets.engine.result import Previews
@@ -146,9 +147,11 @@ def replay(
 
 def problems(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Iterator[pl.DataFrame]:
     """Of these stages, each with its original record unless a column is sensitive."""
-    file = None if session.pipeline.plan.sensitive else session.kept_file(batch, delivery)
+    file, spools = session.kept_file(batch, delivery), [batch.problems(delivery, one) for one in records.values()]
+    cures = cures_for((frame for spool in spools for frame in spool), file.layout, file.chunks_by)
     parts = [part for record in records.values() for part in record.parts]
-    return all_problems([batch.problems(delivery, record) for record in records.values()], parts, file)
+    frames = all_problems(spools, parts, None if session.pipeline.plan.sensitive else file)
+    return (advised(frame, cures) for frame in frames)
 
 
 def previews(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Mapping[str, Preview]:

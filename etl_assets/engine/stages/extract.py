@@ -42,6 +42,9 @@ class KeptFile:
         except Held as error:
             raise error.within(self.name) from None
 
+    def chunks_by(self, layout: Layout) -> Iterator[Chunk]:
+        return replace(self, layout=layout).chunks()
+
     def as_sent(self) -> "KeptFile":
         return replace(self, edits=None)
 
