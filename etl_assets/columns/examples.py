@@ -10,7 +10,7 @@ import polars as pl
 
 from etl_assets.columns.checks import Checks, passing
 from etl_assets.columns.column import MOMENTS, NUMBERS, Column, Spelling
-from etl_assets.columns.convert import declared_values
+from etl_assets.columns.convert import convert, declared_values
 from etl_assets.columns.matching_text import text_matching
 
 _MOMENT = dt.datetime(2026, 1, 31, 14, 30, tzinfo=dt.UTC)
@@ -28,6 +28,34 @@ def good_values(name: str, column: Column, spelling: Spelling) -> tuple[pl.Serie
     return text.filter(good), values.filter(good)
 
 
+def as_the_sender_writes(declared: str, column: Column, spelling: Spelling) -> str:
+    """A value of the pipeline, such as `max`, in a spelling that the column would accept from a file."""
+    value = declared_values("limit", [declared], column, spelling)
+    if column.type in MOMENTS:
+        texts = _moments(_timed(value[0], spelling), column, spelling)
+    elif column.implied_point or column.marks:
+        texts = _numbers(Decimal(str(value[0])), column, spelling)
+    else:
+        return declared.replace(".", spelling.decimal_mark) if column.type in NUMBERS else declared
+    return next(
+        (text for text in texts if convert(pl.Series([text]), column, spelling).values[0] == value[0]), declared
+    )
+
+
+def _timed(value: dt.date, spelling: Spelling) -> dt.datetime:
+    return (
+        value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time(), ZoneInfo(spelling.timezone))
+    )
+
+
+def _telling_days(bound: dt.datetime) -> Iterator[dt.datetime]:
+    """The bound and the days around it, if they cannot be taken for a month."""
+    for days in sorted(range(-12, 13), key=abs):
+        with suppress(OverflowError):
+            if (moment := bound + dt.timedelta(days)).day > 12:
+                yield moment
+
+
 def _candidates(column: Column, spelling: Spelling) -> Iterator[str]:
     declared = [*(column.one_of or ()), *filter(None, (column.min, column.max))]
     if column.type in NUMBERS:
@@ -36,14 +64,10 @@ def _candidates(column: Column, spelling: Spelling) -> Iterator[str]:
         for value in declared_values("example", declared, column, spelling).drop_nulls():
             yield from _numbers(Decimal(str(value)), column, spelling)
     elif column.type in MOMENTS:
-        zone = ZoneInfo(spelling.timezone)
-        for value in (
-            _MOMENT.replace(tzinfo=zone),
-            *declared_values("example", declared, column, spelling).drop_nulls(),
-        ):
-            timed = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time(), zone)
-            with suppress(OverflowError):  # A bound in the year 9999 can lie past it in this zone.
-                yield from _moments(timed.astimezone(zone), column)
+        bounds = [_timed(one, spelling) for one in declared_values("example", declared, column, spelling).drop_nulls()]
+        near = [day for bound in bounds for day in _telling_days(bound)]
+        for moment in (_MOMENT.replace(tzinfo=ZoneInfo(spelling.timezone)), *near, *bounds):
+            yield from _moments(moment, column, spelling)
     else:
         yield from (*declared, *_OTHERS.get(column.type, ()))
     if column.matches and (text := text_matching(column.matches)):
@@ -58,7 +82,11 @@ def _numbers(number: Decimal, column: Column, spelling: Spelling) -> Iterator[st
     yield f"-{digits}" if number < 0 else digits
 
 
-def _moments(moment: dt.datetime, column: Column) -> Iterator[str]:
+def _moments(moment: dt.datetime, column: Column, spelling: Spelling) -> Iterator[str]:
+    try:
+        moment = moment.astimezone(ZoneInfo(spelling.timezone))
+    except OverflowError:  # A bound in the year 9999 can lie past it in this zone.
+        return
     in_utc = dt.datetime.combine(moment.date(), dt.time(), dt.UTC) if column.type == "date" else moment
     counts = {
         "excel": (moment.date() - dt.date(1899, 12, 30)).days,

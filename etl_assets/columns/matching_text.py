@@ -27,6 +27,12 @@ def text_matching(pattern: str) -> str | None:
     return text
 
 
+def text_found_by(pattern: str) -> str | None:
+    """For a pattern that Python searches for, as in a file's name. This one has been held against it."""
+    text = text_matching(pattern)
+    return text if text and re.search(pattern, text) else None
+
+
 def _letters(tree: Iterable[tuple[Any, Any]], turn: Iterator[int]) -> Iterator[str]:
     for kind, detail in tree:
         match kind.name:

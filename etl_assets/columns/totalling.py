@@ -10,6 +10,7 @@ from etl_assets.columns.expression import Scope
 from etl_assets.columns.totals import KIND, RECORD, SECTION, Total
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
+from etl_assets.core.notices import Notice, in_plain
 from etl_assets.core.spool import Spool
 
 
@@ -54,7 +55,11 @@ class Totalling:
         if more:
             raise Held(
                 f'Lines {first} and {more[0]} both match the control row "{kind}", which "totals" uses, so one may be '
-                'a record. Narrow its "matches", or set "repeats: true" there if each such row closes a section.'
+                'a record. Narrow its "matches", or set "repeats: true" there if each such row closes a section.',
+                for_sender=Notice(
+                    f"We expect one {in_plain(kind)} line, and both line {first} and line {more[0]} look like it.",
+                    "If two files were joined, send each by itself. If one of the lines is a record, tell us.",
+                ),
             )
         self._given |= {name: pl.lit(rows[name]).first() for name in self._given if name in rows.schema}
 

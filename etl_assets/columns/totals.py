@@ -4,6 +4,7 @@ Records and control rows go into one table, in the file's order, and each aggreg
 a section without records is still a group, since it has the row that closes it.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from etl_assets.columns.expression import Scope, columns_of, computing
 from etl_assets.columns.sql.compiler import Grouping, names_in, parse, walk
 from etl_assets.columns.sql.functions import FUNCTIONS
 from etl_assets.columns.sql.syntax import Call, Literal, Name, Node
+from etl_assets.columns.total_words import compared
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.names import LINE, unknown
@@ -133,7 +135,8 @@ class Total:
         else:
             left, right = (_shown(side[at]) for side in self._computed(part.arguments, rows, given, scope))
             detail = f"has {left} on the left and {right} on the right"
-            figures = f" The figures that it compares are {left} and {right}."
+            spelled = (_with_mark(one, scope.spelling.decimal_mark) for one in (left, right))
+            figures = f" {compared(part, list(spelled), self.names.kind_of)}"
         place = self._place(at, rows, scope)
         notice = Notice(
             f"The file fails our check of its totals, {in_plain(self.name)}{place and ','}{place}.{figures}",
@@ -171,6 +174,10 @@ def _joined_by_and(node: Node) -> list[Node]:
 
 def _fails(result: pl.DataFrame) -> pl.Series:
     return ~result["value"].cast(pl.Boolean).fill_null(False) | result["fault"].is_not_null()
+
+
+def _with_mark(figure: str, decimal_mark: str) -> str:
+    return figure.replace(".", decimal_mark) if re.fullmatch(r"-?[0-9.]+", figure) else figure
 
 
 def _shown(result: pl.DataFrame) -> str:

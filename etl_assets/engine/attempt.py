@@ -13,10 +13,11 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from etl_assets.columns.matching_text import text_found_by
 from etl_assets.columns.warnings import watched
 from etl_assets.core.counts import Counts
-from etl_assets.core.errors import Failed, Held
-from etl_assets.core.notices import OTHER_NAME, Notice
+from etl_assets.core.errors import EtlError, Failed, Held
+from etl_assets.core.notices import Notice, other_name
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Repeats, Written
 from etl_assets.engine import gate, output_files, stored
@@ -24,6 +25,7 @@ from etl_assets.engine.facts import Facts
 from etl_assets.engine.gate import Closed
 from etl_assets.engine.holdings import Holdings
 from etl_assets.engine.meter import Meter
+from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.enrich import enrich
 from etl_assets.engine.stages.extract import extract
@@ -63,7 +65,7 @@ def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collecti
         try:
             written = going.through(wanted)
         except Exception as raised:
-            error = going.earliest(raised)
+            error = going.in_senders_terms(going.earliest(raised))
             finished = going.finished(error.stage if isinstance(error, Closed) else "load")
             return Attempt(reused, finished, error=error, warnings=going.warnings, cautions=going.cautions)
     return Attempt(reused, going.finished("load"), written, warnings=going.warnings, cautions=going.cautions)
@@ -116,11 +118,20 @@ class _Underway:
         self._publish(written)
         return written
 
+    def in_senders_terms(self, error: Exception) -> Exception:
+        """The same error. Its notices get the file's own headers, and its word for a place."""
+        if isinstance(error, EtlError):
+            meter = self._meters.get("extract")
+            wording = Wording(self._pipeline, meter.file if meter else self.reused.get("extract"))
+            error.for_sender = list(map(wording.notice, error.for_sender))
+        return error
+
     def _check_delivery(self) -> None:
         if self._pipeline.extract.batch_of(self.delivery.file) is None:
             cure = "Rename the file, or widen the pattern."
             raise Held(
-                f'The name {self.delivery.file} does not match "batch" under extract. {cure}', for_sender=OTHER_NAME
+                f'The name {self.delivery.file} does not match "batch" under extract. {cure}',
+                for_sender=other_name(text_found_by(self._pipeline.extract.batch or "")),
             )
         stored.check_copy(self.batch, self.delivery)
 

@@ -16,7 +16,7 @@ from etl_assets.engine.operate.amend import amend_batch
 from etl_assets.engine.operate.change import Change, change_by
 from etl_assets.engine.operate.check import Trial, check
 from etl_assets.engine.operate.detail import BatchDetail, detail
-from etl_assets.engine.operate.hand_out import offer_rejects, open_rejects, open_report
+from etl_assets.engine.operate.hand_out import offer_rejects, open_problem_list, open_rejects, open_report
 from etl_assets.engine.operate.prune import Pruned, prune
 from etl_assets.engine.operate.release import release_batch
 from etl_assets.engine.operate.rerun import run_batch
@@ -180,6 +180,11 @@ class Feed:
         """The current delivery's problems, as CSV."""
         with self._session() as session:
             return open_rejects(session, batch)
+
+    def open_problem_list(self, batch: str) -> BinaryIO:
+        """The same problems as a CSV for the sender: under their headers, and in the report's words."""
+        with self._session() as session:
+            return open_problem_list(session, batch)
 
     def amend(
         self,

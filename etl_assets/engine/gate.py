@@ -162,7 +162,7 @@ CHECKS = (
     Check("batch_order", ("validated",), guards.name_out_of_order, tells=told.name_order),
     Check("duplicate", ("validated",), guards.twin_in_the_ledger, tells=told.duplicate),
     Check("duplicate", ("validated",), guards.same_file_in_another_batch),
-    Check("duplicate", ("locked",), guards.twin_in_a_table, tells=told.duplicate),
+    Check("duplicate", ("locked",), guards.twin_in_a_table, tells=told.duplicate_in_a_table),
     Check("duplicate", ("validated", "locked"), guards.grown_file, tells=told.grown),
     Check(
         "shrinking_correction", ("validated", "locked"), guards.shrinking_correction, tells=told.shrinking_correction

@@ -9,7 +9,7 @@ from etl_assets.engine import receive
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.overlap import overlaps
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import sent_hash_in
+from etl_assets.store.manifest import Delivery, sent_hash_in
 
 GUARDED_FROM = 20
 """The number of rows from which the two shrinking guards apply."""
@@ -26,21 +26,28 @@ def name_out_of_order(facts: Facts) -> str | None:
 
 
 def twin_in_the_ledger(facts: Facts) -> str | None:
+    return next((f"The same bytes are already loaded as the batch {name}." for name, _ in ledger_twins(facts)), None)
+
+
+def ledger_twins(facts: Facts) -> Iterator[tuple[str, Delivery]]:
     store, digests = facts.session.store, {facts.content, facts.delivery.sent_hash}
     for name in () if facts.may_repeat else [name for digest in digests for name in store.claimants("hash", digest)]:
-        if name != facts.batch.name and any(digests & {one.sent_hash, one.content} for one in store.read(name).out):
-            return f"The same bytes are already loaded as the batch {name}."
-    return None
+        if name != facts.batch.name:
+            yield from ((name, one) for one in store.read(name).out if digests & {one.sent_hash, one.content})
 
 
 def twin_in_a_table(facts: Facts) -> str | None:
-    """One that another state folder loaded. A restored backup may show one that the ledger has left behind."""
+    said = (f"{label} already has the same bytes, as the batch {twin.batch}." for label, twin in table_twins(facts))
+    return next(said, None)
+
+
+def table_twins(facts: Facts) -> Iterator[tuple[str, Receipt]]:
+    """Those that another state folder loaded. A restored backup may show one that the ledger has left behind."""
     for label, twin in (
         () if facts.may_repeat else _in_tables(facts, pipeline=facts.pipeline.name, content=facts.content)
     ):
         if twin.batch != facts.batch.name and not facts.session.store.read(twin.batch).has_left(twin.hash):
-            return f"{label} already has the same bytes, as the batch {twin.batch}."
-    return None
+            yield label, twin
 
 
 def same_file_in_another_batch(facts: Facts) -> str | None:

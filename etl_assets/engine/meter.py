@@ -120,6 +120,7 @@ class Meter:
             incomplete=self.tally.incomplete,
             other_columns=self.file.others,
             headers=self.file.headers,
+            numbering=self.file.numbering,
             absent_columns=self.file.absent,
             parts=self.file.parts,
             left_out=self.file.left_out or [],

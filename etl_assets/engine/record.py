@@ -21,6 +21,7 @@ from etl_assets.engine.attempt import Attempt
 from etl_assets.engine.gate import Closed
 from etl_assets.engine.operate import examples
 from etl_assets.engine.report.contents import bare_report, report_of
+from etl_assets.engine.report.lookback import look_back
 from etl_assets.engine.result import DRY_RUN, BatchResult
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages import error_report
@@ -92,7 +93,8 @@ def _enter(
 
 
 def _reported(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> BatchResult:
-    report = report_of(session.pipeline, delivery, groups, earlier_stay=bool(batch.manifest.loaded))
+    lookback = look_back(session, batch, delivery, groups)
+    report = report_of(session.pipeline, delivery, groups, lookback, earlier_stay=bool(batch.manifest.loaded))
     error_report.write_pages(batch.folder_of(delivery), report)
     return result_of(session, batch, delivery)
 

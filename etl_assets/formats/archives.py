@@ -99,14 +99,16 @@ def _files(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
         if not is_hidden and files.setdefault(each.filename, each) is not each:
             raise Held(
                 f'the archive holds two files named "{each.filename}". Have it sent with one.',
-                for_sender=notices.NOT_ONE_FILE,
+                for_sender=notices.Notice(
+                    f"The archive has two files named {notices.quoted(each.filename)}.", "Send it with one."
+                ),
             )
     if not files:
         raise Held("the archive is empty. Have it sent again.", for_sender=notices.EMPTY)
     if len(files) > _MOST_MEMBERS:
         raise Held(
             f"the archive holds more than {_MOST_MEMBERS:,} files. Have them sent in several archives.",
-            for_sender=notices.NOT_ONE_FILE,
+            for_sender=notices.Notice(f"The archive has more than {_MOST_MEMBERS:,} files.", "Send several archives."),
         )
     return files
 
@@ -118,5 +120,5 @@ def _only(names: list[str], packed: Packed) -> str:
     cure = "Have them put in the outer archive." if packed.member else 'Name those to read in "members" under extract.'
     raise Held(
         f"the archive holds {len(names)} files ({', '.join(names[:5])}), not one. {cure}",
-        for_sender=notices.NOT_ONE_FILE,
+        for_sender=notices.several_parts("file", names),
     )

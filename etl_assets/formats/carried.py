@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from etl_assets.columns.column import NUMBERS, Column
+from etl_assets.columns.matching_text import text_found_by
 from etl_assets.core import notices
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Held
@@ -53,7 +54,7 @@ def values_in_name(name: str, pattern: str | None) -> dict[str, str | None]:
     if not found:
         raise Held(
             'the name does not match "file_name" under extract. Rename the file, or widen the pattern.',
-            for_sender=notices.OTHER_NAME,
+            for_sender=notices.other_name(text_found_by(pattern or "")),
         )
     return {FILE: name} | {f"file_name.{group}": text for group, text in found.groupdict().items()}
 

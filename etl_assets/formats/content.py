@@ -29,6 +29,8 @@ class Format(CommonKeys, ABC):
     """In lower case, with the dot. Of formats that share one, a file has that whose sign it shows, or the first."""
     signs: ClassVar[Signs] = ()
     """A file that shows the sign of another format, and none of these, is held."""
+    numbering: ClassVar[str] = "line"
+    """What the sender calls the place of a record: `line`, `row` or `record`."""
 
     @abstractmethod
     def read(self, content: "Content[Self]", layout: Layout, info: FileInfo) -> Iterator[Chunk]:

@@ -179,6 +179,8 @@ class FileInfo:
     """How many lines of each kind were passed over, listed or not."""
     content: str = ""
     """The hash of the unpacked bytes, if the file is packed."""
+    numbering: str = "line"
+    """What a record's `_line` counts, in a word for the sender: `line`, `row` or `record`."""
     last_line_end: bool | None = None
     """Whether the text ends with a line end. None in a format that is not text."""
     done: float = 0.0
@@ -197,6 +199,7 @@ class FileInfo:
     def add_part(self, name: str, part: "FileInfo") -> None:
         """Take in what was learned of one sheet or member."""
         self.parts.append(name)
+        self.numbering = part.numbering
         self.others[:] = dict.fromkeys(self.others + part.others)
         self.absent[:] = dict.fromkeys(self.absent + part.absent)
         for column, headers in part.headers.items():

@@ -158,7 +158,7 @@ def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
         if (found := likely_header(rows)) is None:
             raise Held(EMPTY, for_sender=notices.EMPTY)
         if layout.columns:
-            raise no_header(lines, found, layout)
+            raise _with_separator(no_header(lines, found, layout), head, delimiters, layout)
     one_column = len(found.cells) == 1 and layout.decimal_mark == "," and len(delimiters) > 1
     *above, first = takewhile(lambda row: row.line <= found.line, head.lines(found.dialect.delimiter))
     if len(header := head.header_from(first)) < head.reading.header_rows:
@@ -170,6 +170,14 @@ def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
         header[-1] = replace(header[-1], dialect=Dialect.of(";", head.reading))
     # A quote that is still open at the header is a title's, and splits no cells.
     return [*(row if row.end < first.end else replace(row, cells=[row.text]) for row in above), *header]
+
+
+def _with_separator(error: Held, head: Head, delimiters: str, layout: Layout) -> Held:
+    """The sender can see the columns in a file that only has another separator."""
+    others = "".join(each for each in DELIMITERS if each not in delimiters and each != head.reading.quote)
+    if len(delimiters) == 1 and (found := find_header(head.headers(others), layout)):
+        error.for_sender = [notices.other_separator(head.reading.delimiter or delimiters, found.dialect.delimiter)]
+    return error
 
 
 def _without_header(head: Head, delimiters: str, layout: Layout) -> tuple[str, Sequence[str]]:

@@ -52,7 +52,7 @@ class Delivered:
         others = tuple(sign for other in formats for sign in other.signs) + _UNREADABLE
         if not shown_sign(kind.signs, start) and (what := shown_sign(others, start)):
             expected = format if reading.format else "what the name says"
-            raise Held(f"the content's format is not {expected}: it is {what}", for_sender=notices.OTHER_KIND)
+            raise Held(f"the content's format is not {expected}: it is {what}", for_sender=notices.other_kind(format))
         return Content(
             format,
             reading.settings(kind),

@@ -158,7 +158,10 @@ def lacking(start: str, cells: Sequence[str], layout: Layout, more_cure: str = "
         shown = (f'"{name}"' + (f' (the nearest is "{one}")' if one else "") for name, one in near.items())
         return f"{start} {', '.join(shown)}{end}"
 
-    return Held(message(spare), brief=message([]), for_sender=notices.missing_headers(*names))
+    alike = {name: nearest(name, spare) for name in names[:10]}
+    is_a_header = wanted & present or any(alike.values())
+    notice = notices.missing_headers(dict.fromkeys(names) | alike, list(filter(None, spare)) if is_a_header else [])
+    return Held(message(spare), brief=message([]), for_sender=notice)
 
 
 def match(cells: Sequence[str], layout: Layout, left: int = 0) -> Places:

@@ -36,7 +36,7 @@ def read(content: Content[Json], layout: Layout, info: FileInfo) -> Iterator[Chu
     if start not in b"[{":
         raise Held(_OTHER_TEXT, for_sender=notices.OTHER_KIND)
     if start == b"[" or content.reading.records:
-        return _chunks(_listed(content), content, layout, info, whole=True)
+        return _chunks(_by_position(_listed(content), info), content, layout, info, whole=True)
     outline = _Outline(content)
     if outline.more and outline.lines > 1:
         raise Held(
@@ -51,6 +51,16 @@ def read(content: Content[Json], layout: Layout, info: FileInfo) -> Iterator[Chu
             f"the JSON is an object around its list of records. Set {choices} under extract.", "records", paths
         )
     return _chunks(_in_order([pl.Series([_cursor(content).value()])]), content, layout, info, whole=True)
+
+
+def _by_position(batches: Iterable[pl.DataFrame], info: FileInfo) -> Iterator[pl.DataFrame]:
+    """A record of a list has a position, and a fault in the list's syntax has a true line."""
+    info.numbering = "record"
+    try:
+        yield from batches
+    except Held:
+        info.numbering = "line"
+        raise
 
 
 def _refuse_other_text(start: bytes) -> None:
@@ -138,9 +148,10 @@ def _listed(content: Content[Json]) -> Iterator[pl.DataFrame]:
             for_sender=notices.MALFORMED.at(cursor.line),
         )
     if not lists:
-        found = " or ".join(f'"{each}"' for each, _ in _Outline(content).lengths.most_common(5))
+        paths = [each for each, _ in _Outline(content).lengths.most_common(5)]
+        found = " or ".join(f'"{each}"' for each in paths)
         cure = f'Set "records" to {found}.' if found else 'Check "records" under extract, or remove it.'
-        raise Held(f'the JSON has no list at "{path}". {cure}', for_sender=notices.OTHER_LAYOUT)
+        raise Held(f'the JSON has no list at "{path}". {cure}', for_sender=notices.no_such_list(path, paths))
 
 
 def _gathered(runs: Iterable[pl.Series], size: int) -> Iterator[pl.Series]:

@@ -150,6 +150,7 @@ class Xml(_BuiltIn, TextFormat):
 
 
 class Workbook(GridFormat):
+    numbering = "row"
     opener: ClassVar[str]
     """The module whose `opened` gives the sheets."""
 
@@ -197,6 +198,7 @@ class Ods(Workbook):
 
 class Parquet(_BuiltIn):
     reader = "parquet"
+    numbering = "row"
     suffixes = (".parquet",)
     signs = ((rb"PAR1[\x00-\x08\x15-\x1f]", 'Parquet. Name it .parquet, or set "format: parquet".'),)
 

@@ -27,20 +27,23 @@ def _is_glob(pattern: str) -> bool:
 
 def selected(selector: Selector, names: Sequence[str], key: str, noun: str) -> list[str]:
     """Those of `names` that match, in their order. Each plain name must be there, and some name must match."""
-    found = set[str]()
+    found, thing = set[str](), "sheet" if key == "sheet" else "file"
     for pattern in listed(selector):
         found.update(matches := matching(pattern, names))
         if not (matches or _is_glob(pattern)):
-            raise Held(f'"{key}" names an {unknown(noun, pattern, names[:50])}', for_sender=notices.NO_SUCH_PART)
+            raise Held(
+                f'"{key}" names an {unknown(noun, pattern, names[:50])}',
+                for_sender=notices.no_such_part(thing, [pattern], names),
+            )
         if len(matches) > 1 and not _is_glob(pattern):
             raise Held(
                 f'"{key}" fits both "{matches[0]}" and "{matches[1]}". Give one in full, or a list of them.',
-                for_sender=notices.NO_SUCH_PART,
+                for_sender=notices.several_parts(thing, matches),
             )
     if not found:
         raise Held(
             f'"{key}" matches no {noun}. Correct it, so that it matches some of: {", ".join(names[:50])}.',
-            for_sender=notices.NO_SUCH_PART,
+            for_sender=notices.no_such_part(thing, listed(selector), names),
         )
     return [name for name in names if name in found]
 

@@ -100,7 +100,7 @@ class Pgp(Layer):
     @contextmanager
     def unpack(self, packed: Packed) -> Iterator[tuple[IO[bytes], str]]:
         if not self.decrypt:
-            raise Held('the file is encrypted with OpenPGP. Set "decrypt" under extract.')
+            raise Held('the file is encrypted with OpenPGP. Set "decrypt" under extract.', for_sender=notices.ENCRYPTED)
         with packed.written_by(partial(_decrypt, self.decrypt, packed)) as stream:
             yield stream, ""
 

@@ -36,7 +36,7 @@ def places_of(columns: Mapping[str, Column], width: int, left: int) -> dict[str,
             raise Held(
                 f'the column "{name}" is at {column.at}, and the rows end at {width + left}. '
                 'Correct its "at", or give it a "default" if it may be absent.',
-                for_sender=notices.OTHER_LAYOUT,
+                for_sender=notices.too_few_columns(column.span.stop, width + left),
             )
         places[name] = place if 0 <= place < width else None
     return places
@@ -62,7 +62,11 @@ def by_cell(left: int, decimal_mark: str) -> Cut:
         if len(doubtful := lines[LINE].filter(text.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"))):
             raise Held(
                 f"line {doubtful[0]}: in the cell at {column.at}, the point may be a decimal mark or group thousands. "
-                'If the sheet has number cells and not texts, remove "decimal_mark".'
+                'If the sheet has number cells and not texts, remove "decimal_mark".',
+                for_sender=notices.Notice(
+                    f"We cannot tell if the point in column {column.at} marks decimals or thousands.",
+                    "Write that number with a comma before its decimals and no point, and send the file again.",
+                ).at(doubtful[0]),
             )
         return text.str.replace(r"^(-?[0-9]+)\.([0-9]+)$", f"${{1}}{decimal_mark}${{2}}")
 

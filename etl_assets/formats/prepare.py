@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from etl_assets.core import notices
 from etl_assets.core.errors import EtlError, Failed, Held
 from etl_assets.core.references import Reference
 from etl_assets.formats.layers import Layer, Packed
@@ -57,4 +58,4 @@ def _in_words(error: Exception) -> EtlError:
     what = f'"prepare" raised {type(error).__name__} at {Path(called.filename).name}, line {called.lineno}'
     if isinstance(error, ImportError | MemoryError) or (isinstance(error, OSError) and error.errno):
         return Failed(f"{what}. Mend that, and run the batch again.")
-    return Held(f"{what}. Mend the function, or have the file sent again.")
+    return Held(f"{what}. Mend the function, or have the file sent again.", for_sender=notices.NOT_CONVERTED)

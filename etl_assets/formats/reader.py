@@ -62,6 +62,7 @@ def _of_content(
 ) -> Iterator[Chunk]:
     """The records of a whole file, or of one member of an archive."""
     own, of_sheets = layout.in_records, FileInfo(left_out=None if info.left_out is None else [])
+    info.numbering = content.reading.numbering
     by_position = any(column.at for column in (*own.columns.values(), *reading.control_columns.values()))
     if by_position and not isinstance(content.reading, Fixed | GridFormat):
         raise Held(f'the format {content.format} has no positions, so no column can have "at".')
@@ -72,7 +73,7 @@ def _of_content(
         # A part is named by the keys that can match several. A file that has no use for those is its own part.
         name = joined(member if can_match_several(dict(reading).get("members")) else "", sheet)
         name = name or member or PurePosixPath(constants[FILE] or "").name
-        part, records = FileInfo(), 0
+        part, records = FileInfo(numbering=content.reading.numbering), 0
         with in_part(sheet):
             for chunk in _of_table(table, reading, layout, {**constants, PART: name}, part):
                 records += chunk.rows.height

@@ -8,6 +8,7 @@ import polars as pl
 
 from etl_assets.columns.checks import Checks, passing
 from etl_assets.columns.column import NUMBERS
+from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Chunk, ControlRow, Layout
@@ -60,7 +61,8 @@ class Swallowed:
                 raise Held(
                     f'line {line}: the row looks like a record, and the control row "{name}" matches only the start '
                     'of its words. If it is a record, narrow "matches", as in "^Total,". '
-                    'If it is none, let "matches" take all of the words, as in "^Total.*".'
+                    'If it is none, let "matches" take all of the words, as in "^Total.*".',
+                    for_sender=notices.RECORD_OR_TOTAL.at(line),
                 )
 
     def _running_sums(self, chunks: Iterable[Chunk]) -> Iterator[tuple[int, tuple[float, ...]]]:

@@ -93,7 +93,7 @@ def _read(sheet: Sheet, header: Row, content: Content[Workbook], layout: Layout,
     if _is_too_narrow(header, reading, layout):
         raise Held(
             f'the sheet has {len(header.cells)} columns, fewer than are declared, and "header" is false.',
-            for_sender=notices.OTHER_LAYOUT,
+            for_sender=notices.too_few_columns(len(layout.columns), len(header.cells)),
         )
     places = (
         headers.match(header.cells, layout, sheet.cells.left)
@@ -144,7 +144,7 @@ def _choose(book: Book, groups: list[list[str]], reading: Workbook, layout: Layo
                 f'the sheets {shown} all fit. Set "sheet" under extract to one of them, or a list.',
                 "sheet",
                 widest_first,
-                notices.NO_SUCH_PART,
+                notices.several_parts("sheet", list(found)),
             )
         if found:
             return found.popitem()[1]

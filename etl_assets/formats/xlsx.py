@@ -41,7 +41,10 @@ def _load(book: CalamineWorkbook, package: Package, name: str) -> tuple[Cells, S
             for line, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True) if height else (), 1):
                 yield _with_numbers(row, negative[line], left) if line in negative else row
         except OverflowError:
-            raise Held("a cell has the format of a duration, and is too large for one. Have it corrected.") from None
+            raise Held(
+                "a cell has the format of a duration, and is too large for one. Have it corrected.",
+                for_sender=notices.LONG_DURATION,
+            ) from None
 
     merged = [(top, bottom, column) for (top, column), (bottom, _) in sheet.merged_cell_ranges]
     return Cells(rows, left, sheet.width, height, merged), facts

@@ -66,6 +66,8 @@ class StageRecord(Entry):
     absent_columns: list[str] = []
     headers: dict[str, list[str]] = {}
     """What the file calls each declared column."""
+    numbering: str = "line"
+    """What the sender calls the place of a record."""
     parts: list[str] = []
     """The sheets or members that were read, in order, if the pipeline has parts."""
     left_out: list[str] = []

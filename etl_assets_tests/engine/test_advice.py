@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from etl_assets import PipelineError
 from etl_assets.engine.in_memory import validate
 from etl_assets.engine.stages.extract import KeptFile
 from etl_assets_tests.project import rejects
@@ -79,7 +80,8 @@ def test_an_input_is_advised_alike(project):
     project.declare(more="inputs: {rates: {source: rates.csv, columns: {id: integer, v: decimal}}}")
     project.file.write_text(project.file.read_text().replace("id: integer", "id: {references: rates.id}", 1))
     project.write("rates.csv", file_of(["1,5", "2"]))
-    assert "set decimal_mark" in project.load("id,v\n1,a\n").message
+    with pytest.raises(PipelineError, match="set decimal_mark"):
+        project.load("id,v\n1,a\n")
 
 
 def test_the_decimal_mark_must_suit_the_other_columns_too(project):

@@ -112,6 +112,6 @@ def test_problems_too_many_to_hold_pass_through_a_chunk_at_a_time(project, monke
 def test_every_line_that_is_no_record_is_listed(project, sensitive):
     project.declare(f"id: integer, v: {{sensitive: {sensitive}}}", extract="skip_footer: 1")
     page = project.load("Sales <b>\n\nid,v\n1,a\nTotal,1 row\n").report.with_suffix(".md").read_text()
-    texts = ["", "", ""] if sensitive else ["Sales &lt;b>", "id,v", "Total,1 row"]
+    texts = ["(hidden)", "(hidden)", "(hidden)"] if sensitive else ["Sales &lt;b>", "id,v", "Total,1 row"]
     kinds = ["line 1 | Title", "line 3 | Header", "line 5 | Footer"]
     assert "\n".join(f"| {kind} | {text} |" for kind, text in zip(kinds, texts, strict=True)) in page

@@ -37,7 +37,7 @@ def told(result):
         ({}, "Our Id,v\n1,a,b\n2,c\n", "more or fewer fields"),
         ({"extract": "control: {the_tail: '^[A-Z]{3},'}"}, "Our Id,v\n1,a\n", "such as a trailer, is missing"),
         ({"extract": "control: {the_tail: '^[A-Z]{3},'}"}, "Our Id,v\n1,a\nEND,1\n", "END,1"),
-        ({"validate": "totals: {row_count: count(*) = 3}"}, "Our Id,v\n1,a\n", "are 1 and 3"),
+        ({"validate": "totals: {row_count: count(*) = 3}"}, "Our Id,v\n1,a\n", "The number of records (1) must be 3."),
         ({"validate": "other_columns: hold"}, "Our Id,v,w\n1,a,b\n", "do not know: “w”"),
         ({"validate": "rules: {big: our_id >= 5}"}, "Our Id,v\n1,a\n5,b\n", "“Our Id” must be at least 5."),
         ({"validate": "warnings: {long_v: length(v) >= 5}"}, "Our Id,v\n1,a\n", "our check “long v”"),
@@ -62,8 +62,8 @@ def test_every_cause_is_told_in_the_senders_words(project, declared, content, wo
 
 def test_a_guard_does_not_name_the_table(project):
     project.declare("id: {type: integer, unique: table}", load=TABLE).load("ID\n1\n", "jan.csv")
-    assert "exactly this content" in told(project.load("ID\n1\n", "feb.csv"))
-    assert "earlier file: 1 under “ID”" in told(project.load("ID\n1\n2\n", "mar.csv"))
+    assert "exactly this content, as “jan.csv”" in told(project.load("ID\n1\n", "feb.csv"))
+    assert "earlier file: 1 under “ID”. See “jan.csv”." in told(project.load("ID\n1\n2\n", "mar.csv"))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import polars as pl
 from etl_assets.core.dtypes import JSON, as_text, type_name
 from etl_assets.core.errors import Held
 from etl_assets.core.names import stem, unknown
+from etl_assets.core.notices import Notice, header_of
 
 S3 = "s3://"
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -105,10 +106,16 @@ class Values:
             raise Held(f"{needs}, and this one has no such column.")
         for text in _texts(frame[name].unique()).head(2):
             if not text:
-                raise Held(f'{needs}, and this one has a blank. With "required: true", such a record is a reject.')
+                raise Held(
+                    f'{needs}, and this one has a blank. With "required: true", such a record is a reject.',
+                    for_sender=_needs_one(name, "some have none", "Fill it in"),
+                )
             spelled = self._escaped(text, name) if frame.schema[name] == pl.String else _escaped(text, _UNSAFE)
             if self._found.setdefault(name, spelled) != spelled:
-                raise Held(f"{needs}, and this one has several. Split the file, or take the column out of the path.")
+                raise Held(
+                    f"{needs}, and this one has several. Split the file, or take the column out of the path.",
+                    for_sender=_needs_one(name, "they have several", "Make a file for each value"),
+                )
 
     def _escaped(self, text: str, name: str) -> str:
         """Without its separator escaped, a_b and c would share a name with a and b_c."""
@@ -122,8 +129,19 @@ class Values:
         values = tuple(self._found.values())
         names = self._template.fill(batch, values).split("/")
         if values and any(len(os.fsencode(name)) > _LONGEST_NAME for name in names):
-            raise Held(f"A value is too long for {self._template.text}: a name has at most {_LONGEST_NAME} bytes.")
+            headers = " or ".join(map(header_of, self._found))
+            raise Held(
+                f"A value is too long for {self._template.text}: a name has at most {_LONGEST_NAME} bytes.",
+                for_sender=Notice(
+                    f"A value under {headers} is too long for us.", "Shorten it, and send the file again."
+                ),
+            )
         return values
+
+
+def _needs_one(name: str, found: str, cure: str) -> Notice:
+    what = f"All records of a file must have the same value under {header_of(name)}, and {found}."
+    return Notice(what, f"{cure}, and send the records again.")
 
 
 def _texts(values: pl.Series) -> pl.Series:

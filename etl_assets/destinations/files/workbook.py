@@ -8,6 +8,7 @@ import polars as pl
 
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Held
+from etl_assets.core.notices import TOO_LARGE, Notice, header_of
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Payload
 from etl_assets.destinations.files.base import File
@@ -18,6 +19,7 @@ MAX_CHARACTERS = 32_767
 _DIGITS = 15
 _DAY_ZERO = dt.date(1899, 12, 30)
 _SOUND_DAYS = (dt.date(1900, 3, 1), dt.date(9999, 12, 31))  # Excel counts a 29 February 1900, which never was.
+_TOO_MANY = Notice(f"We can take at most {MAX_ROWS:,} records in a file.", "Send them in several files.")
 
 
 class WorkbookFile(File):
@@ -39,17 +41,24 @@ class WorkbookFile(File):
 
 def _check_limits(frame: pl.DataFrame, rows: int) -> None:
     if rows > MAX_ROWS or frame.width > MAX_COLUMNS:
-        raise _too_much(f"A sheet holds at most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, and this batch has more")
+        raise _too_much(
+            f"A sheet holds at most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, and this batch has more",
+            _TOO_MANY if rows > MAX_ROWS else TOO_LARGE,
+        )
     for column in frame:
         text = _text(column)
         # Excel counts a character beyond U+FFFF as two.
         lengths = text.str.len_chars() + text.str.count_matches(r"[\x{10000}-\x{10FFFF}]")
         if (lengths > MAX_CHARACTERS).any():
-            raise _too_much(f'A cell holds at most {MAX_CHARACTERS:,} characters, and "{column.name}" has more')
+            what = f"A value under {header_of(column.name)} has more than {MAX_CHARACTERS:,} characters."
+            raise _too_much(
+                f'A cell holds at most {MAX_CHARACTERS:,} characters, and "{column.name}" has more',
+                Notice(what, "Shorten it, and send the file again."),
+            )
 
 
-def _too_much(cause: str) -> Held:
-    return Held(f"{cause}. Load into .csv or .parquet instead of .xlsx.")
+def _too_much(cause: str, for_sender: Notice) -> Held:
+    return Held(f"{cause}. Load into .csv or .parquet instead of .xlsx.", for_sender=for_sender)
 
 
 def _fill(book: Any, spool: Spool) -> int:

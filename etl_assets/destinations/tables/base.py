@@ -18,6 +18,7 @@ from etl_assets.core.dtypes import JSON
 from etl_assets.core.errors import Failed, Held, PipelineError
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import BATCH, LINE, RESERVED, unknown
+from etl_assets.core.notices import CONFIRM, Notice, header_of, joined
 from etl_assets.destinations.contract import Destination, Holding, Payload, Receipt, UniqueColumns, Written
 from etl_assets.destinations.failures import failing, shielded
 from etl_assets.destinations.publisher import Publisher
@@ -178,7 +179,12 @@ class Table(Destination):
         found = holds(self.delete_when, frame, scope or Scope("", datetime.now(UTC), Spelling()))
         if len(faults := found["fault"].is_not_null().arg_true()):
             line = f" for line {frame[LINE][faults[0]]}" if LINE in frame.schema else ""
-            raise Held(f'Table "{self.table}": "delete_when" cannot be computed{line}: {found["fault"][faults[0]]}')
+            headers = joined(list(map(header_of, columns_of(self.delete_when))))
+            what = f"We cannot tell from {headers}{line} whether the record is to be deleted."
+            raise Held(
+                f'Table "{self.table}": "delete_when" cannot be computed{line}: {found["fault"][faults[0]]}',
+                for_sender=Notice(what, CONFIRM),
+            )
         return frame.with_columns(found["value"].fill_null(False).alias(DELETED))
 
     def restate(self, receipt: Receipt, publisher: Publisher) -> None:

@@ -1,6 +1,7 @@
-"""Hands out a batch's rejects: as a list of problems, and as a sheet that a person can fix."""
+"""Hands out a batch's rejects: as a list of problems for us or for the sender, and as a sheet that a person can fix."""
 
 import io
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -20,9 +21,12 @@ from etl_assets.engine.operate.rejects import (
     listed,
     may_show_sensitive,
     problems_of,
+    problems_to_show,
+    rejects_of,
     sheet_columns,
 )
 from etl_assets.engine.operate.take_back import may_be_replaced, stamp_for
+from etl_assets.engine.report.problem_list import write_problem_list
 from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
@@ -58,6 +62,18 @@ def open_rejects(session: Session, word: str) -> BinaryIO:
     problems, file = problems_of(session, batch, delivery), io.BytesIO()
     rejects.write_header(problems.columns, file)
     rejects.write_rows(problems, file)
+    file.seek(0)
+    return file
+
+
+def open_problem_list(session: Session, word: str) -> BinaryIO:
+    batch, delivery = _checked(session, word)
+    problems, extracted = rejects_of(batch, delivery), delivery.stages.get("extract")
+    if may_show_sensitive(session, delivery):
+        problems = problems_to_show(session, batch, delivery).with_columns(record=pl.lit(None, pl.String))
+    file = tempfile.TemporaryFile()  # noqa: SIM115  The caller closes it.
+    wording, parts = Wording(session.pipeline, extracted), PART in problems.collect_schema()
+    write_problem_list(file, problems.collect_batches(), wording, parts=parts)
     file.seek(0)
     return file
 
@@ -112,7 +128,7 @@ def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataF
     )
     for (part, line), cells, unsplit, lost in cells_of(session, session.kept_file(batch, delivery), problems):
         own = [explain(*kinds.row(at)) for at in by_place[part, line]]
-        said = list(dict.fromkeys(map(str, own)))
+        said = list(dict.fromkeys(problem.on_the_sheet() for problem in own))
         faulty = {name for problem in own for name in problem.columns}
         # A step that reads kept columns, such as unpivot, names its own column and gives the cell's value.
         values = {problems["value"][at] for at in by_place[part, line]} - {None}

@@ -4,16 +4,8 @@ from collections.abc import Callable
 
 from etl_assets.columns.sql.compiler import parse
 from etl_assets.columns.sql.syntax import Call, Literal, Name, Node
-from etl_assets.core.notices import quoted
+from etl_assets.core.notices import COMPARISONS, quoted
 
-_COMPARISONS = {
-    "=": "must be",
-    "<>": "must differ from",
-    "<": "must be less than",
-    "<=": "must be at most",
-    ">": "must be more than",
-    ">=": "must be at least",
-}
 _OF_MOMENTS = {"<": "must be before", "<=": "must not be after", ">": "must be after", ">=": "must not be before"}
 _ARITHMETIC = {"+": "plus", "-": "minus", "*": "times", "/": "divided by"}
 
@@ -42,9 +34,9 @@ def in_english(condition: str, header: Callable[[str], str | None], is_moment: C
         match node:
             case Call(name="and" | "or" as name, arguments=sides) if joint in (None, name):
                 return f", {name} ".join(claim(side, name) for side in sides)
-            case Call(name=name, arguments=(left, right)) if name in _COMPARISONS:
+            case Call(name=name, arguments=(left, right)) if name in COMPARISONS:
                 of_time = any(isinstance(side, Name) and is_moment(side.name) for side in (left, right))
-                return f"{value(left)} {(_COMPARISONS | (_OF_MOMENTS if of_time else {}))[name]} {value(right)}"
+                return f"{value(left)} {(COMPARISONS | (_OF_MOMENTS if of_time else {}))[name]} {value(right)}"
         raise _Unsayable
 
     try:

@@ -5,12 +5,17 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+import polars as pl
+
 from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
 from etl_assets.core.names import PART
 from etl_assets.core.notices import CORRECT, UNEXPLAINED, WAIT, Notice, quoted
 from etl_assets.core.places import place_in_words
-from etl_assets.engine.report.wording import Problem, Wording, records
+from etl_assets.core.problems import PROBLEMS
+from etl_assets.core.secrets import MASK
+from etl_assets.engine.report.lookback import Lookback, lacks_values
+from etl_assets.engine.report.wording import HIDDEN, Problem, Wording, as_sent, records
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.formats.contract import SkippedLine
 from etl_assets.pipeline.declaration import Pipeline
@@ -66,6 +71,7 @@ class Report:
     skipped: Sequence[tuple[str, str, str]] = ()
     """The lines that are not records: the place, kind and text of each."""
     unlisted: int = 0
+    numbering: str = "line"
 
 
 def bare_report(file: str, status: str, notices: Sequence[Notice]) -> Report:
@@ -79,7 +85,9 @@ def bare_report(file: str, status: str, notices: Sequence[Notice]) -> Report:
     return Report(file, _VERDICTS[status], tone, reasons, asks or [usual])
 
 
-def report_of(pipeline: Pipeline, delivery: Delivery, groups: Sequence[Group], *, earlier_stay: bool) -> Report:
+def report_of(
+    pipeline: Pipeline, delivery: Delivery, groups: Sequence[Group], lookback: Lookback, *, earlier_stay: bool
+) -> Report:
     outcome, stages = delivery.outcome, delivery.stages.values()
     extracted = delivery.stages.get("extract")
     wording, report = Wording(pipeline, extracted), bare_report(delivery.file, outcome.status, outcome.notices)
@@ -98,16 +106,19 @@ def report_of(pipeline: Pipeline, delivery: Delivery, groups: Sequence[Group], *
         remarks.append("The records that we loaded from the earlier version of this file stay as they are.")
     remarks += _decisions(delivery)
     remarks += _of_layout(pipeline, extracted, wording) if extracted else ()
-    skipped = [_skipped(line) for record in stages for line in record.skipped]
+    skipped = [
+        _skipped(line, wording, hidden=bool(pipeline.plan.sensitive)) for record in stages for line in record.skipped
+    ]
     return replace(
         report,
         received=delivery.arrived,
         hash=delivery.sent_hash,
         counts=_counts(outcome.counts) if extracted else (),
-        problems=[_problem(group, wording) for group in groups],
+        problems=[_problem(group, wording, lookback, pipeline) for group in groups],
         warnings=[_warning(one, wording) for record in stages for one in record.warned.values()],
         remarks=remarks,
         skipped=skipped,
+        numbering=wording.numbering,
         unlisted=sum(record.skipped_in_all for record in stages) - len(skipped),
     )
 
@@ -116,28 +127,37 @@ def _counts(counts: Counts) -> list[tuple[str, int]]:
     return [(_COUNTS[name], count) for name, count in vars(counts).items() if count or name in ("read", "loaded")]
 
 
-def _problem(group: Group, wording: Wording) -> Section:
-    def sent(example: dict[str, Any]) -> str:
-        """After validate, a value may have come from our own data. The record shows whether it is the sender's."""
-        value, record = example["value"], example["record"] or ""
-        if group.column and group.stage in ("extract", "validate"):
-            return str(value or "")
-        return str(value if value and value in record else record)
+def _problem(group: Group, wording: Wording, lookback: Lookback, pipeline: Pipeline) -> Section:
+    def open_cells(place: str) -> str:
+        cells = lookback.cells.get(place, {}) if lacks_values(group) else {}
+        return ", ".join(
+            f"{wording.header(name)}: {HIDDEN if pipeline.plan.hides('validate', name) else cells[name] or '(blank)'}"
+            for name in problem.columns
+            if name in cells
+        )
+
+    def found(example: dict[str, Any], sent: str | None) -> tuple[str, str]:
+        place = place_in_words(example) if example["line"] else ""
+        earlier = lookback.earlier.get((place, group.column)) if group.rule == "unique" else None
+        where = wording.place(place) + (f", as on {wording.place(earlier)}" if earlier else "")
+        return where, (open_cells(place) or HIDDEN) if sent is None else sent
 
     problem = wording.problem(group.stage, group.column, group.rule)
     if group.is_a_total:
         problem = replace(problem, what=f"{problem.what} If this row is a total, leave it out or tell us.")
-    return Section(
-        problem, group.count, [(place_in_words(one) if one["line"] else "", sent(one)) for one in group.examples]
-    )
+    sent = pl.DataFrame(group.examples, PROBLEMS).select(as_sent()).to_series()
+    return Section(problem, group.count, list(map(found, group.examples, sent)))
 
 
 def _warning(warned: Warned, wording: Wording) -> Section:
     def values(place: str) -> str:
-        return ", ".join(f"{wording.header(name)}: {value}" for name, value in warned.values.get(place, {}).items())
+        return ", ".join(
+            f"{wording.header(name)}: {HIDDEN if value == MASK else value}"
+            for name, value in warned.values.get(place, {}).items()
+        )
 
     problem = wording.condition(warned.name, warned.condition)
-    return Section(problem, warned.count, [(place, values(place)) for place in warned.examples])
+    return Section(problem, warned.count, [(wording.place(place), values(place)) for place in warned.examples])
 
 
 def _decisions(delivery: Delivery) -> Iterator[str]:
@@ -159,6 +179,7 @@ def _of_layout(pipeline: Pipeline, extracted: StageRecord, wording: Wording) -> 
         yield f"No record has {quoted(*map(wording.header, extracted.absent_columns))}."
 
 
-def _skipped(line: SkippedLine) -> tuple[str, str, str]:
-    place = place_in_words({PART: line.part, "line": line.line})
-    return place, _SKIPPED.get(line.kind, "Total, note or the like"), line.text
+def _skipped(line: SkippedLine, wording: Wording, *, hidden: bool) -> tuple[str, str, str]:
+    place = wording.place(place_in_words({PART: line.part, "line": line.line}))
+    text = HIDDEN if hidden else line.text.rstrip("\t").replace("\t", " | ")
+    return place, _SKIPPED.get(line.kind, "Total, note or the like"), text

@@ -1,14 +1,17 @@
 """What the sender is told for each check of the gate."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import partial
+from itertools import islice
 
-from etl_assets.core.notices import CORRECT, Notice, quoted
+from etl_assets.core.notices import CONFIRM, CORRECT, Notice, quoted
+from etl_assets.engine import guards
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.report.wording import Wording, records
 from etl_assets.engine.unusual.findings import findings
 
-_CONFIRM = "Tell us if the file is right as it is. If it is not, send a corrected one."
+_FILES_NAMED = 5
 
 
 def _always(*notices: Notice) -> Callable[[Facts], Sequence[Notice]]:
@@ -22,9 +25,6 @@ name_order = _always(
         "Send it again with the year first in its name, as in 2026-01-31.",
     )
 )
-duplicate = _always(
-    Notice("We have already loaded a file with exactly this content.", "If you meant to send another file, send that.")
-)
 grown = _always(
     Notice(
         "The file repeats the records of the last one of this name, and adds more.",
@@ -37,7 +37,26 @@ shrinking_correction = _always(
         "If it is a correction, send it with all the records. If it has new records, send it under a new name.",
     )
 )
-shrinking_snapshot = _always(Notice("The file has fewer than half as many records as the list it replaces.", _CONFIRM))
+
+
+def shrinking_snapshot(facts: Facts) -> Sequence[Notice]:
+    one = next(one for one in facts.written if guards.shrinking([one]))
+    return [Notice(f"The file has {records(one.rows)}, and the list that it replaces has {one.displaced:,}.", CONFIRM)]
+
+
+def duplicate(facts: Facts) -> Sequence[Notice]:
+    return [_same_as(twin.file, twin.arrived) for _, twin in islice(guards.ledger_twins(facts), 1)]
+
+
+def duplicate_in_a_table(facts: Facts) -> Sequence[Notice]:
+    return [_same_as(twin.batch, twin.arrived) for _, twin in islice(guards.table_twins(facts), 1)]
+
+
+def _same_as(file: str, arrived: datetime) -> Notice:
+    return Notice(
+        f"We have already loaded exactly this content, as {quoted(file)}, received on {arrived.day} {arrived:%B %Y}.",
+        "If you meant to send another file, send that.",
+    )
 
 
 def rejects(facts: Facts) -> Sequence[Notice]:
@@ -54,11 +73,11 @@ def rejects(facts: Facts) -> Sequence[Notice]:
 def too_few(facts: Facts) -> Sequence[Notice]:
     least = facts.pipeline.validation.gate.min_rows
     what = f"The file has {records(facts.total.valid)} that we can use, and we expect at least {least:,}."
-    return [Notice(what, CORRECT if facts.total.rejected else _CONFIRM)]
+    return [Notice(what, CORRECT if facts.total.rejected else CONFIRM)]
 
 
 def totals(facts: Facts) -> Sequence[Notice]:
-    return facts.total_notices or [Notice("The file's totals do not agree with its records.", _CONFIRM)]
+    return facts.total_notices or [Notice("The file's totals do not agree with its records.", CONFIRM)]
 
 
 def other_columns(facts: Facts) -> Sequence[Notice]:
@@ -69,16 +88,21 @@ def other_columns(facts: Facts) -> Sequence[Notice]:
 def unusual(facts: Facts) -> Sequence[Notice]:
     wording, hides = Wording(facts.pipeline, facts.extracted), partial(facts.pipeline.plan.hides, "validate")
     found = findings(*facts.against_history(), hides, lambda name: quoted(wording.header(name)))
-    return [Notice(f"The file differs from your earlier ones: {finding}.", _CONFIRM) for finding in found]
+    return [Notice(f"The file differs from your earlier ones: {finding}.", CONFIRM) for finding in found]
 
 
 def repeats(facts: Facts) -> Sequence[Notice]:
     wording = Wording(facts.pipeline, facts.extracted)
+
+    def file_of(batch: str) -> str:
+        live = facts.session.store.read(batch).live
+        return live.file if live else batch
+
     return [
         Notice(
             f"Values that must be unique were also in an earlier file: {one.count:,}"
             + "".join(f" under {quoted(wording.header(name))}" for name in wording.sources("load", one.column)[:1])
-            + ".",
+            + (f". See {quoted(*map(file_of, one.batches[:_FILES_NAMED]))}." if one.batches else "."),
             "Leave out the records that you have sent before, or correct their values, and send the file again.",
             one.place and f"first on {one.place}",
         )

@@ -1,24 +1,30 @@
 """A kind of problem in the sender's terms, for the report and for the sheet to fix."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import polars as pl
 
-from etl_assets.columns.column import MOMENTS, NUMBERS, Column
-from etl_assets.columns.examples import good_values
+from etl_assets.columns.column import MOMENTS, Column
+from etl_assets.columns.examples import as_the_sender_writes, good_values
 from etl_assets.columns.expression import Scope, columns_of, holds
-from etl_assets.core.notices import in_plain, quoted
+from etl_assets.columns.moment_words import form_of
+from etl_assets.core.names import fold
+from etl_assets.core.notices import MARKED_COLUMN, Notice, in_plain, quoted
+from etl_assets.formats.contract import FileInfo
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.explode import Explode
 from etl_assets.steps.unpivot import Unpivot
 from etl_assets.store.manifest import StageRecord
 
+HIDDEN, WHOLE_RECORD = "(hidden)", "Whole record"
+_PLACE = re.compile(r'part "(?P<part>.*?)"(?=,|$)|“[^”]*”|\b(?P<line>[Ll]ine)(?=s? [0-9])')
 _UNKNOWN = "We do not know this value. Check it, and tell us if it is new."
 _BY_RULE = {
     "required": "A value is missing. Every record needs one.",
     "key": "A value is missing. We need it to tell records apart.",
-    "matches": "The value is not in the agreed form.",
+    "matches": "The value is not in the form that we expect.",
     "unique": "An earlier record has the same value. Send each once.",
     "references": _UNKNOWN,
     "lookup": _UNKNOWN,
@@ -36,8 +42,8 @@ _TYPES = {
     "text": "The value has a character that we cannot store.",
     "integer": "The value must be a whole number.",
     "boolean": "The value must be yes or no, true or false, or 1 or 0.",
-    "date": "The value must be a real date, written in the agreed form.",
-    "timestamp": "The value must be a real date and time, written in the agreed form.",
+    "date": "The value must be a real date.",
+    "timestamp": "The value must be a real date and time.",
     "json": "The value must be valid JSON.",
 }
 
@@ -51,17 +57,44 @@ class Problem:
     columns: tuple[str, ...] = ()
     """The declared columns that are at fault."""
 
-    def __str__(self) -> str:
+    def on_the_sheet(self) -> str:
+        """The sheet to fix is headed by our names, so they come first, and then the file's headers if those differ."""
+        ours = ", ".join(self.columns)
+        label = (
+            f"{ours} ({self.header} in the file)" if ours and fold(ours) != fold(self.header) else ours or self.header
+        )
         example = f" A good value looks like this: {self.example}" if self.example else ""
-        return f"{self.header}{self.header and ': '}{self.what}{example}"
+        return f"{label}{label and ': '}{self.what}{example}"
 
 
 class Wording:
     """It goes by the declaration and the file's headers. A rule that it does not know gets general words."""
 
-    def __init__(self, pipeline: Pipeline, extracted: StageRecord | None) -> None:
+    def __init__(self, pipeline: Pipeline, extracted: StageRecord | FileInfo | None) -> None:
         self._pipeline, self._validation = pipeline, pipeline.validation
         self._headers = extracted.headers if extracted else {}
+        self.numbering = extracted.numbering if extracted else "line"
+
+    def place(self, text: str) -> str:
+        """A text that names places, with the word that suits the file: a sheet has rows, and a JSON list records."""
+
+        def reworded(found: re.Match[str]) -> str:
+            if found["line"]:
+                return self.numbering if found["line"].islower() else self.numbering.capitalize()
+            return quoted(found["part"]) if found["part"] else found[0]
+
+        return _PLACE.sub(reworded, text)
+
+    def notice(self, notice: Notice) -> Notice:
+        """As the sender is to read it, since the code that raised it knew neither the file nor the pipeline."""
+        what = MARKED_COLUMN.sub(lambda found: self._headers_of(found[1]), self.place(notice.what))
+        found = "" if self._pipeline.plan.sensitive else notice.found
+        return Notice(f"{what} {found}".strip(), notice.ask, self.place(notice.place))
+
+    def _headers_of(self, column: str) -> str:
+        """Of the columns that one is made of, wherever in the pipeline it stands."""
+        made_of = (self.sources(stage, column) for stage in ("load", "transform", "validate"))
+        return quoted(*map(self.header, next(filter(None, made_of), []))) or "one of the columns"
 
     def header(self, name: str) -> str:
         """What the sender calls a column."""
@@ -116,7 +149,10 @@ class Wording:
             return self.condition(rule, self._validation.rules[rule])
         if stage == "validate" and rule == "unique":
             keys = " or the same ".join(quoted(*map(self.header, names)) for names in self._validation.unique)
-            return Problem("", f"An earlier record has the same {keys}. Send each once.")
+            read = (name for names in self._validation.unique for name in names if name in self._validation.columns)
+            return Problem(
+                "", f"An earlier record has the same {keys}. Send each once.", columns=tuple(dict.fromkeys(read))
+            )
         return Problem("", _BY_RULE.get(rule, _OTHER))
 
     def _declared_by_a_step(self, name: str) -> Column | None:
@@ -148,6 +184,8 @@ class Wording:
         return None
 
     def _number(self, column: Column) -> str:
+        if column.type == "decimal" and column.scale == 0 and not column.round:
+            return _TYPES["integer"] + self._how_to_write(column)
         if column.implied_point:
             form = f"in digits alone, of which the last {column.scale} are the decimals"
         else:
@@ -158,12 +196,13 @@ class Wording:
     def _how_to_write(self, column: Column) -> str:
         if marks := [mark for mark in column.marks if mark]:
             return f" Its sign is given by one of {quoted(*marks)}."
+        written = f" Write it as {form}." if column.type in MOMENTS and (form := form_of(column)) else ""
         if column.type == "timestamp" and self._validation.timezone != "UTC":
-            return " In the hour when the clocks change, it needs its offset from UTC."
-        return ""
+            return f"{written} In the hour when the clocks change, it needs its offset from UTC."
+        return written
 
     def _spelled(self, declared: str, column: Column) -> str:
-        return declared.replace(".", self._validation.decimal_mark) if column.type in NUMBERS else declared
+        return as_the_sender_writes(declared, column, self._validation.spelling)
 
     def _example(self, name: str, column: Column) -> str | None:
         """It also passes each of `rules` that reads this column alone. There is none if other data must have it."""
@@ -179,6 +218,19 @@ class Wording:
                 passes = result.select(pl.col("fault").is_null() & pl.col("value").fill_null(True)).to_series()
                 texts, values = texts.filter(passes), values.filter(passes)
         return next(iter(texts), None)
+
+
+def as_sent() -> pl.Expr:
+    """What stands in the file for each problem, or null if that is hidden.
+
+    After validate, a value may have come from our own data. The record shows whether it is the sender's.
+    """
+    value, record = pl.col("value"), pl.col("record")
+    of_a_cell = pl.col("column").is_not_null() & pl.col("stage").is_in(["extract", "validate"])
+    is_blank = of_a_cell & value.is_null() & (record.is_not_null() | (pl.col("rule") == "required"))
+    is_theirs = of_a_cell | ((value != "") & record.str.contains(value, literal=True))
+    whole = record.str.replace_all("\t", " | ", literal=True)
+    return pl.when(is_blank).then(pl.lit("")).when(is_theirs).then(value).otherwise(whole).alias("sent")
 
 
 def records(count: int) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.names import LINE, PART
+from etl_assets.core.notices import CONFIRM, Notice, header_of
 from etl_assets.core.places import Places
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Payload, Receipt, Written
@@ -122,7 +123,9 @@ def _through(steps: Sequence[Step], frames: Frames, context: Context) -> Spool:
 def _hold(found: pl.DataFrame) -> None:
     first = found.row(0, named=True)
     where = f"A preprocess failed on a row that is no one record of the file ({first['column'] or 'row'}"
-    raise Held(f"{where}, {first['message'].rstrip('.')}).", brief=f"{where}, {first['rule']}).")
+    under = f" under {header_of(first['column'])}" if first["column"] else ""
+    notice = Notice(f"We could not work out a figure from the values{under} of several records together.", CONFIRM)
+    raise Held(f"{where}, {first['message'].rstrip('.')}).", brief=f"{where}, {first['rule']}).", for_sender=notice)
 
 
 def _stage(load: Load, payload: Payload, receipt: Receipt, publisher: Publisher) -> Written:

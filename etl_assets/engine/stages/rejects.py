@@ -18,7 +18,7 @@ _IN_LINE_ORDER = 100_000
 _EXAMPLES, _MESSAGES, _SEARCHED = 10, 3, 1_000
 _LONGEST_CELL = 32_000  # A spreadsheet's cell holds 32,767 characters.
 _TOTAL = re.compile(r"\W*(grand |sub)?(total|sum)\b", re.IGNORECASE)
-_KIND = ("stage", "column", "rule")
+KIND = ("stage", "column", "rule")
 
 
 def all_problems(spools: Sequence[Spool], parts: Sequence[str], file: KeptFile | None) -> Iterator[pl.DataFrame]:
@@ -102,7 +102,7 @@ class Groups:
     def add(self, frame: pl.DataFrame) -> None:
         if frame.is_empty():
             return
-        kinds = frame.select(*_KIND, "message").with_row_index("at").group_by(_KIND, maintain_order=True)
+        kinds = frame.select(*KIND, "message").with_row_index("at").group_by(KIND, maintain_order=True)
         different = pl.col("message").head(_SEARCHED).unique(maintain_order=True).head(_MESSAGES)
         for *kind, count, first, messages in kinds.agg(pl.len(), pl.col("at").head(_EXAMPLES), different).iter_rows():
             group = self._groups.setdefault(tuple(kind), Group(*kind))
