@@ -56,6 +56,7 @@ def test_a_failure_after_an_aggregate_holds_the_batch(project):
     steps = "{aggregate: {columns: {n: 'count(*)'}}}, {derive: {x: '1 / (n - 2)'}}"
     result = with_orders(project, f"{table('t')}, {table('totals', f'preprocess: [{steps}]')}")
     assert (result.status, "no one record" in result.message) == ("held", True)
+    assert "We could not work out a figure from several records together." in result.report.read_text()
 
 
 def test_a_destination_that_counts_other_rows_than_it_was_handed_changes_nothing(project, monkeypatch):

@@ -34,9 +34,9 @@ def test_each_sheet_has_its_own_header_and_lines(project):
     assert project.rows() == [["Mar", "1"], ["m@y", "2"]]
     assert rejects(result, "_part", "line", "record") == [("Mar", "3", "x"), ("m@y", "4", "y")]
     report = result.report.with_suffix(".md").read_text()
-    assert '| part "Mar", line 3 | x |' in report
-    assert '| part "m\\@y", line 1 | Title | A title |' in report
-    assert "<td>part &#34;m@y&#34;, line 4</td>" in result.report.read_text()
+    assert "| “Mar”, row 3 | x |" in report
+    assert "| “m\\@y”, row 1 | Title | A title |" in report
+    assert "<td>“m@y”, row 4</td>" in result.report.read_text()
     assert (result.warnings, [row["_part"] for row in result.previews["validate"]]) == ([], ["Mar"])
 
 

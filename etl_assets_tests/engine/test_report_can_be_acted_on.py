@@ -92,6 +92,12 @@ CASES = {
         lambda: workbook(Jan=[[5, 1], [1, 1]], Feb=[[1, 2]]),
         "“Feb”, row 2, as on “Jan”, row 3",
     ),
+    "point in a trailer": (
+        {"extract": TAIL, "validate": "decimal_mark: ','"},
+        "a.xlsx",
+        lambda: workbook(Jan=[[1, 2], ["END", "1.250"]]),
+        "column 2 marks decimals or thousands. (row 3)",
+    ),
     "kind": ({}, "a.csv", "<html><body>Login</body></html>", "We expect a file of the kind “csv”"),
     "encrypted": ({}, "a.csv.pgp", "-----BEGIN PGP MESSAGE-----\n", "The file is encrypted, and we expect"),
     "prepare": ({"extract": "prepare: 'own:fail'"}, "a.csv", HEADER, "We could not convert the file"),

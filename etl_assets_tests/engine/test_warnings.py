@@ -24,7 +24,7 @@ def test_rows_load_and_are_counted_with_examples(project):
 
 def test_no_sensitive_value_is_kept(project):
     project.declare("id: integer, v: {sensitive: true}", validate=MODEST)
-    assert "id: 500, v: ***" in project.load("id,v\n500,hush-hush\n").report.read_text()
+    assert "id: 500, v: (hidden)" in project.load("id,v\n500,hush-hush\n").report.read_text()
     kept = [path for path in project.folder.glob(".etl/**/*.*") if path.is_file()]
     assert kept
     assert not [path for path in kept if b"hush-hush" in path.read_bytes()]
@@ -58,7 +58,7 @@ def test_columns_that_are_unique_together(project):
     ("column", "validate", "words", "told", "check"),
     [
         ("integer", "warnings: {small: id < 2}", "small: id", "must be less than 2", "warnings"),
-        ("integer", "totals: {few: count(*) < 2}", "few", "are 2 and 2", "quality_gate"),
+        ("integer", "totals: {few: count(*) < 2}", "few", "(2) must be less than 2", "quality_gate"),
         ("{type: integer, unique: table}", "", "in the batch jan.csv", "also in an earlier file", "quality_gate"),
     ],
 )

@@ -246,8 +246,9 @@ def test_a_negative_date_is_its_number(read, spelled):
 
 
 def test_a_duration_past_all_bounds_holds_the_batch(read):
-    with pytest.raises(Held, match="too large"):
+    with pytest.raises(Held, match="too large") as held:
         read(written([["v"], [(1e12, "[h]:mm")]]), "v", "a.xlsx")
+    assert "formatted as a duration" in held.value.for_sender[0].what
 
 
 @pytest.mark.parametrize("result", [0, ""])

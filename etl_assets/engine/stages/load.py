@@ -9,7 +9,7 @@ import polars as pl
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.names import LINE, PART
-from etl_assets.core.notices import CONFIRM, Notice, header_of
+from etl_assets.core.notices import CONFIRM, Notice
 from etl_assets.core.places import Places
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Payload, Receipt, Written
@@ -123,8 +123,7 @@ def _through(steps: Sequence[Step], frames: Frames, context: Context) -> Spool:
 def _hold(found: pl.DataFrame) -> None:
     first = found.row(0, named=True)
     where = f"A preprocess failed on a row that is no one record of the file ({first['column'] or 'row'}"
-    under = f" under {header_of(first['column'])}" if first["column"] else ""
-    notice = Notice(f"We could not work out a figure from the values{under} of several records together.", CONFIRM)
+    notice = Notice("We could not work out a figure from several records together.", CONFIRM)
     raise Held(f"{where}, {first['message'].rstrip('.')}).", brief=f"{where}, {first['rule']}).", for_sender=notice)
 
 
