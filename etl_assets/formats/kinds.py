@@ -180,6 +180,7 @@ class Xml(_BuiltIn, TextFormat):
 
 
 class Workbook(GridFormat):
+    numbering = "row"
     opener: ClassVar[str]
     """The module whose `opened` gives the sheets."""
 
@@ -236,6 +237,7 @@ class Parquet(_BuiltIn):
     """Reads a [Parquet](workbooks-and-parquet.md#parquet) file."""
 
     reader = "parquet"
+    numbering = "row"
     suffixes = (".parquet",)
     signs = ((rb"PAR1[\x00-\x08\x15-\x1f]", 'Parquet. Name it .parquet, or set "format: parquet".'),)
 
