@@ -131,3 +131,10 @@ def test_trace_and_undo_say_what_became_of_a_row(project):
     assert "outranked in w.db (table t)" in project.etl("trace", "p.yaml", "v=old").stdout
     assert "None of this batch's rows are loaded now." in project.etl("undo", "p.yaml", "b.csv").stdout
     assert project.query("select v from t") == [("old",)]
+
+
+def test_a_release_is_not_suggested_for_a_duplicate(project):
+    project.declare().load("id,v\n1,a\n")
+    project.deliver("id,v\n1,a\n", "b.csv")
+    said = project.etl("run", "p.yaml").stdout
+    assert ("b.csv  held" in said, "etl release" in said) == (True, False)

@@ -53,7 +53,8 @@ def _details(result: "BatchResult", pipeline: Path) -> Iterator[str]:
     yield from (f"output:   {output.destination}" for output in result.outputs)
     if result.report and (result.problems or not result.ok):
         yield f"report:   {result.report}"
-    if result.causes and result.report and result.counts.held:
+    # A release of a duplicate would double its rows.
+    if result.causes and "duplicate" not in result.causes and result.report and result.counts.held:
         yield f"To load its valid rows anyway: etl release {shlex.join([str(pipeline), result.batch])} --reason TEXT"
 
 

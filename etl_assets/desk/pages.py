@@ -45,6 +45,7 @@ def _sheet(feed: Feed, batch: str) -> BinaryIO:
 
 DOWNLOADS: dict[str, tuple[Callable[[Feed, str], BinaryIO], str]] = {
     "report.html": (Feed.open_report, "text/html"),
+    "problems.csv": (Feed.open_problem_list, "text/csv"),
     "rejects.csv": (Feed.open_rejects, "text/csv"),
     "fix.xlsx": (_sheet, "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
 }

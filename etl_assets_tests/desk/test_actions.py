@@ -136,6 +136,7 @@ def test_the_pages_speak_plainly_and_keep_the_engineers_words_apart(project, des
     assert ("max_error_rate" in first + plain, "max_error_rate" in rest) == (False, True)
     assert "Order No 1 record The value must be a whole number." in rest
     assert "Order No (id)" in words(desk.get("/p"))
+    assert "Order No,x,The value must be a whole number." in desk.get("/p/a.csv/problems.csv").text
 
 
 def test_a_total_of_a_column_that_is_made_sensitive_later_is_withheld(project, desk):

@@ -85,7 +85,7 @@ def _keep(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[G
     def example(problem: dict[str, str], record: Record | None) -> Example:
         cells = record.cells | masks if record and record.unsplit is None else {}
         text = record.unsplit if record else problem["value"]
-        place = place_in_words(problem) if problem["line"] else ""
+        place = wording.place(place_in_words(problem)) if problem["line"] else ""
         return Example(place, problem["message"], {name: _short(cell) for name, cell in cells.items()}, _short(text))
 
     kinds = [

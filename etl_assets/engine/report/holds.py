@@ -88,7 +88,7 @@ def other_columns(facts: Facts) -> Sequence[Notice]:
 def unusual(facts: Facts) -> Sequence[Notice]:
     wording, hides = Wording(facts.pipeline, facts.extracted), partial(facts.pipeline.plan.hides, "validate")
     found = findings(*facts.against_history(), hides, lambda name: quoted(wording.header(name)))
-    return [Notice(f"The file differs from your earlier ones: {finding}.", CONFIRM) for finding in found]
+    return [Notice(f"The file differs from the earlier ones: {finding}.", CONFIRM) for finding in found]
 
 
 def repeats(facts: Facts) -> Sequence[Notice]:
