@@ -79,7 +79,7 @@ def test_sensitive_values_are_in_no_page_search_or_download(project, desk, from_
     paths = ["/", "/p", *(f"/p?column=id&value={n}" for n in (1, 2))]
     paths += [f"/p/a.csv{part}" for part in ("", "/undo", "/run", "/rejects.csv", "/problems.csv", "/report.html")]
     answers = [desk.get(path) for path in paths]
-    assert [answer.status_code for answer in answers] == [200] * 8 + [200 if from_the_start else 409]
+    assert [answer.status_code for answer in answers] == [200] * 9 + [200 if from_the_start else 409]
     assert [answer.url for answer in answers if "hush" in answer.text.lower()] == []
     sheet = openpyxl.load_workbook(io.BytesIO(desk.get("/p/a.csv/fix.xlsx").content))
     assert "hush" not in str(list(sheet.worksheets[0].values))
