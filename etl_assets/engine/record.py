@@ -85,7 +85,9 @@ def _enter(
             batch.manifest.rechecked(delivery, stages)
             result = replace(result_of(session, batch, delivery), stages=stages)
             return result if held and not only_extract else replace(result, status="pending", message="")
-    groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
+    at_hand = {stage: meter.problems for stage, meter in attempt.finished.items() if meter.problems.height}
+    problems = stored.problems(session, batch, delivery, stages, at_hand)
+    groups = error_report.write_rejects(batch.folder_of(delivery), problems)
     batch.manifest.concluded(delivery, _outcome(session, attempt, stages, groups), stages)
     examples.keep_if_many(session, batch, delivery, groups)
     return _reported(session, batch, delivery, groups)

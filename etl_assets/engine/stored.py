@@ -144,11 +144,17 @@ def replay(
     return (transform if stage == "transform" else enrich)(frames, session.pipeline, context)
 
 
-def problems(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Iterator[pl.DataFrame]:
-    """Of these stages, each with its original record unless a column is sensitive."""
+def problems(
+    session: Session, batch: Batch, delivery: Delivery, records: Records, at_hand: Mapping[str, Spool] = {}
+) -> Iterator[pl.DataFrame]:
+    """Of these stages, each with its original record unless a column is sensitive.
+
+    `at_hand` has those of the stages that have just run, which need not be read back.
+    """
     file = None if session.pipeline.plan.sensitive else session.kept_file(batch, delivery)
     parts = [part for record in records.values() for part in record.parts]
-    return all_problems([batch.problems(delivery, record) for record in records.values()], parts, file)
+    spools = [at_hand.get(stage) or batch.problems(delivery, record) for stage, record in records.items()]
+    return all_problems(spools, parts, file)
 
 
 def previews(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Mapping[str, Preview]:

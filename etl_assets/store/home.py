@@ -24,10 +24,14 @@ def home_for(root: Path) -> Path:
     return Path(os.environ.get("ETL_HOME") or root / ".etl").expanduser().resolve()
 
 
-@lru_cache(1024)
 def slug(name: str) -> str:
     """A file name that is safe on any file system and stands for `name` alone."""
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+@lru_cache(1024)
+def _path_in(folder: Path, kind: str, key: str, suffix: str) -> Path:
+    return folder.joinpath(kind, slug(key) + suffix)
 
 
 def _partial(path: Path) -> Path:
@@ -83,7 +87,7 @@ class Store:
                 )
 
     def _path(self, kind: str, key: str, suffix: str = "") -> Path:
-        return self.folder.joinpath(kind, slug(key) + suffix)
+        return _path_in(self.folder, kind, key, suffix)
 
     def _to_read(self, kind: str, key: str, suffix: str = "") -> Path:
         return self._path(kind, key, suffix)
