@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -19,6 +20,7 @@ _NUMBERS = ("1234.5", "12.5", "1", "0.5", "0", "-12.5", "123456.5")
 _OTHERS = {"boolean": ("yes", "no"), "json": ('{"a": 1}',)}
 
 
+@lru_cache(256)
 def good_values(name: str, column: Column, spelling: Spelling) -> tuple[pl.Series, pl.DataFrame]:
     """Texts that the column accepts, the most telling first, and their values. Free text has no example."""
     text = pl.Series(name, list(_candidates(column, spelling)), pl.String)

@@ -19,7 +19,7 @@ def problems(
 ) -> pl.DataFrame:
     """One problem for each of `rows`. The rule's name is put before `message`, which must not hold a cell value."""
     line = rows[LINE] if LINE in rows.schema else pl.repeat(None, rows.height, dtype=pl.Int64, eager=True)
-    return rows.with_columns(
+    return rows.with_columns_seq(
         line=line,
         stage=_text(None),
         column=_text(column),
@@ -27,7 +27,7 @@ def problems(
         value=_text(value),
         message=_text(rule) + ": " + _text(message),
         record=_text(record),
-    ).select(*[PART] * (PART in rows.schema), *PROBLEMS)
+    ).select_seq(*[PART] * (PART in rows.schema), *PROBLEMS)
 
 
 def no_problems(*, parts: bool) -> pl.DataFrame:

@@ -95,9 +95,10 @@ class Meter:
     def preview(self) -> Preview:
         names = self.head.columns[:_PREVIEW_COLUMNS]
         hidden = {name for name in names if self.plan.hides(self.stage, name)}
+        columns = (one.cast(pl.String) if one.dtype in (pl.Date, pl.Datetime) else one for one in self.head)
         return [
             {name: MASK if name in hidden else _shown(value) for name, value in zip(names, row, strict=False)}
-            for row in self.head.cast({pl.selectors.date() | pl.selectors.datetime(): pl.String}).iter_rows()
+            for row in zip(*(one.to_list() for one in columns), strict=True)
         ]
 
     def record(self, version: str, folder: Path | None = None, fetched: Mapping[str, str] = {}) -> StageRecord:

@@ -212,7 +212,7 @@ class FileInfo:
     def skip(self, kind: str, lines: pl.DataFrame) -> None:
         """Note that these lines, each a `_line` and a `text`, are passed over."""
         room = max(_LISTED_LINES - self.skipped_counts[kind], 0)
-        for line, text in lines.head(room).select(LINE, pl.col("text").str.head(_LISTED_CHARACTERS)).rows():
+        for line, text in lines.head(room).select_seq(LINE, pl.col("text").str.head(_LISTED_CHARACTERS)).rows():
             bisect.insort(self.skipped, SkippedLine(line, kind, text), key=lambda each: each.line)
         self.skipped_counts += {kind: lines.height}
 

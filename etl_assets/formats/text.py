@@ -23,6 +23,8 @@ _MARKS = {
     codecs.BOM_UTF16_BE: ("utf-16", "utf-16-be"),
 }
 """Each byte-order mark, and the encodings that agree with it."""
+_WORTH_THREADS = 2**18
+"""Fewer bytes are cut into lines sooner than Polars' threads wake."""
 
 
 def utf8_blocks(content: Content[TextFormat]) -> Iterator[bytes]:
@@ -96,7 +98,7 @@ def as_series(data: bytes) -> pl.Series:
 
 def lines_of(data: bytes) -> pl.Series:
     """The lines of text that ends in LF. A CR stays."""
-    if b"\r" in data:
+    if b"\r" in data or len(data) < _WORTH_THREADS:
         return as_series(data).str.split("\n").explode().head(-1)
     # Twice as fast, but it drops CRs. Under a first line of our own, it sees no signature of a compressed file.
     return pl.read_lines(b"\n" + data, name="").to_series()[1:]

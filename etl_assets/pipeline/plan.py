@@ -173,9 +173,11 @@ class Plan:
 
     def hides(self, stage: str, column: str) -> bool:
         """Whether a column of that stage may hold a sensitive value, under whatever name."""
+        if not self.sensitive:
+            return False
         shape = self.shape(stage)
         if column not in shape.origins:
-            return bool(self.sensitive) and column not in PLACE
+            return column not in PLACE
         return not self.sensitive.isdisjoint(shape.sources([column]) | {column})
 
     def descriptions(self, steps: Iterable[Step]) -> dict[str, str]:

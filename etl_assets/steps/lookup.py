@@ -1,6 +1,7 @@
 """Adds columns from a table of keys."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import polars as pl
@@ -75,7 +76,7 @@ class Lookup(Step):
         for frame in frames:
             keys = pl.DataFrame([comparable(frame[name]).alias(str(at)) for at, name in enumerate(self.key)])
             if index is None:
-                index, answers = self._table(keys.schema, context)
+                index, answers = self._table_for(keys.schema, context)
             rows = keys.join(index, on=keys.columns, how="left", maintain_order="left")[_ROW]
             misses = rows.null_count()
             context.tally.notes[f"lookup misses: {', '.join(self._taken)}"] += misses
@@ -83,6 +84,17 @@ class Lookup(Step):
             if misses and self.missing == "reject":
                 frame = context.reject(frame, rows.is_null(), self.name, "not in the lookup table.", self.key[0])
             yield frame
+
+    @cached_property
+    def _inline_tables(self) -> dict[object, tuple[pl.DataFrame, pl.DataFrame]]:
+        return {}
+
+    def _table_for(self, schema: pl.Schema, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """That of `values` is the same for every batch, so it is made once."""
+        known, key = {} if self.input else self._inline_tables, (*schema.dtypes(), context.spelling)
+        if key not in known:
+            known[key] = self._table(schema, context)
+        return known[key]
 
     def _table(self, schema: pl.Schema, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The keys with their row numbers, and the answers, whose last row is the one for a miss."""

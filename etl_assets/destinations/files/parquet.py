@@ -29,7 +29,8 @@ class ParquetFile(File):
                 first[0].write_parquet(file, **_CODEC)
             else:
                 _stream(chain(first, frames), first[0].schema, file)
-        return int(pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item())
+        count = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len())
+        return int(count.collect(engine="in-memory").item())
 
 
 def _stream(frames: Iterable[pl.DataFrame], schema: pl.Schema, file: BinaryIO) -> None:

@@ -69,7 +69,7 @@ def write_rows(frame: pl.DataFrame, file: BinaryIO) -> None:
 def as_cell(text: pl.Series) -> pl.Series:
     """The text as the CSV has it: no formula, and short enough for a spreadsheet."""
     odd = pl.first().str.contains(r"^[=+\-@\t\r]") | pl.first().str.contains("\0", literal=True)
-    if not text.to_frame().select((odd | (pl.first().str.len_bytes() > _LONGEST_CELL)).any()).item():
+    if not text.to_frame().select_seq((odd | (pl.first().str.len_bytes() > _LONGEST_CELL)).any()).item():
         return text
     cell = pl.first().str.replace_all("\0", "\\0", literal=True)
     cell = pl.when(cell.str.len_chars() > _LONGEST_CELL).then(cell.str.head(_LONGEST_CELL) + "…").otherwise(cell)
