@@ -51,7 +51,7 @@ def pipeline_assets(
         try:
             with (
                 _logged_to(context),
-                internals.kept_open(context.instance, context.run.run_id),
+                internals.kept_open(context.instance),
                 closing(Display(context, open_feed(), assets)) as display,
             ):
                 yield from _execute(display, config)

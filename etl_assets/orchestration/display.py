@@ -60,6 +60,7 @@ class Display:
             register(instance, result.pipeline, [result.batch])
         yield from self._events(result, key)
         if self.context.selected_asset_keys == self.whole.keys and not is_being_read:
+            internals.sync(instance)
             self.watcher.mark_shown(result)
 
     def _events(self, result: BatchResult, key: str) -> Iterator[Any]:

@@ -6,16 +6,21 @@ batches a run touches, and how far each gets, is known only afterwards. So the r
 """
 
 import logging
-import sqlite3
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import sqlalchemy
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.events import AssetMaterializationPlannedData
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, SqlEventLogStorageTable
 from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
+from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 
 _KEYS_PER_STATEMENT = 500
 
@@ -95,13 +100,68 @@ def viewer_of(instance: dg.DagsterInstance) -> str:
 
 
 @contextmanager
-def kept_open(instance: dg.DagsterInstance, *runs: str) -> Iterator[None]:
-    """Dagster connects anew for each event, and SQLite checkpoints whenever the last connection closes.
+def kept_open(instance: dg.DagsterInstance) -> Iterator[None]:
+    """Store events through connections that last. Call `sync` before anything relies on those events being there.
 
-    An idle connection of ours, which holds no lock that a writer waits for, spares it that.
+    For each event, Dagster would connect several times, compile its statements and look up its tables' columns.
     """
-    path_of = getattr(instance.event_log_storage, "path_for_shard", None)
-    with ExitStack() as connections:
-        for path in map(path_of, ("index", *runs)) if path_of else ():
-            connections.enter_context(closing(sqlite3.connect(path))).execute("pragma schema_version").fetchall()
+    storage: Any = instance.event_log_storage
+    if not isinstance(storage, SqlEventLogStorage) or "has_table" in vars(storage):
         yield
+        return
+    with ExitStack() as undo:
+        _replace(undo, storage, "has_table", cache(storage.has_table))
+        is_migrated = storage.has_asset_key_index_cols()
+        _replace(undo, storage, "_has_asset_key_index_cols_on_connection", lambda _: is_migrated)
+        if isinstance(storage, SqliteEventLogStorage):
+            _replace(undo, storage, "_connect", _lasting_sqlite(undo, storage))
+        elif hasattr(storage, "postgres_url"):
+            _replace(undo, storage, "_engine", _lasting_postgres(undo, storage))
+        yield
+
+
+def sync(instance: dg.DagsterInstance) -> None:
+    """Make the assets' events so far outlast a power cut. In Postgres, each does by itself."""
+    if isinstance(storage := instance.event_log_storage, SqliteEventLogStorage):
+        with suppress(FileNotFoundError), Path(f"{storage.path_for_shard(INDEX_SHARD_NAME)}-wal").open("rb") as log:
+            os.fsync(log.fileno())
+
+
+def _replace(undo: ExitStack, storage: object, name: str, value: object) -> None:
+    own = vars(storage)
+    undo.callback(partial(own.update, {name: own[name]}) if name in own else partial(own.pop, name))
+    own[name] = value
+
+
+def _lasting_sqlite(undo: ExitStack, storage: SqliteEventLogStorage) -> Callable[[str], Any]:
+    """Each event is still committed by itself, so readers see it at once and no writer waits. It is only not synced."""
+    usual = storage._connect
+
+    @cache
+    def engine_of(shard: str) -> sqlalchemy.Engine:
+        with usual(shard):  # Creates its tables.
+            url, timeout = storage.conn_string_for_shard(shard), SQLITE_BUSY_TIMEOUT_SECONDS
+        engine = sqlalchemy.create_engine(url, connect_args={"timeout": timeout})
+        sqlalchemy.event.listen(engine, "connect", lambda sqlite, _: sqlite.execute("pragma synchronous = normal"))
+        undo.callback(engine.dispose)
+        return engine
+
+    @contextmanager
+    def connect(shard: str) -> Iterator[sqlalchemy.Connection]:
+        with engine_of(shard).begin() as connection:
+            yield connection
+        if shard != INDEX_SHARD_NAME:  # A run's page follows this file, which a commit alone does not change.
+            with suppress(OSError):
+                os.utime(storage.path_for_shard(shard))
+
+    return connect
+
+
+def _lasting_postgres(undo: ExitStack, storage: Any) -> Any:
+    from dagster_postgres.utils import create_pg_engine
+
+    # A server may drop a connection that is idle through a long batch, so each is tried before its use.
+    options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "pool_pre_ping": True}
+    engine = create_pg_engine(storage.postgres_url, storage._token_provider, **options)
+    undo.callback(engine.dispose)
+    return engine

@@ -56,8 +56,8 @@ def batch_partitions(name: str, open_feed: Callable[[], Feed]) -> dg.DynamicPart
                 _register_inbox(instance, open_feed, partition_key)
             except EtlError as error:
                 raise (click.ClickException(str(error)) if command else error) from None
-            if command and command.info_name == "materialize":  # It is about to log six events for each partition.
-                command.with_resource(kept_open(instance))
+        if isinstance(instance, dg.DagsterInstance) and command and command.info_name == "materialize":
+            command.with_resource(kept_open(instance))  # It is about to log six events for each partition.
         if instance is not None:  # A sensor that is tried out in a test has none. The run checks its key in any case.
             usual_check(partition_key, context)
 

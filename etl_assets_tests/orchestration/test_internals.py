@@ -1,8 +1,14 @@
 """Each use of Dagster's private API, on real storage. The slow tests ask the webserver for the same states."""
 
-import dagster as dg
-import pytest
+import os
+import threading
 
+import dagster as dg
+import psycopg
+import pytest
+import sqlalchemy
+
+import etl_assets
 from etl_assets import build_definitions
 from etl_assets.orchestration import internals
 from etl_assets_tests.orchestration.running import END, START, materialize
@@ -123,9 +129,59 @@ def test_a_storage_has_a_lasting_name_of_its_own(stored, instance):
         assert internals.viewer_of(again) == internals.viewer_of(stored) != internals.viewer_of(instance)
 
 
-def test_the_event_log_is_kept_open(tmp_path):
+def test_a_range_connects_no_more_often_for_more_files(project, stored):
+    def connections(first, last):
+        opened = []
+        sqlalchemy.event.listen(sqlalchemy.Pool, "connect", count := lambda *_: opened.append(1))
+        with internals.kept_open(stored):  # As the command does, before Dagster notes its plan.
+            assert materialize(project, stored, f"{first}.csv", until=f"{last}.csv").success
+        sqlalchemy.event.remove(sqlalchemy.Pool, "connect", count)
+        return len(opened)
+
+    for number in range(8):
+        project.declare().deliver(f"id,v\n{number},a\n", f"{number}.csv")
+    before = dict(vars(stored.event_log_storage))
+    _, two, four = connections(0, 1), connections(2, 3), connections(4, 7)
+    assert (four, set(loads(stored).values())) == (two, {"MATERIALIZED"})
+    assert vars(stored.event_log_storage) == before
+
+
+def test_another_process_sees_each_event_at_once_and_is_not_kept_waiting(stored):
+    with dg.DagsterInstance.get() as other, internals.kept_open(stored):
+        for writer, reader, name in [(stored, other, "a"), (other, stored, "b"), (stored, other, "c")]:
+            writer.report_runless_asset_event(dg.AssetMaterialization(name))
+            assert reader.get_latest_materialization_event(dg.AssetKey(name))
+
+
+def test_a_runs_page_follows_its_log(tmp_path):
+    with dg.instance_for_test(temp_dir=str(tmp_path)) as instance, internals.kept_open(instance):
+        told = threading.Event()
+        instance.report_engine_event("first", job_name="job", run_id="run")
+        instance.watch_event_logs("run", None, lambda event, _: event.message == "second" and told.set())
+        instance.report_engine_event("second", job_name="job", run_id="run")
+        assert told.wait(60)
+
+
+def test_a_batchs_events_are_on_disk_before_the_ledger_calls_it_shown(project, tmp_path, monkeypatch):
+    def fsync(file):
+        if isinstance(file, int) and any(os.path.samestat(os.fstat(file), log.stat()) for log in logs()):
+            shown.append(etl_assets.Feed(project.file).watched_by(viewer).last_shown("a.csv"))
+
+    shown, logs = [], lambda: tmp_path.rglob("index.db-wal")
+    project.declare().deliver(GOOD)
     with dg.instance_for_test(temp_dir=str(tmp_path)) as instance:
-        assert not list(tmp_path.rglob("index.db-wal"))
-        with internals.kept_open(instance):
-            instance.report_runless_asset_event(dg.AssetObservation("a"))
-            assert list(tmp_path.rglob("index.db-wal"))
+        viewer = internals.viewer_of(instance)
+        monkeypatch.setattr(os, "fsync", fsync)
+        assert (materialize(project, instance, "a.csv").success, shown) == (True, [0])
+
+
+def test_a_connection_that_the_server_drops_is_replaced(postgres_url, project, monkeypatch):
+    monkeypatch.setenv("ETL_POSTGRES_URL", postgres_url)
+    home = project.write("home/dagster.yaml", (REPOSITORY / "dagster.yaml").read_text()).parent
+    with dg.DagsterInstance.from_config(str(home)) as instance, internals.kept_open(instance):
+        with instance.event_log_storage.index_connection() as connection:
+            process = connection.exec_driver_sql("select pg_backend_pid()").scalar()
+        with psycopg.connect(postgres_url) as database:
+            database.execute("select pg_terminate_backend(%s, 60000)", [process])
+        instance.report_runless_asset_event(dg.AssetMaterialization("a"))
+        assert instance.get_latest_materialization_event(dg.AssetKey("a"))
