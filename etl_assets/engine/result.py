@@ -9,7 +9,7 @@ from typing import Literal
 
 from etl_assets.core.counts import Counts
 from etl_assets.engine.meter import Preview
-from etl_assets.store.manifest import Amendment, Output, ProblemKind, Release, StageRecord
+from etl_assets.store.manifest import Amendment, Decision, Output, ProblemKind, Release, StageRecord
 
 Status = Literal["loaded", "unchanged", "incomplete", "held", "failed", "pending", "undone"]
 DRY_RUN = "Dry run: nothing was written."
@@ -71,6 +71,8 @@ class BatchResult:
     """The first rows that a dry run would load."""
     releases: list[Release] = field(default_factory=list, repr=False)
     amendments: list[Amendment] = field(default_factory=list, repr=False)
+    undo: Decision | None = field(default=None, repr=False)
+    """The last undo, unless a delivery has come since."""
     stale: bool = field(default=False, repr=False)
     """It was left as it was loaded, though the pipeline has changed since."""
 
@@ -79,7 +81,7 @@ class BatchResult:
         """As `etl status` names it, which does not tell whether this run changed anything."""
         if self.status != "unchanged":
             return self.status
-        return "undone" if not self.hash else "stale" if self.stale else "loaded"
+        return "undone" if not (self.hash or self.counts.loaded) else "stale" if self.stale else "loaded"
 
     @property
     def ok(self) -> bool:
