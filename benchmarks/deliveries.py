@@ -70,7 +70,8 @@ def idle(settings: Settings) -> None:
     definitions = etl_assets.build_definitions([settings.scratch / "orders.yaml"])
     with dg.instance_for_test() as instance:
         # As if Dagster had run them, which would take a quarter of an hour.
-        store, viewer = Store(settings.scratch / ".etl", "orders"), viewer_of(instance)
+        pipeline = etl_assets.Feed(settings.scratch / "orders.yaml").pipeline
+        store, viewer = Store(settings.scratch / ".etl", "orders"), viewer_of(instance, pipeline)
         for manifest in [store.read(summary.batch) for summary in store.summaries()]:
             manifest.was_shown(viewer, manifest.revision)
             store.write(manifest, durable=False)
