@@ -229,6 +229,7 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
         previews=stored.previews(session, batch, delivery, delivery.stages),
         releases=delivery.releases,
         amendments=delivery.amendments,
+        undo=batch.manifest.last_undo,
     )
 
 
@@ -248,8 +249,11 @@ def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchRes
 
 
 def without_delivery(session: Session, batch: Batch, status: Literal["undone", "unchanged"]) -> BatchResult:
-    result = BatchResult(session.pipeline.name, batch.name, "undone", _ignored(batch), revision=batch.manifest.revision)
-    return replace(_with_bare_report(batch, result), status=status)
+    """An unchanged batch may have rows all the same, which another state folder loaded."""
+    manifest = batch.manifest
+    result = BatchResult(session.pipeline.name, batch.name, "undone", _ignored(batch), revision=manifest.revision)
+    counts = Counts(loaded=manifest.loaded if status == "unchanged" and not manifest.owes_undo else 0)
+    return replace(_with_bare_report(batch, result), status=status, counts=counts, undo=manifest.last_undo)
 
 
 def concluding(batch: Batch, result: BatchResult, remarks: Sequence[str]) -> BatchResult:

@@ -93,11 +93,11 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
             remarks += ["The undone rows were taken out all the same."] if result else []
             result = result or record.without_delivery(session, batch, "undone")
     _update_receipts(session, batch, holdings)
+    if holdings.places and manifest.found(holdings.rows()):
+        batch.save()
     if not result and holdings.amended_elsewhere():
         message = "The loaded rows were amended with another state folder, and --resend would discard that."
         result = replace(record.without_delivery(session, batch, "unchanged"), message=message)
-    if holdings.places and manifest.found(holdings.rows()):
-        batch.save()
     return record.concluding(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)
 
 

@@ -187,6 +187,8 @@ def stage_frame(session: Session, batches: Sequence[str], stage: str) -> pl.Data
         if delivery := batch.manifest.live if stage == "load" else batch.manifest.current:
             rows = stage_rows(session, batch, delivery, stage)
             frames += [frame.with_columns(pl.lit(name).alias(BATCH)) for frame in rows]
+        elif not batch.manifest.current and batch.manifest.loaded and not batch.manifest.owes_undo:
+            raise NotReady(f"The rows of {name} were loaded with another state folder, so only a destination has them.")
         elif batch.manifest.current or not batch.manifest.deliveries:
             raise NotReady(f"{name} has no result of {stage} yet. Run it, and see that it is not held.")
     if frames:

@@ -28,6 +28,8 @@ class RunOptions(dg.Config):
     release: str = Field(default="", description="A reason. With one, a held batch's valid rows are published.")
     released_by: str = Field(default="", description="Who releases it. By default, the user that Dagster runs as.")
     undo: bool = Field(default=False, description="Go back to the batch's previous loaded delivery, or to none.")
+    undo_reason: str = Field(default="", description="Why it is undone, which the ledger keeps.")
+    undone_by: str = Field(default="", description="Who undoes it. By default, the user that Dagster runs as.")
     only: list[str] | None = Field(default=None, description="Set by the sensor: the file versions that are complete.")
 
 
@@ -100,6 +102,8 @@ def _results(display: Display, options: RunOptions) -> Iterator[BatchResult]:
     stages = frozenset(map(stage_of, context.selected_asset_keys))
     request = Request(stages, force=options.force, dry_run=options.dry_run, run_id=context.run.run_id)
     batches = batches_for(feed, [key for key in keys if key != NEW])
+    if (options.undo_reason or options.undone_by) and not options.undo:
+        raise PipelineError('"undo_reason" and "undone_by" go with "undo: true". Nothing was done.')
     if options.release or options.undo:
         return iter([_decide(feed, batches, request, options)])
     ready = None if options.only is None else set(options.only)
@@ -110,7 +114,7 @@ def _decide(feed: Feed, batches: list[str], request: Request, options: RunOption
     if len(batches) != 1 or request.dry_run or "load" not in request.stages or (options.release and options.undo):
         raise PipelineError("A release or an undo is for one batch, with load selected, and without dry_run.")
     if options.undo:
-        return feed.undo(batches[0], run_id=request.run_id)
+        return feed.undo(batches[0], reason=options.undo_reason, by=options.undone_by, run_id=request.run_id)
     return feed.release(batches[0], options.release, by=options.released_by, run_id=request.run_id)
 
 

@@ -30,13 +30,19 @@ def destination_assets(pipelines: Iterable[Pipeline]) -> list[dg.AssetsDefinitio
     return [_asset(_spec(key, loads)) for key, loads in entries.items()]
 
 
-def destination_events(instance: dg.DagsterInstance, feed: Feed) -> Iterator[dg.AssetMaterialization]:
-    """For the end of a run: one for each destination that a load or an undo has changed since it was last reported."""
+def destination_events(
+    instance: dg.DagsterInstance, feed: Feed, *, only_missing: bool = False
+) -> Iterator[dg.AssetMaterialization]:
+    """One for each destination that a load or an undo has changed since it was last reported.
+
+    With `only_missing`, just for those of which Dagster has no word, as after a wipe or under a new key.
+    """
     name = feed.pipeline.name
-    keys = dict.fromkeys(dg.AssetKey(load.asset_key.split("/")) for load in feed.pipeline.load if load.asset_key)
-    version = feed.published_version() if keys else ""
-    for key in keys:
-        reported = _reported(instance, key)
+    keys = [dg.AssetKey(load.asset_key.split("/")) for load in feed.pipeline.load if load.asset_key]
+    last = {key: _reported(instance, key) for key in keys}
+    due = {key: reported for key, reported in last.items() if not (only_missing and name in reported)}
+    version = feed.published_version() if due else ""
+    for key, reported in due.items():
         if version != reported.get(name, ""):
             versions = reported | {name: version}
             tags = {"dagster/data_version": _data_version(versions)}

@@ -11,6 +11,7 @@ from etl_assets.engine.links import desk_url
 from etl_assets.engine.result import BatchResult
 from etl_assets.orchestration import specs
 from etl_assets.pipeline.declaration import ROW_STAGES, STAGES, Pipeline
+from etl_assets.store.manifest import Decision, Release
 
 ROWS, CODE_VERSION = "dagster/partition_row_count", "dagster/code_version"
 Metadata = dict[str, Any]
@@ -20,15 +21,24 @@ Event = Materialized | dg.AssetObservation | dg.AssetCheckResult
 
 def for_batch(pipeline: Pipeline, result: BatchResult) -> list[Event]:
     """All that Dagster shows of a batch. An asset comes after those that it depends on, and before its checks."""
-    if result.state == "undone":
-        emptied = {ROWS: 0, "status": result.state, "message": result.message or "The batch has no rows."}
-        return [_materialized(pipeline, result, stage, "none", emptied) for stage in STAGES]
+    if result.state == "undone" or (result.state == "loaded" and not result.hash):
+        return list(_without_delivery(pipeline, result))
     return [
         *_finished_stages(pipeline, result),
         *_unpublished(pipeline, result),
         *_report(pipeline, result),
         *_checks(pipeline, result),
     ]
+
+
+def _without_delivery(pipeline: Pipeline, result: BatchResult) -> Iterator[Materialized]:
+    """The batch is undone, or has only rows that another state folder loaded."""
+    rows = result.counts.loaded
+    otherwise = "These rows were loaded with another state folder." if rows else "The batch has no rows."
+    metadata = {"status": result.state, "message": result.message or otherwise, **_decisions(result)}
+    for stage in STAGES:
+        counted = {ROWS: rows} if stage == "load" or not rows else {}
+        yield _materialized(pipeline, result, stage, str(rows or "none"), counted | metadata)
 
 
 def _finished_stages(pipeline: Pipeline, result: BatchResult) -> Iterator[Materialized]:
@@ -100,7 +110,7 @@ def _particulars(result: BatchResult, stage: str) -> Metadata:
             {"destination": one.destination, "rows": one.rows, "removed": one.removed, "outranked": one.outranked}
             for one in result.outputs
         ]
-        return {"status": result.state, **_releases(result), **_table("destinations", outputs)}
+        return {"status": result.state, **_decisions(result), **_table("destinations", outputs)}
     return {}
 
 
@@ -111,9 +121,12 @@ def _table(name: str, rows: list[Metadata]) -> Metadata:
     return {name: dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)}
 
 
-def _releases(result: BatchResult) -> Metadata:
-    told = [f"By {one.by} on {one.at:%Y-%m-%d %H:%M} UTC: {one.reason}" for one in result.releases]
-    return {"released": "\n".join(told)} if told else {}
+def _decisions(result: BatchResult) -> Metadata:
+    def told(one: Release | Decision) -> str:
+        return f"By {one.by} on {one.at:%Y-%m-%d %H:%M} UTC{one.reason and ': '}{one.reason}"
+
+    made = {"released": "\n".join(map(told, result.releases)), "undone": result.undo and told(result.undo)}
+    return {name: text for name, text in made.items() if text}
 
 
 def _desk(result: BatchResult) -> Metadata:
@@ -128,7 +141,7 @@ def _verdict(result: BatchResult) -> Metadata:
     ]
     return {
         "verdict": f"{result.state}. {result.message}".strip(),
-        **_releases(result),
+        **_decisions(result),
         "read": result.counts.read,
         "rejected": result.counts.rejected,
         "error_rate": result.counts.rejected / max(result.counts.read, 1),

@@ -16,6 +16,7 @@ from etl_assets.engine import watch
 from etl_assets.engine.feed import Feed
 from etl_assets.engine.watch import Look, Memory, Need, Watcher
 from etl_assets.orchestration import internals, runs, specs
+from etl_assets.orchestration.destination_assets import destination_events
 from etl_assets.orchestration.partitions import NEW, batches_for, key_for
 from etl_assets.orchestration.reloading import ask_for_reload
 from etl_assets.pipeline.declaration import Pipeline
@@ -47,7 +48,7 @@ def inbox_sensor(
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance, feed, now = context.instance, open_feed(), time.time()
         memory = msgspec.json.decode(context.cursor or "{}", type=Memory)
-        watcher = feed.watched_by(internals.viewer_of(instance))
+        watcher = feed.watched_by(internals.viewer_of(instance, feed.pipeline))
         # Runs are listed before the ledger is read: one that ends in between must not look as if it had done nothing.
         active = list(filter(is_ours, _active_runs(instance, watcher)))
         for run in filter(is_ours, _stopped_runs(instance, memory.looked or now)):
@@ -55,7 +56,10 @@ def inbox_sensor(
         memory.looked = now
         look = watcher.look(memory, now)
         remark = ask_for_reload(pipeline.name, look.versions) if look.versions != versions else ""
-        return _tick(instance, pipeline.name, look, memory, active, remark)
+        tick = _tick(instance, pipeline.name, look, memory, active, remark)
+        if tick.run_requests or active:  # A run reports the destinations as it ends.
+            return tick
+        return tick._replace(asset_events=list(destination_events(instance, feed, only_missing=True)))
 
     return sensor
 

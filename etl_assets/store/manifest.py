@@ -352,6 +352,13 @@ class Manifest(_State[Delivery]):
             one for one, later in waiting if one.number > passed and all(later.arrived < run.at for run in one.runs)
         ]
 
+    @property
+    def last_undo(self) -> Decision | None:
+        """Unless a delivery has come since."""
+        undos = [one for one in self.decisions if one.action == "undo"]
+        is_of_latest = any(len(self.deliveries) in one.deliveries for one in undos)
+        return undos[-1] if is_of_latest else None
+
     def may_be_in(self, file: str) -> bool:
         """Whether its claim to a file stands. A manifest of format 1 lists no files."""
         listed = [entry.identity for entry in self.output_files]

@@ -9,7 +9,7 @@ START, END = "dagster/asset_partition_range_start", "dagster/asset_partition_ran
 
 
 def materialize(project, instance, key, stages=None, until=None, beside=(), **options):
-    (assets,) = build_definitions([project.file]).assets
+    assets, *_ = build_definitions([project.file]).assets
     for name in filter(None, (key, until)):
         with dg.partition_loading_context(dynamic_partitions_store=instance) as context:
             assets.partitions_def.validate_partition_key(name, context)

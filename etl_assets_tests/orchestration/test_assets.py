@@ -1,9 +1,11 @@
+import re
+
 import dagster as dg
 import pandas as pd
 import polars as pl
 import pytest
 
-from etl_assets import build_definitions
+from etl_assets import Feed, build_definitions
 from etl_assets_tests.orchestration.running import STAGES, checks, failure, materialize, materialized
 from etl_assets_tests.project import REPOSITORY, command, read_csv
 
@@ -129,6 +131,21 @@ def test_a_held_batch_materializes_what_it_finished_and_can_be_released(project,
     )
     assert list(materialized(materialize(project, instance, "a.csv", release="agreed"))) == STAGES
     assert project.rows() == [["1", "A"]]
+
+
+def test_an_undo_records_and_shows_who_and_why(project, instance):
+    def undone(**options):
+        return materialized(materialize(project, instance, "a.csv", **options))["load"].get("undone", "")
+
+    project.declare().load(GOOD)
+    project.load("id,v\n3,C\n")
+    assert '"undo: true"' in failure(materialize(project, instance, "a.csv", undo_reason="Wrong month"))
+    for who, why in [("ada", "Wrong month"), ("bo", "Wrong feed")]:  # Back to the first delivery, then to none.
+        assert re.fullmatch(f"By {who} on .* UTC: {why}", undone(undo=True, undo_reason=why, undone_by=who))
+    decisions = Feed(project.file).batch("a.csv").decisions
+    assert [(one.by, one.reason) for one in decisions] == [("ada", "Wrong month"), ("bo", "Wrong feed")]
+    project.deliver("id,v\n4,D\n")
+    assert undone() == ""
 
 
 def test_a_release_keeps_the_gate_a_warning_until_a_batch_is_held(project, instance):

@@ -124,9 +124,23 @@ def test_a_range_writes_twelve_events_a_file(project, instance):
     assert len(three) - len(two) - planned == 12
 
 
-def test_a_storage_has_a_lasting_name_of_its_own(stored, instance):
+def test_a_storage_has_a_lasting_name_of_its_own(project, stored, instance):
+    pipeline = etl_assets.Feed(project.declare().file).pipeline
     with dg.DagsterInstance.get() as again:
-        assert internals.viewer_of(again) == internals.viewer_of(stored) != internals.viewer_of(instance)
+        names = [internals.viewer_of(one, pipeline) for one in (again, stored, instance)]
+    # Ledgers that a release wrote have the bare id, and their batches are not to be shown again.
+    assert stored.run_storage.get_run_storage_id() == names[0] == names[1] != names[2]
+
+
+def test_a_sweep_fills_an_asset_again_after_each_wipe(project, stored):
+    project.declare(gate="", more="sensor: {quiet: 0}").deliver(GOOD, "a.csv")
+    project.deliver(BAD, "b.csv")
+    materialize(project, stored, "_new")
+    for _ in range(2):
+        stored.wipe_assets([LOAD])
+        materialize(project, stored, "_new")
+        assert loads(stored) == {"_new": "MATERIALIZED", "a.csv": "MATERIALIZED", "b.csv": "FAILED"}
+        assert results(stored, "load", "reconciliation") == {"a.csv": "SUCCEEDED"}
 
 
 def test_a_range_connects_no_more_often_for_more_files(project, stored):
@@ -170,7 +184,7 @@ def test_a_batchs_events_are_on_disk_before_the_ledger_calls_it_shown(project, t
     shown, logs = [], lambda: tmp_path.rglob("index.db-wal")
     project.declare().deliver(GOOD)
     with dg.instance_for_test(temp_dir=str(tmp_path)) as instance:
-        viewer = internals.viewer_of(instance)
+        viewer = internals.viewer_of(instance, etl_assets.Feed(project.file).pipeline)
         monkeypatch.setattr(os, "fsync", fsync)
         assert (materialize(project, instance, "a.csv").success, shown) == (True, [0])
 

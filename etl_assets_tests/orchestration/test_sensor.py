@@ -1,4 +1,5 @@
 import os
+import shutil
 import time
 from datetime import timedelta
 
@@ -138,6 +139,47 @@ def test_the_ui_catches_up_with_the_ledger(project, daemon):
     etl_assets.undo(project.file, "a.csv")
     assert (daemon.tick(), materialized(daemon.last)["load"][ROWS]) == (["a.csv"], 0)
     assert (daemon.tick(9999), project.rows()) == ([], [])
+
+
+def test_the_ui_catches_up_after_a_wipe_and_under_a_new_prefix(project, daemon, instance):
+    def shown(*key):
+        return instance.get_materialized_partitions(dg.AssetKey(key))
+
+    project.deliver(file(1))
+    assert daemon.tick() == ["a.csv"]
+    (project.folder / "inbox/a.csv").unlink()
+    written = (project.folder / "out/a.csv").stat().st_mtime_ns
+    instance.wipe_assets([dg.AssetKey(["p", "validate"])])
+    assert (daemon.tick(), shown("p", "validate"), daemon.tick(9999)) == (["a.csv"], {"a.csv"}, [])
+    project.declare(gate="", more="dagster: {key_prefix: raw}")
+    assert (daemon.tick(), shown("raw", "p", "load"), daemon.tick(9999)) == (["a.csv"], {"a.csv"}, [])
+    assert (project.folder / "out/a.csv").stat().st_mtime_ns == written
+
+
+def test_a_wiped_destination_is_reported_again_without_a_run(project, daemon, instance):
+    project.declare(load="{destination: 'out/{stem}.csv', asset_key: raw/t}", more="sensor: {quiet: 0}")
+    assert daemon.ask().asset_events == []
+    project.deliver(file(1))
+    assert (daemon.tick(), daemon.ask().asset_events) == (["a.csv"], [])
+    instance.wipe_assets([key := dg.AssetKey(["raw", "t"])])
+    tick = daemon.ask()
+    assert (tick.run_requests, [event.asset_key for event in tick.asset_events]) == ([], [key])
+
+
+def test_after_a_lost_ledger_each_partition_agrees_with_the_status(project, daemon):
+    table = '{destination: "sqlite:///w.db", table: t}'
+    project.declare(load=table, extract="batch: '(?P<batch>[a-z])'", more="sensor: {quiet: 0}")
+    for name, text in {"a1.csv": file(1), "b1.csv": file(2), "b2.csv": "id,v\n3,a\n4,a\n"}.items():
+        project.deliver(text, name)
+        daemon.tick()
+    shutil.rmtree(project.folder / ".etl")
+    (project.folder / "inbox/b2.csv").unlink()  # Only the table has this correction now.
+    assert (daemon.tick(), daemon.tick(9999)) == (["a...b"], [])
+    loads = [materialized(daemon.last, key)["load"] for key in "ab"]
+    states = [(one["state"], one["loaded"]) for one in project.json("status", "p.yaml")]
+    assert [(load["status"], load[ROWS]) for load in loads] == states == [("loaded", 1), ("loaded", 2)]
+    with pytest.raises(etl_assets.EtlError, match="another state folder"):  # An asset below must not take it for empty.
+        etl_assets.Feed(project.file).rows(["b"])
 
 
 def test_arrivals_under_one_name_become_partitions(project, daemon, instance):
