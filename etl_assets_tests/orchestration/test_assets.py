@@ -275,3 +275,10 @@ def test_the_job_runs_in_process_without_an_instance(project):
     project.declare().deliver(GOOD)
     job = build_definitions([project.file]).resolve_job_def("p_job")
     assert (job.execute_in_process(partition_key="a.csv").success, len(project.rows())) == (True, 2)
+
+
+@pytest.mark.parametrize("was_on", [True, False])
+def test_loading_the_definitions_leaves_the_collector_as_it_was(project, was_on):
+    code = f"import gc; {was_on} or gc.disable(); import etl_assets.definitions"
+    done = command("python", "-c", f"{code}; print(gc.isenabled(), gc.get_freeze_count() > 0)", cwd=project.folder)
+    assert done.stdout.split() == [str(was_on), "True"]
