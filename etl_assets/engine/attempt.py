@@ -35,7 +35,7 @@ from etl_assets.formats.contract import Chunk
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.steps.base import Context, Frames
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery, StageRecord
+from etl_assets.store.records import Delivery, StageRecord
 
 
 @dataclass(frozen=True)

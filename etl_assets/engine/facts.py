@@ -13,7 +13,7 @@ from etl_assets.engine.session import Session
 from etl_assets.engine.unusual.findings import Figures
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import ColumnFigures, Delivery, StageRecord
+from etl_assets.store.records import ColumnFigures, Delivery, StageRecord
 
 
 @dataclass(frozen=True)

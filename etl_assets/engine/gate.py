@@ -14,7 +14,7 @@ from etl_assets.engine.facts import Facts
 from etl_assets.engine.report import holds as told
 from etl_assets.engine.unusual.findings import in_words
 from etl_assets.pipeline.sections import Gate
-from etl_assets.store.manifest import UNUSUAL
+from etl_assets.store.records import UNUSUAL
 
 Point = Literal["validated", "counted", "locked", "writing", "staged"]
 """When the gate is asked: after validate; after any later stage; in the destinations' turn; by a table that has

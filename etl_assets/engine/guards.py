@@ -9,7 +9,7 @@ from etl_assets.engine import receive
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.overlap import overlaps
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import sent_hash_in
+from etl_assets.store.records import sent_hash_in
 
 GUARDED_FROM = 20
 """The number of rows from which the two shrinking guards apply."""

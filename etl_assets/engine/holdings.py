@@ -8,7 +8,8 @@ from etl_assets.destinations.files.storage import OutputFile
 from etl_assets.engine import output_files
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.fingerprint import fingerprint
-from etl_assets.store.manifest import Delivery, Manifest, sent_hash_in
+from etl_assets.store.manifest import Manifest
+from etl_assets.store.records import Delivery, sent_hash_in
 
 
 def file_mark(origin: str, digest: str) -> str:

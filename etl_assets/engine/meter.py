@@ -21,7 +21,7 @@ from etl_assets.core.spool import Spool
 from etl_assets.formats.contract import Chunk, FileInfo
 from etl_assets.pipeline.plan import Plan
 from etl_assets.steps.base import Frames, Tally
-from etl_assets.store.manifest import ColumnFigures, StageRecord
+from etl_assets.store.records import ColumnFigures, StageRecord
 
 Item = TypeVar("Item", pl.DataFrame, Chunk)
 Preview = list[dict[str, str | None]]

@@ -11,7 +11,8 @@ from etl_assets.destinations.files.paths import Template
 from etl_assets.destinations.files.s3 import Bucket
 from etl_assets.destinations.files.storage import OutputFile, Storage
 from etl_assets.engine.session import Session
-from etl_assets.store.manifest import FileEntry, Manifest
+from etl_assets.store.manifest import Manifest
+from etl_assets.store.records import FileEntry
 
 
 def _declared(session: Session) -> dict[str, File]:

@@ -16,7 +16,8 @@ from etl_assets.engine.session import Session
 from etl_assets.formats.reader import content_hash
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch, hash_of
-from etl_assets.store.manifest import Manifest, Sighting, Summary
+from etl_assets.store.manifest import Manifest, Summary
+from etl_assets.store.records import Sighting
 
 FETCH_FAILED = "fetch failed"
 """The note that says when. A failed fetch makes no batch that could."""

@@ -27,7 +27,7 @@ from etl_assets.engine.stages import error_report
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replace_file
-from etl_assets.store.manifest import Delivery, Outcome, Output, ProblemKind, Run, StageRecord
+from etl_assets.store.records import Delivery, Outcome, Output, ProblemKind, Run, StageRecord
 
 _PROBLEMS_KEPT, _NAMES_SHOWN = 10, 20
 

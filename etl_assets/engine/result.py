@@ -9,7 +9,7 @@ from typing import Literal
 
 from etl_assets.core.counts import Counts
 from etl_assets.engine.meter import Preview
-from etl_assets.store.manifest import Amendment, Decision, Output, ProblemKind, Release, StageRecord
+from etl_assets.store.records import Amendment, Decision, Output, ProblemKind, Release, StageRecord
 
 Status = Literal["loaded", "unchanged", "incomplete", "held", "failed", "pending", "undone"]
 DRY_RUN = "Dry run: nothing was written."

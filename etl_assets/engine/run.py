@@ -21,7 +21,7 @@ from etl_assets.engine.withdrawal import stage_withdrawal
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.records import Delivery
 
 _TRIES = 12
 

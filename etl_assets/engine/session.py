@@ -21,7 +21,7 @@ from etl_assets.sources.contract import Source
 from etl_assets.store import overlay
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import Store
-from etl_assets.store.manifest import Delivery, DeliverySummary
+from etl_assets.store.records import Delivery, DeliverySummary
 from etl_assets.store.rehearsal import Rehearsal
 
 _WHICH_PART = ("sheet", "members", "records")

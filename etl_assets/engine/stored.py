@@ -26,7 +26,7 @@ from etl_assets.engine.stages.validate import REFERENCES, validate
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.steps.base import Context
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery, StageRecord
+from etl_assets.store.records import Delivery, StageRecord
 
 Records = Mapping[str, StageRecord]
 _TYPES = {

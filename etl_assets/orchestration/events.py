@@ -11,7 +11,7 @@ from etl_assets.engine.links import desk_url
 from etl_assets.engine.result import BatchResult
 from etl_assets.orchestration import specs
 from etl_assets.pipeline.declaration import ROW_STAGES, STAGES, Pipeline
-from etl_assets.store.manifest import Decision, Release
+from etl_assets.store.records import Decision, Release
 
 ROWS, CODE_VERSION = "dagster/partition_row_count", "dagster/code_version"
 Metadata = dict[str, Any]

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from etl_assets.core.spool import Spool
 from etl_assets.store.home import Store
-from etl_assets.store.manifest import Delivery, Manifest, StageRecord
+from etl_assets.store.manifest import Manifest
+from etl_assets.store.records import Delivery, StageRecord
 
 
 def hash_of(path: Path) -> str:

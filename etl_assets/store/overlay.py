@@ -11,7 +11,7 @@ import msgspec
 from etl_assets.core.errors import Failed, Held
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replace_file
-from etl_assets.store.manifest import Delivery, Entry
+from etl_assets.store.records import Delivery, Entry
 
 
 class Value(Entry, kw_only=True):

@@ -22,8 +22,8 @@ from etl_assets.engine.sheet.form import DROP, EMPTY
 from etl_assets.engine.stages.validate import validate
 from etl_assets.store import overlay
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Amendment, Delivery
 from etl_assets.store.overlay import Edit
+from etl_assets.store.records import Amendment, Delivery
 
 Edits = Mapping[Place, Edit]
 

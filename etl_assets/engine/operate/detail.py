@@ -10,7 +10,8 @@ from etl_assets.engine.operate.rerun import target_named
 from etl_assets.engine.operate.status import BatchStatus, state_of
 from etl_assets.engine.session import Session
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Decision, Delivery, Manifest
+from etl_assets.store.manifest import Manifest
+from etl_assets.store.records import Decision, Delivery
 
 
 @dataclass(frozen=True)

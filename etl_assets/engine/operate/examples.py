@@ -24,7 +24,7 @@ from etl_assets.engine.stages.rejects import Group, Groups
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replace_file
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.records import Delivery
 
 MANY = 100_000
 """Fewer problems than this are grouped in a moment, when somebody first looks."""

@@ -31,7 +31,7 @@ from etl_assets.engine.sheet.writing import Row, check_size, write_sheet
 from etl_assets.engine.stages import error_report, rejects
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replacing
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.records import Delivery
 
 _RAW_TEXT_SHOWN = 8_000
 

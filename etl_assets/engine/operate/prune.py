@@ -7,7 +7,7 @@ from pathlib import Path
 
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import Store
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.records import Delivery
 
 
 @dataclass

@@ -16,7 +16,7 @@ from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stages.rejects import as_cell
 from etl_assets.formats.contract import Chunk
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.records import Delivery
 
 Place = tuple[str | None, int]
 """A record's part, if the pipeline has parts, and its line."""

@@ -20,8 +20,8 @@ from etl_assets.engine.stages.amended import under_present_names
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store import overlay
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
 from etl_assets.store.overlay import Edit
+from etl_assets.store.records import Delivery
 
 if TYPE_CHECKING:
     from etl_assets.engine.sheet.reading import FilledRow

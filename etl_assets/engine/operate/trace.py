@@ -18,8 +18,8 @@ from etl_assets.engine.session import Session
 from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stored import replay, stage_rows
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Amendment, Delivery
 from etl_assets.store.overlay import Edit
+from etl_assets.store.records import Amendment, Delivery
 
 _SHAPED = ("validate", "transform", "enrich")
 Wanted = Callable[[pl.DataFrame], pl.Series]

@@ -14,7 +14,7 @@ from etl_assets.engine.report.wording import Problem, Wording, records
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.formats.contract import SkippedLine
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.store.manifest import Delivery, StageRecord
+from etl_assets.store.records import Delivery, StageRecord
 
 _VERDICTS = {
     "loaded": "We have loaded the file.",

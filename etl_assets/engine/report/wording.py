@@ -12,7 +12,7 @@ from etl_assets.core.notices import in_plain, quoted
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.explode import Explode
 from etl_assets.steps.unpivot import Unpivot
-from etl_assets.store.manifest import StageRecord
+from etl_assets.store.records import StageRecord
 
 _UNKNOWN = "We do not know this value. Check it, and tell us if it is new."
 _BY_RULE = {

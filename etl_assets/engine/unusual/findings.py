@@ -8,7 +8,7 @@ from statistics import median
 
 from etl_assets.engine.unusual.outliers import SHOWN, Point, Scale, compared_with
 from etl_assets.engine.unusual.places import Place
-from etl_assets.store.manifest import ColumnFigures
+from etl_assets.store.records import ColumnFigures
 
 ENOUGH = 5
 """The number of loaded batches from which there is a usual."""

@@ -14,7 +14,7 @@ from etl_assets.engine.unusual.findings import Figures
 from etl_assets.engine.unusual.places import place_of
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import Store, replace_file
-from etl_assets.store.manifest import ColumnFigures, Delivery, StageRecord
+from etl_assets.store.records import ColumnFigures, Delivery, StageRecord
 
 _INDEX = ("history", "loaded")
 

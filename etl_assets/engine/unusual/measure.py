@@ -11,7 +11,7 @@ from etl_assets.columns.column import NUMBERS
 from etl_assets.columns.convert import declared_values
 from etl_assets.pipeline.sections import Validate
 from etl_assets.steps.base import Frames
-from etl_assets.store.manifest import ColumnFigures
+from etl_assets.store.records import ColumnFigures
 
 _SAMPLE = 1_000
 """Rows of each chunk. They give a typical size to within a few percent, and all rows would slow a run down."""
