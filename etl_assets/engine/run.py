@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from etl_assets.core.errors import Conflict, Failed, PipelineError
-from etl_assets.core.scratch import remove_abandoned
 from etl_assets.engine import alerts, output_files, receive, record, stored
 from etl_assets.engine.attempt import attempt
 from etl_assets.engine.holdings import Holdings
@@ -28,7 +27,7 @@ _TRIES = 12
 
 def run_batches(session: Session, targets: Iterable[Target], request: Request) -> Iterator[BatchResult]:
     """One result for each batch. One bad batch never stops the others; a wrong pipeline does."""
-    remove_abandoned()
+    session.tidy_up()
     done: dict[str, BatchResult] = {}
     for target in targets:
         with alerts.if_stopped(session, "runs", PipelineError):

@@ -4,11 +4,11 @@ import json
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Self
 
 from etl_assets.core.errors import Failed
-from etl_assets.core.scratch import private_folder
+from etl_assets.core.scratch import private_folder, remove_abandoned
 from etl_assets.destinations.contract import Destination, Receipt
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.engine.inputs import Inputs
@@ -64,6 +64,8 @@ class Session:
         self.unanswered: Failed | None = None
         """Why a destination is missing from `receipts`."""
         self.progress: Callable[[str, float], None] = lambda batch, share: None
+        self.tidy_up = cache(remove_abandoned)
+        """Removes the temporary folders of killed runs, the first time that it is called."""
 
     def __enter__(self) -> Self:
         return self

@@ -55,6 +55,7 @@ def pipeline_assets(
                 _logged_to(context),
                 internals.kept_open(context.instance),
                 closing(Display(context, open_feed(), assets)) as display,
+                internals.on_stored(context.instance, display.remember),
             ):
                 yield from _execute(display, config)
         except EtlError as error:

@@ -106,6 +106,11 @@ class Display:
         else:
             internals.drop_from_plan(self.context.instance, None, self.whole.keys, [NEW])
 
+    def remember(self, record: dg.EventLogRecord) -> None:
+        """The next stage and the checks point to a materialization that has just been stored."""
+        if (made := record.asset_materialization) and made.partition and record.run_id == self.context.run.run_id:
+            self._latest[made.asset_key, made.partition] = record
+
     def close(self) -> None:
         """Whatever the run has not shown keeps its state."""
         instance, run_id, assets = self.context.instance, self.context.run.run_id, self.whole.keys

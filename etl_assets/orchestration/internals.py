@@ -137,9 +137,24 @@ def sync(instance: dg.DagsterInstance) -> None:
             os.fsync(log.fileno())
 
 
+@contextmanager
+def on_stored(instance: dg.DagsterInstance, tell: Callable[[dg.EventLogRecord], None]) -> Iterator[None]:
+    """Tell of each event of an asset with the id that it gets, which would else take a query to find out."""
+
+    def store(connection: Any, event: dg.EventLogEntry, event_id: int) -> None:
+        usual(connection, event, event_id)
+        tell(dg.EventLogRecord(storage_id=event_id, event_log_entry=event))
+
+    with ExitStack() as undo:
+        if isinstance(storage := instance.event_log_storage, SqlEventLogStorage):
+            usual = storage._store_asset_event
+            _replace(undo, storage, "_store_asset_event", store)
+        yield
+
+
 def _replace(undo: ExitStack, storage: object, name: str, value: object) -> None:
     own = vars(storage)
-    undo.callback(partial(own.update, {name: own[name]}) if name in own else partial(own.pop, name))
+    undo.callback(partial(own.update, {name: own[name]}) if name in own else partial(own.pop, name, None))
     own[name] = value
 
 

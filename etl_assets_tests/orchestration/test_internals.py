@@ -160,6 +160,23 @@ def test_a_range_connects_no_more_often_for_more_files(project, stored):
     assert vars(stored.event_log_storage) == before
 
 
+def test_a_range_points_to_what_it_has_stored_without_asking_for_it(project, stored, monkeypatch):
+    def latest(stage, key):
+        wanted = dg.AssetRecordsFilter(dg.AssetKey(["p", stage]), asset_partitions=[key])
+        return stored.fetch_materializations(wanted, 1).records[0]
+
+    for number in (1, 2):
+        project.declare().deliver(f"id,v\n{number},a\n", f"{number}.csv")
+    with monkeypatch.context() as patch:
+        patch.setattr(dg.DagsterInstance, "fetch_materializations", None)
+        assert materialize(project, stored, "1.csv", until="2.csv").success
+    assert results(stored, "load", "reconciliation") == {"1.csv": "SUCCEEDED", "2.csv": "SUCCEEDED"}
+    for key in ("1.csv", "2.csv"):
+        before, tags = latest("enrich", key), latest("load", key).asset_materialization.tags
+        assert tags["dagster/input_event_pointer/p/enrich"] == str(before.storage_id)
+        assert tags["dagster/input_data_version/p/enrich"] == before.asset_materialization.tags["dagster/data_version"]
+
+
 def test_another_process_sees_each_event_at_once_and_is_not_kept_waiting(stored):
     with dg.DagsterInstance.get() as other, internals.kept_open(stored):
         for writer, reader, name in [(stored, other, "a"), (other, stored, "b"), (stored, other, "c")]:
