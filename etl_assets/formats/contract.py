@@ -212,8 +212,8 @@ class FileInfo:
     def skip(self, kind: str, lines: pl.DataFrame) -> None:
         """Note that these lines, each a `_line` and a `text`, are passed over."""
         room = max(_LISTED_LINES - self.skipped_counts[kind], 0)
-        for line, text in lines.head(room).select_seq(LINE, pl.col("text").str.head(_LISTED_CHARACTERS)).rows():
-            bisect.insort(self.skipped, SkippedLine(line, kind, text), key=lambda each: each.line)
+        for line, text in lines.head(room)[LINE, "text"].rows():
+            bisect.insort(self.skipped, SkippedLine(line, kind, text[:_LISTED_CHARACTERS]), key=lambda each: each.line)
         self.skipped_counts += {kind: lines.height}
 
 

@@ -60,16 +60,20 @@ def write_header(names: Iterable[str], file: BinaryIO) -> None:
 
 
 def write_rows(frame: pl.DataFrame, file: BinaryIO) -> None:
-    texts = (PART, "column", "rule", "value", "message", "record")
-    frame.with_columns(as_cell(series) for series in frame if series.name in texts).write_csv(
-        file, include_header=False
-    )
+    texts = [series for series in frame if series.name in (PART, "column", "rule", "value", "message", "record")]
+    if not _is_safe(pl.concat(texts)):
+        frame = frame.with_columns(map(as_cell, texts))
+    frame.write_csv(file, include_header=False)
+
+
+def _is_safe(text: pl.Series) -> bool:
+    odd = pl.first().str.contains(r"^[=+\-@\t\r]") | pl.first().str.contains("\0", literal=True)
+    return not text.to_frame().select((odd | (pl.first().str.len_bytes() > _LONGEST_CELL)).any()).item()
 
 
 def as_cell(text: pl.Series) -> pl.Series:
     """The text as the CSV has it: no formula, and short enough for a spreadsheet."""
-    odd = pl.first().str.contains(r"^[=+\-@\t\r]") | pl.first().str.contains("\0", literal=True)
-    if not text.to_frame().select_seq((odd | (pl.first().str.len_bytes() > _LONGEST_CELL)).any()).item():
+    if _is_safe(text):
         return text
     cell = pl.first().str.replace_all("\0", "\\0", literal=True)
     cell = pl.when(cell.str.len_chars() > _LONGEST_CELL).then(cell.str.head(_LONGEST_CELL) + "…").otherwise(cell)

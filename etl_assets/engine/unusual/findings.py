@@ -118,7 +118,10 @@ def _share(name: str, label: str, kind: str, now: Figures, past: Sequence[Figure
 
 
 def _size(name: str, label: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
-    own, past = now.columns[name], [one for one in past if one.columns[name].numbers]
+    own = now.columns[name]
+    if not own.numbers:
+        return
+    past = [one for one in past if one.columns[name].numbers]
 
     def point(one: Figures) -> Point:
         return Point(one.place, one.columns[name].size, one.columns[name].size)
@@ -128,9 +131,7 @@ def _size(name: str, label: str, now: Figures, past: Sequence[Figures], *, hidde
         variance = sum(one.columns[name].numbers * one.columns[name].spread ** 2 for one in past) / max(freedom, 1)
         return abs(own.size - expected) <= (_STANDARD_ERRORS - 0.5) * math.sqrt(variance / own.numbers)
 
-    if own.numbers and (
-        usual := _usual_of_column(now, past, point, Scale(math.log(5), math.log(25), by_chance), _of_log)
-    ):
+    if usual := _usual_of_column(now, past, point, Scale(math.log(5), math.log(25), by_chance), _of_log):
         yield (
             f"the typical size of {label} is far from the usual one"
             if hidden
