@@ -70,8 +70,8 @@ def idle(settings: Settings) -> None:
     definitions = etl_assets.build_definitions([settings.scratch / "orders.yaml"])
     with dg.instance_for_test() as instance:
         # As if Dagster had run them, which would take a quarter of an hour.
-        pipeline = etl_assets.Feed(settings.scratch / "orders.yaml").pipeline
-        store, viewer = Store(settings.scratch / ".etl", "orders"), viewer_of(instance, pipeline)
+        store = Store(settings.scratch / ".etl", "orders")
+        viewer = viewer_of(instance, [dg.AssetKey(["orders", "load"])])
         for manifest in [store.read(summary.batch) for summary in store.summaries()]:
             manifest.was_shown(viewer, manifest.revision)
             store.write(manifest, durable=False)
