@@ -2,7 +2,7 @@
 
 import os
 
-from etl_assets.orchestration.lasting import kept_for_good
+from etl_assets.orchestration.collector import kept_for_good
 
 with kept_for_good():
     from etl_assets.orchestration.build import build_definitions

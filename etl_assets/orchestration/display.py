@@ -29,7 +29,7 @@ class Display:
 
     @cached_property
     def watcher(self) -> Watcher:
-        return self.feed.watched_by(internals.viewer_of(self.context.instance, self.feed.pipeline))
+        return self.feed.watched_by(internals.viewer_of(self.context.instance, self.whole.keys))
 
     @cached_property
     def keys(self) -> list[str]:

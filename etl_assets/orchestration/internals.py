@@ -22,9 +22,6 @@ from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
 from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 
-from etl_assets.orchestration import specs
-from etl_assets.pipeline.declaration import STAGES, Pipeline
-
 _KEYS_PER_STATEMENT = 500
 
 
@@ -97,16 +94,16 @@ def target_of(record: dg.EventLogRecord | None) -> AssetCheckEvaluationTargetMat
     )
 
 
-def viewer_of(instance: dg.DagsterInstance, pipeline: Pipeline) -> str:
-    """Names the history in which Dagster shows the pipeline's batches.
+def viewer_of(instance: dg.DagsterInstance, assets: Collection[dg.AssetKey]) -> str:
+    """Names the history in which Dagster shows the batches of a pipeline with these assets.
 
     Another storage, another key prefix and a wipe each start an empty one, which is then brought up to date.
     """
-    storage, assets = instance.event_log_storage, [specs.asset_key(pipeline, stage) for stage in STAGES]
-    details = storage._get_assets_details(assets) if isinstance(storage, SqlEventLogStorage) else ()
+    storage, prefix = instance.event_log_storage, "/".join(next(iter(assets)).path[:-2])
+    details = storage._get_assets_details(list(assets)) if isinstance(storage, SqlEventLogStorage) else ()
     wiped = max((one.last_wipe_timestamp or 0 for one in details if one), default=0)
     storage_id = instance.run_storage.get_run_storage_id()  # type: ignore[attr-defined]
-    return " ".join(str(part) for part in (storage_id, pipeline.dagster.key_prefix, wiped) if part)
+    return " ".join(str(part) for part in (storage_id, prefix, wiped) if part)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def inbox_sensor(
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance, feed, now = context.instance, open_feed(), time.time()
         memory = msgspec.json.decode(context.cursor or "{}", type=Memory)
-        watcher = feed.watched_by(internals.viewer_of(instance, feed.pipeline))
+        watcher = feed.watched_by(internals.viewer_of(instance, assets))
         # Runs are listed before the ledger is read: one that ends in between must not look as if it had done nothing.
         active = list(filter(is_ours, _active_runs(instance, watcher)))
         for run in filter(is_ours, _stopped_runs(instance, memory.looked or now)):

@@ -124,10 +124,9 @@ def test_a_range_writes_twelve_events_a_file(project, instance):
     assert len(three) - len(two) - planned == 12
 
 
-def test_a_storage_has_a_lasting_name_of_its_own(project, stored, instance):
-    pipeline = etl_assets.Feed(project.declare().file).pipeline
+def test_a_storage_has_a_lasting_name_of_its_own(stored, instance):
     with dg.DagsterInstance.get() as again:
-        names = [internals.viewer_of(one, pipeline) for one in (again, stored, instance)]
+        names = [internals.viewer_of(one, [LOAD]) for one in (again, stored, instance)]
     # Ledgers that a release wrote have the bare id, and their batches are not to be shown again.
     assert stored.run_storage.get_run_storage_id() == names[0] == names[1] != names[2]
 
@@ -201,7 +200,7 @@ def test_a_batchs_events_are_on_disk_before_the_ledger_calls_it_shown(project, t
     shown, logs = [], lambda: tmp_path.rglob("index.db-wal")
     project.declare().deliver(GOOD)
     with dg.instance_for_test(temp_dir=str(tmp_path)) as instance:
-        viewer = internals.viewer_of(instance, etl_assets.Feed(project.file).pipeline)
+        viewer = internals.viewer_of(instance, [LOAD])
         monkeypatch.setattr(os, "fsync", fsync)
         assert (materialize(project, instance, "a.csv").success, shown) == (True, [0])
 

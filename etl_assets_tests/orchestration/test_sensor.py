@@ -151,7 +151,9 @@ def test_the_ui_catches_up_after_a_wipe_and_under_a_new_prefix(project, daemon, 
     written = (project.folder / "out/a.csv").stat().st_mtime_ns
     instance.wipe_assets([dg.AssetKey(["p", "validate"])])
     assert (daemon.tick(), shown("p", "validate"), daemon.tick(9999)) == (["a.csv"], {"a.csv"}, [])
+    not_reloaded = build_definitions([project.file]).resolve_job_def("p_job")
     project.declare(gate="", more="dagster: {key_prefix: raw}")
+    not_reloaded.execute_in_process(instance=instance, partition_key="a.csv", raise_on_error=False)
     assert (daemon.tick(), shown("raw", "p", "load"), daemon.tick(9999)) == (["a.csv"], {"a.csv"}, [])
     assert (project.folder / "out/a.csv").stat().st_mtime_ns == written
 
