@@ -28,7 +28,7 @@ from etl_assets.engine.stages import error_report
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replace_file
-from etl_assets.store.manifest import Delivery, Outcome, Output, ProblemKind, Run, StageRecord
+from etl_assets.store.records import Delivery, Outcome, Output, ProblemKind, Run, StageRecord
 
 _PROBLEMS_KEPT, _NAMES_SHOWN = 10, 20
 
@@ -86,7 +86,9 @@ def _enter(
             batch.manifest.rechecked(delivery, stages)
             result = replace(result_of(session, batch, delivery), stages=stages)
             return result if held and not only_extract else replace(result, status="pending", message="")
-    groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
+    at_hand = {stage: meter.problems for stage, meter in attempt.finished.items() if meter.problems.height}
+    problems = stored.problems(session, batch, delivery, stages, at_hand)
+    groups = error_report.write_rejects(batch.folder_of(delivery), problems)
     batch.manifest.concluded(delivery, _outcome(session, attempt, stages, groups), stages)
     examples.keep_if_many(session, batch, delivery, groups)
     return _reported(session, batch, delivery, groups)
@@ -230,6 +232,7 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
         previews=stored.previews(session, batch, delivery, delivery.stages),
         releases=delivery.releases,
         amendments=delivery.amendments,
+        undo=batch.manifest.last_undo,
     )
 
 
@@ -249,10 +252,12 @@ def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchRes
 
 
 def without_delivery(session: Session, batch: Batch, status: Literal["undone", "unchanged"]) -> BatchResult:
-    emptied = "None of this batch's rows are loaded now." if status == "undone" else ""
+    """An unchanged batch may have rows all the same, which another state folder loaded."""
+    manifest, emptied = batch.manifest, "None of this batch's rows are loaded now." if status == "undone" else ""
     message = f"{emptied} {_ignored(batch)}".strip()
-    result = BatchResult(session.pipeline.name, batch.name, "undone", message, revision=batch.manifest.revision)
-    return replace(_with_bare_report(batch, result), status=status)
+    result = BatchResult(session.pipeline.name, batch.name, "undone", message, revision=manifest.revision)
+    counts = Counts(loaded=manifest.loaded if status == "unchanged" and not manifest.owes_undo else 0)
+    return replace(_with_bare_report(batch, result), status=status, counts=counts, undo=manifest.last_undo)
 
 
 def concluding(batch: Batch, result: BatchResult, remarks: Sequence[str]) -> BatchResult:

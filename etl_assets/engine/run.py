@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from etl_assets.core.errors import Conflict, Failed, PipelineError
-from etl_assets.core.scratch import remove_abandoned
 from etl_assets.engine import alerts, output_files, receive, record, stored
 from etl_assets.engine.attempt import attempt
 from etl_assets.engine.holdings import Holdings
@@ -21,14 +20,14 @@ from etl_assets.engine.withdrawal import stage_withdrawal
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.records import Delivery
 
 _TRIES = 12
 
 
 def run_batches(session: Session, targets: Iterable[Target], request: Request) -> Iterator[BatchResult]:
     """One result for each batch. One bad batch never stops the others; a wrong pipeline does."""
-    remove_abandoned()
+    session.tidy_up()
     done: dict[str, BatchResult] = {}
     for target in targets:
         with alerts.if_stopped(session, "runs", PipelineError):
@@ -93,11 +92,11 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
             remarks += ["The undone rows were taken out all the same."] if result else []
             result = result or record.without_delivery(session, batch, "undone")
     _update_receipts(session, batch, holdings)
+    if holdings.places and manifest.found(holdings.rows()):
+        batch.save()
     if not result and holdings.amended_elsewhere():
         message = "The loaded rows were amended with another state folder, and --resend would discard that."
         result = replace(record.without_delivery(session, batch, "unchanged"), message=message)
-    if holdings.places and manifest.found(holdings.rows()):
-        batch.save()
     return record.concluding(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)
 
 

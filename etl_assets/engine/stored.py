@@ -27,7 +27,7 @@ from etl_assets.engine.stages.validate import REFERENCES, validate
 from etl_assets.pipeline.declaration import ROW_STAGES
 from etl_assets.steps.base import Context
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery, StageRecord
+from etl_assets.store.records import Delivery, StageRecord
 
 Records = Mapping[str, StageRecord]
 _TYPES = {
@@ -145,9 +145,15 @@ def replay(
     return (transform if stage == "transform" else enrich)(frames, session.pipeline, context)
 
 
-def problems(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Iterator[pl.DataFrame]:
-    """Of these stages, each with its original record unless a column is sensitive."""
-    file, spools = session.kept_file(batch, delivery), [batch.problems(delivery, one) for one in records.values()]
+def problems(
+    session: Session, batch: Batch, delivery: Delivery, records: Records, at_hand: Mapping[str, Spool] = {}
+) -> Iterator[pl.DataFrame]:
+    """Of these stages, each with its original record unless a column is sensitive.
+
+    `at_hand` has those of the stages that have just run, which need not be read back.
+    """
+    file = session.kept_file(batch, delivery)
+    spools = [at_hand.get(stage) or batch.problems(delivery, record) for stage, record in records.items()]
     cures = cures_for((frame for spool in spools for frame in spool), file.layout, file.chunks_by)
     parts = [part for record in records.values() for part in record.parts]
     frames = all_problems(spools, parts, None if session.pipeline.plan.sensitive else file)
@@ -184,6 +190,8 @@ def stage_frame(session: Session, batches: Sequence[str], stage: str) -> pl.Data
         if delivery := batch.manifest.live if stage == "load" else batch.manifest.current:
             rows = stage_rows(session, batch, delivery, stage)
             frames += [frame.with_columns(pl.lit(name).alias(BATCH)) for frame in rows]
+        elif not batch.manifest.current and batch.manifest.loaded and not batch.manifest.owes_undo:
+            raise NotReady(f"The rows of {name} were loaded with another state folder, so only a destination has them.")
         elif batch.manifest.current or not batch.manifest.deliveries:
             raise NotReady(f"{name} has no result of {stage} yet. Run it, and see that it is not held.")
     if frames:

@@ -29,7 +29,7 @@ class Display:
 
     @cached_property
     def watcher(self) -> Watcher:
-        return self.feed.watched_by(internals.viewer_of(self.context.instance))
+        return self.feed.watched_by(internals.viewer_of(self.context.instance, self.whole.keys))
 
     @cached_property
     def keys(self) -> list[str]:
@@ -60,6 +60,7 @@ class Display:
             register(instance, result.pipeline, [result.batch])
         yield from self._events(result, key)
         if self.context.selected_asset_keys == self.whole.keys and not is_being_read:
+            internals.sync(instance)
             self.watcher.mark_shown(result)
 
     def _events(self, result: BatchResult, key: str) -> Iterator[Any]:
@@ -104,6 +105,11 @@ class Display:
             self.shown[NEW] = NEW
         else:
             internals.drop_from_plan(self.context.instance, None, self.whole.keys, [NEW])
+
+    def remember(self, record: dg.EventLogRecord) -> None:
+        """The next stage and the checks point to a materialization that has just been stored."""
+        if (made := record.asset_materialization) and made.partition and record.run_id == self.context.run.run_id:
+            self._latest[made.asset_key, made.partition] = record
 
     def close(self) -> None:
         """Whatever the run has not shown keeps its state."""

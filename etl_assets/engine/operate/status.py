@@ -13,7 +13,8 @@ from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.home import Store
-from etl_assets.store.manifest import DeliverySummary, Manifest, Summary
+from etl_assets.store.manifest import Manifest, Summary
+from etl_assets.store.records import DeliverySummary
 
 _FOREIGN = "These rows were loaded with another state folder."
 _WITHHELD = "The details may show what has been made sensitive since. Run the batch again to see them."

@@ -17,7 +17,7 @@ from etl_assets.formats.contract import FileInfo
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.explode import Explode
 from etl_assets.steps.unpivot import Unpivot
-from etl_assets.store.manifest import StageRecord
+from etl_assets.store.records import StageRecord
 
 HIDDEN, WHOLE_RECORD = "(hidden)", "Whole record"
 _PLACE = re.compile(r'part "(?P<part>.*?)"(?=,|$)|“[^”]*”|\b(?P<line>[Ll]ine)(?=s? [0-9])')
