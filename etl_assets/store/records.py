@@ -148,7 +148,7 @@ class Decision(Entry):
     """Who did what to a batch, and why."""
 
     action: str
-    """undo, run or resend. Releases and amendments are kept with their deliveries, and take this form only to be shown."""
+    """undo, run or resend. Releases and amendments stay with their deliveries, and are only shown in this form."""
     by: str
     reason: str
     at: datetime

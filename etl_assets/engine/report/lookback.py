@@ -16,7 +16,7 @@ from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Delivery
+from etl_assets.store.records import Delivery
 
 
 @dataclass
