@@ -3,9 +3,9 @@
 import math
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,10 +15,21 @@ from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
-from etl_assets.formats.labels import has_label
+from etl_assets.formats.labels import has_label, is_footer_label
 
 _COMPARED = 50
 """A faulty last line is compared with this many records above it."""
+
+
+class _Doubted(NamedTuple):
+    """A last line that may be a record."""
+
+    line: int
+    text: str
+    row: Mapping[str, Any] | None = None
+    """Typed, if the line could be split."""
+    filled: Collection[str] = ()
+    """The columns in which it has a text, where nothing but those speaks for a record."""
 
 
 @dataclass
@@ -41,6 +52,18 @@ class Sums:
             for name in found.sums:
                 found.sums[name] += float(rows[name].cast(pl.Float64).sum())
         return found
+
+    def show_a_footer(self, doubted: _Doubted) -> bool:
+        if doubted.row is None:  # A short line that ends in the number of records is a trailer.
+            return bool(re.search(rf"(?:^|[,;|\t])0*{self.rows}\s*$", doubted.text))
+        return not self._is_filled_alike(doubted.row, doubted.filled) if doubted.filled else self.shown_by(doubted.row)
+
+    def _is_filled_alike(self, row: Mapping[str, Any], filled: Collection[str]) -> bool:
+        """Whether a faulty row has no sum, and a text wherever the records do, or else one gap as its only fault."""
+        if any(row[name] and math.isclose(row[name], total) for name, total in self.sums.items()):
+            return False
+        gaps = sum(name not in filled and self.filled[name] == self.rows for name in self.layout.columns)
+        return not gaps or (gaps == 1 and all(row[name] is not None for name in filled))
 
     def shown_by(self, row: Mapping[str, Any]) -> bool:
         """Whether the typed row is the total. Among a few rows a sum can be chance, as in the ids 1, 2 and 3."""
@@ -84,10 +107,7 @@ def without_footer(
     footer = pl.concat([chunk.lines(after=last) for chunk in waiting])
     if doubtful := list(_like_records(waiting, last, _last_records(above, first, last), layout)):
         sums = Sums.above(footer[LINE][0], records(FileInfo()), layout)
-        for line, text, row in doubtful:
-            # A short line that ends in the number of records is a trailer.
-            if sums.shown_by(row) if row else re.search(rf"(?:^|[,;|\t])0*{sums.rows}\s*$", text):
-                continue
+        for line in (one.line for one in doubtful if not sums.show_a_footer(one)):
             raise Held(
                 f'line {line}: "skip_footer" would leave off a row that looks like a record, so the file may be cut '
                 "off or lack its footer. "
@@ -106,8 +126,8 @@ def _last_records(earlier: list[tuple[int, str]], chunk: Chunk, last: float) -> 
 
 def _like_records(
     chunks: Iterable[Chunk], after: int, above: list[tuple[int, str]], layout: Layout
-) -> Iterator[tuple[int, str, dict[str, Any] | None]]:
-    """The lines past `after` that may be records, whole or faulty, each with its text and any typed row."""
+) -> Iterator[_Doubted]:
+    """The lines past `after` that may be records, whole or faulty."""
     typed_names = [name for name, column in layout.columns.items() if column.type != "text"]
     shapes = {_shape(text) for _, text in above}
     in_footer = False
@@ -124,7 +144,7 @@ def _like_records(
                 in_footer = True
             elif at is None:
                 if _starts_like(text, shapes) or _is_damaged(text, shapes):
-                    yield line, text, None
+                    yield _Doubted(line, text)
             # A JSON trailer has none of the records' keys, and so is blank in every column.
             elif filled:
                 row = typed.row(at, named=True)
@@ -132,8 +152,16 @@ def _like_records(
                 if in_footer and not converting and len(filled) == 1 < len(cells):
                     continue
                 if valid[at] or converting * 2 > len(typed_names) or (len(filled) > 1 and _starts_like(text, shapes)):
-                    yield line, text, row
+                    yield _Doubted(line, text, row)
+                elif len(filled) > 1 and not (in_footer or _is_a_note(text, [cells[name] for name in filled])):
+                    yield _Doubted(line, text, row, [name for name in filled if name in layout.columns])
             above = []
+
+
+def _is_a_note(text: str, cells: list[Any]) -> bool:
+    """It has a label, or is a sentence that was split at its commas."""
+    is_sentence = " " in str(cells[0]).strip() and not re.search(r"[;|\t]|,(?! )", text.rstrip(","))
+    return is_sentence or is_footer_label(str(cells[0]))
 
 
 def _follows_a_gap(line: int, above: list[tuple[int, str]]) -> bool:

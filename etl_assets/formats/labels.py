@@ -36,12 +36,18 @@ _TITLE = (
     r"(?:account|report|statement|customer|company)(?: (?:name|number|no\.?|id|date|period|type))?|iban|sort code"
     r"|(?:opening|starting|beginning|available|current) balance|period|date|from|to|currency|title|(?:run|created) \w+"
 )
+_SIGN_OFF = r"(?-i:T|TR|TRL|TRLR|TLR|FT|FTR)|footer|trailer|end|(?:\w+ )?balance|(?:\w+ ){1,2}(?:by|on|at)|[#*]+ .*"
 _LOOKED_AT = 500
 
 
 def is_title_label(cell: str) -> bool:
     """Whether the cell names the value beside it, as in the lines above a statement."""
     return bool(re.fullmatch(f"(?i)[^:]+:|{_TITLE}|{_ANY}", cell.strip()[:_LOOKED_AT]))
+
+
+def is_footer_label(cell: str) -> bool:
+    """Whether the cell names a trailer or the value beside it, as in `Prepared by`. It may be a name in a record."""
+    return is_title_label(cell) or bool(re.fullmatch(f"(?i){_SIGN_OFF}", cell.strip()[:_LOOKED_AT]))
 
 
 def has_label(text: str, values: Iterable[Any], label: str = _ANY) -> bool:

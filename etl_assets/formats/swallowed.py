@@ -1,8 +1,9 @@
 """Holds a file in which a control row's pattern takes a record, as `^Total` takes the payee Total Energies."""
 
+import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import polars as pl
 
@@ -16,6 +17,15 @@ from etl_assets.formats.labels import has_label, is_title_label
 _GOES_ON = r"\p{L}\x00\p{Ll}|\p{Ll}\x00\p{L}|\p{L}\x00[ &-]{1,3}\p{L}"
 """The match, whose end is marked by NUL, stops inside a word or a name. A code in capitals may go on."""
 _PLACES = 3
+_START, _END = 0, -1
+"""In place of a line."""
+
+
+class _Matched(NamedTuple):
+    """A row that a pattern took, with its numbers and with what the records above it add up to."""
+
+    values: tuple[float | None, ...]
+    above: tuple[float, ...]
 
 
 class Swallowed:
@@ -25,12 +35,15 @@ class Swallowed:
         self._layout = layout
         self._numbers = [name for name, column in layout.columns.items() if column.type in NUMBERS]
         self._lines: list[pl.Series] = []
-        self._doubted: list[tuple[int, str, list[Any]]] = []
+        self._doubted: dict[int, str] = {}
+        """The name of the control row, by line."""
+        self._need_no_sum: set[int] = set()
+        """Those of a control row with numbers of its own, which are for `totals` to check."""
 
     def look_at(self, chunk: Chunk, name: str, row: ControlRow, found: pl.DataFrame) -> None:
-        """`found` has the `_line` and `text` of the chunk's rows that match. Their own numbers are for `totals`."""
+        """`found` has the `_line` and `text` of the chunk's rows that match."""
         self._lines.append(found[LINE])
-        if len(self._layout.columns) < 2 or any(column.type in NUMBERS for column in row.columns.values()):
+        if len(self._layout.columns) < 2:
             return
         found = found.filter(pl.col("text").str.replace(row.matches, "${0}\0").str.contains(_GOES_ON))
         if found.is_empty():
@@ -42,40 +55,75 @@ class Swallowed:
             line = record.pop(LINE)
             first = next((value for value in record.values() if isinstance(value, str)), "")
             if not (has_label(texts[line], [first]) or is_title_label(first)):
-                self._doubted.append((line, name, [record[key] for key in self._numbers]))
+                self._doubted[line] = name
+        if any(column.type in NUMBERS for column in row.columns.values()):
+            self._need_no_sum.update(texts)
 
     def refuse(self, again: Callable[[], Iterable[Chunk]]) -> None:
-        """Raises `Held` for a doubted row, unless it has the sum of the records up to another control row or an end."""
-        if not self._doubted:
-            return
-        sums = dict(self._running_sums(again()))
-        seen = Counter((at, round(value, _PLACES)) for values in sums.values() for at, value in enumerate(values))
-        for line, name, values in sorted(self._doubted, key=lambda each: each[0]):
-            if not any(
-                seen[at, round(sums[line][at] + sign * float(value), _PLACES)] > (value == 0)
-                for at, value in enumerate(values)
-                for sign in (1, -1)
-                if value is not None
-            ):
-                raise Held(
-                    f'line {line}: the row looks like a record, and the control row "{name}" matches only the start '
-                    'of its words. If it is a record, narrow "matches", as in "^Total,". '
-                    'If it is none, let "matches" take all of the words, as in "^Total.*".'
-                )
+        """Raises `Held` for a doubted row, unless the sums show it to be a total."""
+        if self._doubted and (line := min(self._records(dict(self._matched(again()))), default=None)):
+            raise Held(
+                f'line {line}: the row looks like a record, and the control row "{self._doubted[line]}" matches only '
+                'the start of its words. If it is a record, narrow "matches", as in "^Total,". '
+                'If it is none, let "matches" take all of the words, as in "^Total.*".'
+            )
 
-    def _running_sums(self, chunks: Iterable[Chunk]) -> Iterator[tuple[int, tuple[float, ...]]]:
-        """What the number columns add up to above each control row, at the file's start (0) and at its end (-1)."""
+    def _records(self, rows: dict[int, _Matched]) -> Collection[int]:
+        """The doubted lines that may be records. One sum can be chance, so the other rows have to bear it out."""
+        totals = _totals(rows)
+        if _totals(_as_records(rows, self._doubted)) - totals:
+            return self._doubted
+        doubted = self._doubted.keys() - self._need_no_sum
+        if len(totals) > 1:
+            return doubted - totals
+        return {line for line in doubted if not _has_the_whole_sum(rows[line], rows[_END])}
+
+    def _matched(self, chunks: Iterable[Chunk]) -> Iterator[tuple[int, _Matched]]:
+        """By line and in order, between the file's start and its end."""
         checks, lines = Checks(self._layout.columns, self._layout.spelling), pl.concat(self._lines).implode()
         above: tuple[float, ...] = (0.0,) * len(self._numbers)
-        yield 0, above
+        yield _START, _Matched((), above)
         for chunk in chunks:
             typed, _ = checks.apply(chunk.rows, chunk.known)
+            typed = typed.select(LINE, *(pl.col(key).cast(pl.Float64) for key in self._numbers))
             is_control = pl.col(LINE).is_in(lines)
             running = (
-                (pl.when(~is_control).then(key).cast(pl.Float64).fill_null(0).cum_sum() + start).alias(key)
+                (pl.when(~is_control).then(key).fill_null(0).cum_sum() + start).alias(key)
                 for key, start in zip(self._numbers, above, strict=True)
             )
             sums = typed.select(LINE, *running)
-            yield from ((row[0], row[1:]) for row in sums.filter(is_control).iter_rows())
+            for own, so_far in zip(typed.filter(is_control).rows(), sums.filter(is_control).rows(), strict=True):
+                yield own[0], _Matched(own[1:], so_far[1:])
             above = sums.row(-1)[1:] if sums.height else above
-        yield -1, above
+        yield _END, _Matched((), above)
+
+
+def _totals(rows: Mapping[int, _Matched]) -> set[int]:
+    """The lines that have the sum of the records between them and another of these rows."""
+    seen = Counter((at, round(value, _PLACES)) for row in rows.values() for at, value in enumerate(row.above))
+    return {
+        line
+        for line, row in rows.items()
+        for at, value in enumerate(row.values)
+        for sign in (1, -1)
+        if value is not None and seen[at, round(row.above[at] + sign * value, _PLACES)] > (value == 0)
+    }
+
+
+def _has_the_whole_sum(row: _Matched, end: _Matched) -> bool:
+    """Whether it has the sum of all records, and stands above or below them."""
+    return any(
+        value is not None and round(value - whole, _PLACES) == 0 and above in (0, whole)
+        for value, above, whole in zip(row.values, row.above, end.above, strict=True)
+    )
+
+
+def _as_records(rows: Mapping[int, _Matched], lines: Container[int]) -> dict[int, _Matched]:
+    """The other rows, as they would be if these lines were records."""
+    added, others = (0.0,) * len(rows[_START].above), {}
+    for line, row in rows.items():
+        if line in lines:
+            added = tuple(so_far + (value or 0) for so_far, value in zip(added, row.values, strict=True))
+        else:
+            others[line] = _Matched(row.values, tuple(map(operator.add, row.above, added)))
+    return others

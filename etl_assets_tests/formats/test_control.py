@@ -64,3 +64,40 @@ def test_messages_name_the_cure(read):
 def test_a_trace_of_its_line_says_that_a_control_row_is_no_record(project):
     project.declare(extract="control: {t: '^T,'}").load("id,v\n1,a\nT,1\n")
     assert "control row is no record" in project.etl("trace", "p.yaml", "_batch=a.csv", "_line=3").stderr
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "A,1;B,2;Total Energies,3;Total,6",
+        "A,1;B,2;Total Energies,3;C,4;Total,10",
+        "A,1;B,2;Total Energies,3;C,4",
+        "A,1;B,2;Total Energies,3;C,4;Total,99",
+        "A,1;B,2;Total Energies,4;C,4",
+        "A,1;Total,1;B,2;Total Energies,2;Total,4",
+        "A,1;B,2;Total Energies,3;C,4;Total Energies,4;Total,14",
+    ],
+)
+def test_a_record_that_equals_a_sum_by_chance_is_held(lines, rows):
+    with pytest.raises(Held, match=r"line [45]: the row looks like a record"):
+        lines(rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "kept"),
+    [
+        ("A,1;B,2;Total North,3", [2, 3]),
+        ("A,1;B,2;Total North,3;Total,3", [2, 3]),
+        ("A,1;Total sales,1;B,2;Total costs,2;C,4", [2, 4, 6]),
+        ("A,1;Total North,1;C,4;Total,5", [2, 4]),
+    ],
+)
+def test_a_lone_subtotal_that_the_file_bears_out_is_passed_over(lines, rows, kept):
+    assert lines(rows) == kept
+
+
+def test_a_row_with_numbers_of_its_own_is_held_if_a_total_counts_it_as_a_record(lines):
+    columns = {"total": {"type": "decimal", "at": 2}}
+    assert lines("A,1;Total North,9;Total,1", columns=columns) == [2]
+    with pytest.raises(Held, match="line 3: the row looks like a record"):
+        lines("A,1;Total Energies,9;Total,10", columns=columns)

@@ -238,3 +238,43 @@ def test_a_short_line_that_counts_the_records_is_a_footer(read):
     assert len(read(content + "0002\n", NAMES, skip_footer=1).rows) == 2
     with pytest.raises(Held, match="skip_footer"):
         read(content + "3\n", NAMES, skip_footer=1)
+
+
+PAID = {"name": "text", "amount": "decimal"}
+BY_DAY = {"day": "date", "amount": "decimal"}
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows"),
+    [
+        (PAID, [["A", 10], ["B", 20], ["C", "oops"]]),
+        (PAID, [["A", 10], ["Lee, Ann", "12.5O"]]),
+        (BY_DAY, [["2026-01-01", 10], ["2026-01-02", 20], ["n/a", 5]]),
+        (SALES, [[1, "a", 10], [2, "b", 20], ["x", "c", 5]]),
+        (SALES, [[1, "a", 10], [2, "b", 20], ["x", "c", "y"]]),
+        (NAMES | {"amount": {"type": "decimal", "required": True}}, [["A", "x", 1], ["C", "Oslo", None]]),
+        (PAID | {"note": "text"}, [["A", 1, None], ["B", 2, "x"], ["C", "oops", None]]),
+        ({"name": "text", "mail": {"matches": ".+@.+"}}, [["A", "a@b"], ["C", "oops"]]),
+    ],
+)
+def test_a_last_row_that_is_filled_as_the_records_are_is_no_footer(table, columns, rows):
+    with pytest.raises(Held, match=f'line {len(rows) + 1}: "skip_footer"'):
+        table([list(columns), *rows], columns, skip_footer=1)
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Prepared by,Bob",
+        "Contact:,Bob",
+        "Currency,EUR",
+        "Balance,99",
+        "TRL,0002",
+        "Yhteensä,30",
+        "# made by foo,version 2",
+        "Figures are provisional, and may change",
+        "\nSales,EMEA",
+    ],
+)
+def test_a_full_footer_shows_itself_by_its_words(read, footer):
+    assert len(read(f"day,amount\n2026-01-01,10\n2026-01-02,20\n{footer}\n", BY_DAY, skip_footer=1).rows) == 2
