@@ -3,6 +3,7 @@ extract:
   source: inbox/camt053/*.xml
   records: Document.BkToCstmrStmt.Stmt.Ntry
   control:
+    group_header: {element: Document.BkToCstmrStmt.GrpHdr, required: false}
     statement:
       element: Document.BkToCstmrStmt.Stmt
       repeats: true

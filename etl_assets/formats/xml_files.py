@@ -57,6 +57,7 @@ def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chun
             yield _chunk(raws, Objects.of(as_json(objects), limits), picker, records)
     flattener.finish()
     strays.refuse()
+    info.others += strays.unread
 
 
 def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Records) -> Chunk:

@@ -102,7 +102,8 @@ class Records:
     ) -> None:
         """The elements at the `kept` paths stay in the tree while the element around them is open.
 
-        `leaving` is given each element that is taken out of the tree, apart from records, and at last the root.
+        `leaving` is given each element that is taken out of the tree, and at last the root. Records have been emptied
+        by then, and of several in a row it may get only the first.
         """
         self._leaving = leaving
         self._path, self._control, self._kept, self._limits = path, control, kept, limits
@@ -180,11 +181,12 @@ class Records:
         """Only an element's last child can still be open."""
         element = self._root
         while element is not None and element is not self._open and len(element):
-            above = path_of(element)
+            above, last_tag = path_of(element), None
             for child in element[:-1]:
                 if not (self._kept and f"{above}.{local_name(child.tag)}" in self._kept):
-                    if child.text or len(child) or child.keys():  # A record has been emptied.
+                    if child.tag != last_tag or child.text or len(child) or child.keys():
                         self._leaving(child)
+                        last_tag = child.tag
                     element.remove(child)
             if len(element) > _MOST_KEPT:
                 raise Held(

@@ -1,6 +1,7 @@
-"""Finds XML elements that look like records but stand outside `records`, where nothing would count them."""
+"""Finds XML elements that may be records but stand outside `records`, where nothing would count them."""
 
 from collections.abc import Collection
+from itertools import accumulate
 
 from etl_assets.core import notices
 from etl_assets.core.errors import Held
@@ -9,8 +10,24 @@ from etl_assets.formats.contract import Layout
 from etl_assets.formats.xml_records import Element, local_name, path_of
 
 
+class StrayElements(Held):
+    """Those at `path` may be records, until they are named under `control`."""
+
+    def __init__(self, path: str, why: str) -> None:
+        super().__init__(
+            f'the elements at {path} {why}, but "records" leaves them out. If they are not to be '
+            f'loaded, name them under "control" in extract, as in "other: {{element: {path}, required: false}}".',
+            for_sender=notices.OTHER_LAYOUT,
+        )
+        self.path = path
+
+
 class Strays:
-    """An element looks like a record if it has most of the columns, and shares most names with the first record."""
+    """An element may be a record by its shape or by its place.
+
+    It has their shape if it has most of the columns, and shares most names with the first record. It has their place
+    if it has children or attributes, and stands between two records or repeats after one.
+    """
 
     def __init__(self, layout: Layout, records: str, control: Collection[str], kept: Collection[str]) -> None:
         """The elements at the `control` and `kept` paths are accounted for."""
@@ -29,12 +46,20 @@ class Strays:
         self._lost: dict[Element, set[str]] = {}
         """The names of the children that an element no longer has in the tree."""
         self._found: set[tuple[str, frozenset[str]]] = set()
+        self.unread: dict[str, None] = {}
+        """The paths of the outermost elements with children or attributes, in which nothing is read."""
+        self._read = {*control, *kept}
+        self._parent: Element = None
+        """Of the last record."""
+        self._since_record: set[str] = set()
+        self._among_records: set[str] = set()
 
     def note_first(self, record: Element) -> None:
         self._usual = self._names(record)
 
     def look_at(self, leaving: Element) -> None:
         """Call it before an element that has ended leaves the tree, and at last for the root."""
+        self._note_place(leaving, path_of(leaving))
         self._lost.setdefault(leaving.getparent(), set()).add(_name(leaving))
         for element in leaving.iter():
             names = self._names(element) | self._lost.pop(element, set())
@@ -46,11 +71,28 @@ class Strays:
         usual = self._usual or set().union(*self._columns)
         alike = {path for path, names in self._found if 2 * len(names & usual) > len(names | usual)}
         if path := min(filter(self._is_stray, alike), default=None):
-            raise Held(
-                f'the elements at {path} look like records, but "records" leaves them out. If they are not to be '
-                f'loaded, name them under "control" in extract, as in "other: {{element: {path}, required: false}}".',
-                for_sender=notices.OTHER_LAYOUT,
-            )
+            raise StrayElements(path, "look like records")
+        if self._among_records:
+            raise StrayElements(min(self._among_records), "stand among the records")
+
+    def _note_place(self, element: Element, path: str) -> None:
+        if f"{path}." == self._records:
+            if element.getparent() is self._parent:
+                self._among_records |= self._since_record
+            self._parent, self._since_record = element.getparent(), set()
+        elif self._records.startswith(f"{path}."):
+            for child in element:
+                self._note_place(child, f"{path}.{local_name(str(child.tag))}")
+        elif (len(element) or element.attrib) and (outer := self._outermost(path)):
+            self.unread[outer] = None
+            if element.getparent() is self._parent and _name(element) != "link":  # Atom may end with several links.
+                (self._among_records if path in self._since_record else self._since_record).add(path)
+
+    def _outermost(self, path: str) -> str | None:
+        """The first element of the path that is not around the records, unless something in that one is read."""
+        starts = accumulate(path.split("."), "{}.{}".format)
+        outer = next(each for each in starts if not self._records.startswith(f"{each}."))
+        return None if any(f"{each}.".startswith(f"{outer}.") for each in self._read) else outer
 
     def _names(self, element: Element) -> set[str]:
         """Of its attributes and children. Its text counts under the records' name, unless it is a lone value."""

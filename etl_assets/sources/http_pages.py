@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -12,7 +13,7 @@ from msgspec import Raw
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.formats.content import Content
-from etl_assets.formats.kinds import Csv, Json
+from etl_assets.formats.kinds import Csv, Json, Xml
 from etl_assets.formats.reading import Reading
 from etl_assets.formats.text import utf8_blocks
 from etl_assets.sources.http_envelope import at_path, members, parsed_json, start_of
@@ -43,6 +44,7 @@ class Page:
 class Joiner:
     def __init__(self, out: IO[bytes], reading: Reading) -> None:
         self._out, self._csv, self._json = out, reading.settings(Csv), reading.settings(Json)
+        self._xml = reading.settings(Xml)
         self._suffix = "jsonl"
         self._header: bytes | None = None
         self._encoder = codecs.getincrementalencoder(self._csv.encoding)()
@@ -72,7 +74,7 @@ class Joiner:
         """The only page, as it came. Text is counted by its lines, which are never fewer than its records."""
         if content.format not in ("csv", "jsonl"):
             self._out.writelines(content.blocks())
-            return Page(counted=False)
+            return self._of_xml(content) if content.format == "xml" else Page(counted=False)
         as_declared = content.format == "csv" and content.reading.encoding == self._csv.encoding
         lines, block = 0, b""
         for block in content.blocks() if as_declared else utf8_blocks(content):
@@ -80,6 +82,15 @@ class Joiner:
             lines += block.count(b"\n") or block.count(b"\r")
         has_header = content.format == "csv" and self._csv.header
         return Page(lines + (not block.rstrip(b"\0").endswith((b"\n", b"\r"))) - has_header)
+
+    def _of_xml(self, content: Content[Any]) -> Page:
+        from etl_assets.sources.http_xml import count_and_envelope
+
+        with suppress(Held):  # The file's reader will say what is wrong with it, or with "records".
+            count, envelope = count_and_envelope(content, self._xml)
+            if count:
+                return Page(count, json=envelope)
+        return Page(counted=False)
 
     def _add_json(self, text: bytearray, alone: bool) -> Page:
         path = self._json.records

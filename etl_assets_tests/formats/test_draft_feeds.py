@@ -321,3 +321,9 @@ def test_a_like_sheet_outside_the_series_is_asked(project):
 def test_a_damaged_member_of_the_series_is_not_left_out(project):
     with pytest.raises(Held, match=r"pay_3\.csv: the file is empty"):
         drafted(project, zipped({"pay_1.csv": PAID, "pay_2.csv": PAID, "pay_3.csv": ""}), suffix=".zip")
+
+
+def test_xml_elements_among_the_records_are_asked_about(project):
+    text = drafted(project, "<d><r><a>1</a></r><f><q>1</q></f><r><a>2</a></r><r><a>3</a></r></d>", suffix=".xml")
+    project.write("p.yaml", re.sub(r"'\?\?\? Are the elements at (d\.f) no records[^']*'", r"\1", text, count=1))
+    assert ("???" in text, project.run()[0].counts.loaded) == (True, 3)

@@ -18,7 +18,7 @@ def xml(read, request):
 
 def test_records_have_their_values_lines_and_texts(xml):
     first = '<p:r\n id="1"><v>a &amp; <![CDATA[<r>]]><!-- <r> -->&#233;</v></p:r>'
-    rest = '<!-- <r id="9"/> -->\n<x><r id="8"/></x>\n<r id="2"/>\n<r id="3"><r/><V>b<i>c</i>d</V></r>'
+    rest = '<!-- <r id="9"/> -->\n\n<r id="2"/>\n<r id="3"><r/><V>b<i>c</i>d</V></r><x><r id="8"/></x>'
     found = xml(
         f'<?xml version="1.0"?>\r\n<d xmlns="u" xmlns:p="p">\n{first}\n{rest}</d>', {"id": {"header": "@id"}, "v": {}}
     )
@@ -171,3 +171,27 @@ def test_an_empty_element_is_empty_text_unless_it_is_nil(xml):
     records = '<r><v/></r><r><v k="1"></v></r><r><v x:nil="true"/></r><r/>'
     found = xml(f'<d xmlns:x="http://www.w3.org/2001/XMLSchema-instance">{records}</d>', {"v": {"keep_empty": True}})
     assert found.frame["v"].to_list() == ["", "", None, None]
+
+
+REFUND = '<refund ref="7"><sum>2</sum></refund>'
+
+
+@pytest.mark.parametrize("order", ["{0}{1}{0}", "{0}{1}{1}", "{0}" * 300 + "{1}" + "{0}" * 300], ids=range(3))
+def test_elements_of_another_shape_among_the_records_are_held_until_they_are_named(xml, order):
+    text = f"<d>{order.format(RECORD, REFUND)}</d>"
+    with pytest.raises(Held, match=r"element: d\.refund, required"):
+        xml(text)
+    found = xml(text, control={"other": {"element": "d.refund"}})
+    assert (len(found.rows), found.info.others) == (order.count("0"), [])
+
+
+def test_other_elements_that_nothing_reads_are_undeclared_columns(xml):
+    group = f"<s><a><i>A</i></a><bal><n>1</n></bal><bal><n>2</n></bal>{RECORD * 2}<n>2</n><end><n>2</n></end></s>"
+    text = f"<d><made>today</made>{group * 2}<refunds>{REFUND * 2}</refunds></d>"
+    found = xml(text, {"id": {}, "v": {}, "a": {"header": "d.s.a.i"}}, records="d.s.r")
+    assert (len(found.rows), sorted(found.info.others)) == (4, ["d.refunds", "d.s.bal", "d.s.end"])
+
+
+def test_a_last_element_of_another_shape_gets_a_warning(project):
+    result = project.declare(extract="records: d.r").load(f"<d>{RECORD}{REFUND}</d>", "a.xml")
+    assert (result.status, result.warnings) == ("loaded", ["Undeclared columns were ignored: d.refund."])

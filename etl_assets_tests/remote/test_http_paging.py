@@ -273,3 +273,27 @@ def test_a_later_page_that_cannot_be_read_blames_the_service(pages, second):
     assert "page 2" in message
     assert "seems to have sent an error" in message
     assert not any(advice in message for advice in ("Set ", "set ", "saved"))
+
+
+def xml_page(beside, attributes=""):
+    records = "".join(f"<r><id>{at}</id></r>" for at in range(300))
+    return Reply(f"<d {attributes}>{records}{beside}</d>", headers={"Content-Type": "application/xml"})
+
+
+@pytest.mark.parametrize(
+    ("page", "sign"),
+    [
+        (xml_page("<IsTruncated>true</IsTruncated>"), "IsTruncated"),
+        (xml_page("<paging><NextToken>a</NextToken></paging>"), "paging.NextToken"),
+        (xml_page('<link rel="next" href="/2"/><link rel="self" href="/1"/>'), "next"),
+        (xml_page("", 'numberMatched="301"'), "numberMatched"),
+    ],
+)
+def test_an_xml_answer_that_has_more_is_held(pages, page, sign):
+    assert f'one page of several, since it has "{sign}"' in pages("records: d.r", page).message
+    assert pages("records: d.r, paging: none", page).counts.loaded == 300
+
+
+def test_a_whole_xml_answer_is_loaded(pages):
+    page = xml_page("<IsTruncated>false</IsTruncated><NextToken/><Total>4500</Total>", 'totalCount="300"')
+    assert pages("records: d.r", page).counts.loaded == 300

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from etl_assets.formats.contract import Layout, Uncalculated, Unsettled
+from etl_assets.formats.headers import free_name
 from etl_assets.formats.labels import TOTAL, has_label
 from etl_assets.formats.reader import CHUNK_BYTES
 from etl_assets.formats.titles import RecordAboveHeader
+from etl_assets.formats.xml_strays import StrayElements
 from etl_assets.pipeline.draft.marking import forget, has_room_for_control, pass_over
 from etl_assets.pipeline.draft.sample import Line, Sample
 
@@ -24,6 +26,8 @@ def settling(sample: Sample, read: Callable[[], None]) -> None:
             return read()
         except RecordAboveHeader as above:
             _ask_about_titles(sample, above)
+        except StrayElements as strays:
+            _ask_about_elements(sample, strays)
         except Uncalculated as row:
             if not has_room_for_control(sample) or not has_label(row.text, (), TOTAL):
                 raise
@@ -62,6 +66,14 @@ def _ask_about_titles(sample: Sample, above: RecordAboveHeader) -> None:
     if not has_room_for_control(sample):
         raise above
     pass_over(sample, "title", Line(above.rows[0].line, above.rows[0].text, {}), sure=False)
+
+
+def _ask_about_elements(sample: Sample, strays: StrayElements) -> None:
+    if not has_room_for_control(sample):
+        raise strays
+    name = free_name("other", sample.control)
+    sample.control[name] = {"element": strays.path, "required": False}
+    sample.questions[name] = f"Are the elements at {strays.path} no records?"
 
 
 def _encoding(sample: Sample) -> list[str]:

@@ -91,10 +91,14 @@ def _control(sample: Sample) -> Iterator[str]:
     for name, keys in control.items():
         note = ""
         if asked := sample.questions.get(name):
-            keys["matches"], note = (
-                f"{QUESTION} {asked} Then write that pattern.",
-                "to load it as a record, remove this entry",
-            )
+            if "element" in keys:
+                keys["element"], note = (
+                    f"{QUESTION} {asked} Then write that path.",
+                    "to load them, draft with --records",
+                )
+            else:
+                keys["matches"] = f"{QUESTION} {asked} Then write that pattern."
+                note = "to load it as a record, remove this entry"
         elif name.startswith(("total", "tail")) and "columns" not in keys:
             note = "not checked: it has no count or sum that holds in every sample"
         if name in sample.lacking and ("columns" in keys or name.startswith(REQUIRED)):
