@@ -168,3 +168,31 @@ def test_reasons_are_told_apart_and_a_lost_state_folder_invites_no_resend(projec
     assert "phoned. Amended" in feed.status()[0].message
     shutil.rmtree(project.folder / ".etl")
     assert project.run()[0].message.startswith("The loaded rows were amended")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {"transform": "{dedupe: id}"},
+        {"transform": "{derive: {key: id * 2}}", "enrich": "{dedupe: key}, {drop: key}"},
+        {"load": "{destination: 'out/{stem}.csv', preprocess: [{dedupe: id}]}"},
+    ],
+)
+def test_a_typed_key_does_not_win_a_dedupe_over_a_valid_record(project, steps):
+    project.declare(**steps).load("id,v\n1,a\nx,b\n3,c\n")
+    with pytest.raises(PipelineError, match=r'"dedupe" key as line 4, which is valid'):
+        Sheet(Feed(project.file)).type(3, id="3").hand_in()
+    assert Sheet(Feed(project.file)).type(3, id="2").hand_in().status == "loaded"
+    assert project.rows() == [["1", "a"], ["2", "b"], ["3", "c"]]
+
+
+def test_a_record_whose_key_is_as_sent_wins_as_in_a_clean_file(project):
+    project.declare("id: integer, v: integer", transform="{dedupe: {key: id, keep: last}}").load("id,v\n1,5\n1,x\n")
+    Sheet(Feed(project.file)).type(3, v="6").hand_in()
+    assert project.rows() == [["1", "6"]]
+
+
+def test_a_dedupe_by_the_result_of_a_function_does_not_stop_an_amendment(project):
+    steps = "{python: {function: str.upper, column: v, into: key}}, {dedupe: [id, key]}"
+    project.declare(transform=steps).load("id,v\n1,a\nx,b\n")
+    assert Sheet(Feed(project.file)).type(3, id="1").hand_in().counts.loaded == 2

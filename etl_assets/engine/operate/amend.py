@@ -1,31 +1,26 @@
 """Amend: take a fixed sheet back, as one more delivery of the same kept copy with the changes laid over it."""
 
-from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-import polars as pl
 from msgspec import structs
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.engine import stored
 from etl_assets.engine.operate.decision import carry_out, user_name
+from etl_assets.engine.operate.displacing import Displacing, Edits
 from etl_assets.engine.operate.hand_out import delivery_to_amend
-from etl_assets.engine.operate.rejects import Place, listed
+from etl_assets.engine.operate.rejects import Place
 from etl_assets.engine.operate.take_back import Answer, answers_in, edits_of, in_words
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import DROP, EMPTY
-from etl_assets.engine.stages.validate import validate
 from etl_assets.store import overlay
 from etl_assets.store.batch import Batch
-from etl_assets.store.manifest import Amendment, Delivery
+from etl_assets.store.manifest import Amendment
 from etl_assets.store.overlay import Edit
-
-Edits = Mapping[Place, Edit]
 
 
 def amend_batch(
@@ -46,7 +41,7 @@ def amend_batch(
             raise PipelineError(" ".join([nothing, *remarks]))
         # With none, the sheet was taken before, and to hand it in again only completes an interrupted run.
         if new := _added_up(asked, history, number):
-            _refuse_displacing(session, batch, current, history[-1], new)
+            Displacing(session, batch, current, history[-1], new).refuse()
             dropped = sum(edit.drop for edit in new.values())
             amendment = Amendment(
                 number=number,
@@ -127,28 +122,4 @@ def _refuse_gaps(answer: Answer, typed: Collection[str], where: str) -> None:
         raise PipelineError(
             f"{where}, which could not be split, and has nothing under {names}. "
             f"Type each value, or {EMPTY} where there is none."
-        )
-
-
-def _refuse_displacing(session: Session, batch: Batch, current: Delivery, earlier: Edits, new: Edits) -> None:
-    """`unique` keeps the first record of a value, so a slip in the sheet could push a valid one out."""
-    validation = session.pipeline.validation
-    if not (validation.unique or any(column.unique for column in validation.columns.values())):
-        return
-
-    def repeats(edits: Edits) -> set[Place]:
-        found: set[Place] = set()
-
-        def report(problems: pl.DataFrame) -> None:
-            found.update(listed(problems.filter(rule="unique")))
-
-        file = replace(session.kept_file(batch, current), edits=lambda: list(edits.values()))
-        context = replace(stored.context_for(session, batch, current, datetime.now(UTC), list), report=report)
-        deque(validate(file.chunks(), session.pipeline, context), maxlen=0)
-        return found
-
-    if (others := repeats({**earlier, **new}) - new.keys()) and (displaced := others - repeats(earlier)):
-        raise PipelineError(
-            f'A record in the sheet has the same "unique" value as {in_words(min(displaced))}, which is valid and '
-            "would be rejected in its place. Type another value, or drop the record."
         )
