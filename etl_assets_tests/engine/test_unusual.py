@@ -71,11 +71,11 @@ def test_a_zero_that_stands_in_for_a_blank_is_told_once(project):
     assert said == "Unusual: amount is blank in 100% of the rows, where the last 5 had 0%."
 
 
-def test_one_batch_with_too_many_rows_excuses_no_other_and_one_holiday_does(project):
+def test_one_batch_with_too_many_or_too_few_rows_excuses_no_other_and_two_do(project):
     with_history(project)
-    sent = {"f": 600, "g": 601, "h": 70, "i": 71}
+    sent = {"f": 600, "g": 601, "h": 70, "i": 71, "j": 72}
     warned = [bool(project.load(text(rows), f"{name}.csv").unusual) for name, rows in sent.items()]
-    assert warned == [True, True, True, False]
+    assert warned == [True, True, True, True, False]
 
 
 @pytest.mark.parametrize("name", ["store{}_2026-03-0{}.csv", "store{}_day{}.csv", "{2}_2026030{1}_08{1}5.csv"])

@@ -60,8 +60,7 @@ def compared_with(now: Point, past: Sequence[Point], scale: Scale) -> Sequence[P
     misses = misses or [abs(one.value - expected) for one in past[-_RECENT:]]
     margin = max(scale.near, _DEVIATIONS * _deviation(misses, scale))
     alike = sum(abs(one.value - now.value) <= scale.near and abs(one.value - expected) > scale.jitter for one in past)
-    # Holidays are too rare to wait for a second one. No such day explains more rows, so one may have been a fault.
-    precedents = 2 if scale.of_volume and now.value > expected else 1
+    precedents = 2 if scale.of_volume else 1  # One file that was cut off or doubled must not excuse the next.
     usual = (
         distance <= margin + _monthly_reach(now, past, expected, scale)
         or (distance <= scale.far and alike >= precedents)
