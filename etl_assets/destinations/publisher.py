@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar, cast
 
@@ -52,9 +53,13 @@ T = TypeVar("T")
 class Publisher:
     """Lives for a whole run. For each batch: `begin`, stage or withdraw, `commit`, and in any case `discard`."""
 
-    def __init__(self, root: Path, *, dry_run: bool = False) -> None:
+    def __init__(self, root: Path, *, dry_run: bool = False, waits: bool = True) -> None:
         self.root = root
         self.dry_run = dry_run
+        self.waits = waits
+        """Whether a question waits for a database that only one process at a time can open."""
+        self.resources = ExitStack()
+        """What is to be closed with the run."""
         self._scratch: Path | None = None
         self._connections: dict[str, Connection] = {}
         self._made: dict[Hashable, object] = {}
@@ -70,6 +75,7 @@ class Publisher:
         self.discard()
         while self._connections:
             self._connections.popitem()[1].close()
+        self.resources.close()
 
     @property
     def has_begun(self) -> bool:

@@ -18,12 +18,13 @@ PATIENCE = 120
 _TURN = 30 * 60
 
 
-def take_turn(address: str) -> BaseFileLock:
+def take_turn(address: str, *, waits: bool = True) -> BaseFileLock:
     """The caller releases it, from any thread."""
     name = f"etl-turn-{os.getuid()}-{hashlib.sha256(os.fsencode(address)).hexdigest()[:16]}.lock"
     lock = FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
     try:
-        lock.acquire(timeout=_TURN, poll_interval=0.02)
+        lock.acquire(timeout=_TURN if waits else 0, poll_interval=0.02)
     except Timeout:
-        raise Failed(f"another run has been writing to it for {_TURN // 60} minutes. Let that finish") from None
+        how_long = f"has been writing to it for {_TURN // 60} minutes" if waits else "is using it"
+        raise Failed(f"another run {how_long}. Let that finish") from None
     return lock

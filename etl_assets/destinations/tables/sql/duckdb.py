@@ -48,9 +48,9 @@ _OF_A_ROW = (duckdb.ConstraintException, duckdb.DataError, duckdb.InvalidInputEx
 class DuckDb(Database):
     has_savepoints = False
 
-    def __init__(self, label: str, path: Path, *, dry_run: bool) -> None:
+    def __init__(self, label: str, path: Path, *, dry_run: bool, waits: bool = True) -> None:
         super().__init__(label)
-        self._path, self._file = path, DuckDbFile(path, dry_run=dry_run)
+        self._path, self._file = path, DuckDbFile(path, dry_run=dry_run, waits=waits)
 
     def hold(self) -> None:
         self._file.hold()

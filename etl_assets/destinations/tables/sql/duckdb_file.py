@@ -26,8 +26,8 @@ _TRIES_IN_SILENCE = 40
 class DuckDbFile:
     """Between `hold` and `let_go` it stays open. Then it lingers, which spares a run of many batches much work."""
 
-    def __init__(self, path: Path, *, dry_run: bool) -> None:
-        self._path, self._dry_run = path, dry_run
+    def __init__(self, path: Path, *, dry_run: bool, waits: bool) -> None:
+        self._path, self._dry_run, self._waits = path, dry_run, waits
         self._guard, self._holders = threading.RLock(), 0
         self._open, self._opened_at, self._writable = ExitStack(), 0.0, False
         self._connection: duckdb.DuckDBPyConnection | None = None
@@ -71,7 +71,7 @@ class DuckDbFile:
             self.close()
         if self._connection is None:
             with ExitStack() as opening:
-                opening.callback(turns.take_turn(str(self._path)).release)
+                opening.callback(turns.take_turn(str(self._path), waits=self._waits).release)
                 spill = str(opening.enter_context(private_folder()))
                 connection = opening.enter_context(duckdb.connect(config=_SETTINGS | {"temp_directory": spill}))
                 self._attach(connection, to_write)
@@ -98,6 +98,8 @@ class DuckDbFile:
                     raise
                 found = re.search(r"held in (.*? \(PID \d+\))", str(error))
                 holder = f"another program has it open{f', {found[1]}' if found else ''}"
+            if not self._waits:
+                raise Failed(holder)
             # Otherwise each of a run's batches would wait for the same program.
             if self._waited_in_vain or time.monotonic() - started > turns.PATIENCE:
                 self._waited_in_vain = True

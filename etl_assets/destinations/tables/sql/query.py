@@ -20,10 +20,12 @@ class Reader(Database, ABC):
 
     _kinds: dict[str, str]
 
-    def open(self, query: str) -> None:
+    def open(self, query: str, limit: int | None = None) -> None:
         # As a subquery it can only be a select. The line ends keep a last comment from swallowing the bracket.
         self._rows = f"(\n{_LAST_SEMICOLON.sub('', query)}\n) as _etl_query"
         described = self._described(f"select * from {self._rows}")
+        if limit is not None:
+            self._rows = f"(select * from {self._rows} limit {limit}) as _etl_query"
         self._kinds = dict(described)
         if len(self._kinds) < len(described):
             raise Failed('two of its columns have one name. Rename one with "as"')

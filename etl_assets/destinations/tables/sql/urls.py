@@ -157,7 +157,9 @@ class DuckDbTable(_InAFile):
         from etl_assets.destinations.tables.sql.duckdb import DuckDb
 
         path = self._path(publisher.root)
-        return publisher.connection(f"duckdb {path}", lambda: DuckDb(str(path), path, dry_run=publisher.dry_run))
+        return publisher.connection(
+            f"duckdb {path}", lambda: DuckDb(str(path), path, dry_run=publisher.dry_run, waits=publisher.waits)
+        )
 
     def reader(self, publisher: Publisher) -> Reader:
         from etl_assets.destinations.tables.sql.duckdb_query import DuckDbReader
