@@ -85,18 +85,16 @@ class Repeats:
     """Of the first such record of the batch, if it has one."""
     is_new: bool
     """Whether the table does not show them all as often already."""
+    mark: str
+    """Stands for the records that have them. It is the same in each table, and tells nothing of a value."""
 
-    @property
-    def extent(self) -> str:
-        """The part of the message that is the same for each table with these repeats."""
+    def __str__(self) -> str:
         values = "1 value is" if self.count == 1 else f"{self.count:,} values are"
         more = f" and {len(self.batches) - 5:,} more" if self.batches[5:] else ""
         batches = f"batch{'es' if self.batches[1:] else ''} {', '.join(self.batches[:5])}{more}"
         first = f" The first is on {self.place}." if self.place else ""
-        return f"and {values} repeated {f'in the {batches}' if self.batches else 'within this batch'}.{first}"
-
-    def __str__(self) -> str:
-        return f'"{self.column}" must be unique in {self.destination}, {self.extent}'
+        where = f"in the {batches}" if self.batches else "within this batch"
+        return f'"{self.column}" must be unique in {self.destination}, and {values} repeated {where}.{first}'
 
 
 @dataclass(frozen=True)

@@ -255,8 +255,8 @@ class _Underway:
         extracted = self.reused.get("extract") or self._meters["extract"].record("")
         validated = self.reused.get("validate") or self._meters["validate"]
         found = extracted, validated.wrong_totals, validated.figures, self.warnings, validated.warned
-        for_sender = validated.total_notices, self.cautions
-        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), *found, *for_sender)
+        more = validated.total_notices, self.cautions, self._problems
+        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), *found, *more)
 
     def _summary(self) -> dict[str, Any]:
         unanswered = [meter.tally.incomplete for meter in self._meters.values()]

@@ -1,11 +1,12 @@
 """What the gate knows of a batch when it is asked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
 from etl_assets.core.notices import Notice
+from etl_assets.core.places import Places, places_in
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Repeats, Written
 from etl_assets.engine.holdings import Holdings
@@ -37,6 +38,8 @@ class Facts:
     """`wrong_totals`, for the sender."""
     cautions: dict[str, Sequence[Notice]] = field(default_factory=dict)
     """`warnings`, for the sender."""
+    problems: Callable[[], Sequence[Spool]] = list
+    """Of the stages so far."""
     rows: Spool | None = None
     """The rows that are about to go to a table, once it is their turn."""
     repeats: Sequence[Repeats] = ()
@@ -50,6 +53,11 @@ class Facts:
     @property
     def total(self) -> Counts:
         return sum(self.counts.values(), Counts())
+
+    def rejected_records(self) -> int:
+        """How many of those that were read have a reject. One that has no line counts as a record of its own."""
+        places = [places_in(frame) for spool in self.problems() for frame in spool]
+        return min(len(Places(places)) + sum(frame["line"].null_count() for frame in places), self.total.read)
 
     def against_history(self) -> tuple[Figures, Sequence[Figures]]:
         """This delivery's figures, and those of the batches before it."""

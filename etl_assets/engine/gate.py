@@ -9,6 +9,7 @@ from typing import Literal
 from etl_assets.core.counts import Counts
 from etl_assets.core.errors import Held
 from etl_assets.core.notices import UNEXPLAINED, Notice
+from etl_assets.destinations.contract import Repeats
 from etl_assets.engine import guards
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.report import holds as told
@@ -38,11 +39,12 @@ class Check:
 
 
 class Closed(Held):
-    """All the reasons for which a batch stops after `stage`, so that one release can lift them together."""
+    """All the reasons for which a batch stops after its last `stage`, so that one release can lift them together."""
 
-    def __init__(self, stage: str, reasons: Mapping[Check, str], for_sender: Sequence[Notice]) -> None:
+    def __init__(self, facts: Facts, reasons: Mapping[Check, str], for_sender: Sequence[Notice]) -> None:
         super().__init__(" ".join(reasons.values()), for_sender=for_sender)
-        self.stage = stage
+        self.stage = list(facts.counts)[-1]
+        self.repeats = [one.mark for one in _unforgiven_repeats(facts)]
         final = any(check.release == "refused" for check in reasons)
         self.causes = [] if final else list(dict.fromkeys(check.cause for check in reasons))
 
@@ -60,7 +62,7 @@ def ask(facts: Facts, point: Point) -> None:
     notices = {check: check.tells(facts) for check in found}
     facts.cautions.update({check.cause: notices[check] for check in found if check.warns})
     if reasons := {check: reason for check, reason in found.items() if holds(check)}:
-        raise Closed(list(facts.counts)[-1], reasons, [notice for check in reasons for notice in notices[check]])
+        raise Closed(facts, reasons, [notice for check in reasons for notice in notices[check]])
 
 
 def error_rate(gate: Gate, counts: Counts) -> str | None:
@@ -102,17 +104,28 @@ def _unforgiven(facts: Facts) -> Counts:
     return facts.total + Counts(read=-forgiven, rejected=-forgiven)
 
 
+def _error_rate(facts: Facts) -> str | None:
+    """By records, since a step such as `explode` can make several rejects of one."""
+    counts = _unforgiven(facts)
+    if facts.total.added and counts.rejected:
+        faulty = facts.rejected_records()
+        rejected = min(counts.rejected, faulty)
+        counts = Counts(read=facts.total.read - (faulty - rejected), rejected=rejected)
+    return error_rate(facts.pipeline.validation.gate, counts)
+
+
 def _rejects_would_delete(facts: Facts) -> str | None:
     """Where absence means deletion, a bad cell would remove its row. So none is allowed unless the gate says so."""
     gate, counts, delivery = facts.pipeline.validation.gate, _unforgiven(facts), facts.delivery
-    if not counts.rejected or gate.model_fields_set & {"max_error_rate", "max_errors"} or error_rate(gate, counts):
+    if not counts.rejected or gate.model_fields_set & {"max_error_rate", "max_errors"} or _error_rate(facts):
         return None
     as_before = delivery.was_published and facts.total.remaining >= delivery.loaded
     if as_before or not any(destination.absence_deletes for destination in facts.session.destinations):
         return None
     return (
-        f"{counts.rejected:,} of {counts.read:,} records were rejected, and each would be missing from a table that "
-        'takes absence for deletion. To allow that, state "max_error_rate" or "max_errors" under validate.gate.'
+        f"{counts.rejected:,} of {counts.read + counts.added:,} records were rejected, and each would be missing "
+        'from a table that takes absence for deletion. To allow that, state "max_error_rate" or "max_errors" under '
+        "validate.gate."
     )
 
 
@@ -135,10 +148,14 @@ def _unusual_holds(facts: Facts) -> bool:
 
 
 def _repeats(facts: Facts) -> str:
+    return " ".join(map(str, _unforgiven_repeats(facts)))
+
+
+def _unforgiven_repeats(facts: Facts) -> list[Repeats]:
     """What has been loaded is not held for the repeats that the table has already, nor any batch for released ones."""
     has_passed = facts.is_loaded or facts.delivery.was_published
-    released = " ".join(release.reported for release in facts.delivery.releases if UNIQUE in release.causes)
-    return " ".join(str(one) for one in facts.repeats if (one.is_new or not has_passed) and one.extent not in released)
+    released = {mark for release in facts.delivery.releases if UNIQUE in release.causes for mark in release.repeats}
+    return [one for one in facts.repeats if (one.is_new or not has_passed) and one.mark not in released]
 
 
 def _warnings(facts: Facts) -> str:
@@ -151,7 +168,7 @@ def _percent(share: Decimal) -> str:
 
 _ALWAYS: tuple[Point, ...] = ("validated", "counted")
 CHECKS = (
-    Check("max_error_rate", _ALWAYS, _on_counts(error_rate), "forgives", tells=told.rejects),
+    Check("max_error_rate", _ALWAYS, _error_rate, "forgives", tells=told.rejects),
     Check("max_error_rate", _ALWAYS, _rejects_would_delete, "forgives", tells=told.rejects),
     Check("max_errors", _ALWAYS, _on_counts(error_count), "forgives", tells=told.rejects),
     Check("min_rows", _ALWAYS, _on_counts(too_few_rows), tells=told.too_few),

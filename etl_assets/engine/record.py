@@ -117,6 +117,7 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
         error = _as_ours(session, attempt.error)
         outcome.status = _status_for(error)
         outcome.causes = error.causes if isinstance(error, Closed) else []
+        outcome.repeats = error.repeats if isinstance(error, Closed) else []
         outcome.notices = error.for_sender
         more = _main_problem(groups[0]) if groups and set(outcome.causes) & _COUNT_CAUSES else ""
         outcome.message = redact(f"{error}{more}")

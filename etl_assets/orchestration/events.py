@@ -131,7 +131,7 @@ def _verdict(result: BatchResult) -> Metadata:
         **_releases(result),
         "read": result.counts.read,
         "rejected": result.counts.rejected,
-        "error_rate": result.counts.rejected / max(result.counts.read, 1),
+        "error_rate": result.counts.rejected / max(result.counts.read + result.counts.added, 1),
         **_table("main problems", problems),
         **_desk(result),
     }

@@ -123,8 +123,8 @@ class Release(Entry):
     causes: list[str]
     rejected: dict[str, int]
     """The rejects that had been reported, by stage. The gate forgives no more than these."""
-    reported: str = ""
-    """The message of the hold. Of repeats under `unique: table`, the gate forgives only those that it tells of."""
+    repeats: list[str] = []
+    """The marks of the repeats under `unique: table` that had been reported. The gate forgives no others."""
 
 
 class Amendment(Entry):
@@ -177,6 +177,8 @@ class Outcome(Entry):
     """The version, with the guards and limits, which change no row but can change whether a batch is held."""
     causes: list[str] = []
     """The holds that a release would lift. None if the batch is not held, or is held for good."""
+    repeats: list[str] = []
+    """The marks of the repeats under `unique: table` that hold it."""
     warnings: dict[str, str] = {}
     """What the gate's checks found that deserves a look, by their cause."""
     notices: list[Notice] = []
@@ -434,8 +436,8 @@ class Manifest(_State[Delivery]):
     def released(self, delivery: Delivery, by: str, reason: str) -> None:
         rejected = {stage: record.counts.rejected for stage, record in delivery.stages.items()}
         causes, now = delivery.outcome.causes, datetime.now(UTC)
-        said = delivery.outcome.message
-        delivery.releases.append(Release(by=by, reason=reason, at=now, causes=causes, rejected=rejected, reported=said))
+        marks = delivery.outcome.repeats
+        delivery.releases.append(Release(by=by, reason=reason, at=now, causes=causes, rejected=rejected, repeats=marks))
         delivery.outcome.status = "pending"
         self.revision += 1
 

@@ -1,3 +1,4 @@
+import json
 import logging
 
 import pytest
@@ -107,3 +108,13 @@ def test_every_record_is_accounted_for(tmp_path_factory, rows, gate):
     assert result.counts.balanced
     assert result.counts.loaded == len(project.rows())
     assert result.counts.rejected == len(set(rejects(result, "line")))
+
+
+@pytest.mark.parametrize(("good", "said"), [(1, "1 of 2 records (50%)"), (0, "1 of 1 records (100%)"), (20, "")])
+def test_the_error_rate_is_one_of_records_also_where_a_step_adds_rows(project, good, said):
+    project.declare("items: json", gate="", transform="{explode: {column: items, columns: {n: integer}}}")
+    records = [{"items": [{"n": 1}] * 50}] * good + [{"items": [{"n": 1}, *[{"n": "x"}] * 5]}]
+    result = project.load(json.dumps(records), "a.json")
+    assert (result.counts.rejected, result.status, said in result.message) == (5, "held" if said else "loaded", True)
+    if said:
+        assert etl_assets.release(project.file, "a.json", "agreed").counts.loaded == 50 * good + 1

@@ -166,3 +166,12 @@ def test_a_users_own_constraint_does_not_come_first(project):
 def test_what_can_have_no_meaning_is_refused(project, sections, cause):
     with pytest.raises(PipelineError, match=cause):
         project.declare(**{"columns": COLUMNS, "load": json.dumps(SQLITE)} | sections).run()
+
+
+def test_a_release_does_not_cover_other_repeats_that_are_told_in_the_same_words(project):
+    project.declare(COLUMNS, load=json.dumps(SQLITE), transform="{filter: id <> 6}")
+    project.load("id,v\n1,a\n2,b\n3,c\n", "jan.csv")
+    first = project.load("id,v\n4,a\n5,b\n6,c\n", "feb.csv")
+    assert etl_assets.release(project.file, "feb.csv", "a and b are meant").status == "loaded"
+    (second,) = project.declare(COLUMNS, load=json.dumps(SQLITE), transform="{filter: id <> 5}").run("feb.csv")
+    assert (second.status, second.message.startswith(first.message)) == ("held", True)

@@ -4,6 +4,7 @@ It looks at the rows that enter and leave, and not at the batch, so it holds in 
 of its key's older one is no repeat, and an outranked one that comes back can be.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator
 
 import polars as pl
@@ -71,6 +72,7 @@ def _repeats(work: Work, name: str, entering: Spool, leaving: Where) -> Iterator
             sorted(set(after[BATCH].unique()) - {work.receipt.batch}, key=natural_key),
             place_in_words(places_in(own).row(0, named=True)) if own.height else "",
             is_new=not among(_tallied(after[name]), _tallied(_shared(before[new.columns], name)[name])).all(),
+            mark=hashlib.sha256(after.drop(name).sort(pl.all()).write_csv().encode()).hexdigest()[:16],
         )
 
 
