@@ -126,7 +126,7 @@ def _hold(found: pl.DataFrame) -> None:
 
 
 def _stage(load: Load, payload: Payload, receipt: Receipt, publisher: Publisher) -> Written:
-    handed = 0
+    handed, again = 0, payload
 
     def counted(frames: Frames) -> Iterator[pl.DataFrame]:
         nonlocal handed
@@ -138,7 +138,12 @@ def _stage(load: Load, payload: Payload, receipt: Receipt, publisher: Publisher)
         payload = replace(payload, rows=counted(payload.rows))
     else:
         payload = replace(payload, sections={name: counted(frames) for name, frames in payload.sections.items()})
-    written = load.target.stage(receipt, payload, publisher)
+    if publisher.dry_run and load.target.keeps_list:
+        from etl_assets.engine.dry_tables import stage_in_dry_run
+
+        written = stage_in_dry_run(load.target, receipt, payload, again, publisher)
+    else:
+        written = load.target.stage(receipt, payload, publisher)
     if written.rows != handed:
         raise Failed(
             f"{written.destination} counted {written.rows:,} rows, but was handed {handed:,}. Nothing changed."
