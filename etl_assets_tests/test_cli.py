@@ -122,3 +122,12 @@ def test_a_run_imports_neither_dagster_nor_pandas(project):
 
 def test_every_help_has_an_example():
     assert [name for name, command in main.commands.items() if f"etl {name} " not in command.help] == []
+
+
+def test_what_a_users_code_prints_stays_out_of_json(project):
+    project.write("mine.py", "print('imported')\n\ndef same(value):\n    print('called')\n    return value\n")
+    project.declare(transform="{python: {v: 'mine:same'}}").deliver("id,v\n1,a\n")
+    done = project.etl("run", "p.yaml", "--json")
+    assert (json.loads(done.stdout)["status"], done.stderr.split()) == ("loaded", ["imported", "called"])
+    for words in (["status"], ["check"], ["trace", "p.yaml", "id=1"]):
+        assert project.json(*words)

@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,20 @@ if TYPE_CHECKING:
     from etl_assets.engine.feed import Progress
     from etl_assets.engine.result import BatchResult
 
+_OUTPUT = "etl_assets.output"
 _COLOURS = {"loaded": "green", "ok": "green", "held": "red", "failed": "red", "incomplete": "yellow", "stale": "yellow"}
+
+
+def reserve_output(context: click.Context, _: click.Parameter, as_json: bool) -> bool:
+    """Under --json only `echo` reaches standard output. What a user's code prints goes to standard error."""
+    if as_json:
+        context.meta[_OUTPUT] = sys.stdout
+        context.with_resource(redirect_stdout(sys.stderr))
+    return as_json
+
+
+def echo(line: str) -> None:
+    click.echo(line, file=click.get_current_context().meta.get(_OUTPUT))
 
 
 def printable(text: object) -> str:

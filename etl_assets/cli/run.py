@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 pipeline_argument = click.argument("pipeline", type=click.Path(path_type=Path))
 pipelines_argument = click.argument("pipelines", required=False, type=click.Path(path_type=Path))
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each result.")
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=display.reserve_output, help="Print one line of JSON for each result."
+)
 reason_option = click.option("--reason", required=True, help="Why. It is kept in the ledger.")
 by_option = click.option("--by", help="Who. By default, your user name.")
 
@@ -169,7 +171,7 @@ def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool, *, am
     for result in results:
         seen.append((result.status, result.ok))
         if as_json:
-            click.echo(json.dumps(result.summary()))
+            display.echo(json.dumps(result.summary()))
         elif not (among_feeds and result.status == "unchanged"):  # Thousands of those would bury the news.
             click.echo(display.summary(result, pipeline, among_feeds=among_feeds))
     if not seen:

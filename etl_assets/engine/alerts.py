@@ -4,12 +4,18 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from pydantic import SecretStr
 
 from etl_assets.core.errors import EtlError
 from etl_assets.core.secrets import redact
 from etl_assets.engine.links import desk_url
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
+
+if TYPE_CHECKING:
+    import apprise
 
 log = logging.getLogger("etl_assets")
 
@@ -74,15 +80,23 @@ def alert(session: Session, topic: str, event: str, title: str = "", body: str =
         log.warning("An alert for %s could not be sent (%s).", session.pipeline.name, type(error).__name__)
 
 
+def service_at(url: SecretStr) -> "apprise.Apprise | None":
+    """None for a URL that Apprise cannot use. No connection is made yet."""
+    import apprise
+
+    logging.getLogger("apprise").setLevel(logging.CRITICAL)  # Its warnings quote URLs, which hold tokens.
+    service = apprise.Apprise()
+    return service if service.add(url.get_secret_value()) else None
+
+
 def _send(session: Session, title: str, body: str) -> bool:
     """Whether anybody was reached. If nobody was, the next run of the batch tries again."""
     import apprise
 
-    logging.getLogger("apprise").setLevel(logging.CRITICAL)  # Its warnings quote URLs, which hold tokens.
     reached = False
     for number, url in enumerate(session.pipeline.alerts, 1):
-        service = apprise.Apprise()
-        sent = service.add(url.get_secret_value()) and service.notify(
+        service = service_at(url)
+        sent = service and service.notify(
             _inert(body), _inert(title), apprise.NotifyType.FAILURE, body_format=apprise.NotifyFormat.TEXT
         )
         if not sent:

@@ -32,6 +32,8 @@ from etl_assets.steps.base import Context, Tally, layout_for
 from etl_assets.steps.loop import apply_steps
 from etl_assets.store.batch import hash_of
 
+_TRIED_ROWS = 1_000
+
 
 class Inputs:
     def __init__(self, pipeline: Pipeline, publisher: Publisher | None = None) -> None:
@@ -83,6 +85,11 @@ class Inputs:
                 self._tables[name] = pl.concat(self._frames(name, reading), rechunk=True)
         return self._tables[name]
 
+    def start_of(self, name: str) -> pl.DataFrame:
+        """The first rows of a query, as its `columns` and `preprocess` leave them."""
+        with ExitStack() as reading:
+            return pl.concat(self._frames(name, reading, _TRIED_ROWS))
+
     def keys(self, column: str, wanted: pl.Series | None = None) -> Keys:
         """The values that a column's `references` allows. Of a query, `wanted` spares keeping any others."""
         if column in self._keys:
@@ -126,7 +133,7 @@ class Inputs:
             ]
         return self._files[name]
 
-    def _frames(self, name: str, reading: ExitStack) -> Iterator[pl.DataFrame]:
+    def _frames(self, name: str, reading: ExitStack, limit: int | None = None) -> Iterator[pl.DataFrame]:
         """An input has no gate: a record that cannot be read is refused, never left out."""
         declared, query, read, rows = self._pipeline.inputs[name], self.query(name), Tally(), 0
         hide_values = bool(self._pipeline.plan.sensitive)
@@ -134,7 +141,7 @@ class Inputs:
         files = [] if query else self._kept(name)
         try:
             if query:
-                found = reading.enter_context(closing(queries.rows(name, query, self._publisher)))
+                found = reading.enter_context(closing(queries.rows(name, query, self._publisher, limit=limit)))
                 frames = _of_query(declared, found, read)
             else:
                 checked = (frame for file in files for frame in _valid(declared, file.name, file.chunks(), read))

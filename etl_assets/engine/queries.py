@@ -19,6 +19,7 @@ def rows(
     publisher: Publisher,
     choose: Callable[[Mapping[str, pl.DataType]], str] | None = None,
     wanted: pl.Series | None = None,
+    limit: int | None = None,
 ) -> Generator[pl.DataFrame, None, None]:
     """All columns, or the one that `choose` picks, in which rows without a `wanted` value may be left out.
 
@@ -27,7 +28,7 @@ def rows(
     """
     try:
         with closing(query.database.reader(publisher)) as reader:
-            reader.open(query.query)
+            reader.open(query.query, limit)
             names = {each: pl.Null() for each in reader.names if each not in PLACE}
             yield from reader.frames(reader.dtypes([choose(names)] if choose else list(names)), wanted)
     except (Failed, OSError) as error:

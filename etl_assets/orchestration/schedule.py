@@ -28,3 +28,8 @@ def sweep_schedule(name: str, schedule: Schedule, target: Any) -> dg.ScheduleDef
         raise PipelineError(
             f'schedule.cron: "{schedule.cron}" is not a cron line. For 06:00 daily, write "0 6 * * *".'
         ) from None
+
+
+def check_cron(schedule: Schedule) -> None:
+    """Raises PipelineError for a line that Dagster would refuse."""
+    sweep_schedule("trial", schedule, dg.define_asset_job("trial"))

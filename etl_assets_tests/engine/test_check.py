@@ -5,6 +5,7 @@ import pytest
 
 from etl_assets import Feed
 from etl_assets_tests.remote.web import Reply, Web
+from etl_assets_tests.webhook import webhook
 
 FILE = "id,v\n1,a\n"
 SQLITE = "{destination: 'sqlite:///w.db', table: t}"
@@ -108,3 +109,28 @@ def test_a_url_is_fetched(project):
         assert (project.run()[0].status, Feed(project.file).summary().state) == ("failed", "failed")
     finally:
         web.close()
+
+
+def test_only_the_start_of_a_query_is_read(project):
+    project.execute("create table t (id integer)")
+    rows = "with recursive n(id) as (select 1 union all select id + 1 from n limit 5000) select id from n"
+    source = f"source: 'sqlite:///w.db', query: '{rows}'"
+    assert (
+        failures(project.declare(more=f"inputs: {{n: {{{source}, columns: {{id: {{type: integer, max: 4000}}}}}}}}"))
+        == {}
+    )
+    project.declare(more=f"inputs: {{n: {{{source}, columns: {{id: date}}}}}}")
+    fails(project, "inputs.n", "line 1")
+
+
+def test_an_alert_url_is_checked_and_neither_used_nor_shown(project):
+    with webhook() as hook:
+        project.declare(more=f"alerts: ['{hook.url}', 'slak://hush/hush']")
+        fails(project, "alerts[2]", "Apprise cannot use")
+    assert (hook.received, "hush" in str(Feed(project.file).check())) == ([], False)
+
+
+@pytest.mark.parametrize(("cron", "ok"), [("0 6 * * mon-sun", True), ("0 25 * * *", False)])
+def test_the_command_checks_a_schedule(project, cron, ok):
+    trials = project.declare(more=f"schedule: {cron}").json("check", "p.yaml")
+    assert {trial["part"]: trial["ok"] for trial in trials}["schedule"] == ok

@@ -9,10 +9,13 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
+from pydantic import SecretStr
 
-from etl_assets.core.errors import Held, cause_of
+from etl_assets.core.errors import Held, PipelineError, cause_of
+from etl_assets.core.names import LINE
 from etl_assets.destinations.contract import Destination, Payload, Receipt
 from etl_assets.destinations.failures import check_folder, failing
+from etl_assets.engine.alerts import service_at
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.steps.shape import Shape
@@ -48,7 +51,8 @@ def check(session: Session, store: Store) -> list[Trial]:
         loads = [_tried(part, partial(stage, {part: target})) for part, target in targets.items()]
         if len(loads) > 1 and all(trial.ok for trial in loads):  # They can clash, as one table under two URLs does.
             loads.append(_tried("load", partial(stage, targets)))
-    return trials + inputs + loads
+    alerts = [_tried(f"alerts[{at}]", partial(_alert, url)) for at, url in enumerate(pipeline.alerts, 1)]
+    return trials + inputs + loads + alerts
 
 
 def _tried(part: str, attempt: Callable[[], str]) -> Trial:
@@ -73,12 +77,20 @@ def _source(session: Session, scratch: Path) -> str:
 
 
 def _input(session: Session, name: str) -> str:
+    if session.inputs.query(name):
+        return f"Columns: {', '.join(session.inputs.start_of(name).drop(LINE, strict=False).columns)}."
     return f"Rows: {session.inputs.table(name).height:,}."
 
 
 def _steps(session: Session) -> str:
     session.inputs.try_out()
     return "They fit the steps that use them."
+
+
+def _alert(url: SecretStr) -> str:
+    if service_at(url) is None:
+        raise PipelineError("Apprise cannot use this URL. Compare it with the form that Apprise gives for the service.")
+    return "The URL is well formed. Nothing was sent."
 
 
 def _shapes(session: Session) -> Mapping[str, Shape]:
