@@ -30,7 +30,7 @@ def status(pipelines: Path | None, as_json: bool) -> None:
     """
     lines = _batches(pipelines, as_json) if is_one_feed(pipelines) else _feeds(or_default(pipelines), as_json)
     for line in lines:
-        click.echo(line)
+        display.echo(line)
 
 
 def _batches(pipeline: Path, as_json: bool) -> Iterable[str]:
@@ -39,7 +39,7 @@ def _batches(pipeline: Path, as_json: bool) -> Iterable[str]:
         {"batch": state.batch, "state": state.state, **asdict(state.counts), "deliveries": state.deliveries}
         | {"arrived": _time(state.arrived), "message": state.message}
         | ({"unusual": state.unusual} if as_json else {})
-        for state in feed.status()
+        for state in feed.status(ask_tables=True)
     ]
     if as_json:
         return map(json.dumps, rows)
@@ -93,7 +93,7 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
         fields = asdict(found) | {"arrived": _time(found.arrived)}
         fields["amendments"] = [{"by": one.by, "reason": one.reason, "at": _time(one.at)} for one in found.amendments]
         if as_json:
-            click.echo(json.dumps(fields))
+            display.echo(json.dumps(fields))
             continue
         place = place_in_words({PART: found.part, "line": found.line})
         click.echo(f"{display.printable(f'{found.batch}, {place}')}: {display.coloured(found.fate)}")
@@ -134,7 +134,7 @@ def rejects(pipeline: Path, batch: str, to: Path | None, as_json: bool) -> None:
         shown = problems.drop("stage", "rule").with_columns(problems["value"].str.head(_VALUE_SHOWN))
         lines = display.table(shown.to_dicts()) or ["No record was rejected."]
     for line in lines:
-        click.echo(line)
+        display.echo(line)
 
 
 @click.command()

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import polars as pl
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.engine import stored
+from etl_assets.engine import missing, stored
 from etl_assets.engine.lateness import Lateness, last_arrival, lateness, watch_lateness
 from etl_assets.engine.operate.amend import amend_batch
 from etl_assets.engine.operate.change import Change, change_by
@@ -76,6 +76,7 @@ class Feed:
             for result in run_batches(session, targets, replace(request, stale=request.stale or bool(files))):
                 done += 1
                 yield result
+            missing.look(session, only_again=True)
 
     def run_batch(self, batch: str, reason: str, *, by: str | None = None, revision: int | None = None) -> BatchResult:
         """Run one batch, by a name that is never taken for a path, and record who asked and why."""
@@ -97,9 +98,10 @@ class Feed:
         with self._session() as session:
             return Selection(session).names()
 
-    def status(self) -> list[BatchStatus]:
+    def status(self, *, ask_tables: bool = False) -> list[BatchStatus]:
+        """With `ask_tables`, a batch that a table no longer has shows at once, and not after the sensor's next run."""
         with self._session() as session:
-            return status(session)
+            return status(session, ask_tables=ask_tables)
 
     def summary(self) -> FeedSummary:
         """The whole feed in one line. Trouble in finding that out is a state of the feed, not an exception."""

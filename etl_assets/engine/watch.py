@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from etl_assets.core.errors import EtlError
 from etl_assets.core.names import natural_key, stem
-from etl_assets.engine import alerts, record
+from etl_assets.engine import alerts, missing, record
 from etl_assets.engine.receive import FETCH_FAILED, batch_name, deliveries_among
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.run import run_batches
@@ -91,6 +91,7 @@ def _look(session: Session, memory: Memory, viewer: str, now: float) -> Look:
     standing = {need.key for need in found.values()}
     memory.tries = {key: tries for key, tries in memory.tries.items() if key in standing}
     waiting["a correction or a release"] = sum(_is_held(one) for one in manifests.values() if one.batch not in found)
+    waiting["a run by hand, as a table has lost rows"] = len(missing.noted(session, manifests.values()))
     needs = [replace(need, waits_for=_wait_of(session, need, memory, now)) for need in found.values()]
     return Look(sorted(needs, key=lambda need: natural_key(need.batch or "")), list(manifests), waiting, versions)
 
@@ -221,6 +222,7 @@ class Watcher:
                     yield from run_batches(session, [target], replace(request, stale=True))
                 else:
                     yield BatchResult(session.pipeline.name, name, "failed", selection.not_found(name))
+            missing.look(session, only_again=ready is None)
 
     def sweep(self, request: Request, ready: Container[str] | None) -> Iterator[BatchResult]:
         """Take whatever is new, needs a run, or has yet to be shown."""
@@ -232,6 +234,7 @@ class Watcher:
             rest = (one for one in session.store.summaries() if one.batch not in listed)
             targets += [Target(one.batch) for one in rest if _from_ledger(session, one, self.viewer)]
             yield from self._unattended(session, selection, targets, request, ready)
+            missing.look(session)
 
     def _unattended(
         self, session: Session, selection: Selection, targets: list[Target], request: Request, ready: Container[str]

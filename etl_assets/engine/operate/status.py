@@ -1,11 +1,14 @@
 """The state of every batch, from the ledger."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from etl_assets.core.counts import Counts
+from etl_assets.core.errors import Failed
 from etl_assets.core.names import natural_key
+from etl_assets.engine import missing
 from etl_assets.engine.receive import looks_seen
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
@@ -32,13 +35,17 @@ class BatchStatus:
     """The warning that the current delivery is far from the batches before it, unless a release has answered that."""
 
 
-def status(session: Session) -> list[BatchStatus]:
-    return sorted(batch_states(session, list(session.store.summaries())), key=lambda state: natural_key(state.batch))
+def status(session: Session, *, ask_tables: bool) -> list[BatchStatus]:
+    states = batch_states(session, list(session.store.summaries()), ask_tables=ask_tables)
+    return sorted(states, key=lambda state: natural_key(state.batch))
 
 
-def batch_states(session: Session, manifests: Sequence[Summary]) -> Iterator[BatchStatus]:
+def batch_states(session: Session, manifests: Sequence[Summary], *, ask_tables: bool = False) -> Iterator[BatchStatus]:
     """Those of the ledger, and then the new files, so that a source that cannot be listed hides only those."""
-    yield from (state_of(session, manifest) for manifest in manifests)
+    gone = _missing(session, manifests) if ask_tables else missing.noted(session, manifests)
+    for state in (state_of(session, manifest) for manifest in manifests):
+        is_gone = state.state == "loaded" and state.batch in gone
+        yield replace(state, state="failed", message=missing.MISSING) if is_gone else state
     names = {manifest.batch for manifest in manifests}
     if not session.pipeline.extract.location.remote:
         seen = {origin: manifest for manifest in sorted(manifests, key=lambda m: m.batch) for origin in manifest.files}
@@ -48,6 +55,14 @@ def batch_states(session: Session, manifests: Sequence[Summary]) -> Iterator[Bat
                 if new and (name := target.batch or offer.name) not in names:
                     names.add(name)
                     yield BatchStatus(name, "new")
+
+
+def _missing(session: Session, manifests: Sequence[Summary]) -> set[str]:
+    try:
+        return missing.ask_tables(session, manifests)
+    except Failed as error:
+        logging.getLogger("etl_assets").warning("A table could not be asked, so this is the ledger's word. %s", error)
+        return missing.noted(session, manifests)
 
 
 def published_version(store: Store) -> str:
