@@ -138,3 +138,12 @@ def test_a_release_is_not_suggested_for_a_duplicate(project):
     project.deliver("id,v\n1,a\n", "b.csv")
     said = project.etl("run", "p.yaml").stdout
     assert ("b.csv  held" in said, "etl release" in said) == (True, False)
+
+
+def test_what_a_users_code_prints_stays_out_of_json(project):
+    project.write("mine.py", "print('imported')\n\ndef same(value):\n    print('called')\n    return value\n")
+    project.declare(transform="{python: {v: 'mine:same'}}").deliver("id,v\n1,a\n")
+    done = project.etl("run", "p.yaml", "--json")
+    assert (json.loads(done.stdout)["status"], done.stderr.split()) == ("loaded", ["imported", "called"])
+    for words in (["status"], ["check"], ["trace", "p.yaml", "id=1"]):
+        assert project.json(*words)

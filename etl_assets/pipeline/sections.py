@@ -138,7 +138,7 @@ class Gate(Model):
     only_shown = frozenset({"unusual"})
 
     max_error_rate: Decimal = Field(default=Decimal("0.05"), ge=0)
-    """Holds the batch if the rejected records make up this share of those read, or more. It is a share from 0 to 1, so
+    """Holds the batch if this share of its records, or more, have a reject. It is a share from 0 to 1, so
     0.05 is 5%. A batch without rejects always passes it."""
     max_errors: NonNegativeInt | None = None
     """Holds the batch if more records than this are rejected. `max_error_rate` still applies."""

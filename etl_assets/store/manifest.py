@@ -209,8 +209,8 @@ class Manifest(_State[Delivery]):
     def released(self, delivery: Delivery, by: str, reason: str) -> None:
         rejected = {stage: record.counts.rejected for stage, record in delivery.stages.items()}
         causes, now = delivery.outcome.causes, datetime.now(UTC)
-        said = delivery.outcome.message
-        delivery.releases.append(Release(by=by, reason=reason, at=now, causes=causes, rejected=rejected, reported=said))
+        marks = delivery.outcome.repeats
+        delivery.releases.append(Release(by=by, reason=reason, at=now, causes=causes, rejected=rejected, repeats=marks))
         delivery.outcome.status = "pending"
         self.revision += 1
 

@@ -121,8 +121,8 @@ class Release(Entry):
     causes: list[str]
     rejected: dict[str, int]
     """The rejects that had been reported, by stage. The gate forgives no more than these."""
-    reported: str = ""
-    """The message of the hold. Of repeats under `unique: table`, the gate forgives only those that it tells of."""
+    repeats: list[str] = []
+    """The marks of the repeats under `unique: table` that had been reported. The gate forgives no others."""
 
 
 class Amendment(Entry):
@@ -175,6 +175,8 @@ class Outcome(Entry):
     """The version, with the guards and limits, which change no row but can change whether a batch is held."""
     causes: list[str] = []
     """The holds that a release would lift. None if the batch is not held, or is held for good."""
+    repeats: list[str] = []
+    """The marks of the repeats under `unique: table` that hold it."""
     warnings: dict[str, str] = {}
     """What the gate's checks found that deserves a look, by their cause."""
     notices: list[Notice] = []

@@ -6,6 +6,7 @@ import pytest
 
 from etl_assets import Feed, PipelineError
 from etl_assets.desk import pages
+from etl_assets.engine import missing
 from etl_assets.engine.operate import examples
 from etl_assets.store.batch import Batch
 from etl_assets_tests.desk.serving import BAD, GOOD, WAITING_STEP, WHO, serving, words
@@ -114,6 +115,16 @@ def test_an_undo_that_failed_needs_a_person(project, desk):
     assert "1 feed needs you" in words(desk.get("/"))
     desk.post("/p/a.csv/run", data=form_of(desk.get("/p/a.csv/run")))
     assert (project.query("select * from t"), "Nothing needs you" in words(desk.get("/"))) == ([], True)
+
+
+def test_a_batch_that_its_table_has_lost_says_so_and_can_be_run(project, desk):
+    project.declare(load=TABLE).load(GOOD)
+    project.query("drop table t")
+    with Feed(project.file)._session() as session:
+        missing.look(session)
+    assert all("A table no longer has these rows" in words(desk.get(path)) for path in ("/", "/p/a.csv"))
+    desk.post("/p/a.csv/run", data=WHO)
+    assert "This batch is loaded, with 2 rows" in words(desk.get("/p/a.csv"))
 
 
 def test_a_row_that_the_table_refuses_is_not_blamed_on_a_system(project, desk):

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
-from etl_assets.engine import record
+from etl_assets.engine import missing, record
 from etl_assets.engine.operate.etag import etag_of, files_of, waiting_among
 from etl_assets.engine.operate.examples import Kind, problem_kinds
 from etl_assets.engine.operate.rejects import may_show_sensitive
-from etl_assets.engine.operate.status import BatchStatus, state_of, withholds
+from etl_assets.engine.operate.status import BatchStatus, state_of, unless_missing, withholds
 from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.session import Session
 from etl_assets.store.batch import Batch
@@ -50,7 +50,7 @@ def detail(session: Session, name: str) -> BatchDetail | None:
     files = None if is_remote else files_of(session, name)
     if not manifest.revision:
         return BatchDetail(BatchStatus(name, "new"), etag_of(session, manifest, files), ["run"]) if files else None
-    status = state_of(session, manifest)
+    status = unless_missing(state_of(session, manifest), missing.noted(session, [manifest]))
     found = BatchDetail(
         status,
         etag_of(session, manifest, files),
@@ -68,7 +68,8 @@ def detail(session: Session, name: str) -> BatchDetail | None:
     wording = Wording(session.pipeline, current.stages.get("extract"))
     headers = {column: wording.header(column) for column in session.pipeline.validation.columns}
     found = replace(found, problems=problem_kinds(session, batch, current), headers=headers)
-    return found if withholds(session, current) else _with_warnings_apart(found, session, batch, current)
+    is_past = status.state == "failed" and current.outcome.status != "failed"  # It has failed since its last outcome.
+    return found if is_past or withholds(session, current) else _with_warnings_apart(found, session, batch, current)
 
 
 def _with_warnings_apart(found: BatchDetail, session: Session, batch: Batch, current: Delivery) -> BatchDetail:
