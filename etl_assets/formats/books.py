@@ -29,6 +29,7 @@ class Cells(NamedTuple):
     width: int
     height: int
     merged: Sequence[Merged]
+    """Those within one row may be left out."""
 
 
 class Book(NamedTuple):

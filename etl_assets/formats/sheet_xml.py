@@ -6,6 +6,7 @@ from typing import IO, NamedTuple
 
 import polars as pl
 
+from etl_assets.core.background import ahead
 from etl_assets.core.limits import Limits
 from etl_assets.formats.books import CELL_BYTES, check_extent, fits, is_too_wide
 from etl_assets.formats.cells import POSITIONS
@@ -22,6 +23,8 @@ _NO_VALUE = rf"{_FORMULA}</{_NS}c\s*>"
 _EMPTY_VALUE = rf"{_FORMULA}<{_NS}v(?:\s[^>]*)?(?:/>|></)"
 _ZERO_VALUE = rf"{_FORMULA}<{_NS}v>0(?:\.0)?</"
 _NEGATIVE = rf"<{_NS}v>(-[0-9.]+(?:[eE][-+]?[0-9]+)?)<"
+_MERGED_DOWN = re.compile(rb'mergeCell(?!s| ref="[A-Z]+([0-9]+):[A-Z]+\1")')
+"""Finds each merged cell that is not plainly within one row, as a title is."""
 _CELLS = pl.Schema({**POSITIONS, "xml": pl.String()})
 
 
@@ -37,16 +40,23 @@ class Sought(NamedTuple):
     """The workbook asks to be calculated again, so a result of 0 may be a placeholder."""
 
 
-def scan(
-    open_part: Callable[[], IO[bytes]], sought: Sought, limits: Limits
-) -> tuple[pl.DataFrame, pl.DataFrame, Negatives]:
-    """The `formulas` and `formatted` of a sheet's facts, and its negative dates."""
+class Scanned(NamedTuple):
+    formulas: pl.DataFrame
+    formatted: pl.DataFrame
+    """Both as in `SheetFacts`."""
+    negative_moments: Negatives
+    merges_down: bool
+    """Whether a cell may be merged over several rows."""
+
+
+def scan(open_part: Callable[[], IO[bytes]], sought: Sought, limits: Limits) -> Scanned:
+    """Raises Held for a sheet that would not fit in memory. Each block is unpacked while the one before is searched."""
     found = _Found(sought)
-    if not _skim(_blocks(open_part), found) or not found.is_within(limits):
+    if not _skim(ahead(_blocks(open_part)), found) or not found.is_within(limits):
         found = _Found(sought)
-        _parse(_blocks(open_part), found)
+        _parse(ahead(_blocks(open_part)), found)
         check_extent(found.width, found.height, limits)
-    return found.formulas(), pl.concat(found.formatted), found.negative_moments
+    return Scanned(found.formulas(), pl.concat(found.formatted), found.negative_moments, found.merges_down)
 
 
 class _Found:
@@ -54,6 +64,7 @@ class _Found:
         self.styles, self.moment_styles, self.stale = sought
         self.negative_moments: Negatives = {}
         self.width = self.height = 0
+        self.merges_down = False
         self.formatted: list[pl.DataFrame] = []
         self._formulas: list[pl.DataFrame] = []
         self.add_styled(_CELLS.to_frame())
@@ -61,6 +72,9 @@ class _Found:
 
     def is_within(self, limits: Limits) -> bool:
         return fits(self.width * self.height * CELL_BYTES, limits) and not is_too_wide(self.width, self.height, limits)
+
+    def note_merges(self, block: bytes) -> None:
+        self.merges_down |= _has(block, b"mergeCell", rare=b"g") and bool(_MERGED_DOWN.search(block))
 
     def add_styled(self, cells: pl.DataFrame) -> None:
         self.formatted.append(cells.select(*POSITIONS, style=_style()).filter(pl.col("style").is_in(self.styles)))
@@ -111,13 +125,19 @@ def _skim(blocks: Iterator[bytes], found: _Found) -> bool:
         wide = _column_number(pl.lit(pl.Series([each.decode() for each in letters], dtype=pl.String)))
         found.width = max(found.width, 26, (pl.select(wide.max()).item() or 0) + 1)
         found.height = max(found.height, int(last[1]) if last else 0)
+        found.note_merges(block)
         if found.styles:
             found.add_styled(_placed(_matches(block, styled)))
-        if found.moment_styles and b"<v>-" in block:
+        if found.moment_styles and _has(block, b"<v>-", rare=b"-"):
             found.add_negative_moments(_placed(_matches(block, negative)))
         if _may_lack_a_result(block, found.stale):
             found.add_formulas(_placed(_matches(block, formula)))
     return True
+
+
+def _has(block: bytes, markup: bytes, rare: bytes) -> bool:
+    """Most blocks lack the markup's `rare` letter, and one letter is sought thirty times as fast as several."""
+    return rare in block and markup in block
 
 
 def _with_style(styles: Sequence[int]) -> str:
@@ -126,7 +146,7 @@ def _with_style(styles: Sequence[int]) -> str:
 
 
 def _may_lack_a_result(block: bytes, stale: bool) -> bool:
-    if b"<f" not in block:
+    if not _has(block, b"<f", rare=b"f"):
         return False
     return stale or bool(re.search(rb"</f>(?!<v>[^<])", block) or re.search(rb"<f(?: [^>]*)?/>(?!<v>[^<])", block))
 
@@ -146,6 +166,7 @@ def _parse(blocks: Iterator[bytes], found: _Found) -> None:
         if filled.height:
             height, last = filled.select(pl.col(*POSITIONS).max()).row(0)
             found.width, found.height = max(found.width, last + 1), max(found.height, height)
+        found.note_merges(block)
         found.add_styled(filled)
         found.add_negative_moments(filled)
         found.add_formulas(cells.filter(pl.col("xml").str.contains(_FORMULA)))

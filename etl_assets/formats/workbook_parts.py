@@ -19,7 +19,7 @@ from etl_assets.core.limits import Limits
 from etl_assets.formats.books import Wanted, check_size
 from etl_assets.formats.cells import SheetFacts
 from etl_assets.formats.number_formats import BUILT_IN, NumberFormat
-from etl_assets.formats.sheet_xml import BLOCK_BYTES, Negatives, Sought, scan
+from etl_assets.formats.sheet_xml import BLOCK_BYTES, Scanned, Sought, scan
 
 _WORKBOOK = "xl/workbook.xml"
 _USUAL_NAMES = {"styles": "xl/styles.xml", "sharedStrings": "xl/sharedStrings.xml"}
@@ -100,7 +100,7 @@ class Package:
     def _setting(self, tag: str, key: str) -> str | None:
         return self._settings.get(f"workbook/{tag}", [{}])[0].get(key)
 
-    def facts(self, sheet: str) -> tuple[SheetFacts, Negatives]:
+    def facts(self, sheet: str) -> tuple[SheetFacts, Scanned]:
         """Ask before the sheet is loaded: this refuses one that would not fit in memory."""
         # A writer that cannot calculate asks the next program to, and leaves 0 as each result.
         stale = self._setting("calcPr", "fullCalcOnLoad") in _TRUE or (
@@ -108,9 +108,9 @@ class Package:
         )
         part = _target(self._book, self._sheets[sheet])
         sought = Sought(list(self._formats), self._moment_styles, stale)
-        formulas, formatted, negative = scan(lambda: self._open(part), sought, self._limits)
+        found = scan(lambda: self._open(part), sought, self._limits)
         from_1904 = self._setting("workbookPr", "date1904") in _TRUE
-        return SheetFacts(formulas, formatted, self._formats, from_1904), negative
+        return SheetFacts(found.formulas, found.formatted, self._formats, from_1904), found
 
     @contextmanager
     def for_calamine(self, path: Path, scratch: Path | None) -> Iterator[IO[bytes]]:

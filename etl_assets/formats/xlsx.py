@@ -32,8 +32,9 @@ def opened(path: Path, wanted: Wanted, limits: Limits, scratch: Path | None) -> 
 
 
 def _load(book: CalamineWorkbook, package: Package, name: str) -> tuple[Cells, SheetFacts]:
-    facts, negative = package.facts(name)
-    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    facts, scanned = package.facts(name)
+    negative, merges = scanned.negative_moments, scanned.merges_down
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)  # For those, it parses the whole sheet again.
     left, height = (sheet.start[1], sheet.total_height + 1) if sheet.start else (0, 0)
 
     def rows() -> Iterator[list[Any]]:
@@ -43,7 +44,8 @@ def _load(book: CalamineWorkbook, package: Package, name: str) -> tuple[Cells, S
         except OverflowError:
             raise Held("a cell has the format of a duration, and is too large for one. Have it corrected.") from None
 
-    merged = [(top, bottom, column) for (top, column), (bottom, _) in sheet.merged_cell_ranges]
+    ranges = sheet.merged_cell_ranges if merges else []
+    merged = [(top, bottom, column) for (top, column), (bottom, _) in ranges]
     return Cells(rows, left, sheet.width, height, merged), facts
 
 

@@ -84,6 +84,16 @@ def test_any_valid_spelling_gives_the_same_cells(read, spelled):
     assert result.rows == [(n + 1, f"00{n}", str(n), f"2026-03-0{n}", "a") for n in range(1, 9)]
 
 
+@pytest.mark.parametrize(("cells", "last"), [("B3:B12", "North"), ("B3:C12", "North"), ("B3:C3", "")])
+def test_a_cell_that_is_merged_down_is_found_in_any_spelling(read, spelled, cells, last):
+    def merge(book, sheet):
+        sheet.merge_range("A1:C1", "Orders")
+        sheet.merge_range(cells, "North")
+
+    result = read(spelled(written([[], ["id", "v"], *[[1]] * 10], merge)), name="a.xlsx")
+    assert [row[2] for row in result.rows] == ["North", *[last] * 9]
+
+
 @pytest.mark.parametrize("result", [0, ""])
 def test_an_uncalculated_formula_is_found_in_any_spelling(read, spelled, result):
     content = spelled(written([["id", "v", "w"], *[[1, 2, 3]] * 6, [1, ("=A2*2", None, result), 3]]))
