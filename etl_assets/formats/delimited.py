@@ -24,7 +24,7 @@ from etl_assets.formats.kinds import Csv
 from etl_assets.formats.long_rows import OR_TRIM, QUOTE_IT, LongRows
 from etl_assets.formats.positions import by_field
 from etl_assets.formats.stand_ins import LINE_BREAK, StandIns
-from etl_assets.formats.text import after_last_line, as_series, joined, lines_of, numbered, utf8_blocks
+from etl_assets.formats.text import after_last_line, as_series, joined, lines_below_first, numbered, utf8_blocks
 
 _HEAD = 2**18
 _OR_PAD = 'If the sender leaves blank last fields out, set "short_rows: pad" under extract.'
@@ -62,8 +62,8 @@ class _Block:
     """Whole records: `_line`, `text` and whether each is `plain`."""
 
     records: pl.DataFrame
-    data: bytes | None
-    """The records as Polars can read them, if all are plain."""
+    table: bytes | None
+    """The records as Polars can read them, under `_Parser._top`, if all are plain."""
     next_line: int
     open: bytes = b""
     spans_lines: bool = False
@@ -105,13 +105,14 @@ class _Parser:
     def _split(self, data: bytes, line: int) -> _Block:
         escaped_break = self.reading.escape and as_series(data).str.contains(LINE_BREAK).item()
         if data.endswith(b"\n") and not escaped_break:
-            texts = lines_of(data)
+            table = self._top + data
+            texts = lines_below_first(table)
             plain = self.dialect.is_tidy(texts, self.width)
             if not (trimmed := plain.all()):
                 plain = plain.scatter((~plain).arg_true(), self.dialect.is_plain(texts.filter(~plain), self.width))
             if (plain.all() or self.dialect.is_sound(texts.filter(~plain)).all()) and not _has_bare_cr(data, texts):
                 records = pl.DataFrame({LINE: numbered(line, len(texts)), "text": texts, "plain": plain})
-                return _Block(records, data if plain.all() else None, line + len(texts), trimmed=trimmed)
+                return _Block(records, table if plain.all() else None, line + len(texts), trimmed=trimmed)
         texts, open_record = self.dialect.records(data)
         line_end = f"{LINE_END}|{LINE_BREAK}" if escaped_break else LINE_END if b"\r" in data else "\n"
         spans = texts.str.count_matches(line_end).cast(pl.Int64)
@@ -121,27 +122,27 @@ class _Parser:
         return _Block(records, None, line + int(spans.sum()), open_record, (spans > 1).any())
 
     def _chunk(self, block: _Block, data: bytes) -> Chunk:
-        records, faults = block.records, []
-        too_long = records[LINE].filter(records["text"].str.len_bytes() > self.reading.limits.record_size)
-        if len(too_long):
+        records, faults, largest = block.records, [], self.reading.limits.record_size
+        if len(data) > largest and len(too_long := records[LINE].filter(records["text"].str.len_bytes() > largest)):
             raise self.reading.limits.exceeded("record_size", f"line {too_long[0]}: the record")
         suspect = block.spans_lines and self.reading.quote is None
         if suspect and len(swallowed := stray_quotes.joined_rows(records, self.dialect, self.grid, self.width)):
             faults.append(stray_quotes.each_line(swallowed))
             records = records.join(swallowed, on=LINE, how="anti", maintain_order="left")
-        if block.data is not None:
-            cells = self._plain_cells(block.data, records[LINE])
+        if block.table is not None:
+            cells = self._plain_cells(block.table, records[LINE])
         else:
             plain, odd = records.filter("plain"), records.filter(~pl.col("plain"))
-            cells = self._plain_cells(joined(plain["text"], "\n") + b"\n", plain[LINE])
+            cells = self._plain_cells(self._top + joined(plain["text"], "\n") + b"\n", plain[LINE])
             if odd.height:
                 cells = cells.merge_sorted(self._odd_cells(odd, faults), LINE)
 
         stand_ins = StandIns.of(self.reading)
 
         def texts(lines: pl.Series) -> pl.Series:
-            wanted = records if lines.equals(records[LINE]) else records[records[LINE].search_sorted(lines)]
-            return stand_ins.as_written(wanted["text"].str.strip_suffix("\r") if b"\r" in data else wanted["text"])
+            wanted = records["text"]
+            wanted = wanted if lines.equals(records[LINE]) else wanted.gather(records[LINE].search_sorted(lines))
+            return stand_ins.as_written(wanted.str.strip_suffix("\r") if b"\r" in data else wanted)
 
         faults = [each.with_columns(stand_ins.as_written(each["record"])) for each in faults]
         trimmed = block.trimmed and not stand_ins.meant
@@ -149,15 +150,19 @@ class _Parser:
         cut = by_field(partial(stand_ins.fields_of, split=self.dialect.fields))
         return replace(self.grid.chunk(stand_ins.as_meant(cells), texts, faults, known), texts=texts, cut=cut)
 
-    def _plain_cells(self, data: bytes, lines: pl.Series) -> pl.DataFrame:
+    @property
+    def _top(self) -> bytes:
+        """A header of our own. Under it, Polars cannot take the first record for a compressed file's signature."""
+        delimiter, quote = self.dialect.delimiter, self.dialect.quote
+        return delimiter.join(f"{quote}{at}{quote}" for at in range(self.width.columns)).encode() + b"\n"
+
+    def _plain_cells(self, table: bytes, lines: pl.Series) -> pl.DataFrame:
         schema = {str(at): pl.String for at in range(self.width.columns)}
         cells = pl.DataFrame(schema=schema)
         if len(lines):
-            # Under a first line of our own, Polars cannot take the first record for a compressed file's signature.
             delimiter, quote = self.dialect.delimiter, self.dialect.quote
-            top = delimiter.join(quote + name + quote for name in schema).encode() + b"\n"
             cells = pl.read_csv(
-                top + data, separator=delimiter, quote_char=quote or None, schema=schema, truncate_ragged_lines=True
+                table, separator=delimiter, quote_char=quote or None, schema=schema, truncate_ragged_lines=True
             )
         return cells.with_columns(lines)
 

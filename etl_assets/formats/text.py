@@ -41,9 +41,11 @@ def _decoded(content: Content[TextFormat]) -> Iterator[bytes]:
         for block in content.blocks():
             if not done:
                 _check_start(block, encoding)
-            text = decoder.decode(block)
-            text = text.replace("\x85", "\n") if is_ebcdic else text
-            data = block if encoding == "utf-8" and block[0] < 0x80 and block[-1] < 0x80 else text.encode()
+            if encoding == "utf-8" and not decoder.getstate()[0] and _is_utf8(block):
+                data = block
+            else:
+                text = decoder.decode(block)
+                data = (text.replace("\x85", "\n") if is_ebcdic else text).encode()
             done += 1
             if data:
                 content.last_line_end = data[-8:].rstrip(b"\x1a").endswith((b"\n", b"\r"))
@@ -55,6 +57,15 @@ def _decoded(content: Content[TextFormat]) -> Iterator[bytes]:
         line = 1 + sum(text.count("\n") or text.count("\r") for text in before)
         message = f"line {line}: not {encoding.upper()} text. {_cure(block, encoding)}"
         raise Unsettled(message, "encoding", for_sender=_save_as(encoding).at(line)) from None
+
+
+def _is_utf8(block: bytes) -> bool:
+    """Polars tells five times as fast as decoding does, and lets other threads run meanwhile."""
+    try:
+        as_series(block)
+    except pl.exceptions.ComputeError:
+        return False
+    return True
 
 
 def _check_start(block: bytes, encoding: str) -> None:
@@ -96,10 +107,14 @@ def as_series(data: bytes) -> pl.Series:
 
 def lines_of(data: bytes) -> pl.Series:
     """The lines of text that ends in LF. A CR stays."""
+    return lines_below_first(b"\n" + data)
+
+
+def lines_below_first(data: bytes) -> pl.Series:
+    """As `lines_of`, under a first line of our own. Polars could take a sender's for a compressed file's signature."""
     if b"\r" in data:
-        return as_series(data).str.split("\n").explode().head(-1)
-    # Twice as fast, but it drops CRs. Under a first line of our own, it sees no signature of a compressed file.
-    return pl.read_lines(b"\n" + data, name="").to_series()[1:]
+        return as_series(data).str.split("\n").explode()[1:-1]
+    return pl.read_lines(data, name="").to_series()[1:]  # Twice as fast, but it drops CRs.
 
 
 def joined(texts: pl.Series, separator: str) -> bytes:

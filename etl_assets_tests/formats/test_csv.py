@@ -113,6 +113,17 @@ def test_refusals_name_their_cause(read, content, says):
         read(content, "id amount")
 
 
+@pytest.mark.parametrize("chunk_bytes", [1, 5, 64, 2**20])
+@pytest.mark.parametrize(
+    "wrong", [b"\xe9", b"\xc3", b"\xc0\xaf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xe2a\x82\xac"]
+)
+def test_bytes_that_are_not_utf8_hold_wherever_a_block_ends(read, wrong, chunk_bytes):
+    good = "id,v\n1,é€😀\n".encode()
+    assert read(good, chunk_bytes=chunk_bytes).rows == [(2, "1", "é€😀")]
+    with pytest.raises(Held, match="line 3: not UTF-8"):
+        read(good + b"2," + wrong + b"\n3,a\n", chunk_bytes=chunk_bytes)
+
+
 def test_an_exact_header_settles_two_spellings(read):
     assert read("a b,A_B\n1,2\n", {"x": {"header": "A_B"}}).rows == [(2, "2")]
 
