@@ -117,14 +117,20 @@ def passing(height: int, findings: list[Finding]) -> pl.Series:
 def problems_of(findings: list[Finding], text: pl.DataFrame) -> pl.DataFrame:
     """In line order. `text` is the chunk as it was read, since a reject keeps its original value."""
     lines = text[place_columns(text)] if LINE in text.schema else pl.DataFrame(height=text.height)
-    found = (
-        problems(
-            lines[finding.at],
-            finding.rule,
-            finding.message,
-            column=finding.column,
-            value=text[finding.column].gather(finding.at) if finding.column else None,
-        )
-        for finding in findings
-    )
-    return pl.concat(found).sort("line", maintain_order=True)
+
+    def of_each(part: Callable[[Finding], str | pl.Series | None]) -> pl.Series:
+        return pl.concat(_one_for_each_row(part(finding), len(finding.at)) for finding in findings)
+
+    return problems(
+        lines[pl.concat(finding.at for finding in findings)],
+        of_each(lambda finding: finding.rule),
+        of_each(lambda finding: finding.message),
+        column=of_each(lambda finding: finding.column),
+        value=of_each(lambda finding: text[finding.column].gather(finding.at) if finding.column else None),
+    ).sort("line", maintain_order=True)
+
+
+def _one_for_each_row(text: str | pl.Series | None, rows: int) -> pl.Series:
+    if isinstance(text, pl.Series):
+        return text.cast(pl.String)
+    return pl.Series([text], dtype=pl.String).new_from_index(0, rows)

@@ -15,7 +15,7 @@ Text = str | pl.Expr | pl.Series | None
 
 
 def problems(
-    rows: pl.DataFrame, rule: Text, message: Text, *, column: str | None = None, value: Text = None, record: Text = None
+    rows: pl.DataFrame, rule: Text, message: Text, *, column: Text = None, value: Text = None, record: Text = None
 ) -> pl.DataFrame:
     """One problem for each of `rows`. The rule's name is put before `message`, which must not hold a cell value."""
     line = rows[LINE] if LINE in rows.schema else pl.repeat(None, rows.height, dtype=pl.Int64, eager=True)

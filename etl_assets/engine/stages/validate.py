@@ -99,7 +99,8 @@ def _of_chunk(
     findings += unique.apply(rows, findings)
     if not findings:
         return rows
-    valid = rows.filter(passing(rows.height, findings))
+    passes = passing(rows.height, findings)
+    valid = pl.DataFrame([column.filter(passes) for column in rows])  # In half the time of `rows.filter`.
     found = problems_of(findings, chunk.rows)
     lines = found["line"].unique(maintain_order=True)
     records = chunk.records(lines).gather(found["line"].rle_id())
