@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -48,6 +49,9 @@ class Spool:
     def keep(self, folder: Path) -> None:
         """Move the frames to a new folder that outlasts the spool, and that `Spool.kept` opens."""
         folder.mkdir(parents=True)
+        small = [part for part in self._parts if isinstance(part, pl.DataFrame)]
+        # A file has a fixed cost to write and to read, and a long batch has a few problems in each of its chunks.
+        self._parts[: len(small)] = [pl.concat(alike) for _, alike in groupby(small, lambda frame: frame.schema)]
         for at, part in enumerate(self._parts):
             path = folder / f"{at}.arrow"
             if isinstance(part, Path):
