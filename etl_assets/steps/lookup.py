@@ -1,6 +1,6 @@
 """Adds columns from a table of keys."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
 
 import polars as pl
@@ -17,6 +17,10 @@ from etl_assets.core.places import place_in_words, places_in
 from etl_assets.steps.base import Context, Frames, Step
 
 _ROW = "_row"
+_FEW = 1_000
+
+_Find = Callable[[pl.DataFrame], pl.Series]
+"""From keys to their rows in the table, with null for a miss."""
 
 
 class Lookup(Step):
@@ -71,12 +75,12 @@ class Lookup(Step):
         return [self.input] if self.input else []
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
-        index: pl.DataFrame | None = None
+        find: _Find | None = None
         for frame in frames:
             keys = pl.DataFrame([comparable(frame[name]).alias(str(at)) for at, name in enumerate(self.key)])
-            if index is None:
-                index, answers = self._table(keys.schema, context)
-            rows = keys.join(index, on=keys.columns, how="left", maintain_order="left")[_ROW]
+            if find is None:
+                find, answers = self._table(keys.schema, context)
+            rows = find(keys)
             misses = rows.null_count()
             context.tally.notes[f"lookup misses: {', '.join(self._taken)}"] += misses
             frame = frame.hstack(answers[rows.fill_null(answers.height - 1)])
@@ -84,8 +88,8 @@ class Lookup(Step):
                 frame = context.reject(frame, rows.is_null(), self.name, "not in the lookup table.", self.key[0])
             yield frame
 
-    def _table(self, schema: pl.Schema, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The keys with their row numbers, and the answers, whose last row is the one for a miss."""
+    def _table(self, schema: pl.Schema, context: Context) -> tuple[_Find, pl.DataFrame]:
+        """The way to find keys, and the answers, whose last row is the one for a miss."""
         keys, answers = self._from_input(context) if self.input else self._inline(context.spelling)
         typed = [
             as_type(key, dtype, context.spelling).alias(name)
@@ -98,7 +102,8 @@ class Lookup(Step):
             series.clear(1) if self.default is None else values_like(series.dtype, [self.default], context.spelling)
             for series in answers
         ]
-        return index, pl.concat([answers, pl.DataFrame(dict(zip(answers.columns, defaults, strict=True)))])
+        miss = pl.DataFrame(dict(zip(answers.columns, defaults, strict=True)))
+        return _finder(index), pl.concat([answers, miss], rechunk=True)  # Rows are taken far quicker from one piece.
 
     def _inline(self, spelling: Spelling) -> tuple[list[pl.Series], pl.DataFrame]:
         values = self.values or {}
@@ -137,3 +142,12 @@ class Lookup(Step):
             f'the input "{self.input}" has a repeated key{place}, which would multiply rows. '
             'Remove it, or add "dedupe" to the input\'s preprocess.'
         )
+
+
+def _finder(index: pl.DataFrame) -> _Find:
+    """`index` has the table's keys with their row numbers. Among a few texts, a cast finds in half a join's time."""
+    known = index.drop(_ROW)
+    if known.dtypes == [pl.String] and known.height <= _FEW:
+        texts = pl.Enum(known.to_series())
+        return lambda keys: index[_ROW].gather(keys.to_series().cast(texts, strict=False).to_physical())
+    return lambda keys: keys.join(index, on=keys.columns, how="left", maintain_order="left")[_ROW]

@@ -107,3 +107,13 @@ def test_a_preprocess_rejects_the_record(project):
     load = '{destination: "out/{stem}.csv", preprocess: [{derive: {x: 1 / (id - 2)}}]}'
     result = project.declare(COLUMNS, load=load).load(FILE)
     assert (result.counts.rejected, len(project.rows())) == (1, 3)
+
+
+@pytest.mark.parametrize("size", [0, 3, 300, 3_000])
+def test_a_lookup_finds_the_same_in_a_table_of_any_size(project, size):
+    project.write("codes.csv", "v,w\n,blank\n" + "".join(f"k{at},w{at}\n" for at in range(size)))
+    inputs = "inputs: {codes: {source: codes.csv, columns: {v: text, w: text}}}"
+    project.declare(enrich="{lookup: {key: v, input: codes, take: w, default: none}}", more=inputs)
+    project.load(f"id,v\n1,k0\n2,\n3,K0\n4,k{size - 1}\n5,k{size}\n")
+    first, last = ("w0", f"w{size - 1}") if size else ("none", "none")
+    assert column(project) == [first, "none", "none", last, "none"]
