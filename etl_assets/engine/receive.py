@@ -13,6 +13,7 @@ from etl_assets.core.names import natural_key
 from etl_assets.destinations.contract import Receipt
 from etl_assets.engine.holdings import file_mark
 from etl_assets.engine.session import Session
+from etl_assets.engine.stages.error_report import preload_templates
 from etl_assets.formats.reader import content_hash
 from etl_assets.sources.contract import Offer
 from etl_assets.store.batch import Batch, hash_of
@@ -120,6 +121,7 @@ def _receipts(session: Session) -> list[Receipt]:
 def _copied(session: Session, offer: Offer, path: Path) -> Iterator[_Copy]:
     fetching = not session.pipeline.extract.location.listable and not offer.outside
     failed = ""
+    preload_templates()
     try:
         try:
             file = offer.save(path)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from threading import Lock, Thread
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     import jinja2
 
 HTML, MARKDOWN, REJECTS = "report.html", "report.md", "rejects.csv"
+_COMPILING = Lock()
 
 
 def write_rejects(folder: Path, frames: Iterable[pl.DataFrame]) -> list[Group]:
@@ -34,26 +37,40 @@ def write_rejects(folder: Path, frames: Iterable[pl.DataFrame]) -> list[Group]:
 
 
 def write_pages(folder: Path, report: Report) -> None:
-    for name in (HTML, MARKDOWN):
-        page = _templates().get_template(name).render(report=report)
-        replace_file(folder / name, page.encode(errors="backslashreplace"))
+    for name, template in _templates().items():
+        replace_file(folder / name, template.render(report=report).encode(errors="backslashreplace"))
 
 
 @cache
-def _templates() -> "jinja2.Environment":
+def preload_templates() -> None:
+    """Compile the pages' templates in a thread, for a caller that is about to wait and leave a core idle."""
+
+    def load() -> None:
+        with suppress(Exception):  # `write_pages` meets it again, and its caller tells of it.
+            _templates()
+
+    Thread(target=load).start()
+
+
+def _templates() -> dict[str, "jinja2.Template"]:
+    with _COMPILING:
+        return _compiled()
+
+
+@cache
+def _compiled() -> dict[str, "jinja2.Template"]:
     import jinja2
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=jinja2.select_autoescape(["html"]),
         undefined=jinja2.StrictUndefined,
-        auto_reload=False,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     environment.filters.update(number="{:,}".format, short=_short, literal=_literal)
-    return environment
+    return {name: environment.get_template(name) for name in (HTML, MARKDOWN)}
 
 
 def _short(text: str | None) -> str:
