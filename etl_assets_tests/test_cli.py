@@ -1,8 +1,10 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 
 import pytest
 
@@ -118,6 +120,20 @@ def test_a_run_imports_neither_dagster_nor_pandas(project):
     heavy = {"dagster", "pandas", "pyarrow", "httpx", "psycopg"}
     code = f"import sys, etl_assets; etl_assets.run('p.yaml'); print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=project.folder, text=True) == "set()\n"
+
+
+def test_csv_to_parquet_imports_only_the_libraries_that_it_uses(project):
+    steps = "{lower: v}, {lookup: {key: v, into: w, values: {a: x}}}, {timestamp: at}"
+    project.declare("id: integer, v: text, m: decimal, day: date", transform=steps, load='"out/{stem}.parquet"')
+    project.deliver("id,v,m,day\n1,A,1.50,2026-01-31\nx,b,abc,2026-02-30\n")
+    done = project.etl("run", "p.yaml", env={"PYTHONVERBOSE": "1"})
+    assert "1 loaded, 1 rejected" in done.stdout
+    packages = packages_distributions()
+    imported = re.findall(r"^import '(\w+)'", done.stderr.partition("import 'site'")[2], re.MULTILINE)
+    libraries = {name.lower().replace("_", "-") for package in imported for name in packages.get(package, ())}
+    used = {"click", "filelock", "jinja2", "msgspec", "polars", "pydantic", "pyyaml"}
+    theirs = {"annotated-types", "markupsafe", "pydantic-core", "typing-extensions", "typing-inspection"}
+    assert {name for name in libraries - theirs if not name.startswith(("polars-runtime", "etl-assets"))} == used
 
 
 def test_every_help_has_an_example():
