@@ -1,11 +1,13 @@
 """python -m benchmarks [SUITE...]"""
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import etl_assets
 from benchmarks import against_peers, bank_files, breadth, checks, deliveries, desk, many_feeds, tables, unusual
 from benchmarks.measure import Settings
 
@@ -43,6 +45,8 @@ parser.add_argument("--rows", type=int, default=2_000_000)
 options = parser.parse_args()
 if unknown := set(options.suites) - SUITES.keys():
     parser.error(f"unknown suite: {unknown.pop()}")
+# pip compiled the peers, as it does the product for its users. It does not compile an editable install.
+compileall.compile_dir(Path(etl_assets.__file__).parent, quiet=1)
 for name in options.suites or SUITES:
     with tempfile.TemporaryDirectory(prefix="etl-benchmark-") as scratch:
         SUITES[name](Settings(Path(scratch), options.peers.absolute(), options.rounds, options.rows))
