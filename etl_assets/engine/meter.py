@@ -67,7 +67,8 @@ class Meter:
         for item in self._timed(items, 1):
             frame = item.rows if isinstance(item, Chunk) else item
             if self.head.is_empty():
-                self.head = frame.head(_PREVIEW_ROWS)
+                # A slice would keep its whole chunk in memory.
+                self.head = frame[pl.int_range(min(frame.height, _PREVIEW_ROWS), eager=True)]
             self.rows += frame.height
             yield item
         self.finished = True

@@ -1,5 +1,6 @@
 """Parquet, encoded in a thread while the next rows are made."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,12 +24,13 @@ _ROW_GROUP = 50_000  # No larger than a chunk, so that none waits for the next.
 class ParquetFile(File):
     def write(self, payload: Payload, path: Path) -> int:
         frames = (frame.cast({JSON: pl.String, pl.Null: pl.String}) for frame in payload.rows)
-        first = list(islice(frames, 2))
+        first = deque(islice(frames, 2))
         with path.open("wb") as file:
             if len(first) == 1:
                 first[0].write_parquet(file, **_CODEC)
             else:
-                _stream(chain(first, frames), first[0].schema, file)
+                taken_out = (first.popleft() for _ in range(2))  # So that their memory is used again.
+                _stream(chain(taken_out, frames), first[0].schema, file)
         return int(pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item())
 
 
