@@ -1,5 +1,6 @@
 """Parquet, encoded in a thread while the next rows are made."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -25,12 +26,13 @@ class ParquetFile(File):
 
     def write(self, payload: Payload, path: Path) -> int:
         frames = (frame.cast({JSON: pl.String, pl.Null: pl.String}) for frame in payload.rows)
-        first = list(islice(frames, 2))
+        first = deque(islice(frames, 2))
         with path.open("wb") as file:
             if len(first) == 1:
                 first[0].write_parquet(file, **_CODEC)
             else:
-                _stream(chain(first, frames), first[0].schema, file)
+                taken_out = (first.popleft() for _ in range(2))  # So that their memory is used again.
+                _stream(chain(taken_out, frames), first[0].schema, file)
         count = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len())
         return int(count.collect(engine="in-memory").item())
 
