@@ -13,6 +13,11 @@ _SHORTEST = 6  # Masking a shorter value everywhere would garble messages, and r
 _known: set[str] = set()
 
 
+def is_secret_header(name: str) -> bool:
+    """Whether an HTTP header holds a credential, such as a token or a session's cookie."""
+    return bool(SECRET_NAME.search(name)) or name.lower() == "cookie"
+
+
 def remember(secret: str) -> None:
     """From now on, `redact` masks this value wherever it stands."""
     _known.update(form for form in (secret, quote(secret, safe=""), unquote(secret)) if len(form) >= _SHORTEST)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, SecretStr
 
 from etl_assets.core.model import Model
 from etl_assets.core.registry import is_built_in, plug_in_of
-from etl_assets.core.secrets import SECRET_NAME, mask_urls
+from etl_assets.core.secrets import is_secret_header, mask_urls
 from etl_assets.formats.reading import Reading
 from etl_assets.pipeline.user_code import Reach, source_file
 from etl_assets.steps.base import Step
@@ -104,7 +104,7 @@ def without_secrets(key: str, value: Any) -> Any:
     if key in _ADDRESSES and isinstance(value, str):
         return mask_urls(value)
     if key == "headers" and isinstance(value, Mapping):
-        plain = (name for name in value if not SECRET_NAME.search(name) and name.lower() != "cookie")
+        plain = (name for name in value if not is_secret_header(name))
         return {name.lower(): _revealed(value[name]) for name in sorted(plain)}
     return value
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SecretStr, model_validator
 
 from etl_assets.core.model import Model, Seconds
-from etl_assets.core.secrets import SECRET_NAME, remember
+from etl_assets.core.secrets import is_secret_header, remember
 
 SUFFIXES = {
     "csv": r"/(x-)?csv|comma-separated",
@@ -73,7 +73,7 @@ class Access(Model):
         if self.token and "authorization" in map(str.lower, self.headers):
             raise ValueError('"token" is sent as the Authorization header, so give only one of the two.')
         for name, value in self.sent_headers.items():
-            if SECRET_NAME.search(name) or name.lower() == "cookie":
+            if is_secret_header(name):
                 remember(value.rpartition(" ")[2])
         return self
 

@@ -14,7 +14,7 @@ from etl_assets.columns.checks import Checks
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.model import OneOrMore, listed
-from etl_assets.core.secrets import SECRET_NAME, mask_urls
+from etl_assets.core.secrets import is_secret_header, mask_urls
 from etl_assets.core.spool import Spool
 from etl_assets.steps.base import Context, Frames, Step
 from etl_assets.steps.http_memo import Answer, Memo
@@ -120,7 +120,7 @@ class Http(Step, Calling):
 
     def _identity(self) -> str:
         """What decides an answer besides its URL. A new token is no reason to ask again."""
-        headers = {name: value for name, value in self.sent_headers.items() if not SECRET_NAME.search(name)}
+        headers = {name: value for name, value in self.sent_headers.items() if not is_secret_header(name)}
         declared = (mask_urls(self.url), self.fields, headers, self.allow_missing)
         return hashlib.sha256(repr(declared).encode()).hexdigest()[:16]
 

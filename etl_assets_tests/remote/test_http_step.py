@@ -185,6 +185,16 @@ def test_no_request_is_made_in_a_dry_run_or_behind_a_closed_gate(serve, declare)
     assert web.requests == []
 
 
+@pytest.mark.parametrize("header", ["Cookie", "X-Api-Key"])
+def test_a_new_credential_does_not_ask_again_for_what_was_answered(serve, project, header):
+    web = serve(lambda r: Reply(status=403) if r.last == "2" and r.headers[header] == "old" else tier(r))
+    step = f"{{http: {{url: '{web.url}/{{id}}', fields: tier, headers: {{{header}: OWN}}}}}}"
+    assert project.declare("id: text", enrich=step.replace("OWN", "old")).load(ids(1, 2)).status == "incomplete"
+    (result,) = project.declare("id: text", enrich=step.replace("OWN", "new")).run()
+    assert result.status == "loaded"
+    assert web.asked() == ["1", "2", "2"]
+
+
 def test_neither_keys_nor_secrets_reach_the_log_or_the_memo(serve, project, caplog):
     caplog.set_level(logging.DEBUG)
     web = serve(lambda r: Reply(status=500) if r.last == "private" else tier(r))
