@@ -21,9 +21,10 @@ def parse_duration(text: Any) -> dt.timedelta:
     found = re.fullmatch(
         r"(\d{1,9}(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)", str(text)
     )
-    if not found and str(text) != "0":
+    seconds = float(found[1]) * _SECONDS[found[2][0]] if found else 0
+    if (not found and str(text) != "0") or seconds >= dt.timedelta.max.total_seconds():
         raise ValueError(f'"{text}" is not a length of time. Write a number and s, m, h, d or w, such as 30s or 2d.')
-    return dt.timedelta(seconds=float(found[1]) * _SECONDS[found[2][0]] if found else 0)
+    return dt.timedelta(seconds=seconds)
 
 
 Duration = Annotated[dt.timedelta, BeforeValidator(parse_duration)]

@@ -20,10 +20,11 @@ from etl_assets.destinations.files.base import File
 from etl_assets.formats.carried import check_sources
 from etl_assets.formats.contract import CommonKeys, Layout
 from etl_assets.formats.positions import check_positions
-from etl_assets.formats.reading import Reading
 from etl_assets.pipeline.beyond_the_row import referenced, refuse_elsewhere, unique_in_tables
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate
 from etl_assets.pipeline.sensitive import sensitive_columns
+from etl_assets.sources.origin import Origin
+from etl_assets.sources.pattern import Pattern
 from etl_assets.steps.base import Context, Step, layout_for
 from etl_assets.steps.columns import Rename, Timestamp
 from etl_assets.steps.shape import Shape
@@ -86,10 +87,11 @@ def _dtypes(columns: Mapping[str, Column]) -> dict[str, pl.DataType]:
     return {name: column.dtype for name, column in columns.items()}
 
 
-def _check_places(
-    section: str, reading: Reading, place: str, columns: Mapping[str, Column], spelling: Spelling
-) -> None:
+def _check_places(section: str, reading: Origin, place: str, columns: Mapping[str, Column], spelling: Spelling) -> None:
     """Each column's `at` and `from`, and the columns of the control rows."""
+    if reading.location.listable:
+        with _at(f"{section}.source"):
+            Pattern(reading.file_names)
     fixed = reading.format == "fixed"
     with _at(place):
         check_positions(columns, fixed=fixed)

@@ -42,4 +42,12 @@ class Pattern:
 
 
 def _as_regex(wildcard: str) -> str:
-    return _AS_REGEX.get(wildcard) or "[" + re.sub(r"^!", "^", wildcard[1:-1].replace("\\", "\\\\")) + "]"
+    if wildcard in _AS_REGEX:
+        return _AS_REGEX[wildcard]
+    members = re.sub(r"[\\\[&~|]", r"\\\g<0>", wildcard[1:-1])
+    try:
+        return re.compile(f"[{re.sub('^!', '^', members)}]").pattern
+    except re.error:
+        raise ValueError(
+            f'in a glob, brackets hold a set of characters, and "{wildcard}" is none. For a plain bracket, write [[].'
+        ) from None

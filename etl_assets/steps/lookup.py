@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
 
 import polars as pl
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from etl_assets.columns.column import Column, Spelled, Spelling
 from etl_assets.columns.convert import declared_values, values_like
@@ -30,7 +30,7 @@ class Lookup(Step):
         - lookup: {key: sku, input: products, take: {product: name}, missing: reject}
     """
 
-    key: OneOrMore[str]
+    key: OneOrMore[str] = Field(min_length=1)
     """The row's column whose value is looked up. With `input`, it can be several columns. A blank key is a miss."""
     into: str | None = None
     """The name of the new column, which `values` needs. With `input`, it gets the one column under `take`, or else the

@@ -1,10 +1,10 @@
 """Steps whose result for a row depends on other rows. Each sees the whole batch, never a chunk."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import polars as pl
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from etl_assets.columns.expression import Expression, columns_of, evaluate_groups
 from etl_assets.columns.sql import named
@@ -75,6 +75,12 @@ class Sort(Step):
     @classmethod
     def expand(cls, declared: Any) -> Any:
         return declared if isinstance(declared, dict) else {"by": declared}
+
+    @model_validator(mode="after")
+    def _one_direction_for_each_column(self) -> Self:
+        if len(self.descending) not in (1, len(self.by)):
+            raise ValueError('"descending" takes one value for all the columns of "by", or one for each.')
+        return self
 
     @property
     def reads(self) -> Iterable[str]:

@@ -35,6 +35,11 @@ PASSWORD = "s3cr3t-pa55"
         ({"transform": "{python: {v: 'nowhere:f'}}"}, ["nowhere:f", "module:name"]),
         ({"enrich": "{lookup: {key: v, input: names, take: n}}"}, ['unknown input "names"']),
         ({"enrich": "{lookup: {key: id, into: w, values: {1: a, 01: b}}}"}, ["twice"]),
+        ({"enrich": "{lookup: {key: [], into: w, values: {1: a}}}"}, ["key", "at least one"]),
+        ({"transform": "{sort: {by: [id, v], descending: [true, false, true]}}"}, ['"descending"', "one for each"]),
+        ({"transform": "{derive: {x: \"regexp_extract(v, 'a', -1)\"}}"}, ["group", "negative"]),
+        ({"more": "expect_every: 999999999w"}, ["expect_every", "length of time"]),
+        ({"more": "inputs: {names: 'names [2026-01].csv'}"}, ["inputs.names.source", "[2026-01]", "[[]"]),
         ({"extract": "batch: jan"}, ["group"]),
         ({"load": '"out/{stem}.docx"'}, ["load[1]", "parquet"]),
         ({"load": "out/all.csv"}, ["{stem}"]),
@@ -51,6 +56,25 @@ def test_a_wrong_pipeline_names_the_file_the_key_and_the_cure(project, parts, wo
         load_pipeline(project.declare(**parts).file)
     assert [word for word in ["p.yaml", *words] if word not in str(refusal.value)] == []
     assert PASSWORD not in str(refusal.value)
+
+
+@pytest.mark.parametrize("source", ["in [2026-01]/*.csv", "in/[!].csv", "s3://bucket/in [2026-01]/*.csv"])
+def test_brackets_that_are_no_set_of_characters_are_refused(source):
+    with pytest.raises(PipelineError, match=r"extract\.source: .* write \[\[\]"):
+        Pipeline(name="p", extract=source, validate={"columns": {"id": "text"}}, load="out/{stem}.csv")
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_an_escaped_bracket_in_a_source_is_a_plain_one(project):
+    project.declare()
+    project.file.write_text(project.file.read_text().replace("inbox/*", "inbox/a [[]2026-01]*"))
+    (project.folder / "inbox" / "a [2026-01].csv").write_text("id,v\n1,a\n")
+    assert [result.status for result in project.run()] == ["loaded"]
+
+
+def test_rounding_to_more_places_than_a_float_has_changes_nothing(project):
+    project.declare("v: float", transform="{round: {v: 400}}").load("v\n1.25\n")
+    assert project.rows() == [["1.25"]]
 
 
 def test_yaml_does_not_retype_text(project):

@@ -123,7 +123,9 @@ def regexp_like(p: Program, text: Value, pattern: Value, flags: Value = _EMPTY) 
 
 
 def regexp_substr(p: Program, text: Value, pattern: Value, group: Value = _ZERO) -> pl.Expr:
-    return text.expr.str.extract(_regex(p, pattern), group.constant or 0)
+    if (number := group.constant or 0) < 0:
+        raise ValueError("the number of a group cannot be negative.")
+    return text.expr.str.extract(_regex(p, pattern), number)
 
 
 def regexp_extract(p: Program, text: Value, pattern: Value, group: Value = _ZERO) -> pl.Expr:
