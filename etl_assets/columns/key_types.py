@@ -4,7 +4,7 @@ import polars as pl
 
 from etl_assets.columns.column import Spelling
 from etl_assets.columns.convert import column_for, convert
-from etl_assets.core.dtypes import JSON, as_text
+from etl_assets.core.dtypes import JSON, texts_of
 
 
 def comparable(key: pl.Series) -> pl.Series:
@@ -16,5 +16,4 @@ def as_type(key: pl.Series, dtype: pl.DataType, spelling: Spelling) -> pl.Series
     key = comparable(key)
     if key.dtype == dtype:
         return key
-    text = pl.select(as_text(pl.lit(key), key.dtype)).to_series()
-    return convert(text, column_for(dtype), Spelling(timezone=spelling.timezone)).values
+    return convert(texts_of(key), column_for(dtype), Spelling(timezone=spelling.timezone)).values

@@ -9,8 +9,8 @@ import polars as pl
 from etl_assets.columns import unix_times
 from etl_assets.columns.attempts import Attempt, first_of, only_if, where
 from etl_assets.columns.column import Column, Spelling
-from etl_assets.columns.patterns import LOCAL, Pattern, parse
-from etl_assets.core.dtypes import TIMESTAMP
+from etl_assets.columns.patterns import Pattern, parse
+from etl_assets.core.dtypes import LOCAL, TIMESTAMP
 
 _ISO_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _ISO_TIME = r"[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,9})?"

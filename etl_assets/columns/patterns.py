@@ -15,10 +15,8 @@ import polars as pl
 from etl_assets.columns import zone_names
 from etl_assets.columns.attempts import where
 from etl_assets.columns.languages import Kind, Names, names_of
-from etl_assets.core.dtypes import TIMESTAMP
+from etl_assets.core.dtypes import LOCAL, TIMESTAMP
 from etl_assets.core.errors import first_line
-
-LOCAL = pl.Datetime("us")
 
 _TOKEN = re.compile(r"%[-_0]?(?:[.:#]*[369]?[A-Za-z+%])|\s+|[^%\s]+|%")
 _SHORTHANDS = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from etl_assets.columns.expression import Scope, columns_of, holds
-from etl_assets.core.dtypes import as_text
+from etl_assets.core.dtypes import texts_of
 from etl_assets.core.places import place_in_words, places_in
 from etl_assets.core.secrets import MASK
 
@@ -53,4 +53,4 @@ def watched(
 
 
 def _shown(value: pl.Series) -> str:
-    return str(pl.select(as_text(pl.lit(value), value.dtype).fill_null("(blank)")).item())[:_LONGEST_VALUE]
+    return str(texts_of(value).fill_null("(blank)").item())[:_LONGEST_VALUE]

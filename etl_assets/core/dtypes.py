@@ -7,6 +7,8 @@ kept Parquet columns can add others, which destinations without such a type writ
 import polars as pl
 
 TIMESTAMP = pl.Datetime("us", "UTC")
+LOCAL = pl.Datetime("us")
+"""What a clock shows, before it is placed in a time zone. No column has this type."""
 JSON = pl.Binary()
 """A nested value, as its JSON text. Rows hold no other bytes, so the type itself tells JSON from text."""
 
@@ -38,6 +40,11 @@ def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype in (pl.Duration, pl.Time):
         return value.dt.to_string("iso")
     return as_json(value, dtype) if dtype.is_nested() else value.cast(pl.String)
+
+
+def texts_of(values: pl.Series) -> pl.Series:
+    """`as_text`, for a column that is already in memory."""
+    return pl.select(as_text(pl.lit(values), values.dtype)).to_series()
 
 
 def as_json(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -3,7 +3,8 @@
 import logging
 import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from etl_assets.core.notices import Notice
@@ -67,6 +68,15 @@ class Conflict(Failed):
 
 class SetupFault(Failed):
     """Something that the pipeline names, such as a key file, is missing or unusable on this machine."""
+
+
+@contextmanager
+def as_pipeline_error(place: str = "") -> Iterator[None]:
+    """Report a wrong declaration as a PipelineError, with its `place` in the pipeline before the message."""
+    try:
+        yield
+    except (ValueError, PipelineError) as error:
+        raise PipelineError(f"{place}: {error}" if place else str(error)) from None
 
 
 def missing_extra(extra: str) -> PipelineError:

@@ -1,5 +1,6 @@
 """The base of every declaration."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -50,6 +51,11 @@ class Model(BaseModel):
                 if key not in keys:
                     raise ValueError(cls.misplaced(key) or unknown("key", str(key), keys))
         return declared
+
+
+def message_of(error: Mapping[str, Any]) -> str:
+    """The text of one of pydantic's errors, without the prefix that it gives a validator's own words."""
+    return str(error["msg"]).removeprefix("Value error, ")
 
 
 def listed(value: Any) -> Any:

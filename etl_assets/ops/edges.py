@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import PipelineError, as_pipeline_error
 from etl_assets.core.frames import FrameKind
 from etl_assets.core.names import unknown
 from etl_assets.core.references import resolve
@@ -54,10 +54,8 @@ def default_step() -> Step | None:
     """The preprocess of every edge that declares none."""
     if not (reference := os.environ.get(DEFAULT_VARIABLE, "").strip()):
         return None
-    try:
+    with as_pipeline_error(DEFAULT_VARIABLE):
         return as_step(resolve(reference))
-    except (ValueError, PipelineError) as error:
-        raise PipelineError(f"{DEFAULT_VARIABLE}: {error}") from None
 
 
 def step_label(step: Step) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from etl_assets.core.dtypes import as_text
-from etl_assets.core.errors import Held, PipelineError
+from etl_assets.core.errors import Held, as_pipeline_error
 from etl_assets.core.frames import from_records, from_users, kind_of
 from etl_assets.core.model import listed
 from etl_assets.core.names import LINE, RESERVED
@@ -73,10 +73,8 @@ def _hash(rows: pl.DataFrame) -> str:
 
 
 def _check(target: Destination, rows: pl.DataFrame, label: str) -> None:
-    try:
+    with as_pipeline_error(label):
         target.check(rows.schema, from_url=False)
-    except ValueError as error:
-        raise PipelineError(f"{label}: {error}") from None
     for name in target.never_null:
         if nulls := rows[name].null_count():
             raise Held(f'{label} needs a value in "{name}", which {nulls:,} rows lack. Validate it as required.')

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, SecretStr, ValidationError, field_validator
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.model import Model, OneOrMore
+from etl_assets.core.model import Model, OneOrMore, message_of
 from etl_assets.core.references import beside
 from etl_assets.core.secrets import redact
 from etl_assets.pipeline.fingerprint import fingerprint
@@ -142,5 +142,5 @@ def _one_in_words(error: Any) -> str:
         "string_type": "expected one value here. If it is a text that starts with { or [, put it in quotes.",
         "string_pattern_mismatch": "use only letters, digits and underscores.",
     }
-    text = wording.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input should", "should"))
+    text = wording.get(error["type"], message_of(error).replace("Input should", "should"))
     return f"{place[1:]}: {text}" if place else str(text)

@@ -1,8 +1,7 @@
 """Tries a declaration on no rows, to learn its columns and to refuse what cannot work."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ import polars as pl
 from etl_assets.columns.checks import Checks
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.expression import columns_of, holds
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import PipelineError, as_pipeline_error
 from etl_assets.core.names import PLACE, unknown
 from etl_assets.destinations.contract import Payload, Repeats, UniqueColumns
 from etl_assets.destinations.files.base import File
@@ -36,16 +35,8 @@ _SUMMARY_KEYS = ("ok", "batch", "counts", "inputs")
 _USING_INPUTS = ("validate", "transform", "enrich", "load")
 
 
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, PipelineError) as error:
-        raise PipelineError(f"{place}: {error}") from None
-
-
 def check_validation(validation: Validate, *, parts: bool) -> tuple[Checks, Shape]:
-    with _at("validate.columns"):
+    with as_pipeline_error("validate.columns"):
         checks = Checks(validation.columns, validation.spelling)
     dtypes = _dtypes(validation.columns)
     shape = Shape.of(dtypes, open_ended=validation.other_columns == "keep", parts=parts)
@@ -57,10 +48,10 @@ def check_validation(validation: Validate, *, parts: bool) -> tuple[Checks, Shap
 
     for key, conditions in {"rules": validation.rules, "warnings": validation.warnings}.items():
         for name, condition in conditions.items():
-            with _at(f"validate.{key}.{name}"):
+            with as_pipeline_error(f"validate.{key}.{name}"):
                 check_known(columns_of(condition))
                 holds(condition, pl.Schema(shape.dtypes).to_frame(), Context(spelling=validation.spelling).scope)
-    with _at("validate.unique"):
+    with as_pipeline_error("validate.unique"):
         check_known(name for names in validation.unique for name in names)
     return checks, shape
 
@@ -77,7 +68,7 @@ def check_totals(validation: Validate, reading: CommonKeys, sensitive: Collectio
     sensitive = {*sensitive, *sensitive_columns(validation.columns, reading)}
     names, totals = Names(_dtypes(validation.columns), control, repeating, sensitive), []
     for name, text in validation.totals.items():
-        with _at(f"validate.totals.{name}"):
+        with as_pipeline_error(f"validate.totals.{name}"):
             totals.append(Total(name, text, names))
             Totalling(totals[-1:], Context(spelling=validation.spelling).scope).try_out()
     return totals
@@ -90,14 +81,14 @@ def _dtypes(columns: Mapping[str, Column]) -> dict[str, pl.DataType]:
 def _check_places(section: str, reading: Origin, place: str, columns: Mapping[str, Column], spelling: Spelling) -> None:
     """Each column's `at` and `from`, and the columns of the control rows."""
     if reading.location.listable:
-        with _at(f"{section}.source"):
+        with as_pipeline_error(f"{section}.source"):
             Pattern(reading.file_names)
     fixed = reading.format == "fixed"
-    with _at(place):
+    with as_pipeline_error(place):
         check_positions(columns, fixed=fixed)
         check_sources(columns, reading)
     for name, row in reading.control.items():
-        with _at(f"{section}.control.{name}.columns"):
+        with as_pipeline_error(f"{section}.control.{name}.columns"):
             check_positions({key: column for key, column in row.columns.items() if column.at}, fixed=fixed)
             Checks(row.columns, spelling)
 
@@ -219,7 +210,7 @@ class Plan:
                 if not section.input:
                     shape.through(section.preprocess, f"load[{number}].sections.{name}", context, readable)
             needed = dict.fromkeys((load.target.named_columns or ["unknown"]) if shape.open_ended else (), pl.Null())
-            with _at(f"load[{number}]"):
+            with as_pipeline_error(f"load[{number}]"):
                 load.target.check(pl.Schema(needed | shape.schema), from_url=not self.extract.location.listable)
         return shapes
 
@@ -239,7 +230,7 @@ class Plan:
         for name, source in self.inputs.items():
             if any(list(step.inputs) for step in source.preprocess):
                 raise PipelineError(f"inputs.{name}: the preprocess of an input cannot use an input.")
-            with _at(f"inputs.{name}"):
+            with as_pipeline_error(f"inputs.{name}"):
                 Checks(source.columns, source.spelling)
             _check_places(f"inputs.{name}", source, f"inputs.{name}.columns", source.columns, source.spelling)
             shape = Shape.of(_dtypes(source.columns), open_ended=not source.columns, parts=source.has_parts)
@@ -258,7 +249,7 @@ class Plan:
         sample = pattern.example if pattern else "a"
         written: set[str] = set()
         for number, load in enumerate(self.load, 1):
-            with _at(f"load[{number}]"):
+            with as_pipeline_error(f"load[{number}]"):
                 if load.sections is not None and (load.target.kind != "json" or load.sections.keys() & _SUMMARY_KEYS):
                     raise ValueError(
                         f'"sections" are for a .json file, and none can be named {", ".join(_SUMMARY_KEYS)}.'

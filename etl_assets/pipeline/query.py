@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 from pydantic import ValidationError
 
+from etl_assets.core.model import message_of
 from etl_assets.destinations import parse_destination
 from etl_assets.formats.reading import Reading
 from etl_assets.sources.contract import Location, Source
@@ -28,7 +29,7 @@ class Query(Location):
         try:
             return cast("SqlTable", parse_destination({"destination": self.source, "table": "query"}))
         except ValidationError as error:
-            raise ValueError(f"source: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+            raise ValueError(f"source: {message_of(error.errors()[0])}") from None
 
     def open(self, root: Path, reading: Reading) -> Source:
         raise TypeError("A query has rows, and no files.")

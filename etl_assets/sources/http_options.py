@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SecretStr, model_validator
 
 from etl_assets.core.model import Model, Seconds
+from etl_assets.core.names import ARCHIVES
 from etl_assets.core.secrets import is_secret_header, remember
 
 SUFFIXES = {
@@ -38,7 +39,8 @@ _KEYS_OF = {
 
 def suffixes_in(name: str) -> str:
     """Those at the end of a name that tell an answer's format. Other layers than zip are known by their content."""
-    found = re.search(rf"(\.({'|'.join(SUFFIXES)}))+$", re.sub(r"(\.(gz|bz2|xz|pgp|gpg|asc))+$", "", name.lower()))
+    layers = "|".join(re.escape(suffix) for suffix in ARCHIVES if suffix != ".zip")
+    found = re.search(rf"(\.({'|'.join(SUFFIXES)}))+$", re.sub(f"({layers})+$", "", name.lower()))
     return found[0] if found else ""
 
 

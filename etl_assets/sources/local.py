@@ -20,7 +20,7 @@ class LocalSource(Source):
 
     def offers(self) -> list[Offer]:
         try:
-            found = list(self._walk(str(self.folder), "", self.pattern.depth or 64))
+            found = list(self._walk(str(self.folder), "", self.pattern.depth))
         except OSError as error:
             raise Failed(f"Cannot list {self.folder}: {error.strerror}. Check extract.source.") from None
         return [offer for name in found if (offer := self._offer(name))]

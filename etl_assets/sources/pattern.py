@@ -3,6 +3,8 @@
 import re
 
 _WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?|\[[^\]/]+\])")
+_DEEPEST = 64
+"""How many levels of folders ** goes through."""
 _AS_REGEX = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _TEMPORARY = re.compile(
     r"(^|/)([.~]|(thumbs\.db|desktop\.ini)$)|(~|\.(tmp|temp|part|partial|filepart|crdownload|swp))$", re.IGNORECASE
@@ -23,7 +25,7 @@ class Pattern:
         self.folder = fixed[: fixed.rfind("/") + 1]
         self.glob = text.removeprefix(self.folder) or "*"
         self.single = not _WILDCARD.search(self.glob)
-        self.depth = None if "**" in self.glob else self.glob.count("/") + 1
+        self.depth = _DEEPEST if "**" in self.glob else self.glob.count("/") + 1
         parts = _WILDCARD.split(self.glob)
         regex = "".join(_as_regex(part) if at % 2 else re.escape(part) for at, part in enumerate(parts))
         self._regex = re.compile(regex, re.IGNORECASE | re.DOTALL)

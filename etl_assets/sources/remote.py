@@ -33,7 +33,7 @@ class RemoteSource(Source):
         if self.pattern.single:
             return [offer] if (offer := self.offer(self.pattern.glob)) else []
         with self._translating():
-            return list(self._walk("", self.pattern.depth or 64))
+            return list(self._walk("", self.pattern.depth))
 
     def offer(self, name: str) -> Offer | None:
         entry = self._entry(name) if self.pattern.matches(name) else None

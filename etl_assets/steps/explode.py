@@ -10,7 +10,7 @@ from etl_assets.columns.checks import Checks, passing, problems_of
 from etl_assets.columns.column import Column
 from etl_assets.columns.unique import Unique
 from etl_assets.core.dtypes import JSON
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import PipelineError, as_pipeline_error
 from etl_assets.core.limits import Limits
 from etl_assets.core.one_schema import with_one_schema
 from etl_assets.core.places import place_columns
@@ -56,10 +56,8 @@ class Explode(Step):
         if not self.columns:
             yield from with_one_schema(elements, context.scratch, narrow=lambda name: name == self.column)
             return
-        try:
+        with as_pipeline_error():
             checks = Checks(self.columns, context.spelling)
-        except ValueError as error:
-            raise PipelineError(str(error)) from None
         unique = Unique(self.columns)
         for frame in elements:
             yield self._fields(frame, checks, unique, context)

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from etl_assets.columns.column import Column, Spelled, Spelling
 from etl_assets.columns.convert import declared_values, values_like
 from etl_assets.columns.key_types import as_type, comparable
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import PipelineError, as_pipeline_error
 from etl_assets.core.frames import from_values
 from etl_assets.core.model import OneOrMore, listed
 from etl_assets.core.names import LINE, PLACE, fold, unknown
@@ -124,10 +124,8 @@ class Lookup(Step):
         answers = from_values(self.into or "", list(values.values()))
         if self.type or answers.dtype == pl.Null:
             texts = [None if value is None else str(value) for value in values.values()]
-            try:
+            with as_pipeline_error():
                 answers = declared_values("values", texts, self.type or Column(), spelling).alias(answers.name)
-            except ValueError as error:
-                raise PipelineError(str(error)) from None
         return [pl.Series(list(values), dtype=pl.String)], answers.to_frame()
 
     def _from_input(self, context: Context) -> tuple[list[pl.Series], pl.DataFrame]:

@@ -11,7 +11,7 @@ from etl_assets.columns.attempts import patch
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.columns.moments import for_typed
-from etl_assets.core.dtypes import as_text
+from etl_assets.core.dtypes import texts_of
 from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, for_users, from_users, from_values, kind_of, to_values
 from etl_assets.core.model import OneOrMore
@@ -113,7 +113,7 @@ class Python(Step):
                 reasons = reasons.scatter(list(errors), list(errors.values()))
             if self.type:
                 column = for_typed(self.type) if values.dtype.is_temporal() else self.type
-                typed = convert(pl.select(as_text(pl.lit(values), values.dtype)).to_series(), column, Spelling())
+                typed = convert(texts_of(values), column, Spelling())
                 values, reasons = (
                     typed.values.alias(target),
                     patch(reasons, typed.failed, "the result is " + typed.reasons),

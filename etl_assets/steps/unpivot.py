@@ -11,7 +11,7 @@ from etl_assets.columns.column import Column, Known
 from etl_assets.columns.convert import convert
 from etl_assets.columns.unique import Unique
 from etl_assets.core.dtypes import JSON, as_json, as_text
-from etl_assets.core.errors import PipelineError
+from etl_assets.core.errors import PipelineError, as_pipeline_error
 from etl_assets.core.model import OneOrMore
 from etl_assets.core.names import RESERVED
 from etl_assets.formats.contract import Layout
@@ -87,10 +87,8 @@ class Unpivot(Step):
         return column in self.keep or column in RESERVED
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
-        try:
+        with as_pipeline_error():
             checks = Checks(self.headers, context.spelling), Checks(self.value, context.spelling)
-        except ValueError as error:
-            raise PipelineError(str(error)) from None
         unique = Unique(self.headers | self.value)
         for frame in frames:
             yield self._rows(frame, *checks, unique, context)

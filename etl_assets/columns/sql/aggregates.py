@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from etl_assets.columns.column import MOMENTS
 from etl_assets.columns.sql import arithmetic, operators
 from etl_assets.columns.sql.casts import text_of, to
 from etl_assets.columns.sql.program import OVERFLOW, Program, Value, decimal, literal, power_of_ten
@@ -58,7 +59,7 @@ def total(group: Group, value: Value) -> pl.Expr:
 
 
 def average(group: Group, value: Value) -> Value | pl.Expr:
-    if value.kind in ("date", "timestamp"):
+    if value.kind in MOMENTS:
         return group.reduce(group.members(to(group.rows, value, TIMESTAMP)).mean())
     if value.kind == "interval":
         return operators.divided(group.results, sum_of(group, value), count(group, value))

@@ -5,17 +5,15 @@ from typing import Any
 
 import polars as pl
 
-from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.column import MOMENTS, Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.columns.rounding import rounded
 from etl_assets.columns.sql.program import DIGITS, INTERVAL, OVERFLOW, PLACES, Program, Value, decimal
-from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, type_name
+from etl_assets.core.dtypes import JSON, LOCAL, TIMESTAMP, as_text, type_name
 
 NUMBERS = ("boolean", "integer", "decimal", "float")
 """Each can stand in for those after it."""
-MOMENTS = ("date", "timestamp")
 UNIT_MICROSECONDS = {"mo": 30 * 86_400_000_000, "d": 86_400_000_000, "us": 1}
-LOCAL = pl.Datetime("us")
 
 _UNFIT = "a value does not fit the type that it is cast to"
 _DEFAULT_PLACES = 9

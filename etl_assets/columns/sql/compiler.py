@@ -12,7 +12,7 @@ from etl_assets.columns.sql.aggregates import Group
 from etl_assets.columns.sql.functions import FUNCTIONS, PARAMETERS
 from etl_assets.columns.sql.program import INTERVAL, Program, Value, literal
 from etl_assets.columns.sql.syntax import Call, Literal, Name, Node
-from etl_assets.core.dtypes import widened
+from etl_assets.core.dtypes import LOCAL, widened
 from etl_assets.core.names import unknown
 
 Outputs = dict[str, pl.Expr]
@@ -96,7 +96,7 @@ class _Compiler:
         """A column in the pipeline's own type. A time without a zone is in the pipeline's."""
         p, target = self.program, INTERVAL if dtype == pl.Duration else widened(dtype)
         if isinstance(dtype, pl.Datetime) and not dtype.time_zone:
-            return p.let(casts.instant(p, p.column(expr.cast(casts.LOCAL), casts.LOCAL).expr))
+            return p.let(casts.instant(p, p.column(expr.cast(LOCAL), LOCAL).expr))
         return p.column(expr if dtype == target else expr.cast(target), target)
 
     def outputs(self, node: Node) -> Outputs:

@@ -14,6 +14,7 @@ from etl_assets.columns.sql.dates import SECOND, as_moment, in_zone, shifted
 from etl_assets.columns.sql.program import OVERFLOW, Program, Value, decimal, literal
 from etl_assets.columns.sql.texts import LONGEST
 from etl_assets.core.dtypes import TIMESTAMP
+from etl_assets.core.model import message_of
 
 _CODES = {
     "YYYY": "%Y",
@@ -81,7 +82,7 @@ def parsed(p: Program, target: pl.DataType, text: Value, written: Value) -> pl.E
     try:
         return from_text(p, text, Column(type="date" if target == pl.Date else "timestamp", format=(pattern,)))
     except ValidationError as error:
-        raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        raise ValueError(message_of(error.errors()[0])) from None
 
 
 def reader(target: pl.DataType) -> Callable[..., Value]:

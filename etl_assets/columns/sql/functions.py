@@ -10,6 +10,7 @@ import polars as pl
 from etl_assets.columns.sql import aggregates, arithmetic, casts, dates, formats, logic, nested, operators, texts
 from etl_assets.columns.sql.aggregates import reduction
 from etl_assets.columns.sql.program import Program, Value, literal
+from etl_assets.core.counts import counted
 from etl_assets.core.dtypes import TIMESTAMP
 
 Build = Callable[..., Value | pl.Expr]
@@ -28,7 +29,7 @@ class Function:
         kinds = [parameter.rstrip("?*") for parameter in self.parameters]
         least = sum(parameter.isalpha() for parameter in self.parameters)
         if count < least or (count > len(kinds) and not "".join(self.parameters).endswith("*")):
-            raise ValueError(f'"{name}" does not take {count} argument{"s" * (count != 1)}.')
+            raise ValueError(f'"{name}" does not take {counted(count, "argument")}.')
         return (kinds + kinds[-1:] * count)[:count]
 
 

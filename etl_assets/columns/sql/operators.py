@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import polars as pl
 
+from etl_assets.columns.column import MOMENTS
 from etl_assets.columns.sql import arithmetic, dates
-from etl_assets.columns.sql.casts import MOMENTS, comparable, to
+from etl_assets.columns.sql.casts import comparable, to
 from etl_assets.columns.sql.program import INTERVAL, OVERFLOW, Program, Value, literal
 
 

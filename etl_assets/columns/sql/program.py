@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from etl_assets.columns.column import MOMENTS
 from etl_assets.core.dtypes import type_name, widened
 
 OVERFLOW = "the result overflows"
@@ -113,7 +114,7 @@ class Program:
             value = self.let(value.expr.cast(widened(value.dtype)))
         if value.kind == "float":
             self.fail(~value.expr.is_finite(), "the result is not a finite number")
-        if value.kind in ("date", "timestamp"):
+        if value.kind in MOMENTS:
             return self.guard(value, ~value.expr.cast(pl.Date).is_between(dt.date.min, dt.date.max), OUT_OF_CALENDAR)
         return value
 
