@@ -4,17 +4,20 @@ import re
 from datetime import UTC, datetime
 
 _MONTHS = (
-    *(
-        "jan(?:uary?|vier)?",
-        "feb(?:ruary?)?",
-        "mar(?:ch|s|z)?|m(?:ä|ae)rz",
-        "apr(?:il)?|avril",
-        "ma[yi]",
-        "jun[ei]?|juin",
-    ),
-    *("jul[yi]?|juillet", "aug(?:ust)?", "sep(?:t|tember|tembre)?", "o[ck]t(?:ober|obre)?", "nov(?:ember|embre)?"),
+    "jan(?:uary?|vier)?",
+    "feb(?:ruary?)?",
+    "mar(?:ch|s|z)?|m(?:ä|ae)rz",
+    "apr(?:il)?|avril",
+    "ma[yi]",
+    "jun[ei]?|juin",
+    "jul[yi]?|juillet",
+    "aug(?:ust)?",
+    "sep(?:t|tember|tembre)?",
+    "o[ck]t(?:ober|obre)?",
+    "nov(?:ember|embre)?",
     "de[cz](?:ember|embre)?",
 )
+"""In English, German and French, from January on."""
 _WORD_START = r"(?:(?<![^\W\d_])|(?<=[a-z])(?=[A-Z][a-z]))"
 _YEAR, _MONTH, _DAY, _GAP = r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", "[-_./ ]"
 _YEAR_FIRST = rf"(?<!\d){_YEAR}(?:{_GAP}?(?P<month>{_MONTH})(?:{_DAY}\d*)?|{_GAP}\d\d?)(?!\d)"

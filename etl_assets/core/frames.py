@@ -62,7 +62,7 @@ def from_values(name: str, values: Sequence[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if any(kind.__module__ == "numpy" for kind in kinds):
         return from_values(name, [value.item() if hasattr(value, "item") else value for value in values])
-    if kinds == {dt.datetime} or (kinds and all(issubclass(kind, dt.datetime) for kind in kinds)):
+    if kinds and all(issubclass(kind, dt.datetime) for kind in kinds):
         return pl.Series(name, [value and _in_utc(value) for value in values], TIMESTAMP)
     if float in kinds and kinds <= {int, float, Decimal}:
         return pl.Series(name, values, pl.Float64, strict=False).fill_nan(None)
@@ -82,7 +82,7 @@ def _in_utc(moment: dt.datetime) -> dt.datetime:
 
 
 def to_json(value: Any) -> bytes:
-    import msgspec
+    import msgspec  # Loading a pipeline does not need it.
 
     return msgspec.json.Encoder(decimal_format="number", enc_hook=_plain).encode(value)
 

@@ -76,6 +76,9 @@ class Service:
         finally:
             running.cancel()
 
+    async def close(self) -> None:
+        await self._client.close()
+
     async def get(self, url: str, body: IO[bytes]) -> httpx.Response:
         """Write a successful answer's body to `body`, or raise CallFailed."""
         delay = self._policy.delay
@@ -167,7 +170,7 @@ def connected(url: str, headers: Mapping[str, str], policy: Policy) -> Iterator[
         try:
             yield service
         finally:
-            portal.call(service._client.close)
+            portal.call(service.close)
 
 
 def parsed(text: str, base: httpx.URL | None = None) -> httpx.URL:

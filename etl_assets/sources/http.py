@@ -22,7 +22,7 @@ class HttpSource(Source):
         return self.offers()[0] if name == NAME else None
 
     def _save(self, target: Path) -> str:
-        from etl_assets.sources.http_fetch import Fetch
+        from etl_assets.sources.http_fetch import Fetch  # Checking a pipeline needs no HTTP library.
 
         return f"{NAME}.{Fetch(self._url, self._fetching, self._reading).into(target)}"
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -106,7 +107,7 @@ def _signature(path: str) -> str | None:
         status = os.stat(path)  # noqa: PTH116  A sensor's tick does this for every file in the inbox.
     except (OSError, ValueError):
         return None
-    regular = status.st_mode & 0o170000 == 0o100000
+    regular = stat.S_ISREG(status.st_mode)
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}" if regular else None
 
 

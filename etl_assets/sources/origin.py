@@ -29,14 +29,6 @@ SOURCES: Registry[Location] = Registry(
 """By URL scheme, but for the one that stands for a path."""
 
 
-def _kind_of(source: str) -> type[Location]:
-    if not (url := re.match(r"([A-Za-z][\w+.-]+)://", source)):
-        return SOURCES[_LOCAL]
-    if (scheme := url[1].lower()) != _LOCAL and (kind := SOURCES.get(scheme)):
-        return kind
-    raise ValueError(unknown("scheme", scheme, (name for name in SOURCES.names() if name != _LOCAL)))
-
-
 class Origin(Reading):
     """Also takes the keys of its kind of source."""
 
@@ -57,7 +49,11 @@ class Origin(Reading):
 
     @classmethod
     def kind_of(cls, source: str) -> type[Location]:
-        return _kind_of(source)
+        if not (url := re.match(r"([A-Za-z][\w+.-]+)://", source)):
+            return SOURCES[_LOCAL]
+        if (scheme := url[1].lower()) != _LOCAL and (kind := SOURCES.get(scheme)):
+            return kind
+        raise ValueError(unknown("scheme", scheme, (name for name in SOURCES.names() if name != _LOCAL)))
 
     @field_validator("source", mode="before")
     @classmethod

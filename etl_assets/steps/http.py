@@ -102,7 +102,7 @@ class Http(Step, Calling):
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
         """All URLs are known before the first is asked, so the end of a chunk never idles the connections."""
-        from etl_assets.steps.http_calls import ask_all
+        from etl_assets.steps.http_calls import ask_all  # Checking a pipeline needs no HTTP library.
 
         kept = context.memo / f"http-{self._identity()}.sqlite" if context.memo and not context.dry_run else None
         spool, checks = Spool(context.scratch), self.checks(context.spelling)
@@ -160,9 +160,8 @@ class Http(Step, Calling):
         failed, (enriched, error) = table[""], self._status
         frame = frame.hstack(table.drop(""))
         if excused := int((~failed & ~frame[enriched]).sum()):
-            context.tally.notes[f"http {'skipped' if context.dry_run else 'misses'}: {', '.join(self.fields)}"] += (
-                excused
-            )
+            what = "skipped" if context.dry_run else "misses"
+            context.tally.notes[f"http {what}: {', '.join(self.fields)}"] += excused
         if self.on_failure == "reject":
             return context.reject(frame, failed, self.name, frame[error].filter(failed), next(iter(self.reads), None))
         context.tally.incomplete += int(failed.sum())

@@ -1,5 +1,6 @@
 """Functions of JSON documents and of lists."""
 
+import msgspec
 import polars as pl
 
 from etl_assets.columns.sql.casts import alike, text_of, to
@@ -11,8 +12,6 @@ def json_text(p: Program, document: Value, *keys: Value) -> pl.Expr:
 
     A key of digits also serves as a position in a list, counted from 0.
     """
-    import msgspec
-
     path = [str(key.constant) for key in keys]
     one_level = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
 

@@ -15,9 +15,10 @@ _SHORT = 20
 
 def rare_delimiter(head: Head) -> str | None:
     """A sign that values can hold too, such as # or a colon, counts only if a first line of names has it."""
-    if several := _several_signs(_lines(head)):
+    lines = _lines(head)
+    if several := _several_signs(lines):
         return several
-    first = next(iter(_lines(head)), "")
+    first = next(iter(lines), "")
     in_names = "" if re.search(r"\d", first) else "".join(each for each in "!#*:`\\" if each in first)
     rare = [each for each in _SELDOM_IN_VALUES + in_names if each in head.text]
     best, _ = head.steadiest(DELIMITERS + "".join(rare))

@@ -77,6 +77,6 @@ def _sheets(sample: Sample) -> dict[str, bool]:
     with sample.opened() as content:
         if not isinstance(content.reading, Workbook):
             return {}
-        from etl_assets.formats.workbook import sheet_names
+        from etl_assets.formats.workbook import sheet_names  # Only a workbook loads calamine.
 
         return sheet_names(content)

@@ -18,7 +18,7 @@ def walk(sample: Sample) -> Iterator[tuple[str, str | None]]:
 
     The reader must have accepted the sample, which shows that it is well formed and declares no entities.
     """
-    from etl_assets.formats.xml_files import with_encoding
+    from etl_assets.formats.xml_files import with_encoding  # Only an XML sample loads lxml.
 
     found: list[tuple[str, str | None]] = []
     paths, texts = list[str](), list[str]()
