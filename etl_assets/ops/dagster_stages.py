@@ -17,8 +17,8 @@ from etl_assets.engine.in_memory import Rows, enrich, pipeline_of, transform, va
 from etl_assets.formats.contract import CommonKeys
 from etl_assets.ops.declared import declaring
 from etl_assets.ops.loading import destinations_of, load
+from etl_assets.pipeline.checks import check_totals
 from etl_assets.pipeline.declaration import Pipeline
-from etl_assets.pipeline.plan import check_totals
 from etl_assets.pipeline.sections import Gate, Validate
 from etl_assets.steps.catalogue import Steps
 
