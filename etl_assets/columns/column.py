@@ -1,20 +1,16 @@
 """The declaration of one column, and of how a file spells its values."""
 
-import datetime as dt
-import re
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import polars as pl
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from etl_assets.columns.languages import known_language
+from etl_assets.columns.scalars import Mark, Spelled, Zone, parse_span
 from etl_assets.core.dtypes import JSON, TIMESTAMP
 from etl_assets.core.model import Model, OneOrMore
-from etl_assets.core.names import unknown
 
 TypeName = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "json"]
 NUMBERS = ("integer", "decimal", "float")
@@ -43,40 +39,6 @@ _ONLY_FOR = {
     "min": NUMBERS + MOMENTS,
     "max": NUMBERS + MOMENTS,
 }
-
-
-def _spelled(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float | Decimal | dt.date) else value
-
-
-def _known_zone(name: str) -> str:
-    try:
-        return name if name == "UTC" else ZoneInfo(name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(unknown("time zone", name, sorted(available_timezones()))[:200]) from None
-
-
-def _usable_mark(mark: str) -> str:
-    if any(map(str.isdigit, mark)) or mark.strip() in (".", ","):
-        raise ValueError("a mark cannot be a part of a number. Write a word or a sign, such as DR.")
-    return mark.strip()
-
-
-def _span(at: str) -> range:
-    found = re.fullmatch(r"([0-9]{1,9})(?: *- *([0-9]{1,9}))?", at.strip())
-    span = range(int(found[1]) - 1, int(found[2] or found[1])) if found else range(0)
-    if not span or span.start < 0:
-        raise ValueError("write a position such as 3, or the first and last character, such as 2-9. Both count from 1.")
-    return span
-
-
-Spelled = Annotated[str, BeforeValidator(_spelled)]
-"""A value in a declaration. It is kept as text and converted like a value in a file."""
-
-Zone = Annotated[str, AfterValidator(_known_zone)]
-
-Mark = Annotated[str, AfterValidator(_usable_mark)]
-"""What stands before or after a number to give its sign. The empty one is for numbers that have no other."""
 
 
 class Column(Model):
@@ -175,7 +137,7 @@ class Column(Model):
     @classmethod
     def _is_a_span(cls, at: str | None) -> str | None:
         if at is not None:
-            _span(at)
+            parse_span(at)
         return at
 
     @field_validator("unique", mode="wrap")
@@ -228,7 +190,7 @@ class Column(Model):
     @property
     def span(self) -> range:
         """The characters or the field that `at` names, counted from 0."""
-        return _span(self.at) if self.at else range(0)
+        return parse_span(self.at) if self.at else range(0)
 
     @property
     def referenced(self) -> tuple[str, str]:

@@ -13,7 +13,8 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from pydantic import AfterValidator
 
-from etl_assets.columns.column import Spelled, Spelling
+from etl_assets.columns.column import Spelling
+from etl_assets.columns.scalars import Spelled
 from etl_assets.columns.sql import NOW, TODAY
 from etl_assets.core.dtypes import TIMESTAMP
 from etl_assets.core.errors import PipelineError, first_line

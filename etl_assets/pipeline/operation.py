@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
-from etl_assets.columns.column import Zone
+from etl_assets.columns.scalars import Zone
 from etl_assets.core.model import Model, OneOrMore
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import ByteSize, SecretStr
 from pydantic.fields import FieldInfo
 
-from etl_assets.columns.column import Spelled, Zone
 from etl_assets.columns.expression import Expression
+from etl_assets.columns.scalars import Spelled, Zone
 from etl_assets.steps.base import Step
 
 _ALIASES: list[tuple[Any, str]] = [

@@ -6,9 +6,10 @@ from typing import Any, Literal, Self
 import polars as pl
 from pydantic import Field, field_validator, model_validator
 
-from etl_assets.columns.column import Column, Spelled, Spelling
+from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import declared_values, values_like
 from etl_assets.columns.key_types import as_type, comparable
+from etl_assets.columns.scalars import Spelled
 from etl_assets.core.errors import PipelineError, as_pipeline_error
 from etl_assets.core.frames import from_values
 from etl_assets.core.model import OneOrMore, listed

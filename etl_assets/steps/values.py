@@ -6,9 +6,9 @@ from typing import Any, Self
 import polars as pl
 from pydantic import Field, NonNegativeInt, model_validator
 
-from etl_assets.columns.column import Spelled
 from etl_assets.columns.convert import values_like
 from etl_assets.columns.rounding import rounded
+from etl_assets.columns.scalars import Spelled
 from etl_assets.core.dtypes import type_name
 from etl_assets.core.errors import PipelineError
 from etl_assets.steps.base import Context, OnColumns, Step
