@@ -24,7 +24,7 @@ def known_language(code: str) -> str:
 
 
 @dataclass(frozen=True)
-class Names:
+class CalendarNames:
     """One language's names of months or of weekdays."""
 
     english: Mapping[str, str]
@@ -43,7 +43,7 @@ class Names:
 
 
 @lru_cache(32)
-def names_of(kind: Kind, language: str) -> Names:
+def names_of(kind: Kind, language: str) -> CalendarNames:
     """The language's own names, and whatever else can mean only one of them.
 
     That is a name's first letters, a name without its accents, and the English name. So the French "jui" is left out,
@@ -60,7 +60,7 @@ def names_of(kind: Kind, language: str) -> Names:
     ]
     numbers = _unambiguous([*others, *_listed(kind, english)]) | _unambiguous(own)
     abbreviations = getattr(english, kind)["format"]["abbreviated"]
-    return Names({name: abbreviations[number] for name, number in numbers.items()})
+    return CalendarNames({name: abbreviations[number] for name, number in numbers.items()})
 
 
 def _locale(code: str) -> "Locale":

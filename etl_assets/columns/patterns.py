@@ -14,7 +14,7 @@ import polars as pl
 
 from etl_assets.columns import zone_names
 from etl_assets.columns.attempts import where
-from etl_assets.columns.languages import Kind, Names, names_of
+from etl_assets.columns.languages import CalendarNames, Kind, names_of
 from etl_assets.core.dtypes import LOCAL, TIMESTAMP
 from etl_assets.core.errors import first_line
 
@@ -137,7 +137,7 @@ class Pattern:
             return r"\s+" if self._is_number(at - 1) and self._is_number(at + 1) else r"\s*"
         return f"(?:{_SHAPES.get(letter, '.*?')})" if letter else pl.escape_regex(token)
 
-    def _names(self, token: str) -> Names | None:
+    def _names(self, token: str) -> CalendarNames | None:
         kind = _NAMED.get(_letter(token))
         return names_of(kind, self.language) if kind and self.language else None
 

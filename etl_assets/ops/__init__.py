@@ -7,9 +7,9 @@ from etl_assets.engine.in_memory import Rows, enrich, transform, validate
 from etl_assets.nodes.base import Flow
 from etl_assets.nodes.kinds import Bulker, DeBulker, Extractor, Filter, Loader, Transformer
 from etl_assets.nodes.tree import NodeException, NodeStats
-from etl_assets.ops.edges import PreprocessMode
 from etl_assets.ops.graph import Edge, FrameNode, Stage, node
 from etl_assets.ops.loading import load
+from etl_assets.ops.preprocess import PreprocessMode
 
 if TYPE_CHECKING:
     from etl_assets.ops.dagster_graph import as_assets, as_job, as_op

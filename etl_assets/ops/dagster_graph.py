@@ -14,8 +14,8 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import annotated_kind, kind_of
 from etl_assets.nodes.base import Flow
 from etl_assets.nodes.tree import root_of, walk
-from etl_assets.ops.edges import DEFAULT_VARIABLE, PreprocessMode, default_step, step_label
 from etl_assets.ops.graph import Edge, FrameNode, Source, Stage, lineage
+from etl_assets.ops.preprocess import DEFAULT_VARIABLE, PreprocessMode, default_step, step_label
 from etl_assets.steps.base import Step
 
 _MODE = dg.Enum.from_python_enum(PreprocessMode)  # type: ignore[no-untyped-call]
@@ -110,7 +110,7 @@ def _node_op(node: FrameNode, name: str, resources: set[str]) -> dg.OpDefinition
     return dg.op(
         name=name,
         description=_description(node),
-        ins={edge.name: dg.In(description=_words(edge)) for edge in node.edges},
+        ins={edge.name: dg.In(description=_edge_label(edge)) for edge in node.edges},
         out={output or "result": dg.Out() for _, output in node.sources},
         config_schema=_config_schema(node),
         required_resource_keys=resources,
@@ -118,7 +118,7 @@ def _node_op(node: FrameNode, name: str, resources: set[str]) -> dg.OpDefinition
 
 
 def _node_assets(node: FrameNode, partitions: dg.PartitionsDefinition | None, group: str | None) -> dg.AssetsDefinition:
-    metadata = {f"preprocess of {edge.name}": _words(edge) for edge in node.edges}
+    metadata = {f"preprocess of {edge.name}": _edge_label(edge) for edge in node.edges}
     return dg.multi_asset(
         name=node.name,
         ins={
@@ -180,7 +180,7 @@ def _metadata(value: Any, steps: Mapping[Edge, tuple[Step, ...]]) -> dict[str, A
 
 
 def _config_schema(node: FrameNode) -> dict[str, Any]:
-    modes = {edge.name: dg.Field(_MODE, default_value="ACTIVE", description=_words(edge)) for edge in node.edges}
+    modes = {edge.name: dg.Field(_MODE, default_value="ACTIVE", description=_edge_label(edge)) for edge in node.edges}
     parameters = {key: _field(parameter) for key, parameter in node.parameters.items()}
     return {_SWITCH: modes, "parameters": parameters}
 
@@ -195,7 +195,7 @@ def _field(parameter: inspect.Parameter) -> dg.Field:
     )
 
 
-def _words(edge: Edge) -> str:
+def _edge_label(edge: Edge) -> str:
     if edge.disabled:
         return "disabled"
     if edge.steps:
@@ -206,5 +206,5 @@ def _words(edge: Edge) -> str:
 
 def _description(node: FrameNode) -> str:
     """The graph's view shows the first line alone, and as plain text."""
-    summary = "; ".join(f"{edge.name}: {_words(edge)}" for edge in node.edges)
+    summary = "; ".join(f"{edge.name}: {_edge_label(edge)}" for edge in node.edges)
     return "\n\n".join(filter(None, [summary and f"Preprocess of {summary}.", node.__doc__])) or "Has no inputs."

@@ -13,7 +13,7 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.frames import FrameKind, annotated_kind, kind_of
 from etl_assets.core.model import listed
 from etl_assets.core.names import unknown
-from etl_assets.ops.edges import PreprocessMode, as_step, default_step, preprocessed
+from etl_assets.ops.preprocess import PreprocessMode, as_step, default_step, preprocessed
 from etl_assets.pipeline.declaration import STAGES
 from etl_assets.steps.base import Step
 

@@ -14,7 +14,7 @@ from etl_assets.core.model import Model
 from etl_assets.core.registry import is_built_in, plug_in_of
 from etl_assets.core.secrets import is_secret_header, mask_urls
 from etl_assets.formats.reading import Reading
-from etl_assets.pipeline.user_code import Reach, source_file
+from etl_assets.pipeline.user_code import CodeDependencies, source_file
 from etl_assets.steps.base import Step
 
 NO_CHANGE = ("token", "passphrase", "options", "limits", "timeout", "attempts", "retries", "concurrency", "rate")
@@ -39,7 +39,7 @@ def _only_shows(part: object) -> bool:
 class Fingerprint:
     """Spells out an object as words, and hashes those. A registered class is known by its name in the registry."""
 
-    reach = Reach
+    dependencies = CodeDependencies
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
@@ -85,7 +85,7 @@ class Fingerprint:
             yield getattr(part, "__qualname__", getattr(part, "__name__", ""))
             for cell in getattr(part, "__closure__", None) or ():
                 yield from self.words(cell.cell_contents)
-            yield from self.reach(self.words).of(part)
+            yield from self.dependencies(self.words).of(part)
         elif hasattr(part, "__wrapped__"):
             yield from self.words(part.__wrapped__)
         elif hasattr(part, "__dict__") and (is_dataclass(part) or source_file(type(part))):

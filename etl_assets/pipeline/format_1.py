@@ -15,7 +15,7 @@ from etl_assets.core.secrets import mask_urls
 from etl_assets.destinations.catalogue import DESTINATIONS
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.pipeline.fingerprint import NO_CHANGE, Fingerprint, stated_keys
-from etl_assets.pipeline.user_code import Reach, assigns
+from etl_assets.pipeline.user_code import CodeDependencies, assigns
 from etl_assets.steps.base import STEPS, Step
 
 _DESTINATIONS = {
@@ -36,7 +36,7 @@ class Layout:
     decimal_mark: str
 
 
-class _Reach(Reach):
+class _CodeDependencies(CodeDependencies):
     def binds(self, statement: ast.stmt, name: str) -> bool:
         defines = isinstance(statement, ast.FunctionDef | ast.ClassDef) and statement.name == name
         return defines or assigns(statement, name)
@@ -46,7 +46,7 @@ class _Reach(Reach):
 
 
 class _Fingerprint(Fingerprint):
-    reach = _Reach
+    dependencies = _CodeDependencies
 
     def spelled(self, model: BaseModel) -> object:
         keys = sorted(stated_keys(model) - {"headers", *NO_CHANGE})

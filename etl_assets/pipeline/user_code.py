@@ -18,7 +18,7 @@ def source_file(code: Any) -> str | None:
     return path if path and path.endswith(".py") and not installed and "-packages" not in path else None
 
 
-class Reach:
+class CodeDependencies:
     """Follows names from one definition. `words` spells out an object of the user's that a name turns out to be."""
 
     def __init__(self, words: Callable[[Any], Iterator[str]]) -> None:

@@ -9,14 +9,14 @@ from pydantic import SecretStr
 from etl_assets.core.errors import PipelineError
 from etl_assets.core.model import Model
 from etl_assets.core.secrets import SECRET_NAME, remember
-from etl_assets.pipeline.yaml_text import QUESTION, Written
+from etl_assets.pipeline.yaml_text import QUESTION, YamlText
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
 def filled(declared: Any) -> Any:
     """The declaration in plain texts. Fill it only once, since a variable's value may look like a variable."""
-    if isinstance(declared, Written):
+    if isinstance(declared, YamlText):
         if declared.startswith(QUESTION):
             question = declared.removeprefix(QUESTION).strip()
             raise PipelineError(f"{declared.place}answer this question first: {question}")
@@ -26,7 +26,7 @@ def filled(declared: Any) -> Any:
     if isinstance(declared, SecretStr):
         return SecretStr(_text(declared.get_secret_value()))
     if type(declared) is dict:
-        return {str(key) if isinstance(key, Written) else key: filled(value) for key, value in declared.items()}
+        return {str(key) if isinstance(key, YamlText) else key: filled(value) for key, value in declared.items()}
     if type(declared) in (list, tuple):
         return type(declared)(map(filled, declared))
     return _model(declared) if isinstance(declared, Model) else declared

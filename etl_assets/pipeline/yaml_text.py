@@ -11,7 +11,7 @@ QUESTION = "???"
 _MOST_VALUES = 1_000_000
 
 
-class Written(str):
+class YamlText(str):
     """A key or a value, which knows where it stands."""
 
     place: str
@@ -41,7 +41,7 @@ def read(file: Path, label: str = "") -> dict[str, Any]:
 
 
 def parse(text: str, label: str = "") -> Any:
-    """Every scalar is `Written`, but for a key's bare `null`, `~` or missing value."""
+    """Every scalar is `YamlText`, but for a key's bare `null`, `~` or missing value."""
     try:
         root = yaml.compose(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         return _Reader(label).read(root) if root else None
@@ -71,7 +71,7 @@ class _Reader:
             return self._mapping(node)
         if isinstance(node, yaml.SequenceNode):
             return [self.read(item) for item in node.value]
-        return Written.at(self._place(node), node.value)
+        return YamlText.at(self._place(node), node.value)
 
     def _mapping(self, node: yaml.MappingNode) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -85,7 +85,7 @@ class _Reader:
                 merged |= self.read(value)
             else:
                 bare_null = isinstance(value, yaml.ScalarNode) and not value.style and value.value in ("", "null", "~")
-                name = Written.at(self._place(key), key.value)
+                name = YamlText.at(self._place(key), key.value)
                 name.left_blank = bare_null and not value.value
                 own[name] = None if bare_null else self.read(value)
         return merged | own

@@ -6,14 +6,14 @@ from typing import Any
 
 from etl_assets.formats.reading import Reading
 from etl_assets.sources.contract import Location, Offer, Source
-from etl_assets.sources.http_options import AS_IT_CAME, Fetching, suffixes_in
+from etl_assets.sources.http_options import AS_IT_CAME, FetchOptions, suffixes_in
 
 NAME = "fetch"
 
 
 class HttpSource(Source):
-    def __init__(self, url: str, fetching: Fetching, reading: Reading) -> None:
-        self._url, self._fetching, self._reading = url, fetching, reading
+    def __init__(self, url: str, options: FetchOptions, reading: Reading) -> None:
+        self._url, self._options, self._reading = url, options, reading
 
     def offers(self) -> list[Offer]:
         return [Offer(NAME, None, self._save)]
@@ -24,10 +24,10 @@ class HttpSource(Source):
     def _save(self, target: Path) -> str:
         from etl_assets.sources.http_fetch import Fetch  # Checking a pipeline needs no HTTP library.
 
-        return f"{NAME}.{Fetch(self._url, self._fetching, self._reading).into(target)}"
+        return f"{NAME}.{Fetch(self._url, self._options, self._reading).into(target)}"
 
 
-class Url(Location, Fetching):
+class Url(Location, FetchOptions):
     """Fetches [a URL](remote.md#http-sources) with GET.
 
     Each run fetches all pages and keeps them as one batch, which is named by its UTC time.

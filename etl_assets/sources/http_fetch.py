@@ -20,7 +20,7 @@ from etl_assets.formats.content import Content
 from etl_assets.formats.kinds import TextFormat
 from etl_assets.formats.reader import CHUNK_BYTES, opened
 from etl_assets.formats.reading import Reading
-from etl_assets.sources.http_options import AS_IT_CAME, SUFFIXES, Fetching, suffixes_in
+from etl_assets.sources.http_options import AS_IT_CAME, SUFFIXES, FetchOptions, suffixes_in
 from etl_assets.sources.http_pages import Joiner, Page
 from etl_assets.sources.http_paging import Pager
 
@@ -28,17 +28,17 @@ _RETRY_DELAY = 0.5
 
 
 class Fetch:
-    def __init__(self, url: str, fetching: Fetching, reading: Reading) -> None:
-        self._url, self._fetching, self._reading = url, fetching, reading
+    def __init__(self, url: str, options: FetchOptions, reading: Reading) -> None:
+        self._url, self._options, self._reading = url, options, reading
         self._host, self._number, self._name = "the source", 1, ""
 
     def into(self, target: Path) -> str:
         """Write the records of all pages to `target`, and return the suffix of its format."""
-        fetching, limits = self._fetching, self._reading.limits
-        policy = Policy(fetching.attempts, _RETRY_DELAY, limits.response_size, silence=fetching.timeout, pages=True)
+        options, limits = self._options, self._reading.limits
+        policy = Policy(options.attempts, _RETRY_DELAY, limits.response_size, silence=options.timeout, pages=True)
         try:
             with (
-                connected(self._url, fetching.sent_headers, policy) as service,
+                connected(self._url, options.sent_headers, policy) as service,
                 target.open("wb") as out,
                 tempfile.NamedTemporaryFile(dir=target.parent) as body,
             ):
@@ -50,7 +50,7 @@ class Fetch:
             raise Failed(f"Cannot fetch page {self._number} from {self._host}: {reason}.") from None
 
     def _pages(self, service: Service, body: IO[bytes], out: IO[bytes]) -> str:
-        pager, joiner = Pager(self._fetching.paging, parsed(self._url)), Joiner(out, self._reading)
+        pager, joiner = Pager(self._options.paging, parsed(self._url)), Joiner(out, self._reading)
         self._host = pager.first.netloc.decode()
         url: httpx.URL | None = pager.first
         while url is not None:

@@ -61,7 +61,7 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
 
 
-class Access(Model):
+class HeaderOptions(Model):
     """What is sent with each request, to the declared host only."""
 
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
@@ -124,7 +124,7 @@ class Paging(Model):
         return self
 
 
-class Fetching(Access):
+class FetchOptions(HeaderOptions):
     """The keys of `extract`, and of an input, for a URL."""
 
     paging: Paging | None = None

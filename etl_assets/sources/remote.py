@@ -10,7 +10,7 @@ from etl_assets.core.errors import Failed, Held, PipelineError, first_line
 from etl_assets.core.secrets import redact
 from etl_assets.sources.contract import LEADS_OUT, Offer, Source
 from etl_assets.sources.pattern import Pattern
-from etl_assets.sources.remote_host import Entry, Host
+from etl_assets.sources.remote_host import DirEntry, Host
 
 _URL = re.compile(r"\w+://([^/*?]+)(/.*)?", re.DOTALL)
 """Not urlsplit, to which a glob's ? starts a query."""
@@ -25,7 +25,7 @@ def host_and_glob(url: str) -> tuple[str, str]:
 class RemoteSource(Source):
     def __init__(self, host: Host, glob: str) -> None:
         self._host, self.pattern = host, Pattern(glob)
-        self._listed: dict[str, dict[str, Entry]] = {}
+        self._listed: dict[str, dict[str, DirEntry]] = {}
         """The folders that the last `offers` went through, each with all that it held."""
 
     def offers(self) -> list[Offer]:
@@ -56,14 +56,14 @@ class RemoteSource(Source):
             elif entry.is_folder and depth > 1 and name and not name.startswith("."):
                 yield from self._walk(f"{prefix}{name}/", depth - 1)
 
-    def _entry(self, name: str) -> Entry | None:
+    def _entry(self, name: str) -> DirEntry | None:
         with self._translating():
             return self._host.entry(self.pattern.folder + name)
 
-    def _offer(self, name: str, entry: Entry) -> Offer:
+    def _offer(self, name: str, entry: DirEntry) -> Offer:
         return Offer(name, self._host.signature(entry), partial(self._save, name, entry))
 
-    def _save(self, name: str, offered: Entry, target: Path) -> str:
+    def _save(self, name: str, offered: DirEntry, target: Path) -> str:
         path = self.pattern.folder + name
         with self._translating(name):
             if not self.pattern.single and self._host.leads_out(path, self.pattern.folder):

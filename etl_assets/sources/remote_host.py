@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Entry(NamedTuple):
+class DirEntry(NamedTuple):
     """A file or a folder. What the host does not tell is None."""
 
     is_folder: bool
@@ -21,14 +21,14 @@ class Host(ABC):
     label: str
 
     @abstractmethod
-    def entries(self, folder: str) -> Iterator[tuple[str, Entry]]:
+    def entries(self, folder: str) -> Iterator[tuple[str, DirEntry]]:
         """What a folder holds, by name. On S3, a file and a folder can share one."""
 
     @abstractmethod
-    def entry(self, path: str) -> Entry | None: ...
+    def entry(self, path: str) -> DirEntry | None: ...
 
     @abstractmethod
-    def download(self, path: str, offered: Entry, target: Path) -> None:
+    def download(self, path: str, offered: DirEntry, target: Path) -> None:
         """Write the file to `target`, or raise Failed if it is no longer the version that was offered."""
 
     @abstractmethod
@@ -39,7 +39,7 @@ class Host(ABC):
     def explain(self, error: Exception) -> str | None:
         """Better words than the library's own, if there are any."""
 
-    def signature(self, entry: Entry) -> str | None:
+    def signature(self, entry: DirEntry) -> str | None:
         return None if entry.modified is None else f"{entry.size}-{entry.modified}-{entry.tag}"
 
     def leads_out(self, path: str, folder: str) -> bool:

@@ -15,7 +15,7 @@ from etl_assets.formats.reading import Reading
 from etl_assets.sources.contract import CHANGED, Location, Source
 from etl_assets.sources.pattern import Pattern
 from etl_assets.sources.remote import RemoteSource, host_and_glob
-from etl_assets.sources.remote_host import Entry, Host
+from etl_assets.sources.remote_host import DirEntry, Host
 
 
 class S3Files(Location):
@@ -51,7 +51,7 @@ class S3(Host):
     def _files(self) -> Any:
         return s3.file_system(self._options)
 
-    def entries(self, folder: str) -> Iterator[tuple[str, Entry]]:
+    def entries(self, folder: str) -> Iterator[tuple[str, DirEntry]]:
         start = self._bucket + folder
         try:
             listed = self._files.ls(start, detail=True)
@@ -66,7 +66,7 @@ class S3(Host):
             if info["name"].startswith(start) and not placeholder:
                 yield info["name"].removeprefix(start), self._entry(info)
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> DirEntry | None:
         try:
             entry = self._entry(self._files.info(self._bucket + path))
         except FileNotFoundError as error:
@@ -75,15 +75,15 @@ class S3(Host):
             return None
         with suppress(PermissionError):  # A login may be allowed to read, and not to list.
             if not (entry.is_folder or entry.size) and any(self.entries(f"{path}/")):
-                return Entry(True)
+                return DirEntry(True)
         return entry
 
-    def _entry(self, info: dict[str, Any]) -> Entry:
+    def _entry(self, info: dict[str, Any]) -> DirEntry:
         if info["type"] == "directory":
-            return Entry(True)
-        return Entry(False, info["size"], int(info["LastModified"].timestamp()), info.get("ETag", "").strip('"'))
+            return DirEntry(True)
+        return DirEntry(False, info["size"], int(info["LastModified"].timestamp()), info.get("ETag", "").strip('"'))
 
-    def download(self, path: str, offered: Entry, target: Path) -> None:
+    def download(self, path: str, offered: DirEntry, target: Path) -> None:
         self._files.get_file(self._bucket + path, str(target))
         if self.entry(path) != offered:
             raise Failed(CHANGED)

@@ -16,7 +16,7 @@ from etl_assets.core.errors import Failed, PipelineError, missing_extra
 from etl_assets.formats.reading import Reading
 from etl_assets.sources.contract import CHANGED, Location, Source
 from etl_assets.sources.remote import RemoteSource, host_and_glob
-from etl_assets.sources.remote_host import Entry, Host
+from etl_assets.sources.remote_host import DirEntry, Host
 from etl_assets.sources.sftp_login import Login, SftpOptions
 
 _AUTHORITY = re.compile(r"(?:([^:]*)(?::(.*))?@)?(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?")
@@ -57,7 +57,7 @@ class Sftp(Host):
             root,
         )
         self._open: Any = None
-        self._first_seen: dict[str, tuple[Entry, float]] = {}
+        self._first_seen: dict[str, tuple[DirEntry, float]] = {}
         self.label = f"sftp://{authority.rpartition('@')[2]}"
 
     @property
@@ -67,7 +67,7 @@ class Sftp(Host):
             self._open = self._login.open()
         return self._open
 
-    def entries(self, folder: str) -> Iterator[tuple[str, Entry]]:
+    def entries(self, folder: str) -> Iterator[tuple[str, DirEntry]]:
         for listed in self._files.listdir_attr(_on_server(folder)):
             name = listed.filename.rpartition("/")[2]
             if _kind(listed) != stat.S_IFLNK:
@@ -75,21 +75,21 @@ class Sftp(Host):
             elif (entry := self.entry(folder + name)) and not entry.is_folder:
                 yield name, entry
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> DirEntry | None:
         files = self._files
         try:
             return self._seen(path, files.stat(_on_server(path)))
         except FileNotFoundError:
             return None
 
-    def _seen(self, path: str, attributes: Any) -> Entry:
+    def _seen(self, path: str, attributes: Any) -> DirEntry:
         """Make the entry, and note when this version of it was first seen."""
-        entry = Entry(_kind(attributes) == stat.S_IFDIR, attributes.st_size, attributes.st_mtime or None)
+        entry = DirEntry(_kind(attributes) == stat.S_IFDIR, attributes.st_size, attributes.st_mtime or None)
         if path not in self._first_seen or self._first_seen[path][0] != entry:
             self._first_seen[path] = entry, time.monotonic()
         return entry
 
-    def signature(self, entry: Entry) -> str | None:
+    def signature(self, entry: DirEntry) -> str | None:
         """A file written in this tick may change again without showing it, so it gets a signature that never recurs."""
         young = entry.modified and abs(time.time() - entry.modified) < max(_tick(entry), _LONGEST_WAIT)
         return super().signature(entry._replace(tag=str(time.time_ns())) if young else entry)
@@ -98,7 +98,7 @@ class Sftp(Host):
         real = self._files.normalize
         return not PurePosixPath(real(_on_server(path))).is_relative_to(real(_on_server(folder)))
 
-    def download(self, path: str, offered: Entry, target: Path) -> None:
+    def download(self, path: str, offered: DirEntry, target: Path) -> None:
         """Some servers remove a file once it is collected, so what can refuse it comes before the transfer."""
         self._wait_out_tick(path, offered)
         if not (before := self.entry(path)) or not _agree(before, offered):
@@ -107,10 +107,10 @@ class Sftp(Host):
         after = None
         with suppress(*self.errors()):  # Not every server says "no such file" of one that it has removed.
             after = self.entry(path)
-        if not _agree(before, after or Entry(False, target.stat().st_size)):
+        if not _agree(before, after or DirEntry(False, target.stat().st_size)):
             raise Failed(CHANGED)
 
-    def _wait_out_tick(self, path: str, offered: Entry) -> None:
+    def _wait_out_tick(self, path: str, offered: DirEntry) -> None:
         """A tick after we first saw a file, any rewrite changes its time, however wrong the server's clock is."""
         ready = self._first_seen[path][1] + min(_tick(offered), _LONGEST_WAIT)
         if time.monotonic() < ready:
@@ -140,12 +140,12 @@ def _kind(attributes: Any) -> int:
     return stat.S_IFMT(attributes.st_mode or 0) or (stat.S_IFDIR if shown_as_folder else stat.S_IFREG)
 
 
-def _tick(entry: Entry) -> int:
+def _tick(entry: DirEntry) -> int:
     """The coarsest step of a server's clock, in seconds, that could have given this time."""
     return next(step for step in (60, 2, 1) if entry.modified % step == 0) if entry.modified else 0
 
 
-def _agree(one: Entry, other: Entry) -> bool:
+def _agree(one: DirEntry, other: DirEntry) -> bool:
     """Whether size and time are equal, as far as both are known."""
     pairs = (one.size, other.size), (one.modified, other.modified)
     return all(a == b or None in (a, b) for a, b in pairs)

@@ -18,7 +18,7 @@ from etl_assets.core.secrets import is_secret_header, mask_urls
 from etl_assets.core.spool import Spool
 from etl_assets.steps.base import Context, Frames, Step
 from etl_assets.steps.http_memo import Answer, Memo
-from etl_assets.steps.http_options import Calling
+from etl_assets.steps.http_options import CallOptions
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _FIXED_HOST = re.compile(r"https?://[^/?#{}\s]+([/?][^#]*)?", re.IGNORECASE)
@@ -26,7 +26,7 @@ _CLIMBS = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)")
 """Escaping does not stop these: a server may unescape a slash before it resolves the dots."""
 
 
-class Http(Step, Calling):
+class Http(Step, CallOptions):
     """Adds columns from [a web service](remote.md#the-http-step).
 
     Each distinct URL is asked once, with GET, and must answer with a JSON object. Besides its `fields`, the step adds

@@ -18,7 +18,7 @@ from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.json_values import OBJECT
 from etl_assets.steps.base import Context
 from etl_assets.steps.http_memo import Answer, Memo
-from etl_assets.steps.http_options import Calling
+from etl_assets.steps.http_options import CallOptions
 
 _ROUNDS = 10
 """By default the step gives up when each of its connections, or of four, has failed this often in a row."""
@@ -29,7 +29,7 @@ _KEEP_AFTER_BYTES = 2**20
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def ask_all(step: Calling, checks: Checks, memo: Memo, context: Context) -> Answer:
+def ask_all(step: CallOptions, checks: Checks, memo: Memo, context: Context) -> Answer:
     """Put an answer in the memo for each URL that wants one. Returns what stands for those that were not reached."""
     policy = Policy(step.attempts, step.retry_delay, step.response_size, deadline=step.timeout, rate=step.rate)
     with connected(step.url, step.sent_headers, policy) as service:
@@ -44,7 +44,7 @@ class _GaveUp(Exception):
 
 
 class _Calls:
-    def __init__(self, step: Calling, checks: Checks, memo: Memo, service: Service) -> None:
+    def __init__(self, step: CallOptions, checks: Checks, memo: Memo, service: Service) -> None:
         self._step, self._checks, self._memo, self._service = step, checks, memo, service
         self._patience = step.give_up_after or _ROUNDS * max(4, step.concurrency)
         self._streak = 0

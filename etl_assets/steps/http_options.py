@@ -6,10 +6,10 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
 
 from etl_assets.columns.column import Column
 from etl_assets.core.model import Seconds
-from etl_assets.sources.http_options import Access
+from etl_assets.sources.http_options import HeaderOptions
 
 
-class Calling(Access):
+class CallOptions(HeaderOptions):
     url: str = Field(repr=False)
     """The URL to ask for each row. `{column}` stands for the row's value, which is escaped. It may stand in the path
     and the query only."""

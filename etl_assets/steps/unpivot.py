@@ -98,35 +98,35 @@ class Unpivot(Step):
     ) -> pl.DataFrame:
         (name,), (value,) = self.headers, self.value
         headers = pl.Series(name, self._others(frame.columns), pl.String)
-        row, place, cells = self._cells([frame[header] for header in headers], context)
+        row, column_at, cells = self._cells([frame[header] for header in headers], context)
         context.count(added=len(row) - row.n_unique())
         names, in_headers = of_header.apply(headers.to_frame())
         values, findings = of_value.apply(cells.to_frame(value))
         kept = [series.gather(row) for series in frame if self._stays(series.name)]
-        rows = pl.DataFrame([*kept, names[name].gather(place), values[value]])
+        rows = pl.DataFrame([*kept, names[name].gather(column_at), values[value]])
         if not context.hide_values:
-            findings = [_saying_where(finding, headers, place) for finding in findings]
-        findings += [_for_cells(finding, len(headers), place) for finding in in_headers]
+            findings = [_saying_where(finding, headers, column_at) for finding in findings]
+        findings += [_for_cells(finding, len(headers), column_at) for finding in in_headers]
         findings += unique.apply(rows, findings)
         if not findings:
             return rows
         valid = rows.filter(passing(rows.height, findings))
-        text = rows.with_columns(headers.gather(place), cells.alias(value))
+        text = rows.with_columns(headers.gather(column_at), cells.alias(value))
         context.set_aside(problems_of(findings, text), rows.height - valid.height)
         return valid
 
     def _cells(self, columns: list[pl.Series], context: Context) -> tuple[pl.Series, pl.Series, pl.Series]:
-        """Each cell's row, its place among `columns` and its text, row by row."""
+        """Each cell's row, its position among `columns` and its text, row by row."""
         column, layout = self.reads_others_as, Layout({}, spelling=context.spelling)
         cells = pl.concat([pl.Series(dtype=pl.String), *(_text(each, column, layout) for each in columns)])
         width, height = max(len(columns), 1), len(columns[0]) if columns else 0
         order = pl.int_range(len(cells), dtype=pl.get_index_type(), eager=True)
-        row, place = order // width, order % width
-        cells = cells.gather(place * height + row)
+        row, column_at = order // width, order % width
+        cells = cells.gather(column_at * height + row)
         if column.required or column.default is not None:
-            return row, place, cells
+            return row, column_at, cells
         filled = convert(cells, Column(), context.spelling, Known(nul_free=True)).values.is_not_null()
-        return row.filter(filled), place.filter(filled), cells.filter(filled)
+        return row.filter(filled), column_at.filter(filled), cells.filter(filled)
 
 
 def _text(values: pl.Series, column: Column, layout: Layout) -> pl.Series:
@@ -142,15 +142,15 @@ def _text(values: pl.Series, column: Column, layout: Layout) -> pl.Series:
     return text.set(~quoted, None).str.json_decode(pl.String).fill_null(with_mark(text, column, layout))
 
 
-def _saying_where(finding: Finding, headers: pl.Series, place: pl.Series) -> Finding:
+def _saying_where(finding: Finding, headers: pl.Series, column_at: pl.Series) -> Finding:
     """A line has many cells, so a value's problem names the header."""
-    under = ' It stands under "' + headers.gather(place.gather(finding.at)) + '".'
+    under = ' It stands under "' + headers.gather(column_at.gather(finding.at)) + '".'
     return Finding(finding.at, finding.rule, finding.message + under, finding.column)
 
 
-def _for_cells(finding: Finding, width: int, place: pl.Series) -> Finding:
+def _for_cells(finding: Finding, width: int, column_at: pl.Series) -> Finding:
     """A header is checked once, and its problem is that of each cell below it."""
     cure = ' If this header is not one to unpivot, list it under "keep", or drop it first.'
-    by_place = pl.repeat(None, width, dtype=pl.String, eager=True).scatter(finding.at, finding.message + cure)
-    messages = by_place.gather(place)
+    by_column = pl.repeat(None, width, dtype=pl.String, eager=True).scatter(finding.at, finding.message + cure)
+    messages = by_column.gather(column_at)
     return Finding(messages.is_not_null().arg_true(), finding.rule, messages.drop_nulls(), finding.column)

@@ -9,7 +9,7 @@ import polars as pl
 
 from etl_assets.engine.unusual.findings import ENOUGH, Figures, in_words
 from etl_assets.engine.unusual.measure import measured
-from etl_assets.engine.unusual.places import place_of
+from etl_assets.engine.unusual.periods import period_of
 from etl_assets.pipeline.sections import Validate
 
 COLUMNS = {"id": "integer", "amount": "float", "quantity": "integer", "customer": "text", "note": "text"}
@@ -118,7 +118,7 @@ def year(shape, random):
 def figures(name, rows):
     columns = {}
     list(measured([rows], VALIDATE, columns))
-    return Figures(place_of(name), rows.height, rows.height, columns)
+    return Figures(period_of(name), rows.height, rows.height, columns)
 
 
 def simulate(shape, seed, tried=1.0):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from etl_assets.columns.rounding import rounded
-from etl_assets.columns.sql.casts import NUMBERS, alike, to
+from etl_assets.columns.sql.casts import NUMERIC_KINDS, alike, to
 from etl_assets.columns.sql.program import DIGITS, OVERFLOW, PLACES, Program, Value, decimal, power_of_ten
 
 Operation = Callable[[pl.Expr, pl.Expr], pl.Expr]
@@ -15,13 +15,13 @@ Operation = Callable[[pl.Expr, pl.Expr], pl.Expr]
 
 def number(p: Program, value: Value) -> Value:
     """A boolean counts as 0 or 1."""
-    if value.kind not in (*NUMBERS, "null"):
+    if value.kind not in (*NUMERIC_KINDS, "null"):
         raise ValueError(f"it needs a number, and has {value.kind}.")
     return value if value.dtype.is_numeric() else to(p, value, pl.Int64())
 
 
 def _kind(*values: Value) -> str:
-    return max((value.kind for value in values), key=NUMBERS.index)
+    return max((value.kind for value in values), key=NUMERIC_KINDS.index)
 
 
 def as_float(value: Value) -> pl.Expr:

@@ -11,7 +11,7 @@ from etl_assets.columns.rounding import rounded
 from etl_assets.columns.sql.program import DIGITS, INTERVAL, OVERFLOW, PLACES, Program, Value, decimal
 from etl_assets.core.dtypes import JSON, LOCAL, TIMESTAMP, as_text, type_name
 
-NUMBERS = ("boolean", "integer", "decimal", "float")
+NUMERIC_KINDS = ("boolean", "integer", "decimal", "float")
 """Each can stand in for those after it."""
 UNIT_MICROSECONDS = {"mo": 30 * 86_400_000_000, "d": 86_400_000_000, "us": 1}
 
@@ -150,8 +150,8 @@ def try_cast(p: Program, value: Value, name: Value, *sizes: Value) -> pl.Expr:
 def _common_type(values: Sequence[Value]) -> pl.DataType | None:
     known = [value for value in values if value.kind != "null"]
     kinds = {value.kind for value in known}
-    if kinds and kinds <= set(NUMBERS):
-        widest = max(known, key=lambda value: (NUMBERS.index(value.kind), value.scale))
+    if kinds and kinds <= set(NUMERIC_KINDS):
+        widest = max(known, key=lambda value: (NUMERIC_KINDS.index(value.kind), value.scale))
         return widest.dtype
     if kinds == set(MOMENTS):
         return TIMESTAMP
@@ -175,7 +175,7 @@ def comparable(p: Program, *values: Value) -> list[pl.Expr]:
     target = _type_beside_texts(values)
     if target is None:
         kinds = {value.kind for value in values} - {"null"}
-        if kinds & set(NUMBERS) and any(value.dtype.is_temporal() for value in values):
+        if kinds & set(NUMERIC_KINDS) and any(value.dtype.is_temporal() for value in values):
             raise ValueError("it compares a number with a date or a time. Write '2026-01-31' or interval '30 days'.")
         raise ValueError(f"it compares {' with '.join(sorted(kinds))}. Cast one of them.")
     if isinstance(target, pl.Decimal):

@@ -8,7 +8,7 @@ from statistics import median
 
 from etl_assets.core.counts import counted
 from etl_assets.engine.unusual.outliers import SHOWN, Point, Scale, compared_with
-from etl_assets.engine.unusual.places import Place
+from etl_assets.engine.unusual.periods import Period
 from etl_assets.store.manifest import ColumnFigures
 
 ENOUGH = 5
@@ -28,7 +28,7 @@ _LARGEST_STAMP = math.log(60)
 class Figures:
     """Of one delivery."""
 
-    place: Place
+    period: Period
     read: int
     valid: int
     columns: Mapping[str, ColumnFigures]
@@ -64,8 +64,8 @@ def findings(
 
 def _same_series(now: Figures, past: Sequence[Figures]) -> Sequence[Figures]:
     """Where several senders share a feed, those that are named like this one, once they are enough."""
-    for way, series in enumerate(now.place.series):
-        if len(alike := [one for one in past if one.place.series[way] == series]) >= ENOUGH:
+    for way, series in enumerate(now.period.series):
+        if len(alike := [one for one in past if one.period.series[way] == series]) >= ENOUGH:
             return alike
     return past
 
@@ -78,7 +78,7 @@ def _is_stamp(now: ColumnFigures, past: Sequence[ColumnFigures]) -> bool:
 
 def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
     def point(one: Figures) -> Point:
-        return Point(one.place, math.log(max(one.read, 0.5)), one.read)
+        return Point(one.period, math.log(max(one.read, 0.5)), one.read)
 
     def by_chance(expected: float) -> bool:
         """The root of a count of independent events has a standard error of one half, and a shorter tail above."""
@@ -99,7 +99,7 @@ def _share(name: str, label: str, kind: str, now: Figures, past: Sequence[Figure
 
     def point(one: Figures) -> Point:
         """The arcsine of a share's root has the same standard error for every share."""
-        return Point(one.place, math.asin(math.sqrt(share(one))), share(one))
+        return Point(one.period, math.asin(math.sqrt(share(one))), share(one))
 
     def by_chance(expected: float) -> bool:
         if share(now) < 1:
@@ -122,7 +122,7 @@ def _size(name: str, label: str, now: Figures, past: Sequence[Figures], *, hidde
     own, past = now.columns[name], [one for one in past if one.columns[name].numbers]
 
     def point(one: Figures) -> Point:
-        return Point(one.place, one.columns[name].size, one.columns[name].size)
+        return Point(one.period, one.columns[name].size, one.columns[name].size)
 
     def by_chance(expected: float) -> bool:
         freedom = sum(one.columns[name].numbers - 1 for one in past)
@@ -152,7 +152,7 @@ def _usual(now: Point, past: Sequence[Point], scale: Scale, show: Callable[[floa
     """The usual range in words, if `now` is out of it."""
     if not (peers := compared_with(now, past, scale)):
         return None
-    which = "" if peers == past[-len(peers) :] else " of this weekday" if now.place.in_month else " at steps of seven"
+    which = "" if peers == past[-len(peers) :] else " of this weekday" if now.period.in_month else " at steps of seven"
     side = math.copysign(1, median(one.value for one in peers) - now.value)
     usual = [one.figure for one in peers if side * (one.value - now.value) > scale.near]
     how_many = "" if len(usual) == len(peers) else f"{len(usual)} of "

@@ -11,7 +11,7 @@ import msgspec
 
 from etl_assets.core.errors import Failed
 from etl_assets.engine.unusual.findings import Figures
-from etl_assets.engine.unusual.places import place_of
+from etl_assets.engine.unusual.periods import period_of
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import Store, replace_file
 from etl_assets.store.manifest import ColumnFigures, Delivery, StageRecord
@@ -66,4 +66,4 @@ class History:
         with suppress(FileNotFoundError, msgspec.DecodeError):
             kept = self._store.sensitive_figures(batch, delivery.number).read_bytes()
             columns = {**msgspec.json.decode(kept, type=dict[str, ColumnFigures]), **columns}
-        return Figures(place_of(batch), extracted.counts.read, valid, columns, extracted.last_line_end)
+        return Figures(period_of(batch), extracted.counts.read, valid, columns, extracted.last_line_end)

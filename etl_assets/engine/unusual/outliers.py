@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import median, median_low
 from typing import NamedTuple
 
-from etl_assets.engine.unusual.places import Place
+from etl_assets.engine.unusual.periods import Period
 
 SHOWN = 14
 """The number of batches whose range a message gives."""
@@ -24,7 +24,7 @@ _ABOUT_A_MONTH = {*range(20, 24), *range(28, 32)}
 
 
 class Point(NamedTuple):
-    place: Place
+    period: Period
     value: float
     """On a scale where equal distances are equally surprising, such as the logarithm."""
     figure: float
@@ -95,14 +95,14 @@ def _weekly(now: Point, past: Sequence[Point], scale: Scale) -> tuple[list[Point
 def _recurs(now: Point, past: Sequence[Point], near: float, margin: float) -> bool:
     """Several recent batches are like it, or the one of a week before is."""
     alike = sum(abs(one.value - now.value) <= near for one in past[-_RECENT:])
-    a_week_ago = [one for one in past if now.place.days_from(one.place) == 7] or past[-7:-6]
+    a_week_ago = [one for one in past if now.period.days_from(one.period) == 7] or past[-7:-6]
     return alike >= _LASTING or any(abs(one.value - now.value) <= margin for one in a_week_ago)
 
 
 def _monthly_reach(now: Point, past: Sequence[Point], expected: float, scale: Scale) -> float:
     """How far from `expected`, on the side of `now`, this time of the month has mostly taken the figure."""
     side, reach = math.copysign(1, now.value - expected), 0.0
-    if not (now.place.in_month or (scale.of_volume and side > 0)):
+    if not (now.period.in_month or (scale.of_volume and side > 0)):
         return reach  # Without dates, one wrong batch would excuse eight days of the next month.
 
     def off(point: Point) -> float:
@@ -116,27 +116,27 @@ def _monthly_reach(now: Point, past: Sequence[Point], expected: float, scale: Sc
 
 def _same_time_of_month(now: Point, past: Sequence[Point]) -> list[list[Point]]:
     """The batches of other months, for each way to count the day. Without dates, each that was about a month ago."""
-    if not now.place.in_month:
+    if not now.period.in_month:
         backwards = enumerate(reversed(past), 1)
-        return [[one] for back, one in backwards if (now.place.days_from(one.place) or back) in _ABOUT_A_MONTH]
-    others = [one for one in past if one.place.in_month and now.place.days_from(one.place) >= min(_ABOUT_A_MONTH)]
+        return [[one] for back, one in backwards if (now.period.days_from(one.period) or back) in _ABOUT_A_MONTH]
+    others = [one for one in past if one.period.in_month and now.period.days_from(one.period) >= min(_ABOUT_A_MONTH)]
     return [
-        [one for one in others if one.place.in_month[way] == day >= 0] for way, day in enumerate(now.place.in_month)
+        [one for one in others if one.period.in_month[way] == day >= 0] for way, day in enumerate(now.period.in_month)
     ]
 
 
 def _is_first_weekend(now: Point, past: Sequence[Point]) -> bool:
-    return now.place.weekend and _is_daily(now, past) and not _same_weekday(now, past)
+    return now.period.weekend and _is_daily(now, past) and not _same_weekday(now, past)
 
 
 def _is_first_turn_of_month(now: Point, past: Sequence[Point]) -> bool:
-    ways = zip(now.place.in_month, _same_time_of_month(now, past), strict=False)
+    ways = zip(now.period.in_month, _same_time_of_month(now, past), strict=False)
     return _is_daily(now, past) and any(day == 0 and not peers for day, peers in ways)
 
 
 def _same_weekday(point: Point, past: Sequence[Point]) -> list[Point]:
-    return [one for one in past if (days := point.place.days_from(one.place)) and days % 7 == 0]
+    return [one for one in past if (days := point.period.days_from(one.period)) and days % 7 == 0]
 
 
 def _is_daily(now: Point, past: Sequence[Point]) -> bool:
-    return any(0 < now.place.days_from(one.place) <= 3 for one in past)
+    return any(0 < now.period.days_from(one.period) <= 3 for one in past)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from etl_assets.core.errors import Held
 from etl_assets.core.names import fold
 from etl_assets.formats.headers import free_name
-from etl_assets.pipeline.draft.sample import Sample, blaming
+from etl_assets.pipeline.draft.sample import Sample, said_of
 from etl_assets.pipeline.draft.xml_records import agree_on_records
 
 _MUST_AGREE = ("format", "delimiter", "header", "records", "header_rows")
@@ -27,7 +27,7 @@ def agree(samples: Sequence[Sample]) -> None:
     for other in others:
         if differing := _differing(first, other):
             raise Held(f"{first.name} and {other.name} differ in {differing}, so no one pipeline reads both.")
-        _add_control(first, other)
+        _merge_control(first, other)
         first.settings |= {key: value for key, value in other.settings.items() if key not in first.settings}
         first.choices |= other.choices
         first.doubts |= other.doubts
@@ -37,7 +37,7 @@ def agree(samples: Sequence[Sample]) -> None:
             keys["required"], first.lacking[name] = False, lacking
     for sample, digest in zip(samples, before, strict=True):
         sample.settings, sample.questions, sample.footers = first.settings, first.questions, first.footers
-        with blaming(sample.name):
+        with said_of(sample.name):
             sample.read_through()
             if sample.digest() != digest:
                 added = " or ".join(f'"{key}"' for key in _MAY_ADD if sample.settings.get(key))
@@ -75,7 +75,7 @@ def _patterns(sample: Sample) -> set[str]:
     return {keys["matches"] for keys in sample.control.values()}
 
 
-def _add_control(first: Sample, other: Sample) -> None:
+def _merge_control(first: Sample, other: Sample) -> None:
     names = {keys["matches"]: name for name, keys in first.control.items()}
     for name, keys in other.control.items():
         if not (known := names.get(keys["matches"])):

@@ -12,12 +12,17 @@ from etl_assets.columns.column import MOMENTS, Column, Spelling
 from etl_assets.formats.contract import Layout
 from etl_assets.formats.footers import Sums
 from etl_assets.formats.labels import NOTE, STATISTIC, TOTAL, has_label
+from etl_assets.pipeline.draft.control import (
+    add_control_pattern,
+    add_control_row,
+    has_room_for_control,
+    remove_control_rows,
+)
 from etl_assets.pipeline.draft.guess import MARKERS, Guess, guess
-from etl_assets.pipeline.draft.marking import forget, has_room_for_control, name_rows, pass_over
 from etl_assets.pipeline.draft.patterns import ONLY_NUMBERS, start_pattern
 from etl_assets.pipeline.draft.proofs import prove
+from etl_assets.pipeline.draft.retries import scan
 from etl_assets.pipeline.draft.sample import Line, Sample
-from etl_assets.pipeline.draft.settling import explore
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\D*[%°²³µ$€£¥].*|[^\W\d]+[23]?(?:/[^\W\d]+[23]?)+|(?:[ymdhs]+[-/.: ]?){3,}|in \w+"
@@ -30,7 +35,7 @@ Types = dict[str, tuple[Guess, str]]
 """The columns that are not text, each with its declaration and the decimal mark that it needs."""
 
 
-class _Found(NamedTuple):
+class _Candidate(NamedTuple):
     kind: str
     row: Line
     sure: bool = True
@@ -39,22 +44,22 @@ class _Found(NamedTuple):
     """Only its place at the end tells it from a record."""
 
 
-def name_control_rows(sample: Sample) -> None:
+def find_control_rows(sample: Sample) -> None:
     """Add them to the sample's `control`."""
     statistics = []
     while sample.is_table and sample.rows > 1 and has_room_for_control(sample) and (found := _next(sample)):
-        name = pass_over(sample, found.kind, found.row, sure=found.sure, like_a_record=found.like_a_record)
+        name = add_control_row(sample, found.kind, found.row, sure=found.sure, like_a_record=found.like_a_record)
         if found.kind == "statistic":
             statistics.append(name)
         elif found.kind == "total" and name not in sample.questions:
             for below_a_total in statistics:
                 sample.questions.pop(below_a_total, None)
-        explore(sample)
+        scan(sample)
     if sample.is_table and sample.rows > 2 and has_room_for_control(sample):
-        _name_subtotals(sample)
+        _find_subtotals(sample)
 
 
-def _name_subtotals(sample: Sample) -> None:
+def _find_subtotals(sample: Sample) -> None:
     """Rows such as "North total" among the records. They must add up, or else have a label and be asked about."""
     texts = sample.lines()["text"]
     found = texts.filter(texts.str.contains(_SUBTOTAL))
@@ -71,43 +76,43 @@ def _name_subtotals(sample: Sample) -> None:
         trial = replace(sample, settings=sample.settings | {"control": control | {"subtotal": row}})
         proofs = prove([trial], "subtotal", {header: keys for header, (keys, _) in numbers.items()}, spelling)
         if any(proof.has_sum for proof in proofs):
-            forget(sample, replaced)
+            remove_control_rows(sample, replaced)
             break
     else:
         if not any(has_label(text, (), TOTAL) for text in found.head(_MOST_LABELS)):
             return
-    name = name_rows(sample, "subtotal", pattern, f"Are the rows that match {pattern} totals?")
+    name = add_control_pattern(sample, "subtotal", pattern, f"Are the rows that match {pattern} totals?")
     sample.control[name]["repeats"] = True
-    explore(sample)
+    scan(sample)
 
 
-def _next(sample: Sample) -> _Found | None:
+def _next(sample: Sample) -> _Candidate | None:
     first, last, types = sample.first[0], sample.last, _types(sample)
     for row in (first, last):
         if all(re.fullmatch(r"[-=_]{2,}", cell) for cell in row.cells.values() or [row.text]):
-            return _Found("rule", row)
+            return _Candidate("rule", row)
     odd = not last.cells or _has_gap(last, sample) or bool(_misfits(last, types))
     if has_label(last.text, last.cells.values(), TOTAL):
-        return _Found("total", last, odd or _is_sum(last, sample, types), like_a_record=not odd)
+        return _Candidate("total", last, odd or _is_sum(last, sample, types), like_a_record=not odd)
     if types and has_label(last.text, last.cells.values(), STATISTIC):
-        return _Found("statistic", last, odd, like_a_record=not odd)
+        return _Candidate("statistic", last, odd, like_a_record=not odd)
     if len(sample.headers) > 1 and (note := _note(last, sample, types)):
         return note
     # A record can equal the sum by chance, so a total also needs a gap, a word out of place, or a telling word.
     if (odd or re.search(r"(?i)^\W*alle?\b|total", last.text)) and _is_sum(last, sample, types):
-        return _Found("total", last, odd, like_a_record=True)
+        return _Candidate("total", last, odd, like_a_record=True)
     return _units(first, types) if sample.settings.get("header", True) else None
 
 
-def _note(last: Line, sample: Sample, types: Types) -> _Found | None:
+def _note(last: Line, sample: Sample, types: Types) -> _Candidate | None:
     """A short row with values is no note, but a record that is cut off. Words in a text column may be a name."""
     filled = {header: cell for header, cell in last.cells.items() if cell}
     if has_label(last.text, filled.values()):
         is_full = last.cells and len(filled) == len(last.cells) and not _misfits(last, types)
-        return None if is_full else _Found("note", last)
+        return None if is_full else _Candidate("note", last)
     valueless = takewhile(lambda row: row.cells and not _has_value(row, types), reversed(sample.ends))
     if types and any(has_label(row.text, row.cells.values(), NOTE) for row in valueless):
-        return _Found("note", last)
+        return _Candidate("note", last)
     header, cell = next(iter(filled.items()), (sample.headers[0], last.text.strip('",;|\t ')))
     if not last.cells:
         is_note = _is_prose(cell)
@@ -117,7 +122,8 @@ def _note(last: Line, sample: Sample, types: Types) -> _Found | None:
         is_note = bool(_misfits(last, types)) and (_is_prose(cell) or not re.search(r"\d", cell))
     else:
         is_note = _is_prose(cell) and (len(sample.headers) > 2 or bool(re.search(r"^[*#†]|\w{5}\.$", cell)))
-    return _Found("note", last, header in types or bool(re.match(r"[*†]|# |[(\[]\w[)\]]", cell))) if is_note else None
+    sure = header in types or bool(re.match(r"[*†]|# |[(\[]\w[)\]]", cell))
+    return _Candidate("note", last, sure) if is_note else None
 
 
 def _is_prose(text: str) -> bool:
@@ -138,7 +144,7 @@ def _is_sum(last: Line, sample: Sample, types: Types) -> bool:
     return sums.shown_by(typed.row(0, named=True))
 
 
-def _units(first: Line, types: Types) -> _Found | None:
+def _units(first: Line, types: Types) -> _Candidate | None:
     """It has no value in any column of numbers or dates, but units or a second set of names."""
     if _has_value(first, types):
         return None
@@ -147,9 +153,9 @@ def _units(first: Line, types: Types) -> _Found | None:
     # Beside texts of its own the row may be a record, and a lone letter is more often a size or a grade.
     has_text = any(cell not in ("", *MARKERS) and not re.fullmatch(r"[(\[].*[)\]]", cell) for cell in texts)
     if any(_UNIT.fullmatch(word) and not (has_text and len(word) == 1 and word.isalpha()) for word in words):
-        return _Found("units", first, sure=not has_text)
+        return _Candidate("units", first, sure=not has_text)
     if len(words) > 1 and not re.search(r"\d", first.text) and (len(words) == len(types) or not has_text):
-        return _Found("units", first, sure=bool(texts) and not has_text)
+        return _Candidate("units", first, sure=bool(texts) and not has_text)
     return None
 
 

@@ -41,7 +41,7 @@ COUNT = Figure("count(*)")
 
 
 @dataclass(frozen=True)
-class Rows:
+class ControlRows:
     """The rows of one name in all samples, and the figures of the records that each one covers."""
 
     texts: pl.Series
@@ -50,7 +50,7 @@ class Rows:
     figures: dict[Figure, list[Decimal]]
 
 
-def rows_of(sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> Rows | None:
+def rows_of(sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> ControlRows | None:
     row = _with_all_fields(sample, name)
     places = [keys.get("at") or keys["header"] for key, keys in row["columns"].items() if key != "text"]
     trial = replace(sample, settings=sample.settings | {"control": sample.control | {name: row | {"required": False}}})
@@ -74,7 +74,7 @@ def rows_of(sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Sp
                     counted = figures[COUNT]
                     figures[Figure(f"count(*) + {others}")] = [count + others for count in counted]
                 fields = {place: rows[str(number)] for number, place in enumerate(places)}
-                return Rows(rows.get_column("text", default=pl.Series(dtype=pl.String)), fields, figures)
+                return ControlRows(rows.get_column("text", default=pl.Series(dtype=pl.String)), fields, figures)
     return None
 
 
@@ -109,10 +109,10 @@ def _figures(records: pl.DataFrame, sections: int, names: Mapping[str, str]) -> 
     }
 
 
-def joined(found: list[Rows]) -> Rows:
+def joined(found: list[ControlRows]) -> ControlRows:
     fields = [at for at in found[0].fields if all(at in each.fields for each in found)]
     figures = [figure for figure in found[0].figures if all(figure in each.figures for each in found)]
-    return Rows(
+    return ControlRows(
         pl.concat([each.texts for each in found]),
         {at: pl.concat([each.fields[at] for each in found]) for at in fields},
         {figure: [value for each in found for value in each.figures[figure]] for figure in figures},

@@ -11,11 +11,11 @@ from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.formats.headers import free_name
 from etl_assets.formats.labels import TOTAL, has_label
+from etl_assets.pipeline.draft.control import add_control_pattern, add_control_row, has_room_for_control
 from etl_assets.pipeline.draft.gaps import DAY, gap_between
-from etl_assets.pipeline.draft.marking import has_room_for_control, name_rows, pass_over
 from etl_assets.pipeline.draft.record_types import Lines
+from etl_assets.pipeline.draft.retries import scan
 from etl_assets.pipeline.draft.sample import Line, Sample
-from etl_assets.pipeline.draft.settling import explore
 
 _RULE = r"^[-=_+ ]{3,}$"
 _MOST_TITLES = 10
@@ -33,11 +33,11 @@ class Proposal(NamedTuple):
     """What to ask, unless the line of names shows where each column ends."""
 
 
-def name_outer_lines(sample: Sample) -> None:
+def find_outer_lines(sample: Sample) -> None:
     """Add titles, the line of names, rules and closing totals to the sample's `control`."""
     rules = sample.lines().filter(pl.col("text").str.contains(_RULE))
     if rules.height:
-        name_rows(sample, "rule", _RULE)
+        add_control_pattern(sample, "rule", _RULE)
     while has_room_for_control(sample) and (found := sample.lines()).height > 2:
         line, text = found.row(-1)
         label = re.split(r"\s\s+|\s(?=[-$€£]?[\d.,]+\s*$)", text.strip())[0]
@@ -45,9 +45,9 @@ def name_outer_lines(sample: Sample) -> None:
         if not (has_label(label, ()) or (is_odd and re.match(r"\W*[^\W\d]+\b", text) and found.height > 4)):
             break
         kind = "total" if has_label(label, (), TOTAL) else "note"
-        pass_over(sample, kind, Line(line, text, {}), sure=has_label(label, ()))
-    _name_top(sample, rules)
-    explore(sample)
+        add_control_row(sample, kind, Line(line, text, {}), sure=has_label(label, ()))
+    _find_top_lines(sample, rules)
+    scan(sample)
 
 
 def _middle(texts: pl.Series) -> list[str]:
@@ -55,7 +55,7 @@ def _middle(texts: pl.Series) -> list[str]:
     return texts[min(len(texts) // 3, _MOST_TITLES) : -1].head(200).to_list()
 
 
-def _name_top(sample: Sample, rules: pl.DataFrame) -> None:
+def _find_top_lines(sample: Sample, rules: pl.DataFrame) -> None:
     found = sample.lines()
     top = [Line(line, text, {}) for line, text in found.head(min(_MOST_TITLES, found.height - 1)).rows()]
     lines, records = Lines(found["text"]), _middle(found["text"]) or [found["text"][-1]]
@@ -71,13 +71,13 @@ def _name_top(sample: Sample, rules: pl.DataFrame) -> None:
         if row in names:
             sample.names = row.text
             sample.rule = next((text for line, text in rules.rows() if line == row.line + 1), "")
-            name = pass_over(sample, "names", row, sure=bool(clear) or bool(rules.height))
+            name = add_control_row(sample, "names", row, sure=bool(clear) or bool(rules.height))
             if found["text"].str.starts_with("\f").any():  # They come again on each page.
                 sample.control[name]["matches"] = sample.control[name]["matches"].replace("^", r"^\f?", 1)
             return
         if not (names or (is_odd and len(records) > 2)):
             return
-        pass_over(sample, "top", row, sure=bool(names) and is_odd)
+        add_control_row(sample, "top", row, sure=bool(names) and is_odd)
 
 
 def propose(samples: Sequence[Sample]) -> Proposal:

@@ -107,7 +107,7 @@ def _guess(values: pl.Series, spelling: Spelling) -> Guess:
             elif misses <= 3 < len(values) // 5 and not near.note:
                 near = Guess(note=f"would be {keys['type']}, but for {misses} of its distinct values")
         if fitting:
-            return _settled([keys for keys in fitting if keys["type"] == fitting[0]["type"]])
+            return _guess_among([keys for keys in fitting if keys["type"] == fitting[0]["type"]])
     if values.str.contains("^[-+]?0[0-9]+$").any():
         return Guess(
             note="codes: the leading zeros are kept", is_digits=values.str.contains("^[-+]?[0-9]{2,18}$").all()
@@ -185,7 +185,7 @@ def _serials(values: pl.Series) -> pl.Series:
     return values.str.contains(r"^[2-6][0-9]{4}(?:\.[0-9]+)?$")
 
 
-def _settled(fitting: list[dict[str, Any]]) -> Guess:
+def _guess_among(fitting: list[dict[str, Any]]) -> Guess:
     keys = fitting[0]
     if "minus" in keys:
         return _signed(keys)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from etl_assets.core.errors import Held
 from etl_assets.formats.books import DAMAGED
+from etl_assets.pipeline.draft.detection import detect_reading
+from etl_assets.pipeline.draft.dialect import detect_format
 from etl_assets.pipeline.draft.guess import names_a_month
-from etl_assets.pipeline.draft.opening import settle_format
-from etl_assets.pipeline.draft.sample import Sample, blaming
-from etl_assets.pipeline.draft.shape import find_shape
+from etl_assets.pipeline.draft.sample import Sample, said_of
 from etl_assets.pipeline.draft.unpacking import Part, parts_of
 from etl_assets.pipeline.draft.xml_records import has_standard_records
 from etl_assets.pipeline.yaml_text import QUESTION
@@ -38,18 +38,18 @@ def choose(files: Sequence[Path], decrypt: dict[str, str], records: str | None, 
     parts: list[Part] = []
     keys = set()
     for file in files:
-        with blaming(file.name):
+        with said_of(file.name):
             key, found = parts_of(file, decrypt, folder)
         parts += found
         keys |= {key} if len(found) > 1 else set()
     unpacked = [part for part in parts if not part.refusal]
     for part in unpacked:
         try:
-            with blaming(part.sample.name):
-                find_shape(part.sample, records)
+            with said_of(part.sample.name):
+                detect_reading(part.sample, records)
         except Held as held:
             part.refusal = held
-    _shape_empty_ones(unpacked)
+    _reread_empty_ones(unpacked)
     if not keys and (refusal := next((part.refusal for part in parts if part.refusal), None)):
         raise refusal
     choice = _chosen(parts, min(keys)) if keys else Choice([part.sample for part in parts])
@@ -59,7 +59,7 @@ def choose(files: Sequence[Path], decrypt: dict[str, str], records: str | None, 
     return choice
 
 
-def _shape_empty_ones(parts: list[Part]) -> None:
+def _reread_empty_ones(parts: list[Part]) -> None:
     """A sample without records is read as the fullest one is. By itself, its trailer would pass for a record."""
     readable = (part.sample for part in parts if not part.refusal)
     model = max(readable, key=lambda each: (has_standard_records(each), each.rows + len(each.control)), default=None)
@@ -70,7 +70,7 @@ def _shape_empty_ones(parts: list[Part]) -> None:
         if own is not model and (own.rows <= len(model.control) or has_standard_records(model)):
             trial = model.copy(path=own.path, name=own.name, own=own.own, rows=0, faults=0)
             with suppress(Held):
-                settle_format(trial)
+                detect_format(trial)
                 chunks = trial.chunks(trial.declaring([] if model.format == "fixed" else model.headers))
                 if trial.format == model.format and not any(each.rows.height or each.faults.height for each in chunks):
                     part.sample, part.refusal = trial, None

@@ -10,7 +10,7 @@ import polars as pl
 
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import convert
-from etl_assets.pipeline.draft.figures import COUNT, Figure, Keys, Rows, joined, rows_of
+from etl_assets.pipeline.draft.figures import COUNT, ControlRows, Figure, Keys, joined, rows_of
 from etl_assets.pipeline.draft.patterns import with_group
 from etl_assets.pipeline.draft.sample import Sample
 
@@ -54,7 +54,9 @@ def _place(proof: Proof) -> object:
     return proof.keys.get("at") or proof.keys.get("header")
 
 
-def _proofs(rows: Rows, sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> list[Proof]:
+def _proofs(
+    rows: ControlRows, sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spelling
+) -> list[Proof]:
     # Zero is in too many places to prove anything.
     rows = replace(rows, figures={figure: values for figure, values in rows.figures.items() if any(values)})
     if sample.format != "fixed":
@@ -71,7 +73,7 @@ def _proofs(rows: Rows, sample: Sample, name: str, numbers: Mapping[str, Keys], 
     return [_with_rivals(proof, proofs, rows) for proof in proofs]
 
 
-def _with_rivals(proof: Proof, proofs: list[Proof], rows: Rows) -> Proof:
+def _with_rivals(proof: Proof, proofs: list[Proof], rows: ControlRows) -> Proof:
     """Equal sums that have a field each are taken to stand in the order of their columns. A count has no such order."""
     stated = {each.figure: each.keys["type"] for each in proofs}
     equal = [each for each, values in rows.figures.items() if values == rows.figures[proof.figure] and not each.suffix]
@@ -95,7 +97,7 @@ def _states(texts: pl.Series, values: list[Decimal], keys: Keys, spelling: Spell
     return bool(convert(texts, Column.model_validate(keys), spelling).values.to_list() == values)
 
 
-def _in_fields(rows: Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
+def _in_fields(rows: ControlRows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
     """Each field states one figure at most. Equal sums go to their fields in the order of the columns."""
     free = {at: texts for at, texts in rows.fields.items() if texts.str.contains(r"\d").all(ignore_nulls=False)}
     for figure, values in rows.figures.items():
@@ -107,7 +109,7 @@ def _in_fields(rows: Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> I
                 break
 
 
-def _in_characters(rows: Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
+def _in_characters(rows: ControlRows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
     """Zeros between two figures end the first as far as its value needs them, and the rest start the second."""
     spans: dict[Figure, range] = {}
     for figure, values in rows.figures.items():
@@ -131,20 +133,22 @@ def _places(value: Decimal, text: str) -> Iterator[range]:
         yield range(*found.span(found.lastindex or 0))
 
 
-def _widened(span: range, rows: Rows, taken: Mapping[Figure, range] | None = None) -> range:
+def _widened(span: range, rows: ControlRows, taken: Mapping[Figure, range] | None = None) -> range:
     """With the zeros, the sign and the blanks before it."""
     first = max((each.stop for each in (taken or {}).values() if each.stop <= span.start), default=0)
     padding = rows.texts.str.slice(first, span.start - first).str.extract(r" *[-+$€£]{0,2}0*[.,]?0*$", 0)
     return range(span.start - min(padding.str.len_chars().fill_null(0)), span.stop)
 
 
-def _spelling_at(span: range, figure: Figure, rows: Rows, numbers: Mapping[str, Keys], spelling: Spelling) -> Keys:
+def _spelling_at(
+    span: range, figure: Figure, rows: ControlRows, numbers: Mapping[str, Keys], spelling: Spelling
+) -> Keys:
     texts = rows.texts.str.slice(span.start, len(span))
     fitting = (keys for keys in _spellings(figure, numbers) if _states(texts, rows.figures[figure], keys, spelling))
     return next(fitting, {}) if (texts.str.len_chars() == len(span)).all() else {}
 
 
-def _in_label(rows: Rows, pattern: str, sums: list[Proof]) -> Iterator[Proof]:
+def _in_label(rows: ControlRows, pattern: str, sums: list[Proof]) -> Iterator[Proof]:
     """Such as "Total 12 rows". A row's only number is not its sum and its count too."""
     keys, grouped = {"type": "integer"}, with_group(pattern, "rows")
     if (

@@ -20,7 +20,7 @@ _COMPARED = 200
 _PADDING = r"^9{20,}\s*$"
 
 
-class Marked(NamedTuple):
+class ControlPattern(NamedTuple):
     """Rows that are not records."""
 
     kind: str
@@ -66,17 +66,17 @@ class Lines:
         return quoted[0].replace(self.delimiter, "")
 
 
-def marked_rows(lines: Lines) -> list[Marked]:
+def control_patterns(lines: Lines) -> list[ControlPattern]:
     """In the order in which their patterns must be tried."""
     is_padding = lines.texts.str.contains(_PADDING)
     lines = replace(lines, texts=lines.texts.filter(~is_padding))
     if len(lines.texts) < 3:
         return []
     ends = {kind: found for kind, at in (("head", 0), ("tail", -1)) if (found := _end(lines, kind, at))}
-    marked = [Marked(kind, lines.pattern(tag), sure or len(ends) == 2) for kind, (tag, sure) in ends.items()]
+    marked = [ControlPattern(kind, lines.pattern(tag), sure or len(ends) == 2) for kind, (tag, sure) in ends.items()]
     if len(ends) == 2:
         marked += _between(lines, max(_type_length(tag) for tag, _ in ends.values()))
-    return [Marked("padding", _PADDING, sure=True)] * (is_padding.any() and bool(marked)) + marked
+    return [ControlPattern("padding", _PADDING, sure=True)] * (is_padding.any() and bool(marked)) + marked
 
 
 def lacks_header(lines: Lines) -> bool:
@@ -122,7 +122,7 @@ def _record_type(tags: pl.Series) -> str | None:
     return str(tag) if count > 1 and tags.n_unique() <= min(_MOST_TYPES, len(tags) - 1) else None
 
 
-def _between(lines: Lines, length: int) -> Iterator[Marked]:
+def _between(lines: Lines, length: int) -> Iterator[ControlPattern]:
     """The types with a layout of their own, such as the head and the total of a section."""
     inner, tags = lines.texts[1:-1], lines.tags(length)[1:-1]
     if record_type := _record_type(tags):
@@ -130,4 +130,4 @@ def _between(lines: Lines, length: int) -> Iterator[Marked]:
         for tag in tags.unique(maintain_order=True):
             texts = inner.filter(tags == tag).head(_COMPARED)
             if tag != record_type and re.fullmatch(r"\w{1,7}", tag) and all(lines.differs(t, records) for t in texts):
-                yield Marked(f"type_{tag.lower()}", lines.pattern(tag), sure=False)
+                yield ControlPattern(f"type_{tag.lower()}", lines.pattern(tag), sure=False)

@@ -26,7 +26,7 @@ _LAST_ROWS = 10
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def said_of(name: str) -> Iterator[None]:
     """Puts the sample's name before a refusal."""
     try:
         yield

@@ -9,8 +9,8 @@ from etl_assets.core.errors import Held
 from etl_assets.formats.delivered import Delivered, open_delivery
 from etl_assets.formats.kinds import Workbook
 from etl_assets.formats.reading import Reading
-from etl_assets.pipeline.draft.opening import settle_format
-from etl_assets.pipeline.draft.sample import Sample, blaming
+from etl_assets.pipeline.draft.dialect import detect_format
+from etl_assets.pipeline.draft.sample import Sample, said_of
 
 _NEEDS_KEY = (
     "the file is encrypted with OpenPGP. Give your secret key with --key, and the sender's key with --signed-by. "
@@ -54,7 +54,7 @@ def _member(file: Path, delivered: Delivered, name: str, folder: Path) -> Part:
     """One that cannot be unpacked may be none of those to load, so it does not refuse the sample yet."""
     part = Part(file, name, Sample(file, f"{file.name}, {name}"))
     try:
-        with blaming(part.sample.name):
+        with said_of(part.sample.name):
             part.sample.path = _unpacked(delivered, name, folder) or file
     except Held as held:
         part.refusal = held
@@ -73,7 +73,7 @@ def _unpacked(delivered: Delivered, member: str, folder: Path) -> Path | None:
 
 
 def _sheets(sample: Sample) -> dict[str, bool]:
-    settle_format(sample)
+    detect_format(sample)
     with sample.opened() as content:
         if not isinstance(content.reading, Workbook):
             return {}

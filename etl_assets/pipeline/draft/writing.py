@@ -1,4 +1,4 @@
-"""Writes the findings as a short, commented pipeline file."""
+"""Writes what the samples have shown as a short, commented pipeline file."""
 
 import glob
 import json
@@ -13,10 +13,10 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import fold, stem
 from etl_assets.core.scratch import private_folder
 from etl_assets.formats.headers import free_name
-from etl_assets.pipeline.draft.findings import Findings, examine
-from etl_assets.pipeline.draft.marking import REQUIRED
+from etl_assets.pipeline.draft.control import REQUIRED
 from etl_assets.pipeline.draft.parts import Choice, choose
 from etl_assets.pipeline.draft.sample import Sample
+from etl_assets.pipeline.draft.validation import Validation, draft_validation
 from etl_assets.pipeline.yaml_text import QUESTION
 
 _INBOXES = ("inbox", "incoming")
@@ -47,13 +47,13 @@ def draft(*files: Path, key: Path | None = None, signed_by: Path | None = None, 
     try:
         with private_folder() as folder:
             choice = choose(files, decrypt, records, folder)
-            findings = examine(choice.samples)
+            validation = draft_validation(choice.samples)
     except OSError as error:
         raise PipelineError(f"{error.filename or files[0]}: cannot be read ({error.strerror}).") from None
     extract = ["extract:", _entry("source", source, "a file or a glob, from the folder of this file")]
     extract += [*_decrypt(decrypt), *_extract(choice), *_control(choice.samples[0])]
     load = f"  - destination: out/{_folder(files)}/{{stem}}.parquet"
-    body = "\n".join((*extract, *_validate(choice, findings), "load:", load))
+    body = "\n".join((*extract, *_validate(choice, validation), "load:", load))
     rows, unread = sum(each.rows for each in choice.samples), sum(each.faults for each in choice.samples)
     faults = f" {unread:,} more could not be read, and will be rejected." if unread else ""
     asks = f"# Replace each value that starts with {QUESTION} by its answer.\n" if QUESTION in body else ""
@@ -150,16 +150,16 @@ def _source(files: Sequence[Path]) -> str:
     return (Path(glob.escape(str(first.parent))) / name).as_posix()
 
 
-def _validate(choice: Choice, findings: Findings) -> Iterator[str]:
+def _validate(choice: Choice, validation: Validation) -> Iterator[str]:
     yield "validate:"
-    notes = _NOTES | {"other_columns": _OTHER_COLUMNS.get(findings.settings.get("other_columns", ""), "")}
-    yield from (_entry(key, value, notes.get(key, "")) for key, value in findings.settings.items())
-    if any(found.keys["type"] == "timestamp" for found in findings.columns.values()):
+    notes = _NOTES | {"other_columns": _OTHER_COLUMNS.get(validation.settings.get("other_columns", ""), "")}
+    yield from (_entry(key, value, notes.get(key, "")) for key, value in validation.settings.items())
+    if any(found.keys["type"] == "timestamp" for found in validation.columns.values()):
         yield _entry("timezone", "UTC", "of the times that have no offset")
     yield "  columns:  # add required, unique, min, max, one_of or matches where they hold"
-    alike = Counter(map(fold, findings.columns))
-    for header, found in findings.columns.items():
-        name, place = findings.names[header], choice.samples[0].place_of(header)
+    alike = Counter(map(fold, validation.columns))
+    for header, found in validation.columns.items():
+        name, place = validation.names[header], choice.samples[0].place_of(header)
         if isinstance(headers := place.get("header"), list):
             place["header"] = (
                 f"{QUESTION} Are these one column that the sender renamed? If not, declare each with default: null. "
@@ -169,11 +169,11 @@ def _validate(choice: Choice, findings: Findings) -> Iterator[str]:
         keys = found.keys | ({} if is_named else place)
         yield "  " + _entry(name, keys if len(keys) > 1 else keys["type"], found.note)
     if choice.several:
-        name = free_name(choice.key.removesuffix("s"), findings.names.values())
+        name = free_name(choice.key.removesuffix("s"), validation.names.values())
         yield "  " + _entry(name, {"from": "_part"}, "")
-    if findings.totals:
+    if validation.totals:
         yield "  totals:  # each holds in the samples, and a file in which one does not is held"
-    yield from (f"    {_yaml(name)}: {_yaml(total, _PLAIN_SQL)}" for name, total in findings.totals.items())
+    yield from (f"    {_yaml(name)}: {_yaml(total, _PLAIN_SQL)}" for name, total in validation.totals.items())
     if choice.empty:
         question = f"There are no records in {', '.join(choice.empty)}. Is such a file sound? Then write 0, or else 1."
         yield _entry("gate", {"min_rows": f"{QUESTION} {question}"}, "")

@@ -8,7 +8,7 @@ from etl_assets.pipeline.draft.sample import Sample
 from etl_assets.pipeline.draft.xml_walk import walk, within
 
 
-def settle_paths(samples: Sequence[Sample]) -> None:
+def detect_paths(samples: Sequence[Sample]) -> None:
     """An element that repeats in any record becomes one nested column, in place of the paths inside it."""
     repeated = {path for sample in samples for path in _repeated(sample)}
     for sample in samples:

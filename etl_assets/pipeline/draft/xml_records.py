@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from etl_assets.pipeline.draft.retries import scan
 from etl_assets.pipeline.draft.sample import Sample
-from etl_assets.pipeline.draft.settling import explore
 from etl_assets.pipeline.draft.xml_walk import walk
 
 _ISO_20022_RECORDS = (".Ntry", ".CdtTrfTxInf", ".DrctDbtTxInf")
@@ -13,7 +13,7 @@ _TRAILER_SIZE = 4
 """So few elements after the records are taken to be their count and their sums."""
 
 
-def settle_records(sample: Sample) -> None:
+def detect_records(sample: Sample) -> None:
     """The reader has proposed the outermost element that repeats, which may only wrap the records or stand by them."""
     proposed = sample.settings["records"]
     counts = Counter(path for path, text in walk(sample) if text is None)
@@ -21,7 +21,7 @@ def settle_records(sample: Sample) -> None:
     choices = standard or _choices(sample.choices.pop("records", [proposed]), counts)
     if (best := choices[0]) != proposed:
         sample.settings["records"] = best
-        explore(sample)
+        scan(sample)
     around, _, name = best.rpartition(".")
     if sample.headers == [name] and "." in around:  # Bare texts may be a list in the file's only record.
         choices.append(around)
@@ -59,4 +59,4 @@ def agree_on_records(samples: Sequence[Sample]) -> None:
         if sample.settings["records"].startswith(f"{outermost.settings['records']}."):
             sample.settings["records"] = outermost.settings["records"]
             sample.choices.clear()
-            explore(sample)
+            scan(sample)

@@ -11,7 +11,7 @@ from etl_assets.pipeline.draft.xml_walk import walk, within
 _FIGURE = r"(?i)(?<!ac)(?<!dis)count(?!r)|cnt|nbof|num(?:ber)?_?of|total|sum|records|rows|items|anzahl|amount|amt"
 
 
-def name_control_elements(samples: Sequence[Sample]) -> None:
+def find_control_elements(samples: Sequence[Sample]) -> None:
     """Each value goes to the nearest element around the records, so that it is checked against the records in that."""
     first = samples[0]
     for sample in samples:

@@ -15,7 +15,7 @@ _SATURDAY = 5
 
 
 @dataclass(frozen=True)
-class Place:
+class Period:
     number: int | None = None
     """It grows by one a day, if the feed is daily: the date's ordinal, or else the last number in the name."""
     in_month: tuple[int, ...] = ()
@@ -24,24 +24,24 @@ class Place:
     series: tuple[str, ...] = ()
     """What the names of one sender's batches share: the name without its date or last number, and without any digit."""
 
-    def days_from(self, other: "Place") -> int:
+    def days_from(self, other: "Period") -> int:
         """0 also if that is not known."""
         return 0 if self.number is None or other.number is None else abs(self.number - other.number)
 
 
 @lru_cache(1024)
-def place_of(batch: str) -> Place:
+def period_of(batch: str) -> Period:
     name, letters = stem(batch), re.sub(r"\d+", "", batch)
     for year, _, month, day in _DATE.findall(batch):
         with suppress(ValueError):
             return replace(_on(date(int(year), int(month), int(day))), series=(_DATE.sub("", batch), letters))
     found = _LAST_NUMBER.search(name)
-    return Place(int(found[1]) if found else None, series=(_LAST_NUMBER.sub("", name), letters))
+    return Period(int(found[1]) if found else None, series=(_LAST_NUMBER.sub("", name), letters))
 
 
-def _on(day: date) -> Place:
+def _on(day: date) -> Period:
     first, length = calendar.monthrange(day.year, day.month)
     working = [(first + earlier) % 7 < _SATURDAY for earlier in range(length)]
     before, after, weekend = sum(working[: day.day - 1]), sum(working[day.day :]), day.weekday() >= _SATURDAY
     in_working_days = (-1, -1) if weekend else (before, after)
-    return Place(day.toordinal(), (day.day - 1, length - day.day, *in_working_days), weekend)
+    return Period(day.toordinal(), (day.day - 1, length - day.day, *in_working_days), weekend)

@@ -11,17 +11,17 @@ from etl_assets.formats.csv_start import Head
 from etl_assets.formats.kinds import DELIMITERS
 from etl_assets.formats.reading import FORMATS
 from etl_assets.formats.text import utf8_blocks
+from etl_assets.pipeline.draft.control import add_control_pattern
 from etl_assets.pipeline.draft.delimiters import is_fixed_width, is_split_by_spaces, rare_delimiter
-from etl_assets.pipeline.draft.marking import name_rows
 from etl_assets.pipeline.draft.patterns import literal
-from etl_assets.pipeline.draft.record_types import Lines, lacks_header, marked_rows
+from etl_assets.pipeline.draft.record_types import Lines, control_patterns, lacks_header
+from etl_assets.pipeline.draft.retries import scan
 from etl_assets.pipeline.draft.sample import Sample
-from etl_assets.pipeline.draft.settling import explore
 
 _QUOTE_QUESTION = """Are the apostrophes around some values quotes? Then write "'", or else remove this entry."""
 
 
-def settle_format(sample: Sample) -> None:
+def detect_format(sample: Sample) -> None:
     """Where the name does not tell it, the first bytes do, and any other text may be CSV."""
     try:
         with sample.opened() as content:
@@ -33,10 +33,10 @@ def settle_format(sample: Sample) -> None:
             start = file.read(512)
         shown = (name for name in FORMATS.names() if shown_sign(FORMATS[name].signs, start))
         sample.settings["format"] = next(shown, "csv")
-        settle_format(sample)
+        detect_format(sample)
 
 
-def settle_text(sample: Sample) -> None:
+def detect_dialect(sample: Sample) -> None:
     """The delimiter or fixed width, and the rows that a record type marks."""
     with sample.opened() as content:
         head = Head(next(utf8_blocks(content), b"").decode(), content.reading)
@@ -48,8 +48,8 @@ def settle_text(sample: Sample) -> None:
     texts = Sample(sample.path, sample.name, settings=as_lines).lines()["text"]
     lines = Lines(texts, delimiter or ("" if is_fixed or width == 1 else usual))
     if lines.delimiter:
-        _settle_quote(sample, lines)
-    marked = marked_rows(lines := replace(lines, quote=sample.settings.get("quote", lines.quote)))
+        _detect_quote(sample, lines)
+    marked = control_patterns(lines := replace(lines, quote=sample.settings.get("quote", lines.quote)))
     kinds = {each.kind for each in marked}
     if is_fixed or (not lines.delimiter and kinds >= {"head", "tail"}):
         sample.format = sample.settings["format"] = "fixed"
@@ -58,11 +58,12 @@ def settle_text(sample: Sample) -> None:
     elif "head" in kinds and lacks_header(lines):
         sample.settings["header"] = False
     for kind, pattern, sure in marked:
-        name = name_rows(sample, kind, pattern, "" if sure else f"Are the rows that match {pattern} no records?")
+        question = "" if sure else f"Are the rows that match {pattern} no records?"
+        name = add_control_pattern(sample, kind, pattern, question)
         sample.control[name] |= {"repeats": True} if kind.startswith("type") else {}
 
 
-def _settle_quote(sample: Sample, lines: Lines) -> None:
+def _detect_quote(sample: Sample, lines: Lines) -> None:
     """Apostrophes around a value may be part of it, unless the first line and most others have them too."""
 
     def quoted(quote: str) -> pl.Series:
@@ -74,7 +75,7 @@ def _settle_quote(sample: Sample, lines: Lines) -> None:
     if (found := quoted("'")).sum() <= quoted('"').sum():
         return
     with suppress(Held):
-        explore(sample.copy(settings=sample.settings | {"quote": "'", "control": {}}))
+        scan(sample.copy(settings=sample.settings | {"quote": "'", "control": {}}))
         sample.settings["quote"] = "'"
         if not (found[0] and found.sum() * 2 > len(found)):
             sample.doubts["quote"] = _QUOTE_QUESTION

@@ -7,17 +7,17 @@ import polars as pl
 
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.labels import has_label
+from etl_assets.pipeline.draft.control import add_control_pattern, has_room_for_control, remove_control_rows
 from etl_assets.pipeline.draft.guess import guess
-from etl_assets.pipeline.draft.marking import forget, has_room_for_control, name_rows
 from etl_assets.pipeline.draft.patterns import literal
+from etl_assets.pipeline.draft.retries import scan
 from etl_assets.pipeline.draft.sample import Sample
-from etl_assets.pipeline.draft.settling import explore
 
 _LABEL = r"""["']?[^\W\d][^\d,;|\t:]*[,;|\t:]?"""
 """The words that a row starts with, and the sign that ends them."""
 
 
-def name_section_heads(sample: Sample) -> None:
+def find_section_heads(sample: Sample) -> None:
     """They start as a title does, or are short and have a word where the records have a number or a date."""
     info = FileInfo()
     deque(sample.chunks(Layout({}), info), maxlen=0)
@@ -32,10 +32,10 @@ def name_section_heads(sample: Sample) -> None:
         alike = texts.filter(texts.str.starts_with(label))
         if 0 < len(alike) < len(texts) and set(map(_filled, alike)) == {cells} and has_room_for_control(sample):
             named = {line.kind.removeprefix("control ") for line in titles if line.text.startswith(label)}
-            forget(sample, [name for name in sample.control if name in named])
+            remove_control_rows(sample, [name for name in sample.control if name in named])
             pattern = f"^{literal(label)}"
-            name_rows(sample, "section", pattern, f"Are the rows that match {pattern} no records?")
-            explore(sample)
+            add_control_pattern(sample, "section", pattern, f"Are the rows that match {pattern} no records?")
+            scan(sample)
 
 
 def _starts_with_a_value(sample: Sample) -> bool:

@@ -21,7 +21,7 @@ def has_room_for_control(sample: Sample) -> bool:
     return len(sample.control) < _MOST_CONTROL_ROWS
 
 
-def name_rows(sample: Sample, kind: str, pattern: str, question: str = "") -> str:
+def add_control_pattern(sample: Sample, kind: str, pattern: str, question: str = "") -> str:
     """Name the rows under `control`. Gives the name."""
     name = free_name(kind, sample.control)
     sample.control[name] = {"matches": pattern} | ({} if kind in REQUIRED else {"required": False})
@@ -29,9 +29,9 @@ def name_rows(sample: Sample, kind: str, pattern: str, question: str = "") -> st
     return name
 
 
-def pass_over(sample: Sample, kind: str, row: Line, *, sure: bool, like_a_record: bool = False) -> str:
+def add_control_row(sample: Sample, kind: str, row: Line, *, sure: bool, like_a_record: bool = False) -> str:
     """Name the row under `control`, by its start if no record has the same, else by all of it. Gives the name."""
-    control, name = sample.control, name_rows(sample, kind, start_pattern(row.text))
+    control, name = sample.control, add_control_pattern(sample, kind, start_pattern(row.text))
     info = FileInfo()
     with suppress(Held):
         deque(sample.chunks(Layout({}), info), maxlen=0)
@@ -50,7 +50,7 @@ def pass_over(sample: Sample, kind: str, row: Line, *, sure: bool, like_a_record
     return name
 
 
-def forget(sample: Sample, names: list[str]) -> None:
+def remove_control_rows(sample: Sample, names: list[str]) -> None:
     """Take these rows out of `control`."""
     for name in names:
         del sample.control[name]

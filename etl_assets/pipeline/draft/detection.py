@@ -9,49 +9,49 @@ import polars as pl
 
 from etl_assets.core.errors import Held
 from etl_assets.formats.labels import YEAR
-from etl_assets.pipeline.draft.control_rows import name_control_rows
-from etl_assets.pipeline.draft.fixed import name_outer_lines
+from etl_assets.pipeline.draft.control_rows import find_control_rows
+from etl_assets.pipeline.draft.dialect import detect_dialect, detect_format
+from etl_assets.pipeline.draft.fixed import find_outer_lines
 from etl_assets.pipeline.draft.guess import MARKERS, guess
-from etl_assets.pipeline.draft.opening import settle_format, settle_text
+from etl_assets.pipeline.draft.retries import read_with_retries, scan
 from etl_assets.pipeline.draft.sample import Sample
-from etl_assets.pipeline.draft.sections import name_section_heads
-from etl_assets.pipeline.draft.settling import explore, settling
-from etl_assets.pipeline.draft.xml_records import settle_records
+from etl_assets.pipeline.draft.section_heads import find_section_heads
+from etl_assets.pipeline.draft.xml_records import detect_records
 
 
-def find_shape(sample: Sample, records: str | None) -> None:
+def detect_reading(sample: Sample, records: str | None) -> None:
     """Settle the sample's keys of `extract`."""
-    settle_format(sample)
+    detect_format(sample)
     if records and sample.format in ("xml", "json"):
         sample.settings["records"] = records
     elif sample.format == "csv":
-        settling(sample, lambda: settle_text(sample))
-    explore(sample)
+        read_with_retries(sample, lambda: detect_dialect(sample))
+    scan(sample)
     if sample.format == "fixed":
-        name_outer_lines(sample)
+        find_outer_lines(sample)
     elif sample.is_table:
-        _settle_table(sample)
+        _detect_table(sample)
     elif sample.format == "xml" and not records:
-        settle_records(sample)
+        detect_records(sample)
     if records and (sample.settings.get("records") != records or not sample.headers):
         raise Held(f'--records is for XML and JSON, and must be a path in the sample, which "{records}" is not.')
     if not sample.headers:
         raise Held("the sample has no column that can be declared. It needs a header or records.")
 
 
-def _settle_table(sample: Sample) -> None:
+def _detect_table(sample: Sample) -> None:
     if sample.faults and sample.format == "csv":
         _try(sample, {"escape": "\\"}, rows=sample.rows + sample.faults, but_for=min(sample.faults - 1, 1))
     if any(f"{header}_2" in sample.headers for header in sample.headers) and "header" not in sample.settings:
         # The upper row has been taken for a title.
         control = {name: keys for name, keys in sample.control.items() if not name.startswith("title")}
         _try(sample, {"header_rows": 2, "control": control}, rows=sample.rows)
-    name_section_heads(sample)
-    name_control_rows(sample)
+    find_section_heads(sample)
+    find_control_rows(sample)
     if "header" not in sample.settings and _first_row_is_data(sample):
         sample.settings["header"] = False
-        explore(sample)
-        name_control_rows(sample)
+        scan(sample)
+        find_control_rows(sample)
     if sample.format == "csv" and sample.faults > (not sample.last.cells if sample.ends else 0):
         _try(sample, {"short_rows": "pad"}, rows=sample.rows + sample.faults)
 
@@ -64,7 +64,7 @@ def _try(sample: Sample, keys: dict[str, Any], rows: int, but_for: int = 0) -> N
         if rows - but_for <= trial.rows <= rows and trial.can_declare(trial.headers):
             sample.settings |= keys
             sample.questions = {name: each for name, each in sample.questions.items() if name in sample.control}
-            explore(sample)
+            scan(sample)
 
 
 def _first_row_is_data(sample: Sample) -> bool:

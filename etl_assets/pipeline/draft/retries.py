@@ -6,18 +6,18 @@ from etl_assets.formats.contract import Layout, Uncalculated, Unsettled
 from etl_assets.formats.labels import TOTAL, has_label
 from etl_assets.formats.reader import CHUNK_BYTES
 from etl_assets.formats.titles import RecordAboveHeader
-from etl_assets.pipeline.draft.marking import forget, has_room_for_control, pass_over
+from etl_assets.pipeline.draft.control import add_control_row, has_room_for_control, remove_control_rows
 from etl_assets.pipeline.draft.sample import Line, Sample
 
 _COMMON_ENCODINGS = "utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp1253 cp1255 cp1256 cp932 cp949 gb18030 big5"
 
 
-def explore(sample: Sample) -> None:
+def scan(sample: Sample) -> None:
     """Learn the headers."""
-    settling(sample, sample.read_through)
+    read_with_retries(sample, sample.read_through)
 
 
-def settling(sample: Sample, read: Callable[[], None]) -> None:
+def read_with_retries(sample: Sample, read: Callable[[], None]) -> None:
     """Call `read` until it works. Each refusal that a key can settle is settled, once."""
     while True:
         try:
@@ -27,7 +27,7 @@ def settling(sample: Sample, read: Callable[[], None]) -> None:
         except Uncalculated as row:
             if not has_room_for_control(sample) or not has_label(row.text, (), TOTAL):
                 raise
-            pass_over(sample, "total", Line(0, f"{row.text.rstrip()}\t0", {}), sure=True)
+            add_control_row(sample, "total", Line(0, f"{row.text.rstrip()}\t0", {}), sure=True)
         except Unsettled as unsettled:
             found = list(unsettled.choices) or ([] if unsettled.key in sample.settings else _encoding(sample))
             if not found or sample.settings.get(unsettled.key) == found[0]:
@@ -41,11 +41,11 @@ def settling(sample: Sample, read: Callable[[], None]) -> None:
 
 def forget_doubts(sample: Sample) -> None:
     """Titles and long rows are judged again once types are known."""
-    forget(sample, [name for name in sample.control if name.startswith("title")])
+    remove_control_rows(sample, [name for name in sample.control if name.startswith("title")])
     sample.settings.pop("long_rows", None)
 
 
-def settle_with(sample: Sample, layout: Layout) -> None:
+def count_records(sample: Sample, layout: Layout) -> None:
     """Count the records as the draft reads them. Types can clear a doubt, and can show a title to be a record."""
     while True:
         try:
@@ -61,7 +61,7 @@ def settle_with(sample: Sample, layout: Layout) -> None:
 def _ask_about_titles(sample: Sample, above: RecordAboveHeader) -> None:
     if not has_room_for_control(sample):
         raise above
-    pass_over(sample, "title", Line(above.rows[0].line, above.rows[0].text, {}), sure=False)
+    add_control_row(sample, "title", Line(above.rows[0].line, above.rows[0].text, {}), sure=False)
 
 
 def _encoding(sample: Sample) -> list[str]:

@@ -14,11 +14,11 @@ from etl_assets.formats.headers import free_name
 from etl_assets.pipeline.draft.agreement import agree
 from etl_assets.pipeline.draft.fixed import propose
 from etl_assets.pipeline.draft.guess import LANGUAGES, MARKERS, Guess, as_moment, from_type, guess
-from etl_assets.pipeline.draft.sample import Sample, blaming
-from etl_assets.pipeline.draft.settling import forget_doubts, settle_with
+from etl_assets.pipeline.draft.retries import count_records, forget_doubts
+from etl_assets.pipeline.draft.sample import Sample, said_of
 from etl_assets.pipeline.draft.totals import add_totals
-from etl_assets.pipeline.draft.xml_paths import settle_paths
-from etl_assets.pipeline.draft.xml_totals import name_control_elements
+from etl_assets.pipeline.draft.xml_paths import detect_paths
+from etl_assets.pipeline.draft.xml_totals import find_control_elements
 from etl_assets.pipeline.yaml_text import QUESTION
 
 _NO_NUMBERS = ("NaN", "inf", "-inf")
@@ -27,7 +27,7 @@ _WITH_MONTH = r"^[0-9]{1,2}\W+\pL{3,}\W+[0-9]{2}"
 
 
 @dataclass(frozen=True)
-class Findings:
+class Validation:
     columns: dict[str, Guess]
     """By header."""
     names: dict[str, str]
@@ -36,11 +36,11 @@ class Findings:
     totals: dict[str, str]
 
 
-def examine(samples: Sequence[Sample]) -> Findings:
+def draft_validation(samples: Sequence[Sample]) -> Validation:
     first = samples[0]
     agree(samples)
     if first.format == "xml":
-        settle_paths(samples)
+        detect_paths(samples)
     elif first.format == "fixed":
         spans, doubt = propose(samples)
         first.doubts |= {"format": doubt} if doubt else {}
@@ -64,12 +64,12 @@ def examine(samples: Sequence[Sample]) -> Findings:
     _count(samples, found, columns, spelling)
     names = _names(first, list(columns))
     if first.format == "xml":
-        name_control_elements(samples)
+        find_control_elements(samples)
     totals = add_totals(samples, columns, names, spelling)
     for header in columns:
         if not all(header in own for own in found):
             columns[header] = Guess(columns[header].keys | {"default": None}, "not in every sample")
-    return Findings(columns, names, settings, totals)
+    return Validation(columns, names, settings, totals)
 
 
 def _spell_alike(samples: Sequence[Sample]) -> None:
@@ -106,8 +106,8 @@ def _count(
     forget_doubts(samples[0])
     for sample, headers in zip(samples, found, strict=True):
         keys = {header: {} if columns[header].asks else columns[header].keys for header in headers}
-        with blaming(sample.name):
-            settle_with(sample, sample.layout(keys, spelling))
+        with said_of(sample.name):
+            count_records(sample, sample.layout(keys, spelling))
 
 
 def _names(sample: Sample, headers: list[str]) -> dict[str, str]:
