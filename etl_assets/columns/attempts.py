@@ -9,7 +9,7 @@ Attempt = Callable[[pl.Series], pl.Series]
 
 
 def first_of(attempts: Iterable[Attempt], text: pl.Series) -> pl.Series:
-    """Each attempt sees only the texts that those before it left."""
+    """Read each text by the first attempt that can. Each attempt sees only the texts that those before it left."""
     remaining = iter(attempts)
     values = next(remaining)(text)
     for attempt in remaining:
@@ -21,10 +21,12 @@ def first_of(attempts: Iterable[Attempt], text: pl.Series) -> pl.Series:
 
 
 def unread(text: pl.Series, values: pl.Series) -> pl.Series:
+    """The positions of the texts that have no value yet."""
     return (values.is_null() & text.is_not_null()).arg_true()
 
 
 def patch(values: pl.Series, at: pl.Series, found: pl.Series) -> pl.Series:
+    """`values`, with `found` put at the positions `at`."""
     if found.null_count() == len(found):
         return values
     return found if len(found) == len(values) else values.clone().scatter(at, found)
@@ -36,6 +38,7 @@ def only_if(pattern: str, attempt: Attempt) -> Attempt:
 
 
 def where(condition: pl.Series, values: pl.Series) -> pl.Series:
+    """`values`, with null where the condition is not true."""
     return values if condition.all() else values.zip_with(condition.fill_null(False), values.clear(1))
 
 

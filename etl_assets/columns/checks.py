@@ -1,4 +1,4 @@
-"""Holds a chunk of text rows against the declared columns."""
+"""Converts a chunk of text rows to the declared types, and checks each column's rules."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ Test = Callable[[pl.Series, pl.Series], pl.Series]
 
 
 class ColumnChecks:
-    """Raises ValueError for a declaration that no row could be held against."""
+    """The conversion and the rules of one column. Raises ValueError if its declaration cannot be used."""
 
     def __init__(self, name: str, column: Column, spelling: Spelling) -> None:
         self.name, self.column, self.spelling = name, column, spelling
@@ -62,6 +62,7 @@ class ColumnChecks:
         return convert(text, column, self.spelling, known)
 
     def apply(self, rows: pl.DataFrame, known: Known, findings: list[Finding]) -> pl.Series:
+        """The column's typed values. What is wrong with them is added to `findings`."""
         text, converted = rows[self.name], self._convert(rows, known)
         values, failed = converted.values, converted.failed
         if len(failed):
@@ -91,7 +92,7 @@ def _matcher(pattern: str, on_values: bool) -> Test:
 
 
 class Checks:
-    """All declared columns."""
+    """The conversions and the rules of all declared columns."""
 
     def __init__(self, columns: Mapping[str, Column], spelling: Spelling) -> None:
         self._columns = []
@@ -115,7 +116,7 @@ def passing(height: int, findings: list[Finding]) -> pl.Series:
 
 
 def problems_of(findings: list[Finding], text: pl.DataFrame) -> pl.DataFrame:
-    """In line order. `text` is the chunk as it was read, since a reject keeps its original value."""
+    """The findings as problems, in line order. `text` is the chunk as read, since a reject keeps its original value."""
     lines = text[place_columns(text)] if LINE in text.schema else pl.DataFrame(height=text.height)
     found = (
         problems(

@@ -8,11 +8,15 @@ from etl_assets.core.dtypes import JSON, texts_of
 
 
 def comparable(key: pl.Series) -> pl.Series:
+    """Keys in a type that can be joined on: JSON and untyped nulls become text."""
     return key.cast(pl.String).str.strip_chars('"') if key.dtype in (JSON, pl.Null) else key
 
 
 def as_type(key: pl.Series, dtype: pl.DataType, spelling: Spelling) -> pl.Series:
-    """A table's key that is no value of the rows' type becomes null, since no row can have it."""
+    """Convert a table's keys to the type of the rows' column.
+
+    One that does not convert becomes null, and matches none.
+    """
     key = comparable(key)
     if key.dtype == dtype:
         return key

@@ -1,4 +1,4 @@
-"""Makes up a text for a regular expression. It is a guess, which the caller must hold against the expression."""
+"""Makes up an example for a regular expression. It is a guess, so the caller must test that it matches."""
 
 import re
 import warnings

@@ -61,6 +61,7 @@ def patterns_of(column: Column, language: str | None = None) -> list[Pattern]:
 
 
 def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
+    """The ways to read a date or a timestamp, in order: the declared formats, ISO 8601, and other clear spellings."""
     finish = partial(_finish, column=column, zone=spelling.timezone)
     for name in column.format:
         if name in _SERIALS:
@@ -89,7 +90,7 @@ def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
 
 
 def _by_pattern(text: pl.Series, pattern: Pattern, column: Column, zone: str) -> pl.Series:
-    """A date column whose format has a time asks for the day as written."""
+    """Read by a strftime pattern. In a date column, the day is taken as written, whatever time follows it."""
     if column.type == "date":
         return _finish(pattern.days(text, column.from_year), column, zone)
     return _finish(pattern.times(text, column.from_year, zone), column, zone)
@@ -101,7 +102,10 @@ def _by_unix_time(text: pl.Series, name: str, column: Column, zone: str) -> pl.S
 
 
 def _iso_days(text: pl.Series) -> pl.Series:
-    """%Y also takes two digits. Most columns have no early year, and so are spared a look at their text."""
+    """Read days such as 2026-01-31.
+
+    Polars' %Y also takes two digits, so the texts are checked, but only if a year before 1000 came out.
+    """
     days = parse(text, "%Y-%m-%d", pl.Date())
     if days.null_count() == len(days) or _ordinal(days, "min") >= dt.date(1000, 1, 1).toordinal():
         return days
@@ -130,7 +134,7 @@ def _finish(values: pl.Series, column: Column, zone: str) -> pl.Series:
 
 
 def _in_range(values: pl.Series) -> pl.Series:
-    """Other programs, Python among them, know only the years 1 to 9999."""
+    """Null each value outside the years 1 to 9999, since Python and other programs know no others."""
     days = values.cast(pl.Date)
     if days.null_count() == len(days) or 1 <= _ordinal(days, "min") <= _ordinal(days, "max") <= dt.date.max.toordinal():
         return values
@@ -142,7 +146,7 @@ def _ordinal(days: pl.Series, end: str) -> int:
 
 
 def _in_parts(text: pl.Series, column: Column, zone: str, language: str | None) -> pl.Series:
-    """Any known or declared spelling of the day, then any spelling of the time and its offset."""
+    """Read the day and the time apart, each in any known or declared spelling."""
     spaced = text.str.replace(r"([0-9]T[0-9]{2})(Z|[+-].*)?$", "${1}00${2}")
     spaced = spaced.str.replace(r"([0-9]T[0-9]{2})([0-9]{2})([0-9]{2})", "${1}:${2}:${3}")
     spaced = spaced.str.replace(r"([0-9]T[0-9]{2})([0-9]{2})", "${1}:${2}")

@@ -12,6 +12,7 @@ PARTED = "[0-9][^0-9]+[0-9]"
 
 
 def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
+    """The ways to read a number, the most common first."""
     for attempt in _with_implied_point(column, spelling) if column.implied_point else _as_written(column, spelling):
         yield lambda text, attempt=attempt: attempt(signs.signed(text, column))  # type: ignore[misc]
 
@@ -25,7 +26,10 @@ def _as_written(column: Column, spelling: Spelling) -> Iterator[Attempt]:
 
 
 def _with_implied_point(column: Column, spelling: Spelling) -> Iterator[Attempt]:
-    """Digits alone. In 1250.00, the sender may have written the point, or a spreadsheet may have added it."""
+    """Read digits whose last ones are the fraction.
+
+    1250.00 is refused, since the sender may have written that point, or a spreadsheet may have added it.
+    """
     digits = only_if("-?[0-9]+", lambda text: (text + f"e-{column.scale}").cast(column.dtype, strict=False))
     yield digits
     yield lambda text: digits(canonical(where(~text.str.contains(PARTED), text), column, spelling))
@@ -66,7 +70,10 @@ def canonical(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
 
 
 def exact(number: pl.Series, column: Column) -> pl.Series:
-    """Move the point by working on the digits, then round half away from zero or refuse what is left over."""
+    """Convert canonical numbers to the column's integer or decimal type, by their digits and never through a float.
+
+    Surplus places are rounded half away from zero if the column has `round`, and otherwise give null.
+    """
     if number.null_count() == len(number):
         return number.cast(column.dtype)
     scale = column.scale if column.type == "decimal" else 0

@@ -41,6 +41,8 @@ _CLEAR_YEARS = (1970, 2039)
 
 @dataclass(frozen=True)
 class Pattern:
+    """A strftime pattern, split into its tokens."""
+
     tokens: tuple[str, ...]
     """Directives, runs of white space, and literal text."""
     language: str | None = None
@@ -65,6 +67,7 @@ class Pattern:
 
     @property
     def is_packed(self) -> bool:
+        """Whether two numbers follow each other with nothing between them, as in %Y%m%d."""
         return any(self._packed(at) for at in range(len(self.tokens)))
 
     @property
@@ -142,7 +145,10 @@ class Pattern:
         return names_of(kind, self.language) if kind and self.language else None
 
     def _role(self, token: str) -> str:
-        """The parts of a text that are read here, and not by Polars."""
+        """How a token's text is prepared before Polars reads it: as a "year", a "zone" or a name.
+
+        Empty if it is not.
+        """
         if _letter(token) in ("y", "g") and self.has_short_year:
             return "year"
         if self._names(token):

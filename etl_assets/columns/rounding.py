@@ -6,7 +6,10 @@ import polars as pl
 
 
 def rounded(value: pl.Expr, dtype: pl.DataType, places: int) -> pl.Expr:
-    """A float is rounded as it is written: 2.675 gives 2.68, although its binary value lies just below."""
+    """Round to `places`.
+
+    A float is rounded as it is written: 2.675 gives 2.68, though its binary value lies just below.
+    """
     if isinstance(dtype, pl.Decimal):
         return value.round(places, "half_away_from_zero") if places < dtype.scale else value
     if not dtype.is_float() or places > sys.float_info.max_10_exp:

@@ -31,7 +31,7 @@ def signed(text: pl.Series, column: Column) -> pl.Series:
 
 
 def without_marks(text: pl.Series, column: Column) -> pl.Series:
-    """The unit goes too, since a mark may be a part of it, as D is of USD."""
+    """The texts without their marks, and without the unit, which may hold a mark as USD holds D."""
     return text.str.replace_all(_any_of(filter(None, (*column.marks, column.unit))), "").str.strip_chars()
 
 

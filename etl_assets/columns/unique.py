@@ -34,7 +34,10 @@ def _common(values: pl.Series, run: pl.Series) -> pl.Series:
 
 
 class Unique:
-    """The first valid record of a value stays. A record that is rejected, for whatever reason, claims no value."""
+    """Finds the rows that repeat a unique value.
+
+    The first valid record of a value stays. A record that is rejected, for whatever reason, claims no value.
+    """
 
     def __init__(self, columns: Mapping[str, Column], together: Iterable[Sequence[str]] = ()) -> None:
         alone = [(name,) for name, column in columns.items() if column.unique]
@@ -75,6 +78,7 @@ def _comparable(rows: pl.DataFrame, names: Sequence[str]) -> pl.Series:
 
 
 def _repeats(keys: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
+    """For each key, whether each row repeats it. `earlier` tells that for the chunks before this one."""
     if keys.width == 1:
         key = keys.to_series()
         return (earlier.to_series() | (key.is_not_null() & ~key.is_first_distinct())).to_frame()

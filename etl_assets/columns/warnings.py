@@ -37,7 +37,10 @@ def watched(
     hides: Callable[[str], bool],
     found: dict[str, Warned],
 ) -> Iterator[pl.DataFrame]:
-    """The same rows. `found` gains each warning that one of them sets off, without the values that it `hides`."""
+    """Pass the rows on unchanged, and record in `found` each warning that they set off.
+
+    The values of the columns that `hides` picks are masked.
+    """
     for frame in frames:
         for name, condition in warnings.items():
             result = holds(condition, frame, scope)

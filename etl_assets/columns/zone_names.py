@@ -54,7 +54,10 @@ def place_in(literal: str) -> str | None:
 
 
 def instants(local: pl.Series, names: pl.Series, zone: str) -> pl.Series:
-    """The name must be the one in force at that time, so it also settles an hour that a clock change repeats."""
+    """Turn local times into instants by the zone name beside each, which must be UTC or a name of `zone`.
+
+    The name must be the one in force at that time, so it also settles an hour that a clock change repeats.
+    """
     names = names.str.to_uppercase()
     pairs = [f"{own} {other}" for own, others in _ALSO_CALLED.items() for other in others.split()]
     readings = []

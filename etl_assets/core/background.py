@@ -1,4 +1,4 @@
-"""Overlaps the making of a stream's items with their use."""
+"""Runs parts of a stream's work in threads, so that reading, computing and writing overlap."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:
-    """Yield `items`, making each next one in a thread meanwhile. Polars releases the interpreter while it works."""
+    """Yield `items`, while a thread prepares the next one. Polars releases the GIL while it works."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(_take, source)
@@ -20,11 +20,12 @@ def ahead(items: Iterable[T]) -> Iterator[T]:
 
 
 def _take(source: Iterator[T]) -> list[T]:
+    """The next item in a list, or an empty list at the end."""
     return next(([item] for item in source), [])
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], workers: int = 2) -> Iterator[R]:
-    """Like `map`, in order, with at most `workers` items in the works."""
+    """Like `map`, in threads. Results keep their order, and at most `workers` items are under way at once."""
     with ThreadPoolExecutor(workers) as pool:
         running: deque[Future[R]] = deque()
         for item in items:

@@ -1,4 +1,4 @@
-"""The account of a batch's records."""
+"""Counts what became of a batch's records, so that each one is accounted for."""
 
 import operator
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Counts:
+    """How many records were read, and where they went. `added` counts the rows that a step such as `explode` made."""
+
     read: int = 0
     added: int = 0
     loaded: int = 0
@@ -32,6 +34,7 @@ class Counts:
 
     @property
     def balanced(self) -> bool:
+        """Whether every row that reached the load stage was either loaded or held."""
         return self.remaining == self.loaded + self.held
 
 

@@ -30,7 +30,10 @@ _SIX_DIGITS = rf"(?<!\d)(?:{_DAY}{_MONTH}|{_MONTH}{_DAY})\d\d(?!\d)"
 
 
 def unsortable_date(name: str) -> str | None:
-    """A date that starts with the day or the month, unless one that starts with the year comes before it."""
+    """Find a date in a file's name that starts with the day or the month, such as 31-01-2026.
+
+    It does not count if a date that starts with the year comes before it, since that one decides the order.
+    """
     sorts = re.search(_YEAR_FIRST, name)
     found = [*re.finditer(_YEAR_LAST, name), *filter(_ends_in_a_year, re.finditer(_SIX_DIGITS, name))]
     for number, spellings in enumerate(_MONTHS, 1):
@@ -42,7 +45,7 @@ def unsortable_date(name: str) -> str | None:
 
 
 def _ends_in_a_year(digits: re.Match[str]) -> bool:
-    """Six digits may as well start with the year, or be no date. It takes a recent year at their end alone."""
+    """Whether six digits are a date with the year last: they end in a recent year, and do not start with one."""
     this_year = datetime.now(UTC).year % 100
     recent = range(this_year - 5, this_year + 2)
     return int(digits[0][4:]) in recent and int(digits[0][:2]) not in recent

@@ -34,7 +34,7 @@ def widened(dtype: pl.DataType) -> pl.DataType:
 
 
 def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Decimals in full, timestamps as ISO 8601 with their offset, nested values as JSON."""
+    """Each value as text: decimals in full, timestamps as ISO 8601 with their offset, and nested values as JSON."""
     if isinstance(dtype, pl.Datetime):
         return value.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if dtype.time_zone else ""))
     if dtype in (pl.Duration, pl.Time):

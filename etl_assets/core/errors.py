@@ -32,12 +32,12 @@ class EtlError(Exception):
         return self
 
     def in_part(self, part: str) -> Self:
-        """This error, said of a sheet or of a file in an archive, to the sender too."""
+        """This error, with the name of a sheet or an archive's member put before its message and its notices."""
         self.for_sender = [notice.within(part) for notice in self.for_sender]
         return self.within(part)
 
     def within(self, place: str) -> Self:
-        """This error, said of a file or of a part of one. Its message may start with a place inside that."""
+        """This error, with the name of a file or a part put before its message, which may start with a line number."""
         return self.prefixed(place + (", " if str(self).startswith(("line ", 'part "')) else ": "))
 
 
@@ -63,30 +63,25 @@ class Failed(EtlError):
 
 
 class Conflict(Failed):
-    """Another program changed a destination between the look at it and the commit. Nothing was written there."""
+    """Another program changed a destination after we read it and before we committed. Nothing was written there."""
 
 
 class SetupFault(Failed):
     """Something that the pipeline names, such as a key file, is missing or unusable on this machine."""
 
 
-@contextmanager
-def as_pipeline_error(place: str = "") -> Iterator[None]:
-    """Report a wrong declaration as a PipelineError, with its `place` in the pipeline before the message."""
-    try:
-        yield
-    except (ValueError, PipelineError) as error:
-        raise PipelineError(f"{place}: {error}" if place else str(error)) from None
-
-
 def missing_extra(extra: str) -> PipelineError:
+    """The error for a feature whose optional dependencies are not installed."""
     return PipelineError(
         f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]"',
     )
 
 
 def cause_of(error: Exception) -> str:
-    """Any error in words, for going on to the next feed. An unexpected one may quote data, so only its stack shows."""
+    """Describe any error in words that are safe to show.
+
+    An unexpected error may quote data, so only its type is given, and its stack is logged.
+    """
     if isinstance(error, EtlError | OSError):
         return redact(str(error))
     cause, stack = f"Unexpected {type(error).__name__}.", "".join(traceback.format_tb(error.__traceback__))
@@ -97,3 +92,12 @@ def cause_of(error: Exception) -> str:
 def first_line(error: BaseException) -> str:
     """A library's message without its query plan, and without the values that Polars lists after a failed cast."""
     return re.sub(r" for \d+ out of \d+ values.*", "", str(error).strip().partition("\n")[0])
+
+
+@contextmanager
+def as_pipeline_error(place: str = "") -> Iterator[None]:
+    """Report a wrong declaration as a PipelineError, with its `place` in the pipeline before the message."""
+    try:
+        yield
+    except (ValueError, PipelineError) as error:
+        raise PipelineError(f"{place}: {error}" if place else str(error)) from None

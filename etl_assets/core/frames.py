@@ -1,4 +1,4 @@
-"""Rows as users' code sees them: Python values, pandas frames and Polars frames."""
+"""Converts a pipeline's rows to and from what users' code handles: Python values, pandas and Polars frames."""
 
 import datetime as dt
 import inspect
@@ -47,6 +47,7 @@ def annotated_kind(function: Callable[..., Any], parameter: str | None = None) -
 
 
 def to_values(series: pl.Series) -> list[Any]:
+    """A column as Python values. JSON is parsed, and its numbers keep every digit."""
     if series.dtype != JSON:
         return series.to_list()
     return [None if text is None else json.loads(text, parse_float=_exact_number) for text in series]
@@ -109,7 +110,10 @@ def from_records(records: Sequence[dict[str, Any]]) -> pl.DataFrame:
 
 
 def to_pandas(frame: pl.DataFrame) -> "pd.DataFrame":
-    """Integers stay integers beside a null, decimals stay exact, and JSON becomes Python values."""
+    """Convert rows to pandas.
+
+    Integers stay integers beside a null, decimals stay exact, and JSON becomes Python values.
+    """
     import pandas as pd
 
     result = frame.to_pandas(date_as_object=True)
@@ -123,7 +127,7 @@ def to_pandas(frame: pl.DataFrame) -> "pd.DataFrame":
 
 
 def from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
-    """A named index becomes columns, so the keys of a groupby are not lost."""
+    """Convert a pandas frame to Polars. A named index becomes columns, so the keys of a groupby are not lost."""
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
     return pl.DataFrame(
@@ -137,7 +141,7 @@ def from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
 
 
 def _in_named_zone(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Polars takes no zone such as +05:30. The instants are the same in UTC."""
+    """Convert timestamps at an offset such as +05:30 to UTC, since Polars takes no such zone."""
     zone = getattr(column.dtype, "tz", None)
     is_odd = isinstance(zone, dt.timezone) and zone.utcoffset(None) % dt.timedelta(hours=1)
     return column.dt.tz_convert("UTC") if is_odd else column

@@ -28,7 +28,7 @@ _REDIRECTS = 10
 
 
 class CallFailed(Failed):
-    """The message quotes neither the URL nor anything that the service wrote."""
+    """A request failed. The message quotes neither the URL nor anything that the service wrote."""
 
     def __init__(self, message: str, *, transient: bool = False, status: int | None = None, wait: float = 0) -> None:
         super().__init__(message)
@@ -36,27 +36,32 @@ class CallFailed(Failed):
 
 
 class TooLarge(CallFailed):
-    pass
+    """The answer is larger than the policy allows."""
 
 
 @dataclass(frozen=True)
 class Policy:
+    """The limits of each request to a service, and how it is retried."""
+
     attempts: int
     delay: float
-    """Before the first retry. It doubles for each later one."""
+    """The seconds before the first retry. It doubles for each later one."""
     size: int
     """The most bytes in an answer, unpacked."""
     deadline: float | None = None
-    """For one whole attempt."""
+    """The most seconds for one whole attempt."""
     silence: float | None = None
-    """For a connection, or for the next bytes."""
+    """The most seconds to wait for a connection, or for the next bytes."""
     rate: float | None = None
     pages: bool = False
     """The caller sees to further pages, so it may have a 206 that holds whole records."""
 
 
 class Service:
-    """Its coroutines run on a loop of its own in another thread, so that the caller's thread may have one too."""
+    """Sends GET requests to one web service, by a `Policy`.
+
+    Its coroutines run on a loop of its own in another thread, so that the caller's thread may have one too.
+    """
 
     def __init__(self, url: str, headers: Mapping[str, str], policy: Policy, portal: BlockingPortal) -> None:
         self._home = parsed(url)
@@ -67,6 +72,7 @@ class Service:
         self._client = Client(policy.silence)
 
     def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """Run a coroutine function on the service's loop, and wait for its result."""
         running = self._portal.start_task_soon(work, *arguments)
         try:
             # Under the SIGINT handler that Polars installs, a wait without a timeout sleeps through Ctrl-C.
@@ -109,7 +115,10 @@ class Service:
             raise _translated(error) from None
 
     async def _turn(self) -> None:
-        """The rate, and a pause that one answer asked for, hold for all requests."""
+        """Wait until the next request may go.
+
+        The rate, and a pause that one answer asked for, hold for all requests.
+        """
         while (early := self._not_before - time.monotonic()) > 0:
             await asyncio.sleep(early)
         if self._policy.rate:
@@ -130,6 +139,10 @@ class Service:
         raise CallFailed(f"more than {_REDIRECTS} redirects")
 
     def _is_home(self, url: httpx.URL) -> bool:
+        """Whether a URL is on the declared host and port, and so may get its credentials.
+
+        An upgrade to https counts.
+        """
         home = self._home
         upgraded = (home.scheme, home.port, url.scheme, url.port) == ("http", None, "https", None)
         return url.host == home.host and (upgraded or (url.scheme, url.port) == (home.scheme, home.port))
@@ -164,7 +177,7 @@ class Service:
 
 @contextmanager
 def connected(url: str, headers: Mapping[str, str], policy: Policy) -> Iterator[Service]:
-    """`headers`, and a login in `url`, go to the host of `url` and to no other."""
+    """Open a `Service`. `headers`, and a login in `url`, go to the host of `url` and to no other."""
     with start_blocking_portal() as portal:
         service = Service(url, headers, policy, portal)
         try:
@@ -174,7 +187,7 @@ def connected(url: str, headers: Mapping[str, str], policy: Policy) -> Iterator[
 
 
 def parsed(text: str, base: httpx.URL | None = None) -> httpx.URL:
-    """An http or https URL. With a `base`, the text may be relative to it."""
+    """Parse an http or https URL, or raise CallFailed. With a `base`, the text may be relative to it."""
     try:
         url = base.join(text) if base else httpx.URL(text)
         if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
@@ -190,7 +203,10 @@ def _login(url: httpx.URL) -> dict[str, str]:
 
 
 def _retry_after(header: str) -> float:
-    """Seconds, from either of its forms. One that cannot be read asks for no pause."""
+    """The seconds that a Retry-After header asks for, as a number or as a date.
+
+    One that cannot be read asks for none.
+    """
     if header.replace(".", "", 1).isdecimal():
         return float(header)
     try:

@@ -23,7 +23,10 @@ class UnusableProxy(Exception):
 
 
 class Client:
-    """Not httpx's own, which logs each URL, shares cookies between ports and fails on some entries of NO_PROXY."""
+    """A small HTTP client.
+
+    httpx's own logs each URL, shares cookies between ports, and fails on some entries of NO_PROXY.
+    """
 
     def __init__(self, timeout: float | None) -> None:
         self._extensions = {"timeout": httpx.Timeout(timeout).as_dict()}
@@ -52,7 +55,10 @@ class Client:
             await transport.aclose()
 
     def _transport(self, url: httpx.URL) -> AiohttpTransport:
-        """On aiohttp, since httpx's own transport slows down with every further connection."""
+        """The transport for the URL's proxy.
+
+        It is aiohttp's, since httpx's own slows down with each further connection.
+        """
         if (origin := (url.scheme, url.netloc)) not in self._routes:
             exempt = any(_exempts(entry.strip(), url) for entry in self._proxies.get("no", "").split(","))
             self._routes[origin] = None if exempt else self._proxies.get(url.scheme) or self._proxies.get("all")

@@ -8,7 +8,7 @@ from etl_assets.core.model import Model
 
 
 class PastLimit(Held):
-    """The input may be sound, and is too large."""
+    """The input is larger than one of the `Limits`, though it may be sound."""
 
 
 class Limits(Model):

@@ -27,6 +27,7 @@ def fold(name: str) -> str:
 
 
 def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.5) -> str | None:
+    """The candidate that is most like `name`, for a "Did you mean". None if none is close enough."""
     folded = {fold(candidate): candidate for candidate in candidates}
     return next((folded[found] for found in difflib.get_close_matches(fold(name), folded, 1, cutoff)), None)
 

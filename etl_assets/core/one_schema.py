@@ -12,7 +12,10 @@ from etl_assets.core.spool import Spool
 def with_one_schema(
     frames: Iterable[pl.DataFrame], scratch: Path | None, narrow: Callable[[str], bool] = lambda _: False
 ) -> Iterator[pl.DataFrame]:
-    """A JSON column that `narrow` picks becomes text, integer, float or boolean if all its values are of that kind."""
+    """Yield the frames again, each with all columns and with types that fit every frame.
+
+    A JSON column that `narrow` picks becomes text, integer, float or boolean if all its values are of that kind.
+    """
     spool = Spool(scratch)
     dtypes: dict[str, pl.DataType] = {}
     for frame in frames:
@@ -25,6 +28,7 @@ def with_one_schema(
 
 
 def _plain_type(values: pl.Series) -> pl.DataType:
+    """The simple type that all of these JSON values have, or else JSON."""
     text = values.drop_nulls().cast(pl.String)
     if text.is_empty():
         return pl.Null()
@@ -50,6 +54,7 @@ def _decodes(text: pl.Series) -> bool:
 
 
 def _common(first: pl.DataType, second: pl.DataType) -> pl.DataType:
+    """A type that holds the values of both types."""
     if second in (first, pl.Null):
         return first
     if first == pl.Null:

@@ -26,12 +26,12 @@ def part_in_words(part: str) -> str:
 
 
 def place_in_words(place: Mapping[str, Any]) -> str:
-    """Of a problem, or of a row of `places_in`."""
+    """Such as `part "Jan", line 7`, for a problem or for a row of `places_in`."""
     return (f"{part_in_words(place[PART])}, " if place.get(PART) else "") + f"line {place['line']}"
 
 
 class Places:
-    """The records that some rows or problems are from. A look-up costs no pass over all of them."""
+    """A set of records, known by their part and line. A look-up is a binary search."""
 
     def __init__(self, frames: Iterable[pl.DataFrame] = ()) -> None:
         self._numbers = {"": 0}
@@ -51,7 +51,10 @@ class Places:
         return self._keys.search_sorted(keys, "right") > self._keys.search_sorted(keys, "left")
 
     def rank(self, frame: pl.DataFrame) -> pl.Series:
-        """For each row, a number that grows by one with each of these records above it in its part."""
+        """For each row, its position among these records.
+
+        Two rows of a part differ in it if a record lies between them.
+        """
         return self._keys.search_sorted(self._keys_of(frame))
 
     def _keys_of(self, frame: pl.DataFrame) -> pl.Series:

@@ -18,6 +18,7 @@ beside: ContextVar[Path | None] = ContextVar("beside", default=None)
 
 
 def resolve(reference: Any) -> Any:
+    """The object that "module:name" names. Anything but text is returned as it is."""
     if not isinstance(reference, str):
         return reference
     module, colon, name = reference.partition(":")
@@ -41,7 +42,10 @@ Reference = Annotated[Callable[..., Any], BeforeValidator(resolve)]
 
 
 def import_file(path: Path, folder: Path) -> ModuleType:
-    """Two folders may each have a module of one name, so a module is known by its path and content."""
+    """Import a user's Python file.
+
+    Two folders may each have a module of one name, so a module is known by its path and content.
+    """
     source = path.read_bytes()
     name = f"_etl_{zlib.crc32(bytes(path) + source):x}_{path.stem}"
     if name not in sys.modules:

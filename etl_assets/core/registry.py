@@ -77,7 +77,7 @@ def plug_in_of(kind: type) -> str | None:
 
 
 def _entries_for(kind: type) -> list["EntryPoint"]:
-    """Python code may have imported the class itself. No other package's plug-in is imported to find out."""
+    """The entry points that register this class. Only those of its own package are imported to find out."""
     if is_built_in(kind):
         return []
     top = kind.__module__.partition(".")[0]

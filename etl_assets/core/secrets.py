@@ -30,6 +30,7 @@ def mask_urls(text: str) -> str:
 
 
 def redact(text: str) -> str:
+    """Mask every remembered secret in the text, and the secrets in its URLs."""
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, MASK)
     return mask_urls(text)

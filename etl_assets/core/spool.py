@@ -1,4 +1,4 @@
-"""Holds a stream of frames so that it can be read again, in flat memory."""
+"""Buffers a stream of frames on disk, so that it can be read again without being held in memory."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ class Spool:
     """Frames in order. The first few stay in memory; the rest go to a private folder that ends with the spool."""
 
     def __init__(self, scratch: Path | None = None, in_memory: int = _IN_MEMORY, *, quick: bool = False) -> None:
-        """One that is `quick` is not to be kept, and writes its first files uncompressed."""
+        """`quick` is for a spool that will not be kept: it writes its first files uncompressed, which is faster."""
         self._scratch, self._in_memory, self._quick = scratch, in_memory, quick
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._parts: list[pl.DataFrame | Path] = []
@@ -57,6 +57,7 @@ class Spool:
 
     @classmethod
     def kept(cls, folder: Path, height: int) -> Self:
+        """Open the frames that `keep` left in `folder`."""
         spool = cls()
         spool.height = height
         spool._parts = [folder / f"{at}.arrow" for at, _ in enumerate(folder.iterdir())]

@@ -12,7 +12,7 @@ _RESERVED = (*STATE, "__str__", "__repr__", "__rshift__")
 
 
 class Node(TreeNode):
-    """One stop on an item's way. Subclass one of its kinds."""
+    """The base of all item nodes, which `>>` wires together. Subclass one of its kinds, such as `Transformer`."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

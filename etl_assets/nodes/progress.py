@@ -9,7 +9,10 @@ from etl_assets.nodes.tree import NodeStats
 
 
 def shown(stats: Mapping[str, NodeStats]) -> AbstractContextManager[Any]:
-    """Rich's own thread reads the counts, so the items pay nothing for it."""
+    """Show a live table of the counts, if stderr is a terminal.
+
+    Rich's own thread reads them, so no item waits for it.
+    """
     if not sys.stderr.isatty():
         return nullcontext()
     from rich.console import Console

@@ -33,6 +33,8 @@ def run_tree(root: TreeNode, *, progress: bool) -> dict[str, NodeStats]:
 
 
 class _Stream:
+    """Builds the function that pushes an item into each node, from the leaves up."""
+
     def __init__(self, stats: dict[int, NodeStats]) -> None:
         self.stats = stats
         self.flushes: list[Flush] = []
@@ -68,6 +70,7 @@ def _extract(node: Any, stats: NodeStats, onward: Push) -> None:
 
 
 def _guarded(node: TreeNode, phase: str, make: Callable[[], Iterable[Any]], item: Any = None) -> Generator[Any]:
+    """Yield the items of `make()`. What it raises becomes the node's NodeException."""
     try:
         yield from make()
     except Exception as error:
@@ -75,6 +78,7 @@ def _guarded(node: TreeNode, phase: str, make: Callable[[], Iterable[Any]], item
 
 
 def _emit(items: Iterator[Any], stats: NodeStats, onward: Push, began: float) -> float:
+    """Push each item onward, and count it and the time that it took to make. Returns the time at the end."""
     for item in items:
         now = clock()
         stats.seconds += now - began
@@ -173,7 +177,7 @@ def _elements(bulk: Any) -> Any:
 
 
 def _fanning_out(node: TreeNode, branches: list[Push]) -> Push:
-    """Only the last branch gets the item itself, once no other needs a copy of it."""
+    """Push an item into several branches. Each gets a copy, but for the last, which gets the item itself."""
     *others, last = branches
 
     def push(item: Any, now: float) -> float:

@@ -27,7 +27,7 @@ class NodeStats:
 
 @dataclass(slots=True)
 class Configuration:
-    """The options of a kind of node. Setting one that the kind lacks is an AttributeError."""
+    """The options of a kind of node that has none, so that setting one is an AttributeError."""
 
 
 class _Guard:
@@ -45,7 +45,7 @@ def overridden(cls: type, name: str) -> TypeError:
 
 
 class TreeNode(ABC):
-    """A node as a running stream sees it."""
+    """The part of a node that running a flow needs: its links, its name and its lifecycle. `Node` adds `>>`."""
 
     aborted: bool = False
     """While the node is being closed: whether the run failed or was interrupted."""
@@ -141,5 +141,5 @@ def names_in(root: TreeNode) -> dict[int, str]:
 
 
 def _chosen_name(node: TreeNode) -> str | None:
-    """A subclass may also hide the property behind a plain `name` attribute."""
+    """The name that the user set, if any. A subclass may have set it as a plain `name` attribute."""
     return node._name if getattr(type(node), "name", None) is vars(TreeNode)["name"] else str(node.name)

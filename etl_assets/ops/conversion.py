@@ -1,4 +1,4 @@
-"""A user's own frames, moved between pandas, Polars and the built-in steps with as little change as can be."""
+"""Converts a user's own frames between pandas, Polars and the built-in steps, and changes as little as it can."""
 
 import copy
 from typing import Any
@@ -13,7 +13,7 @@ from etl_assets.steps.python import Python
 
 
 def isolated(value: Any) -> Any:
-    """A frame whose changes in place reach no other holder of `value`."""
+    """A copy of a frame, so that changing it in place does not change `value`. Anything else is returned as it is."""
     if isinstance(value, pl.DataFrame):
         return value.clone()
     if kind_of(value) != "pandas":
@@ -26,6 +26,7 @@ def isolated(value: Any) -> Any:
 
 
 def converted(frame: Any, kind: FrameKind) -> Any:
+    """The frame as a pandas or a Polars one."""
     if kind_of(frame) == kind:
         return frame
     if kind == "polars":
@@ -53,7 +54,7 @@ class _OnUsersFrame(Step):
 
 
 def through_step(step: Step, frame: Any) -> Any:
-    """The step's result, from the loop that a pipeline's steps go through."""
+    """Apply one step to a user's frame, by the same loop that a pipeline's steps go through."""
     context = Context(in_preprocess=True)
     if isinstance(step, Python) and not step.column:
         (result,) = apply_steps([_OnUsersFrame(step=step)], [frame], context)

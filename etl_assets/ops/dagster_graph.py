@@ -90,7 +90,10 @@ def _flow_op(flow: Flow, name: str | None) -> dg.OpDefinition:
 
 
 def _stage_op(stage: Stage, name: str, nodes: list[FrameNode], pipelines: dg.Definitions | None) -> dg.OpDefinition:
-    """As the input of a plain op, an asset would come with all its partitions, whatever the run's own is."""
+    """An op that reads one batch of a pipeline's stage.
+
+    As the input of a plain op, the asset would come with all its partitions, whatever the run's own is.
+    """
     key = dg.AssetKey(stage.key)
     if pipelines is None or key not in pipelines.resolve_all_asset_keys():
         raise PipelineError(f"The job reads {key.to_user_string()}. Give as_job pipelines=build_definitions([...]).")
@@ -142,12 +145,12 @@ def _key(source: Source) -> list[str]:
 
 
 def _distinct_edges(node: FrameNode) -> list[Edge]:
-    """An asset can name an upstream only once. One that has two aliases is loaded under the first."""
+    """The first edge from each source, since an asset can name an upstream only once."""
     return list({edge.source: edge for edge in reversed(node.edges)}.values())[::-1]
 
 
 def _stage_type(stage: FrameNode, readers: list[FrameNode]) -> Any:
-    """A stage is read as pandas, unless all that read it want Polars."""
+    """The type to load a stage as: Polars if all its readers want that, or else Any, which gives pandas."""
     kinds = {annotated_kind(node.func, edge.name) for node in readers for edge in node.edges if edge.upstream == stage}
     return pl.DataFrame if isinstance(stage, Stage) and kinds == {"polars"} else Any
 
@@ -186,7 +189,7 @@ def _config_schema(node: FrameNode) -> dict[str, Any]:
 
 
 def _field(parameter: inspect.Parameter) -> dg.Field:
-    """A default of another type stays the function's own business."""
+    """The run config field for a node's parameter. A default that Dagster cannot hold is left to the function."""
     kind = _PLAIN.get(getattr(parameter.annotation, "__name__", str(parameter.annotation)))
     if type(parameter.default) is kind:
         return dg.Field(kind, default_value=parameter.default)
@@ -205,6 +208,6 @@ def _edge_label(edge: Edge) -> str:
 
 
 def _description(node: FrameNode) -> str:
-    """The graph's view shows the first line alone, and as plain text."""
+    """The node's description in Dagster. Its preprocess comes first, since the graph shows the first line alone."""
     summary = "; ".join(f"{edge.name}: {_edge_label(edge)}" for edge in node.edges)
     return "\n\n".join(filter(None, [summary and f"Preprocess of {summary}.", node.__doc__])) or "Has no inputs."

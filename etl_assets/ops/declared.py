@@ -11,6 +11,7 @@ from etl_assets.pipeline.declaration import in_words
 
 @contextmanager
 def declaring(what: str) -> Iterator[None]:
+    """Report a wrong declaration as a PipelineError, whose message starts with `what`."""
     try:
         yield
     except ValueError as error:

@@ -23,7 +23,10 @@ Source = tuple["FrameNode", str | None]
 
 @dataclass(frozen=True, eq=False)
 class Edge:
-    """Each method returns a new edge. In whatever order they are called, preprocess comes before select."""
+    """A dependency of one node on another, with what is done to the frame on its way.
+
+    Each method returns a new edge. In whatever order they are called, preprocess comes before select.
+    """
 
     upstream: "FrameNode"
     output: str | None = None
@@ -61,7 +64,7 @@ class Edge:
         return self.upstream, self.output
 
     def active_steps(self, default: Step | None) -> tuple[Step, ...]:
-        """What runs unless the run itself disables it."""
+        """The steps to apply, unless the run disables them: the edge's own, or else the default."""
         return () if self.disabled else self.steps or ((default,) if default else ())
 
     def carry(self, value: Any, kind: FrameKind | None, steps: Sequence[Step]) -> Any:
@@ -76,7 +79,7 @@ class Edge:
 
 
 class FrameNode:
-    """Made by `@node`. `func` is the bare function."""
+    """A function of frames, with the edges that feed it. `@node` makes one, and `func` is the bare function."""
 
     def __init__(
         self, func: Callable[..., Any], dependencies: Iterable["FrameNode | Edge"], outputs: Iterable[str], name: str
@@ -154,6 +157,7 @@ class FrameNode:
     def compute(
         self, upstream: Mapping[Edge, Any], steps: Mapping[Edge, Sequence[Step]], parameters: Mapping[str, Any]
     ) -> dict[Source, Any]:
+        """Call the function on the upstream values, each after its edge's steps."""
         frames = {}
         for edge in self.edges:
             try:
@@ -163,6 +167,7 @@ class FrameNode:
         return self.by_output(self.func(**frames, **parameters))
 
     def by_output(self, result: Any) -> dict[Source, Any]:
+        """Split the function's result into its named outputs."""
         if not self.outputs:
             return {(self, None): result}
         if isinstance(result, Mapping) and set(result) == set(self.outputs):
@@ -241,7 +246,7 @@ def _parameters(
 
 
 def _disabled(preprocess: object, graph: list[FrameNode]) -> set[tuple[FrameNode, Edge]]:
-    """One Edge object may lead into several nodes, so the receiver is part of the answer."""
+    """The edges whose preprocess a run disables, each with its receiver, since one Edge may lead into several nodes."""
     off: set[tuple[FrameNode, Edge]] = set()
     for key, modes in (preprocess if isinstance(preprocess, Mapping) else dict.fromkeys(graph, preprocess)).items():
         receiver = _member(key, graph, "preprocess")
@@ -257,7 +262,7 @@ def _disabled(preprocess: object, graph: list[FrameNode]) -> set[tuple[FrameNode
 
 
 def _names(key: object, edge: Edge) -> bool:
-    """A node stands for all edges from it. An alias, or an edge that has one, stands for one."""
+    """Whether a key of `preprocess` means this edge. A node means all edges from it, and an alias means one."""
     if isinstance(key, Edge):
         return key.source == edge.source and key.renamed in (None, edge.name)
     return key in (edge.upstream, edge.name)

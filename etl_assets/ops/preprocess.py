@@ -1,4 +1,4 @@
-"""What happens to a frame on its way from one node to the next."""
+"""Applies an edge's preprocess and select to a frame on its way from one node to the next."""
 
 import enum
 import os
@@ -19,7 +19,7 @@ DEFAULT_VARIABLE = "ETL_DEFAULT_PREPROCESS"
 
 
 class PreprocessMode(enum.Enum):
-    """Any DISABLE wins. ACTIVE forces nothing on."""
+    """Turns a preprocess off. A DISABLE at any level wins, and ACTIVE does not turn a disabled one back on."""
 
     ACTIVE = "ACTIVE"
     DISABLE = "DISABLE"

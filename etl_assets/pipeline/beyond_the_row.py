@@ -16,7 +16,7 @@ from etl_assets.steps.shape import Shape
 
 
 def refuse_elsewhere(place: str, part: object) -> None:
-    """Steps, inputs and control rows declare columns too, and none of those is a record of the batch."""
+    """Refuse `references` and `unique: table` in the columns of a step, an input or a control row."""
     for column in _columns_in(part):
         if column.references or column.unique == "table":
             key = "references" if column.references else "unique: table"
@@ -71,7 +71,7 @@ def unique_in_tables(
 
 
 def _renamed(name: str, steps: Iterable[Step]) -> str | None:
-    """None if the column is dropped and another takes its name."""
+    """A column's name after the steps. None if it is dropped and another takes its name."""
     for step in steps:
         if isinstance(step, Rename) and name in step.names:
             name = step.names[name]

@@ -124,7 +124,10 @@ class Pipeline(Model):
 
 
 def in_words(error: ValidationError) -> str:
-    """pydantic's own text would quote the input, which may hold a password."""
+    """A validation error as a line for each wrong key.
+
+    pydantic's own text would quote the input, which may hold a password.
+    """
     errors = error.errors()
     real = [one for one in errors if one["type"] != "too_short"] or errors  # A wrong entry also leaves its list short.
     return redact("\n".join(dict.fromkeys(map(_one_in_words, real))))

@@ -51,7 +51,7 @@ class _Extending(Model):
 
 
 def keys_of(model: type[Model]) -> list[Key]:
-    """Its own come before those that it inherits."""
+    """The keys that a pipeline file can give a model, its own before those that it inherits."""
     names = dict.fromkeys(name for base in model.__mro__ for name in inspect.get_annotations(base))
     fields = [(name, model.model_fields[name]) for name in names if name in model.model_fields]
     keys = [Key(field.alias or name, field, _description(model, name)) for name, field in fields]
@@ -68,7 +68,7 @@ def about(model: type[Model]) -> About:
 
 
 def short_forms(model: type[Model]) -> ShortForms:
-    """Found by trying the model's `expand`, so they are right for a plug-in too."""
+    """The model's short forms. They are found by trying its `expand`, so they are right for a plug-in too."""
     if model is Load:
         return ShortForms("destination", None)
     entry = {_NAME: _VALUE}
@@ -79,7 +79,7 @@ def short_forms(model: type[Model]) -> ShortForms:
 
 
 def without_links(markdown: str) -> str:
-    """For an editor's tooltip, from where a link to another page of the docs leads nowhere."""
+    """Remove the links to other pages of the docs, which lead nowhere from an editor's tooltip."""
     return re.sub(r"\[([^\[\]]+)\]\((?!http)[\w-]+\.md[^)]*\)", r"\1", markdown)
 
 
@@ -96,7 +96,7 @@ def _key_with(value: Any, expanded: dict[str, Any]) -> str | None:
 
 
 def _description(model: type[Model], name: str) -> str:
-    """A field that is declared again without a docstring keeps that of its base."""
+    """A field's docstring. One that is declared again without a docstring keeps that of its base."""
     docstrings = (_field_docstrings(base).get(name) for base in model.__mro__ if issubclass(base, Model))
     return _one_line(model.model_fields[name].description or next(filter(None, docstrings), ""))
 

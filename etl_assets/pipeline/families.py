@@ -52,7 +52,10 @@ def _lineage(file: Path) -> list[dict[str, Any]]:
 
 
 def _merged(base: Any, own: Any, annotation: Any) -> Any:
-    """`annotation` is the type that is declared at this place. If that is a model, it knows its short forms."""
+    """Lay an extending file's value over its base's.
+
+    `annotation` is the type that is declared at this place. If that is a model, short forms are expanded first.
+    """
     model = _model_in(annotation)
     below, above = (model.expand(side) if model and not isinstance(side, dict) else side for side in (base, own))
     if not (isinstance(below, dict) and isinstance(above, dict)):
@@ -136,6 +139,7 @@ def chosen(pipelines: list[Pipeline], name: str | None) -> list[Pipeline]:
 
 
 def only(pipelines: list[Pipeline], file: Path) -> Pipeline:
+    """The file's one pipeline. Raises PipelineError if it builds several."""
     first, *others = pipelines
     if others:
         names = ", ".join(pipeline.name for pipeline in pipelines)

@@ -27,7 +27,7 @@ def fingerprint(part: object) -> str:
 
 
 def stated_keys(model: BaseModel) -> set[str]:
-    """Without those that are only shown, such as a description, and without a section that states nothing else."""
+    """The keys that were set and can change a row. Those that are only shown, such as a description, are left out."""
     keys = model.model_fields_set.difference(model.only_shown if isinstance(model, Model) else ())
     return keys - {key for key in keys if _only_shows(getattr(model, key))}
 
@@ -63,7 +63,10 @@ class Fingerprint:
             yield from self._object_words(part)
 
     def spelled(self, model: BaseModel) -> object:
-        """Only keys that were set count, so a release that adds a key makes no batch stale."""
+        """What a model adds to a fingerprint.
+
+        Only keys that were set count, so a release that adds a key makes no batch stale.
+        """
         kind = type(model)
         kinds = model.kinds if isinstance(model, Reading) else [kind]
         keys = stated_keys(model) - set(NO_CHANGE).difference(*map(_own_keys, kinds))
@@ -95,12 +98,15 @@ class Fingerprint:
 
 
 def _own_keys(kind: type) -> list[str]:
-    """Those that a plug-in or a user declared. There, `rate` or `options` may mean anything."""
+    """The keys that a plug-in or a user declared.
+
+    They always count, since `rate` or `options` may mean anything there.
+    """
     return [key for base in kind.__mro__ if not is_built_in(base) for key in inspect.get_annotations(base)]
 
 
 def without_secrets(key: str, value: Any) -> Any:
-    """A new password is no change. A new Accept-Language or API version is."""
+    """A key's value without its passwords and secret headers, so that a new password is no change."""
     if key in _ADDRESSES and isinstance(value, str):
         return mask_urls(value)
     if key == "headers" and isinstance(value, Mapping):

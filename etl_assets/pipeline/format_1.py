@@ -31,6 +31,8 @@ _DESTINATIONS = {
 
 @dataclass
 class Layout:
+    """The layout as format 1 had it. This class's name and its fields' names are part of those fingerprints."""
+
     columns: Any
     keep_others: bool
     decimal_mark: str

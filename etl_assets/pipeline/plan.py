@@ -25,6 +25,10 @@ _USING_INPUTS = ("validate", "transform", "enrich", "load")
 
 
 def check_validation(validation: Validate, *, parts: bool) -> tuple[Checks, Shape]:
+    """Try the columns and conditions of `validate` on no rows.
+
+    Returns their checks, and the shape of the valid rows.
+    """
     with as_pipeline_error("validate.columns"):
         checks = Checks(validation.columns, validation.spelling)
     dtypes = dtypes_of(validation.columns)
@@ -47,6 +51,8 @@ def check_validation(validation: Validate, *, parts: bool) -> tuple[Checks, Shap
 
 @dataclass
 class Plan:
+    """What can be worked out from a pipeline's declaration alone. Making one raises PipelineError if it cannot work."""
+
     validation: Validate
     extract: Extract
     transform: Sequence[Step]
@@ -70,6 +76,7 @@ class Plan:
         )
 
     def steps(self, stage: str) -> list[Step]:
+        """A stage's steps. Those of `load` are the preprocesses of all its destinations and sections."""
         if stage == "load":
             lists = [load.preprocess for load in self.load] + [section.preprocess for section in self._sections]
             return [step for steps in lists for step in steps]
@@ -85,6 +92,7 @@ class Plan:
 
     @property
     def layout(self) -> Layout:
+        """What the file's reader must know of the declared columns."""
         return layout_for(self._all_steps, self.validation.layout)
 
     def inputs_of(self, stage: str) -> list[str]:
@@ -133,7 +141,7 @@ class Plan:
         return not self.sensitive.isdisjoint(shape.sources([column]) | {column})
 
     def descriptions(self, steps: Iterable[Step]) -> dict[str, str]:
-        """Of the columns that `steps` leave. A declared one keeps its description through a rename."""
+        """The description of each column after `steps`. A declared one keeps its description through a rename."""
         found = {name: column.description for name, column in self.validation.columns.items()}
         for step in steps:
             renamed = step.names if isinstance(step, Rename) else {}
@@ -141,7 +149,7 @@ class Plan:
         return found
 
     def blank_payloads(self, on_repeats: Callable[[Sequence[Repeats]], None] = lambda _: None) -> list[Payload]:
-        """What the declaration tells each destination about its columns."""
+        """For each destination, a payload without rows that has what the declaration tells about its columns."""
         payloads = []
         for number, load in enumerate(self.load, 1):
             steps, origins = (*self.transform, *self.enrich, *load.preprocess), self.shapes[f"load[{number}]"].origins

@@ -200,7 +200,7 @@ def _keys(part: _Part, links: Mapping[Any, str], listed_in: dict[tuple[str, str]
 
 
 def _is_required(key: Key) -> bool:
-    """The loader has a default for `name`, which the model does not show."""
+    """Whether a pipeline file must have the key. The model needs `name`, but the loader has a default for it."""
     return key.field.is_required() and "By default" not in key.description
 
 
@@ -215,7 +215,7 @@ def _names(names: Any, last: str = "and") -> str:
 
 
 def _wrapped(text: str, indent: str = "") -> str:
-    """Code and links stay on one line, where a search finds them."""
+    """Wrap a paragraph. Code and links stay on one line, where a search finds them."""
     glued = re.sub(r"`[^`]*`|\[[^\]]*\]\(", lambda found: found[0].replace(" ", "\0"), text)
     lines = textwrap.fill(glued, 120, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
     return lines.replace("\0", " ")

@@ -173,7 +173,10 @@ def _flat(definitions: Iterable[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _linked(part: Any) -> Any:
-    """pydantic refuses a reference to a definition that it did not make, so a mark stands in until here."""
+    """Replace each mark for a step by a reference to its definition.
+
+    pydantic refuses a reference to a definition that it did not make, so a mark stands in until here.
+    """
     if isinstance(part, dict):
         return (
             {"$ref": "#/$defs/Step"}

@@ -8,7 +8,10 @@ from etl_assets.formats.contract import CommonKeys
 
 
 def sensitive_columns(columns: Mapping[str, Column], reading: CommonKeys) -> set[str]:
-    """Of the records and of the control rows. A column and what it is `from` are sensitive together."""
+    """The sensitive columns of the records and of the control rows, and the others that read the same value.
+
+    A column and what it is `from` are sensitive together.
+    """
     sources = {column.from_ for column in columns.values() if column.sensitive}
     control = {
         f"{name}.{key}"
@@ -30,7 +33,7 @@ def _places(name: str, column: Column) -> list[range | str]:
 
 
 def _overlap(a: range | str, b: range | str) -> bool:
-    """Another column can read the same characters or field, an object around it, or a part of it."""
+    """Whether two columns read the same characters or field, or one reads a part of the other's object."""
     if isinstance(a, range) and isinstance(b, range):
         return max(a.start, b.start) < min(a.stop, b.stop)
     return isinstance(a, str) and isinstance(b, str) and (a.startswith(b) or b.startswith(a))

@@ -19,7 +19,10 @@ def source_file(code: Any) -> str | None:
 
 
 class CodeDependencies:
-    """Follows names from one definition. `words` spells out an object of the user's that a name turns out to be."""
+    """Yields the source that a user's function or class depends on, by following the names in it.
+
+    `words` spells out an object of the user's that a name turns out to be.
+    """
 
     def __init__(self, words: Callable[[Any], Iterator[str]]) -> None:
         self._words = words

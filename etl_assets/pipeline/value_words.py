@@ -35,12 +35,12 @@ _TYPES: dict[Any, str] = {
 
 
 def type_in_words(field: FieldInfo, links: Mapping[Any, str]) -> str:
-    """`links` has the link to each model's section."""
+    """A key's type, such as "list of texts". `links` has the link to each model's section."""
     return _words(field.rebuild_annotation(), links)
 
 
 def default_in_words(field: FieldInfo) -> str:
-    """Empty if the key is just absent by default."""
+    """A key's default as a file would write it. Empty if the key is just absent by default."""
     match field.default:
         case bool(flag) | (bool(flag),):
             return str(flag).lower()

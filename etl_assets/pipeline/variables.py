@@ -33,7 +33,7 @@ def filled(declared: Any) -> Any:
 
 
 def _model(model: Model) -> Model:
-    """A section that was given as its model is built again, so that the new values are checked too."""
+    """Fill in a section that was given as its model. It is built again, so that the new values are checked too."""
     aliases = {name: field.alias for name, field in type(model).model_fields.items()}
     given = {aliases.get(name) or name: getattr(model, name) for name in model.model_fields_set}
     keys = filled(given)

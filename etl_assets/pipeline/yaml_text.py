@@ -12,7 +12,7 @@ _MOST_VALUES = 1_000_000
 
 
 class YamlText(str):
-    """A key or a value, which knows where it stands."""
+    """A key or a value of a pipeline file, with the file and line that it stands on."""
 
     place: str
     left_blank = False
@@ -41,7 +41,7 @@ def read(file: Path, label: str = "") -> dict[str, Any]:
 
 
 def parse(text: str, label: str = "") -> Any:
-    """Every scalar is `YamlText`, but for a key's bare `null`, `~` or missing value."""
+    """Parse YAML. Every scalar is a `YamlText`, but a key's bare `null`, `~` or missing value is None."""
     try:
         root = yaml.compose(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         return _Reader(label).read(root) if root else None

@@ -19,7 +19,7 @@ CHANGED = "The file changed after the run began. Run it again once it is complet
 
 @dataclass(frozen=True)
 class Offer:
-    """Bytes that a source has ready."""
+    """A file, or a fetch, that a source has ready to be received. Nothing is read until `save` is called."""
 
     name: str
     """The path below the source folder, with forward slashes."""
@@ -36,7 +36,10 @@ class Offer:
 
 
 class Source(ABC):
-    """Foreign errors leave a source as `Failed`, and a passed limit as `Held`."""
+    """An open source, which lists its files and saves them.
+
+    It raises `Failed` for any error of its library, and `Held` for input that is past a limit.
+    """
 
     @abstractmethod
     def offers(self) -> list[Offer]:
@@ -74,7 +77,7 @@ class Location(Model, ABC):
 
     @abstractmethod
     def open(self, root: Path, reading: Reading) -> Source:
-        """Connect to nothing yet. Relative paths start from `root`."""
+        """Make the `Source`, without connecting to anything yet. Relative paths start from `root`."""
 
     @property
     def file_names(self) -> str:

@@ -31,7 +31,7 @@ def members(value: Raw) -> dict[str, Raw]:
 
 
 def at_path(value: Raw, path: str) -> Raw | None:
-    """Keys compare like a file's, and may have dots of their own, as in @odata.nextLink."""
+    """The value at a dotted path. Keys compare like a file's, and may have dots of their own, as in @odata.nextLink."""
     for key, member in members(value).items():
         if fold(key) == fold(path):
             return member

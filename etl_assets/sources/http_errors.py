@@ -51,7 +51,10 @@ def partial_key(page: Page, first: Page) -> str | None:
 
 
 def new_message(page: Page, first: Page) -> str | None:
-    """A message or odd status that the first page lacked. Beside a null in place of the records, any new key is one."""
+    """The key of a message, or of an odd status, that the first page lacked.
+
+    Where the page has null in place of its records, any new key counts as one.
+    """
     known = _keys(first)
     for key, value in _changed(page, first).items():
         unexplained = page.is_null and key not in known and not _LEADS_BACK.search(key.lower())
@@ -75,7 +78,10 @@ def is_stray_line(page: Page, first: Page) -> bool:
 
 
 def _changed(page: Page, first: Page) -> dict[str, Raw]:
-    """What a page with records said in the same words is no error."""
+    """The envelope's values that differ from the first page's.
+
+    What stood beside records there is no sign of an error.
+    """
     before = _keys(first)
     return {key: value for key, value in _keys(page).items() if value != before.get(key)}
 

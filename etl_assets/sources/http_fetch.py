@@ -28,6 +28,8 @@ _RETRY_DELAY = 0.5
 
 
 class Fetch:
+    """Asks for each page of a URL in turn, and writes their records to one file."""
+
     def __init__(self, url: str, options: FetchOptions, reading: Reading) -> None:
         self._url, self._options, self._reading = url, options, reading
         self._host, self._number, self._name = "the source", 1, ""
@@ -80,7 +82,10 @@ class Fetch:
 
     @contextmanager
     def _content(self, response: httpx.Response, path: Path) -> Iterator[Content[Any]]:
-        """A first page that cannot be read points to the declaration, and a later one to the service."""
+        """Open an answer for reading.
+
+        If the first page cannot be read, the declaration is blamed. For a later page, the service is.
+        """
         self._name = self._name or _file_name(parsed(self._url), response)
         try:
             with opened(path, self._name, self._reading, path.parent, CHUNK_BYTES) as content:
@@ -94,7 +99,7 @@ class Fetch:
             raise Failed(f"{cause}. Page 1 was read, so the service seems to have sent an error. Try again") from None
 
     def _with_charset(self, content: Content[Any], response: httpx.Response) -> Content[Any]:
-        """A declared `encoding` goes before the answer's own."""
+        """The content, to be decoded by the answer's charset, unless the pipeline declares an `encoding`."""
         if "encoding" in self._reading.model_fields_set or not isinstance(content.reading, TextFormat):
             return content
         encoding = encoding_of(response, content.blocks())

@@ -22,10 +22,10 @@ SUFFIXES = {
     "parquet": r"parquet",
     "zip": r"/(x-)?zip",
 }
-"""Each with the Content-Types that mean it."""
+"""The suffix of each format, with a pattern for the Content-Types that mean it."""
 
 AS_IT_CAME = "answer"
-"""In the name of a kept answer that has yet to be decrypted or prepared."""
+"""The word that marks the file name of a kept answer that has yet to be decrypted or prepared."""
 
 _KEYS_OF = {
     "none": (),

@@ -24,8 +24,10 @@ _LINE = re.compile(rb"[^\r\n]*\S[^\r\n]*")
 
 @dataclass(frozen=True)
 class Page:
+    """What paging needs to know of one answer, once its records are written."""
+
     count: int = 0
-    """Of its records."""
+    """The number of its records."""
     digest: bytes = b""
     start: bytes = b""
     """Its first record, unless a header shows that the page is one of records."""
@@ -41,6 +43,8 @@ class Page:
 
 
 class Joiner:
+    """Appends the records of each page to one file."""
+
     def __init__(self, out: IO[bytes], reading: Reading) -> None:
         self._out, self._csv, self._json = out, reading.settings(Csv), reading.settings(Json)
         self._suffix = "jsonl"

@@ -1,4 +1,4 @@
-"""Finds the URL of each next page. A page's length never ends the fetch, unless it is empty."""
+"""Finds the URL of each next page, and checks that the fetch is complete. A short page does not end it."""
 
 import httpx
 import msgspec
@@ -15,6 +15,8 @@ _IF_MISTAKEN = 'If all records have come even so, set "check_end: false" under p
 
 
 class Pager:
+    """Follows one fetch from page to page."""
+
     def __init__(self, paging: Paging | None, declared: httpx.URL) -> None:
         self._unset = paging is None
         self._paging = paging or Paging(by="link")
@@ -41,6 +43,10 @@ class Pager:
         return self._paging.by == "none" or (self._paging.by == "link" and not next_link(response))
 
     def after(self, response: httpx.Response, page: Page) -> httpx.URL | None:
+        """The URL of the next page, or None after the last.
+
+        Raises if the page is an error, or the fetch ends too early.
+        """
         if page.count and page.digest in self._digests:
             raise Failed(f'it repeats an earlier page. Check that the service knows "{self._parameter}" for paging')
         self._digests.add(page.digest)
@@ -105,7 +111,10 @@ class Pager:
         return None if text in (b"null", b"false") else text.decode()
 
     def _refuse_error(self, signs: Signs, page: Page) -> None:
-        """Numbered pages may end with an empty list and a message. Where records were due, a message is an error."""
+        """Raise if the page seems to be an error that came with a good status.
+
+        Numbered pages may end with an empty list and a message. Where records were due, a message is an error.
+        """
         first = self._first_filled
         if is_stray_line(page, first):
             raise Failed(f"it is one line unlike the records, and so seems to be an error. {_IF_MISTAKEN}")
@@ -120,7 +129,10 @@ class Pager:
             raise Failed(f'it is empty, though "{self._flag}" said that more follows. {_IF_MISTAKEN}')
 
     def _refuse_early_end(self, signs: Signs, page: Page) -> None:
-        """With `paging` forgotten or unfit, or with a blank page in place of a real one, a part would pass for all."""
+        """Raise if no page follows, but the answer speaks of more records.
+
+        Otherwise a missing or wrong `paging`, or a blank page in place of a real one, would let a part pass for all.
+        """
         only_page = len(self._urls) == 1
         path = self._paging.path
         pointed = path and page.json and at_path(page.json, path)

@@ -41,6 +41,8 @@ _HEADER_PREFIX = re.compile(r"^(x-)?(wp-|ms-|pagination-|paging-)?")
 
 
 class _Key(NamedTuple):
+    """One header, or one key of the envelope."""
+
     name: str
     word: str
     value: Raw
@@ -61,7 +63,7 @@ class _Key(NamedTuple):
 
 
 class Signs:
-    """Each sign is named by its header, or by its path in the envelope."""
+    """Looks in one answer for signs of further pages. Each is named by its header, or by its path in the envelope."""
 
     def __init__(self, response: httpx.Response, page: Page) -> None:
         self._response, self._page = response, page
@@ -102,7 +104,7 @@ class Signs:
         return any(not more for _, more in self._flags())
 
     def _is_cursor(self, key: _Key) -> bool:
-        """A value that only repeats the request's is none."""
+        """Whether the key holds a cursor. A value that only repeats the request's is none."""
         opaque = key.word in ("offset", "after") and not _NUMBER_OR_TIME.fullmatch(text_of(key.value))
         # Facebook gives "before" and "after" on the last page too, and tells of a further one by "next".
         onward = key.name.endswith("cursors.after") and not any(each.word == "before" for each in self._keys)
@@ -126,7 +128,7 @@ class Signs:
         return {key.name: key.number for key in (found and filtered) or found}
 
     def _is_total(self, key: _Key) -> bool:
-        """A bare `total` may be a sum of money, so it counts only where nothing speaks for that."""
+        """Whether the key states the number of records. A bare `total` does not if it may be a sum of money."""
         if not key.has(_TOTAL, _LOOSE_TOTAL):
             return False
         if _TOTAL.fullmatch(key.word) or key.among_paging:

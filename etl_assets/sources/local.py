@@ -35,7 +35,7 @@ class LocalSource(Source):
         return (self.folder / name).stat().st_ctime if (self.folder / name).exists() else None
 
     def offer_at(self, word: str) -> Offer | None:
-        """A path may lead to any file below the folder, whether it matches or not."""
+        """The file that a name or a path means. A path may lead to any file below the folder, matching or not."""
         path = Path(word).absolute()
         name = self.name_at(path.parent.resolve() / path.name)
         return self.offer(word) or (self._offer(name) if name else None)
@@ -91,7 +91,7 @@ class LocalFiles(Location):
 
 
 def file_offer(path: Path) -> Offer | None:
-    """A file that is in no inbox. It is known by its own name."""
+    """The offer of a file that the user named, and that is in no inbox. It is known by its own name."""
     path = path.parent.resolve() / path.name
     signature = _signature(str(path))
     return (
@@ -102,7 +102,10 @@ def file_offer(path: Path) -> Offer | None:
 
 
 def _signature(path: str) -> str | None:
-    """The change time is in it because, unlike the modification time, a sender cannot set it back."""
+    """Text that changes whenever the file does, or None if it is no regular file.
+
+    The change time is in it because, unlike the modification time, a sender cannot set it back.
+    """
     try:
         status = os.stat(path)  # noqa: PTH116  A sensor's tick does this for every file in the inbox.
     except (OSError, ValueError):
@@ -116,7 +119,7 @@ def _printable(name: str) -> str:
 
 
 def _copy(path: Path, signature: str, target: Path) -> str:
-    """Only the version that was offered is taken: a later one may be half written."""
+    """Copy the file, or fail if it has changed since it was offered: the new version may be half written."""
     shutil.copyfile(path, target)
     if _signature(str(path)) != signature:
         raise Failed(CHANGED)

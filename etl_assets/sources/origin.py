@@ -30,7 +30,7 @@ SOURCES: Registry[Location] = Registry(
 
 
 class Origin(Reading):
-    """Also takes the keys of its kind of source."""
+    """What `extract` and an input have in common: a source, and the keys that say how to fetch and read its files."""
 
     source: str = Field(min_length=1, repr=False)
     """Where the files are: a file, a folder, a glob such as `inbox/*.csv`, or the URL of a web service, S3 or SFTP."""

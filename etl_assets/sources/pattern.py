@@ -18,7 +18,10 @@ _BOOKKEEPING = re.compile(
 
 
 class Pattern:
-    """Letter case does not count, so *.csv takes JAN.CSV. A path that ends in / stands for the files in it."""
+    """A source's glob, split into its fixed folder and the names that it matches below that.
+
+    Letter case does not count, so *.csv takes JAN.CSV. A path that ends in / stands for the files in it.
+    """
 
     def __init__(self, text: str) -> None:
         fixed = _WILDCARD.split(text)[0]

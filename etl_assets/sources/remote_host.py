@@ -16,7 +16,10 @@ class DirEntry(NamedTuple):
 
 
 class Host(ABC):
-    """Paths start with a slash, and a folder's ends with one. Every call asks the host anew."""
+    """The files of a remote server.
+
+    Paths start with a slash, and a folder's ends with one. Every call asks the host anew.
+    """
 
     label: str
 
@@ -40,7 +43,9 @@ class Host(ABC):
         """Better words than the library's own, if there are any."""
 
     def signature(self, entry: DirEntry) -> str | None:
+        """Text that changes whenever the file does, or None if the host does not tell when that was."""
         return None if entry.modified is None else f"{entry.size}-{entry.modified}-{entry.tag}"
 
     def leads_out(self, path: str, folder: str) -> bool:
+        """Whether the path is a link to something outside the folder."""
         return False

@@ -62,7 +62,7 @@ class Sftp(Host):
 
     @property
     def _files(self) -> Any:
-        """One connection serves all files, and is made anew once it has broken."""
+        """The SFTP client. One connection serves all files, and is made anew once it has broken."""
         if self._open is None or self._open.get_channel().closed:
             self._open = self._login.open()
         return self._open
@@ -90,7 +90,11 @@ class Sftp(Host):
         return entry
 
     def signature(self, entry: DirEntry) -> str | None:
-        """A file written in this tick may change again without showing it, so it gets a signature that never recurs."""
+        """Text that changes whenever the file does.
+
+        A file that was just written may change again within the same tick of the server's clock, so it gets a signature
+        that never recurs.
+        """
         young = entry.modified and abs(time.time() - entry.modified) < max(_tick(entry), _LONGEST_WAIT)
         return super().signature(entry._replace(tag=str(time.time_ns())) if young else entry)
 
@@ -99,7 +103,10 @@ class Sftp(Host):
         return not PurePosixPath(real(_on_server(path))).is_relative_to(real(_on_server(folder)))
 
     def download(self, path: str, offered: DirEntry, target: Path) -> None:
-        """Some servers remove a file once it is collected, so what can refuse it comes before the transfer."""
+        """Write the file to `target`.
+
+        Some servers remove a file once it is collected, so what can refuse it comes before the transfer.
+        """
         self._wait_out_tick(path, offered)
         if not (before := self.entry(path)) or not _agree(before, offered):
             raise Failed(CHANGED)
@@ -111,7 +118,10 @@ class Sftp(Host):
             raise Failed(CHANGED)
 
     def _wait_out_tick(self, path: str, offered: DirEntry) -> None:
-        """A tick after we first saw a file, any rewrite changes its time, however wrong the server's clock is."""
+        """Wait until the server's clock has ticked since the file was first seen.
+
+        From then on any rewrite changes its time, however wrong that clock is.
+        """
         ready = self._first_seen[path][1] + min(_tick(offered), _LONGEST_WAIT)
         if time.monotonic() < ready:
             with suppress(*self.errors()):  # Seen now, the files beside it need no wait of their own.
@@ -124,6 +134,7 @@ class Sftp(Host):
         return OSError, EOFError, ValueError, SSHException, SFTPError
 
     def explain(self, error: Exception) -> str | None:
+        """Better words than paramiko's, if there are any. The connection is dropped too, since it may be broken."""
         from paramiko import AuthenticationException
 
         self._open = None
@@ -135,7 +146,7 @@ class Sftp(Host):
 
 
 def _kind(attributes: Any) -> int:
-    """A server may leave out any attribute. Without a mode, a listing's `ls -l` line still shows a folder."""
+    """The file type's bits of the mode. If the server gives none, a listing's `ls -l` line still shows a folder."""
     shown_as_folder = getattr(attributes, "longname", "").startswith("d")
     return stat.S_IFMT(attributes.st_mode or 0) or (stat.S_IFDIR if shown_as_folder else stat.S_IFREG)
 
@@ -152,5 +163,5 @@ def _agree(one: DirEntry, other: DirEntry) -> bool:
 
 
 def _on_server(path: str) -> str:
-    """/~/ stands for the folder that the login starts in."""
+    """The path as the server takes it. /~/ stands for the folder that the login starts in."""
     return "." + path[2:] if path.startswith("/~/") else path

@@ -35,7 +35,7 @@ class SftpOptions(Model):
 
 
 class Login:
-    """Its connections last as long as it does. Paths in `options` start from `root`."""
+    """Opens connections to one server, which last as long as it does. Paths in `options` start from `root`."""
 
     def __init__(self, host: str, port: int, options: SftpOptions, root: Path) -> None:
         self._host, self._port, self.options, self._root = host, port, options, root

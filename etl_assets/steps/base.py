@@ -28,7 +28,7 @@ Frames = Iterable[pl.DataFrame]
 
 @dataclass
 class Tally:
-    """What became of the rows in one stage."""
+    """The counts of one stage, which its steps add to."""
 
     counts: Counts = field(default_factory=Counts)
     notes: Counter[str] = field(default_factory=Counter)
@@ -56,7 +56,7 @@ class Context:
     scratch: Path | None = None
     """Where to spool."""
     memo: Path | None = None
-    """A folder, not yet made, that outlasts the run while the delivery is incomplete."""
+    """A folder, not yet made, for caching remote answers. It outlasts the run while the delivery is incomplete."""
     dry_run: bool = False
     hide_values: bool = False
     """Some column is sensitive, so no foreign text that might quote a value may be shown."""
@@ -184,7 +184,7 @@ class Step(Model):
 
 
 def layout_for(steps: Iterable[Step], layout: Layout) -> Layout:
-    """The layout, with its undeclared columns read as the first of `steps` that converts them needs."""
+    """The layout to read a file with, so that its undeclared columns suit the first step that converts them."""
     named: set[str] = set()
     for step in steps:
         named.update(step.reads)

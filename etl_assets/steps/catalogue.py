@@ -1,4 +1,4 @@
-"""From what a pipeline writes to its steps."""
+"""Turns the entries of `transform`, `enrich` and `preprocess` into steps."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from etl_assets.steps.base import STEPS, Step
 
 
 def parse_step(declared: Any) -> Step:
-    """From a step, a one-key mapping as in a pipeline file, a function of a frame, or {column: function}."""
+    """Make a step of a one-key mapping as in a pipeline file, a function of a frame, or {column: function}."""
     if isinstance(declared, Step):
         return declared
     if callable(declared):

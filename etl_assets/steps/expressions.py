@@ -15,6 +15,7 @@ from etl_assets.steps.base import Context, Step
 def _without_faults(
     frame: pl.DataFrame, result: pl.DataFrame, step: Step, text: str, column: str | None, context: Context
 ) -> tuple[pl.DataFrame, pl.Series]:
+    """Reject the rows on which an expression failed. Returns the others, and their values."""
     if result["fault"].null_count() == result.height:
         return frame, result["value"]
     bad = result["fault"].is_not_null()
@@ -34,6 +35,7 @@ class _Assignments(Step):
         return cls.under("columns", declared)
 
     def _made_of(self) -> dict[str, list[str]]:
+        """For each assigned column, the incoming columns that its value depends on."""
         made_of: dict[str, list[str]] = {}
         for name, text in self.columns.items():
             made_of[name] = [source for read in columns_of(text) for source in made_of.get(read, [read])]

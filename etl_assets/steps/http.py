@@ -93,7 +93,10 @@ class Http(Step, CallOptions):
         return True
 
     def checks(self, spelling: Spelling) -> Checks:
-        """An answer has to give each field that has no default. JSON's decimal mark is a point, whatever the file's."""
+        """The checks of an answer's fields.
+
+        An answer has to give each field that has no default. JSON's decimal mark is a point, whatever the file's.
+        """
         columns = {
             name: column if column.optional else column.model_copy(update={"required": True})
             for name, column in self.fields.items()
@@ -101,7 +104,10 @@ class Http(Step, CallOptions):
         return Checks(columns, Spelling(timezone=spelling.timezone))
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
-        """All URLs are known before the first is asked, so the end of a chunk never idles the connections."""
+        """Collect the URLs of all rows, ask them, and then add the answers.
+
+        All URLs are known before the first is asked, so the end of a chunk never idles the connections.
+        """
         from etl_assets.steps.http_calls import ask_all  # Checking a pipeline needs no HTTP library.
 
         kept = context.memo / f"http-{self._identity()}.sqlite" if context.memo and not context.dry_run else None
@@ -119,7 +125,7 @@ class Http(Step, CallOptions):
                 yield self._enriched(frame, self._table(answers, checks)[rows], context)
 
     def _identity(self) -> str:
-        """What decides an answer besides its URL. A new token is no reason to ask again."""
+        """A hash of what decides an answer besides its URL. A new token or cookie is no reason to ask again."""
         headers = {name: value for name, value in self.sent_headers.items() if not is_secret_header(name)}
         declared = (mask_urls(self.url), self.fields, headers, self.allow_missing)
         return hashlib.sha256(repr(declared).encode()).hexdigest()[:16]

@@ -44,6 +44,8 @@ class _GaveUp(Exception):
 
 
 class _Calls:
+    """The workers that ask the URLs. They give up after too many failures in a row."""
+
     def __init__(self, step: CallOptions, checks: Checks, memo: Memo, service: Service) -> None:
         self._step, self._checks, self._memo, self._service = step, checks, memo, service
         self._patience = step.give_up_after or _ROUNDS * max(4, step.concurrency)
@@ -101,7 +103,7 @@ class _Calls:
             raise _GaveUp
 
     def _keep(self) -> None:
-        """Reading many bodies at once is much cheaper than one by one."""
+        """Parse the bodies so far and store their answers. Parsing many at once is much cheaper than one by one."""
         if self._bodies:
             self._answers.update(zip(self._bodies, self._read(list(self._bodies.values())), strict=True))
         self._memo.put(self._answers.items())

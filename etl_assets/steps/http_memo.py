@@ -1,4 +1,4 @@
-"""The answers that an `http` step has had. They are on disk, so memory stays flat and a rerun finds them."""
+"""Caches the answers of an `http` step on disk, so that memory stays flat and a rerun asks only for the rest."""
 
 import hashlib
 import itertools
@@ -22,6 +22,8 @@ _QUEUE = """
 
 
 class Answer(NamedTuple):
+    """What the service gave for one URL: the texts of the fields, or else the problem."""
+
     fields: list[str | None] | None = None
     problem: str | None = None
     excused: bool = False
@@ -33,7 +35,7 @@ class Answer(NamedTuple):
 
 
 class Memo:
-    """Without a path, nothing outlasts it. A URL may hold a secret, so only its hash is kept."""
+    """The cache, in SQLite. Without a path it is temporary. A URL may hold a secret, so only its hash is kept."""
 
     def __init__(self, path: Path | None) -> None:
         if path:

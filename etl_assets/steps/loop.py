@@ -11,13 +11,14 @@ from etl_assets.steps.base import Context, Frames, Step, Tally
 
 
 def apply_steps(steps: Iterable[Step], frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
-    """`context.tally` is complete once the last frame has been taken."""
+    """Chain the steps over a stream of frames. `context.tally` is complete once the last frame has been taken."""
     for step in steps:
         frames = _counted(step, frames, context)
     return iter(frames)
 
 
 def check_columns(step: Step, columns: list[str]) -> None:
+    """Raise PipelineError if the step reads a column that is absent, or creates one whose name is taken."""
     for name in step.reads:
         if name not in columns:
             quotes = " Text goes in single quotes." if f'"{name}"' in repr(step) else ""
@@ -34,7 +35,10 @@ class StepError(PipelineError):
 
 
 def _counted(step: Step, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
-    """On an edge of the ops library a frame may be pandas, so this asks only for its length and columns."""
+    """Apply one step, and check that each row that entered it has left it, or is rejected or filtered.
+
+    On an edge of the ops library a frame may be pandas, so this asks only for its length and columns.
+    """
     own = replace(context, tally=Tally())
     missing = 0
 

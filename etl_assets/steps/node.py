@@ -62,7 +62,10 @@ class NodeStep(Step):
         return issubclass(self.node, Transformer)  # type: ignore[arg-type]
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
-        """The node is closed before a row goes on, so a later step's failure cannot leave it open."""
+        """Run all rows through a new node.
+
+        The node is closed before a row goes on, so a later step's failure cannot leave it open.
+        """
         try:
             node = self.node(**self.arguments)
         except Exception as error:
@@ -130,7 +133,10 @@ def _rebuilt(records: list[Record], given: pl.DataFrame) -> pl.DataFrame:
 
 
 def _as_before(series: pl.Series, given: pl.DataFrame) -> pl.Series:
-    """Python values do not tell a column's type if all are null, nor that it is JSON if none is nested."""
+    """Give a column the type that it had before the node, where its new values leave that open.
+
+    Python values do not tell a column's type if all are null, nor that it is JSON if none is nested.
+    """
     before = given.schema.get(series.name)
     if before is None or series.dtype == before:
         return series

@@ -185,7 +185,7 @@ def _call_each(function: Callable[[Any], Any], values: list[Any], context: Conte
 
 
 def _json_again(result: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
-    """A JSON column went to the function as text. It is JSON again if its values are still those."""
+    """Turn columns back into JSON that went to the function as JSON text, and still have those values."""
     return result.with_columns(
         back
         for series in given.select(pl.col(pl.Binary))
@@ -195,6 +195,7 @@ def _json_again(result: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
 
 
 def _added(before: pl.DataFrame, after: pl.DataFrame) -> int:
+    """How many more rows each record has than it had before, in all."""
     if after.n_unique() == after.height:
         return 0
     now, then = (rows.group_by(rows.columns).agg(count=pl.len().cast(pl.Int64)) for rows in (after, before))

@@ -16,6 +16,8 @@ _OTHERS = "\0others"
 
 @dataclass(frozen=True)
 class Shape:
+    """The columns at one point of a pipeline: their types, and which columns their values came from."""
+
     dtypes: Mapping[str, pl.DataType]
     """Null stands for a type that only the data will tell."""
     origins: Mapping[str, frozenset[str]] = field(default_factory=dict)
@@ -31,6 +33,7 @@ class Shape:
 
     @property
     def open_ended(self) -> bool:
+        """Whether the data may have more columns than the declaration tells."""
         return _OTHERS in self.dtypes
 
     @property
@@ -43,10 +46,14 @@ class Shape:
         return {name: dtype for name, dtype in self.dtypes.items() if name in PLACE}
 
     def sources(self, names: Iterable[str]) -> frozenset[str]:
+        """The columns whose values may be in any of these."""
         return self.stray.union(*(self.origins.get(name, ()) for name in names))
 
     def through(self, steps: Sequence[Step], where: str, context: Context, readable: Container[str]) -> "Shape":
-        """Raises PipelineError, naming the step, where one does not fit. Only the `readable` inputs are read."""
+        """The shape after the steps.
+
+        Raises PipelineError, naming the step, where one does not fit. Only the `readable` inputs are read.
+        """
         shape = self
         for number, step in enumerate(steps, 1):
             try:

@@ -143,13 +143,13 @@ def _text(values: pl.Series, column: Column, layout: Layout) -> pl.Series:
 
 
 def _saying_where(finding: Finding, headers: pl.Series, column_at: pl.Series) -> Finding:
-    """A line has many cells, so a value's problem names the header."""
+    """The finding with each cell's header in its message, since one line has many cells."""
     under = ' It stands under "' + headers.gather(column_at.gather(finding.at)) + '".'
     return Finding(finding.at, finding.rule, finding.message + under, finding.column)
 
 
 def _for_cells(finding: Finding, width: int, column_at: pl.Series) -> Finding:
-    """A header is checked once, and its problem is that of each cell below it."""
+    """Turn a finding about headers into one about each cell below them."""
     cure = ' If this header is not one to unpivot, list it under "keep", or drop it first.'
     by_column = pl.repeat(None, width, dtype=pl.String, eager=True).scatter(finding.at, finding.message + cure)
     messages = by_column.gather(column_at)

@@ -21,7 +21,7 @@ def in_chunks(frame: pl.DataFrame) -> Iterable[pl.DataFrame]:
 
 
 def _with_part(key: Sequence[str], rows: Spool) -> Sequence[str]:
-    """A key with `_line` means one record, and each part has its own line 2."""
+    """The key, with `_part` if it has `_line`: each part has its own line 2, so a line alone is no one record."""
     return [PART, *key] if LINE in key and PART not in key and PART in rows.frame(0).schema else key
 
 

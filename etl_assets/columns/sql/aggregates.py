@@ -37,7 +37,10 @@ def count(group: Group, value: Value | None = None) -> Value:
 
 
 def _exact_sum(group: Group, value: Value) -> Value:
-    """Polars' sums wrap, so this adds 128-bit integers, and the same sum in floats tells whether even they did."""
+    """Add integers or decimals, with a fault on overflow.
+
+    Polars' sums wrap, so this adds 128-bit integers, and the same sum in floats tells whether even they did.
+    """
     p, digits = group.results, group.members(value).to_physical()
     total, estimate = group.reduce(digits.cast(pl.Int128).sum()), group.reduce(digits.cast(pl.Float64).sum())
     total = to(p, p.guard(total, arithmetic.too_large(estimate.expr, 0), OVERFLOW), decimal(0), OVERFLOW)
@@ -80,7 +83,7 @@ def quantile_cont(group: Group, value: Value, fraction: Value) -> Value:
 
 
 def percentile_cont(group: Group, value: Value, fraction: Value) -> Value:
-    """Counts in the order of WITHIN GROUP, which may descend."""
+    """An interpolated percentile, counted in the order of WITHIN GROUP, which may descend."""
     members = group.members(value).drop_nulls()
     rising, falling = (members.quantile(share, "linear") for share in (_share(fraction), 1 - _share(fraction)))
     return group.reduce(pl.when(members.first() > members.last()).then(falling).otherwise(rising))
@@ -99,7 +102,7 @@ def percentile_disc(group: Group, value: Value, fraction: Value) -> Value:
 
 
 def correlation(group: Group, a: Value, b: Value) -> pl.Expr:
-    """Null, and no fault, if either value never varies."""
+    """Pearson's correlation. It is null, and no fault, if either value never varies."""
     return group.reduce(pl.corr(group.members(a), group.members(b))).expr.fill_nan(None)
 
 

@@ -14,7 +14,7 @@ Operation = Callable[[pl.Expr, pl.Expr], pl.Expr]
 
 
 def number(p: Program, value: Value) -> Value:
-    """A boolean counts as 0 or 1."""
+    """The value as a number, or ValueError if it is none. A boolean counts as 0 or 1."""
     if value.kind not in (*NUMERIC_KINDS, "null"):
         raise ValueError(f"it needs a number, and has {value.kind}.")
     return value if value.dtype.is_numeric() else to(p, value, pl.Int64())
@@ -108,7 +108,7 @@ def divide(p: Program, a: Value, b: Value) -> Value:
 
 
 def remainder(p: Program, a: Value, b: Value) -> Value:
-    """With the sign of the dividend, where Polars' own has that of the divisor."""
+    """The remainder, with the sign of the dividend. Polars' own has that of the divisor."""
     a, b = alike(p, *_operands_of_division(p, a, b))
     if a.kind == "integer":
         a, b = (p.let(value.expr.cast(pl.Int128)) for value in (a, b))

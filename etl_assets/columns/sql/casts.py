@@ -12,7 +12,7 @@ from etl_assets.columns.sql.program import DIGITS, INTERVAL, OVERFLOW, PLACES, P
 from etl_assets.core.dtypes import JSON, LOCAL, TIMESTAMP, as_text, type_name
 
 NUMERIC_KINDS = ("boolean", "integer", "decimal", "float")
-"""Each can stand in for those after it."""
+"""From the narrowest to the widest. Each can stand in for those after it."""
 UNIT_MICROSECONDS = {"mo": 30 * 86_400_000_000, "d": 86_400_000_000, "us": 1}
 
 _UNFIT = "a value does not fit the type that it is cast to"
@@ -71,7 +71,10 @@ def time_from_text(text: Value, *formats: str) -> pl.Expr:
 
 
 def _to_decimal(p: Program, value: Value, target: pl.Decimal) -> pl.Expr:
-    """Polars' own cast rounds half to even, and takes a float's binary value in place of what was written."""
+    """Cast to a decimal, rounding half away from zero.
+
+    Polars' own cast rounds half to even, and takes a float's binary value in place of what was written.
+    """
     if value.kind == "decimal":
         return rounded(value.expr, value.dtype, target.scale).cast(target, strict=False)
     written = p.let(value.expr.cast(pl.String).str.strip_chars()).expr

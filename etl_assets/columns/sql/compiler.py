@@ -128,7 +128,7 @@ class Grouping:
         self._groups = _Compiler(Program(zone), self._of_group, lambda call: self._aggregate(call, self._groups))
 
     def add(self, node: Node) -> Outputs:
-        """A fault in any of its rows is the group's fault."""
+        """Compile one more expression. A fault in any of its rows is the group's fault."""
         outputs = self._groups.outputs(node)
         of_rows = self._rows.program.take_fault()
         if not of_rows.is_constant or of_rows.constant:

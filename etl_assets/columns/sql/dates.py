@@ -72,7 +72,10 @@ def _named(table: Mapping[str, T], name: str) -> T:
 
 
 def interval_of(p: Program, units: dict[str, Value]) -> Value:
-    """Where an interval is not added to a date, a month is 30 days and a day 24 hours."""
+    """An interval of these months, days and microseconds.
+
+    Where an interval is not added to a date, a month is 30 days and a day 24 hours.
+    """
     lengths = (arithmetic.multiply(p, count, literal(UNIT_MICROSECONDS[unit])) for unit, count in units.items())
     total = reduce(lambda a, b: arithmetic.add(p, a, b), lengths)
     return Value(p.let(total.expr.cast(INTERVAL)).expr, INTERVAL, units=units)
@@ -97,7 +100,10 @@ def interval(p: Program, written: Value) -> Value:
 
 
 def shifted(p: Program, moment: Value, units: dict[str, Value]) -> Value:
-    """Months and days move the calendar, and then the rest is elapsed time, which turns a date into a timestamp."""
+    """Add an interval's units to a date or a timestamp.
+
+    Months and days move the calendar, and then the rest is elapsed time, which turns a date into a timestamp.
+    """
     for unit in filter(units.__contains__, UNIT_MICROSECONDS):
         most = _CALENDAR_MICROSECONDS // UNIT_MICROSECONDS[unit]
         count = p.guard(units[unit], ~units[unit].expr.is_between(-most, most), OUT_OF_CALENDAR).expr
@@ -156,7 +162,10 @@ def date_diff(p: Program, name: Value, start: Value, end: Value) -> pl.Expr:
 
 
 def make_date(p: Program, *parts: Value) -> Value:
-    """By way of text, since Polars' own constructor fails every row for one wrong date."""
+    """A date from its year, month and day.
+
+    It goes through text, since one wrong date would fail Polars' constructor.
+    """
     text = pl.format("{}-{}-{}", *(part.expr for part in parts))
     day = pl.when(parts[0].expr > 0).then(text.str.to_date("%Y-%m-%d", strict=False))
     return p.attempt(day, "there is no such date", *parts)

@@ -54,7 +54,10 @@ def _code(field: re.Match[str]) -> str:
 
 
 def _written(moment: pl.Expr, field: re.Match[str]) -> pl.Expr:
-    """A name takes the case of its field. FM leaves out the zeros before a number, and the spaces after a name."""
+    """Write one field of a Postgres template.
+
+    A name takes the case of its field. FM leaves out the zeros before a number, and the spaces after a name.
+    """
     name, code = field["name"], _code(field)
     if not name:
         return pl.lit(code)

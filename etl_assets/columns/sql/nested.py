@@ -8,9 +8,10 @@ from etl_assets.columns.sql.program import OVERFLOW, Program, Value
 
 
 def json_text(p: Program, document: Value, *keys: Value) -> pl.Expr:
-    """Row by row, because Polars' own JSON paths pass numbers through floats, and so lose digits.
+    """The text at a path of keys in each JSON document.
 
-    A key of digits also serves as a position in a list, counted from 0.
+    It goes row by row, because Polars' own JSON paths pass numbers through floats, and so lose digits. A key of digits
+    also serves as a position in a list, counted from 0.
     """
     path = [str(key.constant) for key in keys]
     one_level = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])

@@ -16,13 +16,16 @@ OVERFLOW = "the result overflows"
 OUT_OF_CALENDAR = "the result is outside the years 1 to 9999"
 DIGITS = 38
 PLACES = 18
-"""Of a quotient, and the most that a product gains. The 20 digits before the point hold any integer."""
+"""The places of a quotient, and the most that a product gains. The 20 digits before the point hold any integer."""
 INTERVAL = pl.Duration("us")
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A part's result. `expr` is a column or a literal, so using it twice computes nothing twice."""
+    """The result of a part of an expression.
+
+    `expr` is a column or a literal, so using it twice computes nothing twice.
+    """
 
     expr: pl.Expr
     dtype: pl.DataType
@@ -69,9 +72,10 @@ def power_of_ten(exponent: int) -> Value:
 
 
 class Program:
-    """Polars computes every branch for every row, and one error fails them all.
+    """Collects the Polars expressions that compute one SQL expression, and the faults that a row can have in it.
 
-    So a function never lets it meet an operand that would fail. It nulls that operand, and notes the row's fault.
+    Polars computes every branch for every row, and one error fails them all. So a function never lets it meet an
+    operand that would fail: it nulls that operand, and notes the row's fault.
     """
 
     def __init__(self, zone: str) -> None:

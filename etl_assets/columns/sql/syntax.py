@@ -70,7 +70,7 @@ _CLOCK: dict[str, Node] = _RUN | dict.fromkeys(("current_time", "localtime"), Ca
 
 
 class _Expressions(Dialect):
-    """sqlglot's own dialects rewrite each function into a class of its own. This one leaves calls as written."""
+    """A SQL dialect that leaves function calls as written. sqlglot's own rewrite each into a class."""
 
     NULL_ORDERING = "nulls_are_large"
 
@@ -107,7 +107,11 @@ class _Expressions(Dialect):
         }
 
     def parser(self, **options: Any) -> parser.Parser:
-        """dagster-dbt brings a compiled sqlglot, which makes no object of a subclass. It does read one's tables."""
+        """Make the parser by changing a plain one's class.
+
+        dagster-dbt installs a compiled sqlglot, which cannot instantiate a subclass of its parser, but does use its
+        tables.
+        """
         made = parser.Parser(dialect=self, **options)
         made.__class__ = self.Parser
         return made

@@ -25,13 +25,16 @@ def substring(p: Program, text: Value, start: Value, length: Value | None = None
 
 
 def strpos(text: pl.Expr, part: pl.Expr) -> pl.Expr:
-    """Polars' own `find` counts bytes."""
+    """The position of `part` in characters, or 0 if it is absent. Polars' own `find` counts bytes."""
     before = pl.when(part == "").then(0).otherwise(text.str.split(part).list.first().str.len_chars())
     return text.str.contains(part, literal=True).cast(pl.Int64) * (before + 1)
 
 
 def _replaced(p: Program, text: Value, old: Value, new: Value, *, literally: bool, every: bool) -> pl.Expr:
-    """Polars takes no null for `old` or `new`, and no constant text if either of them is a column."""
+    """Replace `old` by `new`.
+
+    Polars takes no null for `old` or `new`, and no constant text if either of them is a column.
+    """
     source = text.expr if old.is_constant and new.is_constant else p.per_row(text)
     before, after = (p.let(value.expr.fill_null("-")).expr for value in (old, new))
     method = source.str.replace_all if every else source.str.replace
@@ -44,7 +47,7 @@ def replace(p: Program, text: Value, old: Value, new: Value) -> pl.Expr:
 
 
 def element(items: pl.Expr, position: pl.Expr) -> pl.Expr:
-    """A negative position counts from the end."""
+    """A list's element at a position from 1. A negative position counts from the end."""
     index = pl.when(position > 0).then(position - 1).when(position < 0).then(position).clip(-FAR, FAR)
     return items.list.get(index, null_on_oob=True)
 

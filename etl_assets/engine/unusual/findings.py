@@ -12,7 +12,7 @@ from etl_assets.engine.unusual.periods import Period
 from etl_assets.store.manifest import ColumnFigures
 
 ENOUGH = 5
-"""The number of loaded batches from which there is a usual."""
+"""The number of loaded batches that it takes to know what is usual."""
 _MOST_FINDINGS = 5
 _STANDARD_ERRORS = 4
 _SHARES: Mapping[str, Callable[[ColumnFigures], int]] = {
@@ -26,7 +26,7 @@ _LARGEST_STAMP = math.log(60)
 
 @dataclass(frozen=True)
 class Figures:
-    """Of one delivery."""
+    """The numbers that describe one delivery, by which it is compared with earlier ones."""
 
     period: Period
     read: int
@@ -36,7 +36,10 @@ class Figures:
 
 
 def in_words(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool] = lambda _: False) -> str | None:
-    """None for a usual batch. `past` has the latest last, and `hides` tells the columns that give away no figure."""
+    """Say what is unusual about a batch, or None if nothing is.
+
+    `past` has the latest last. `hides` tells the sensitive columns, whose figures are left out.
+    """
     if not (found := list(findings(now, past, hides))):
         return None
     more = f"; and {len(found) - _MOST_FINDINGS:,} more" if len(found) > _MOST_FINDINGS else ""
@@ -46,7 +49,7 @@ def in_words(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool]
 def findings(
     now: Figures, past: Sequence[Figures], hides: Callable[[str], bool], label: Callable[[str], str] = str
 ) -> Iterator[str]:
-    """`label` gives what a column is called in them."""
+    """Each thing that is unusual about a batch, as a clause. `label` gives what a column is called in them."""
     if len(past) < ENOUGH:
         return
     past = _same_series(now, past)
@@ -63,7 +66,7 @@ def findings(
 
 
 def _same_series(now: Figures, past: Sequence[Figures]) -> Sequence[Figures]:
-    """Where several senders share a feed, those that are named like this one, once they are enough."""
+    """The past batches to compare with: where several senders share a feed, this one's, once there are enough."""
     for way, series in enumerate(now.period.series):
         if len(alike := [one for one in past if one.period.series[way] == series]) >= ENOUGH:
             return alike
@@ -77,6 +80,8 @@ def _is_stamp(now: ColumnFigures, past: Sequence[ColumnFigures]) -> bool:
 
 
 def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
+    """The finding about the number of rows, if it is unusual."""
+
     def point(one: Figures) -> Point:
         return Point(one.period, math.log(max(one.read, 0.5)), one.read)
 
@@ -91,6 +96,8 @@ def _rows(now: Figures, past: Sequence[Figures]) -> Iterator[str]:
 
 
 def _share(name: str, label: str, kind: str, now: Figures, past: Sequence[Figures], *, hidden: bool) -> Iterator[str]:
+    """The finding about the share of a column's values that are blank, zero or negative, if it is unusual."""
+
     def count(one: Figures) -> int:
         return _SHARES[kind](one.columns[name])
 
@@ -142,7 +149,7 @@ def _size(name: str, label: str, now: Figures, past: Sequence[Figures], *, hidde
 def _usual_of_column(
     now: Figures, past: Sequence[Figures], point: Callable[[Figures], Point], scale: Scale, show: Callable[[float], str]
 ) -> str | None:
-    """Most columns are as they were just now, which spares a look at the whole history."""
+    """Like `_usual`, but quick for a column that is as it was in the last few batches, which most are."""
     if len(past) < ENOUGH or abs(point(now).value - median(point(one).value for one in past[-ENOUGH:])) <= scale.near:
         return None
     return _usual(point(now), [point(one) for one in past], scale, show)
@@ -161,10 +168,10 @@ def _usual(now: Point, past: Sequence[Point], scale: Scale, show: Callable[[floa
 
 
 def _percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """A share as a percentage. Rounding never gives 100% or 0%."""
     return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{min(max(share, 0.001), 0.999):.1%}"
 
 
 def _of_log(size: float) -> str:
-    """To two digits."""
+    """The number whose logarithm is `size`, to two digits."""
     return f"{Decimal(f'{Decimal(size).exp():.1e}').normalize():,f}"

@@ -1,7 +1,7 @@
 """The figures of a feed's last loaded batches, which cost the same to read however long its history is.
 
-An index lists the last hundred deliveries in the order of their first load. As with any claim, the manifest says
-whether an entry stands, so an undo or a correction has nothing to update.
+An index lists the last hundred deliveries in the order of their first load. The batch's manifest says whether an entry
+still counts, so an undo or a correction has nothing to update.
 """
 
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class History:
         """By entry, with the stamp of the manifest that they are from."""
 
     def add(self, batch: Batch, delivery: Delivery) -> None:
-        """A delivery is loaded for the first time."""
+        """Record that a delivery has been loaded for the first time."""
         with self._store.lock(*_INDEX):
             self._store.claim(*_INDEX, f"{delivery.number} {batch.name}")
 
@@ -38,7 +38,10 @@ class History:
             replace_file(self._store.sensitive_figures(batch.name, delivery.number), msgspec.json.encode(left_out))
 
     def before(self, batch: Batch, delivery: Delivery) -> list[Figures]:
-        """Of the other batches, latest last. A delivery that is run again sees only those that it saw at first."""
+        """The figures of the other batches, latest last.
+
+        A delivery that is run again sees only those that it saw at first.
+        """
         entries, own = self._store.claimants(*_INDEX), f"{delivery.number} {batch.name}"
         if delivery.was_published:
             entries = entries[: entries.index(own)] if own in entries else []
@@ -62,7 +65,7 @@ class History:
     def figures(
         self, batch: str, delivery: Delivery, extracted: StageRecord, valid: int, columns: Mapping[str, ColumnFigures]
     ) -> Figures:
-        """What the ledger has, with the figures of the sensitive columns."""
+        """A delivery's figures: those in the ledger, and those of the sensitive columns, which are kept apart."""
         with suppress(FileNotFoundError, msgspec.DecodeError):
             kept = self._store.sensitive_figures(batch, delivery.number).read_bytes()
             columns = {**msgspec.json.decode(kept, type=dict[str, ColumnFigures]), **columns}

@@ -18,7 +18,7 @@ _SAMPLE = 1_000
 
 
 def measured(frames: Frames, validation: Validate, figures: dict[str, ColumnFigures]) -> Iterator[pl.DataFrame]:
-    """The same frames. `figures` is filled after the last one."""
+    """Pass the frames on unchanged, and fill `figures` after the last one."""
     if validation.gate.unusual == "ignore":
         yield from frames
         return
@@ -48,6 +48,8 @@ def _stand_in(validation: Validate, name: str) -> pl.Series | None:
 
 @dataclass
 class _Sums:
+    """One column's running totals, from which its figures are made."""
+
     stand_in: pl.Series | None
     blanks: int = 0
     zeros: int = 0
@@ -60,14 +62,17 @@ class _Sums:
         self.blanks += values.null_count() + (0 if self.stand_in is None else int((values == self.stand_in).sum()))
 
     def count_signs(self, values: pl.Series) -> None:
-        """In all rows, since a sample cannot tell few from none. A zero that stands in for a blank is a blank."""
+        """Count zeros and negatives in all rows, since a sample cannot tell few from none.
+
+        A default of 0 is a blank.
+        """
         plain = values.to_physical()  # A decimal's digits, which compare without being scaled.
         self.negatives += int((plain < 0).sum())
         if self.stand_in is None or self.stand_in[0] != 0:
             self.zeros += int((plain == 0).sum())
 
     def add_sizes(self, values: pl.Series, weight: float) -> None:
-        """Each value of a sample stands for `weight` rows."""
+        """Add up the logarithms of a sample of the values, each of which stands for `weight` rows."""
         logs = [math.log(abs(value)) for value in values.cast(pl.Float64).to_list() if value and math.isfinite(value)]
         self.numbers += weight * len(logs)
         self.logs += weight * sum(logs)

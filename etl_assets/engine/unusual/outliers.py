@@ -24,6 +24,8 @@ _ABOUT_A_MONTH = {*range(20, 24), *range(28, 32)}
 
 
 class Point(NamedTuple):
+    """One figure of one batch."""
+
     period: Period
     value: float
     """On a scale where equal distances are equally surprising, such as the logarithm."""
@@ -76,6 +78,7 @@ def _middle(points: Sequence[Point]) -> float:
 
 
 def _deviation(misses: Sequence[float], scale: Scale) -> float:
+    """A robust standard deviation of the distances from what was expected, without the part that is chance."""
     return math.sqrt(max((_MEDIAN_TO_DEVIATION * median(misses)) ** 2 - scale.jitter**2, 0))
 
 
@@ -93,7 +96,7 @@ def _weekly(now: Point, past: Sequence[Point], scale: Scale) -> tuple[list[Point
 
 
 def _recurs(now: Point, past: Sequence[Point], near: float, margin: float) -> bool:
-    """Several recent batches are like it, or the one of a week before is."""
+    """Whether several recent batches are like this one, or the one of a week before is."""
     alike = sum(abs(one.value - now.value) <= near for one in past[-_RECENT:])
     a_week_ago = [one for one in past if now.period.days_from(one.period) == 7] or past[-7:-6]
     return alike >= _LASTING or any(abs(one.value - now.value) <= margin for one in a_week_ago)

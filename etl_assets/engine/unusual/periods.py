@@ -16,6 +16,8 @@ _SATURDAY = 5
 
 @dataclass(frozen=True)
 class Period:
+    """The day or the number that a batch is for, as far as its name tells."""
+
     number: int | None = None
     """It grows by one a day, if the feed is daily: the date's ordinal, or else the last number in the name."""
     in_month: tuple[int, ...] = ()
@@ -25,7 +27,7 @@ class Period:
     """What the names of one sender's batches share: the name without its date or last number, and without any digit."""
 
     def days_from(self, other: "Period") -> int:
-        """0 also if that is not known."""
+        """The number of days between two batches, or 0 if it is not known."""
         return 0 if self.number is None or other.number is None else abs(self.number - other.number)
 
 

@@ -1,4 +1,4 @@
-"""Names the rows of a sample that are not records under its `control`."""
+"""Edits a sample's `control` section, which names the rows that are not records."""
 
 from collections import deque
 from contextlib import suppress
@@ -17,12 +17,12 @@ REQUIRED = ("total", "head", "tail")
 
 
 def has_room_for_control(sample: Sample) -> bool:
-    """Each control row costs two passes over the sample."""
+    """Whether another control row may be added. There is a limit, since each costs two passes over the sample."""
     return len(sample.control) < _MOST_CONTROL_ROWS
 
 
 def add_control_pattern(sample: Sample, kind: str, pattern: str, question: str = "") -> str:
-    """Name the rows under `control`. Gives the name."""
+    """Add a control row for the lines that match `pattern`, and return its name."""
     name = free_name(kind, sample.control)
     sample.control[name] = {"matches": pattern} | ({} if kind in REQUIRED else {"required": False})
     sample.questions |= {name: question} if question else {}
@@ -30,7 +30,10 @@ def add_control_pattern(sample: Sample, kind: str, pattern: str, question: str =
 
 
 def add_control_row(sample: Sample, kind: str, row: Line, *, sure: bool, like_a_record: bool = False) -> str:
-    """Name the row under `control`, by its start if no record has the same, else by all of it. Gives the name."""
+    """Add a control row for this line, and return its name.
+
+    It matches the line's start if no record has the same, or else all of it. Unless it is `sure`, the draft asks.
+    """
     control, name = sample.control, add_control_pattern(sample, kind, start_pattern(row.text))
     info = FileInfo()
     with suppress(Held):

@@ -36,6 +36,8 @@ Types = dict[str, tuple[Guess, str]]
 
 
 class _Candidate(NamedTuple):
+    """A first or last row that seems to be no record."""
+
     kind: str
     row: Line
     sure: bool = True
@@ -45,7 +47,7 @@ class _Candidate(NamedTuple):
 
 
 def find_control_rows(sample: Sample) -> None:
-    """Add them to the sample's `control`."""
+    """Add the units, totals and notes of a table to its `control`, one at a time from its ends."""
     statistics = []
     while sample.is_table and sample.rows > 1 and has_room_for_control(sample) and (found := _next(sample)):
         name = add_control_row(sample, found.kind, found.row, sure=found.sure, like_a_record=found.like_a_record)
@@ -60,7 +62,7 @@ def find_control_rows(sample: Sample) -> None:
 
 
 def _find_subtotals(sample: Sample) -> None:
-    """Rows such as "North total" among the records. They must add up, or else have a label and be asked about."""
+    """Find rows such as "North total" among the records. They must add up, or else have a label and be asked about."""
     texts = sample.lines()["text"]
     found = texts.filter(texts.str.contains(_SUBTOTAL))
     if found.is_empty():
@@ -87,6 +89,7 @@ def _find_subtotals(sample: Sample) -> None:
 
 
 def _next(sample: Sample) -> _Candidate | None:
+    """The first or the last row, if it seems to be no record."""
     first, last, types = sample.first[0], sample.last, _types(sample)
     for row in (first, last):
         if all(re.fullmatch(r"[-=_]{2,}", cell) for cell in row.cells.values() or [row.text]):
@@ -105,7 +108,10 @@ def _next(sample: Sample) -> _Candidate | None:
 
 
 def _note(last: Line, sample: Sample, types: Types) -> _Candidate | None:
-    """A short row with values is no note, but a record that is cut off. Words in a text column may be a name."""
+    """The last row, if it is a note.
+
+    A short row with values is no note, but a record that is cut off. Words in a text column may be a name.
+    """
     filled = {header: cell for header, cell in last.cells.items() if cell}
     if has_label(last.text, filled.values()):
         is_full = last.cells and len(filled) == len(last.cells) and not _misfits(last, types)
@@ -127,11 +133,12 @@ def _note(last: Line, sample: Sample, types: Types) -> _Candidate | None:
 
 
 def _is_prose(text: str) -> bool:
-    """Several words, or a footnote's mark, and no delimiter but the commas of a sentence."""
+    """Whether a text is several words, or has a footnote's mark, and has no delimiter but the commas of a sentence."""
     return not re.search(r"[;|\t^~]\S|,[^\s\d]|\D,\d", text) and bool(re.search(r"^[*#†(\[]|\S \S+ \S", text))
 
 
 def _is_sum(last: Line, sample: Sample, types: Types) -> bool:
+    """Whether the last row's numbers are the sums of the rows above it."""
     numbers = {header: (found.keys, mark) for header, (found, mark) in types.items() if found.is_number}
     words = _misfits(last, types) | {header for header, cell in last.cells.items() if has_label(cell, (), TOTAL)}
     cells = {header: None if header in words else last.cells.get(header) or None for header in sample.first[0].cells}
@@ -145,7 +152,7 @@ def _is_sum(last: Line, sample: Sample, types: Types) -> bool:
 
 
 def _units(first: Line, types: Types) -> _Candidate | None:
-    """It has no value in any column of numbers or dates, but units or a second set of names."""
+    """The first row, if it has units or a second set of names, and no value in any column of numbers or dates."""
     if _has_value(first, types):
         return None
     words = {first.cells[header] for header in _misfits(first, types)}
@@ -164,7 +171,7 @@ def _has_value(row: Line, types: Types) -> bool:
 
 
 def _has_gap(row: Line, sample: Sample) -> bool:
-    """It is blank in a column that every record fills."""
+    """Whether the row is blank in a column that every record fills."""
     records = [each for each in _inner(sample) if not has_label(each.text, ())]
     return any(not cell and all(each.cells[header] for each in records) for header, cell in row.cells.items())
 
@@ -178,7 +185,10 @@ def _inner(sample: Sample) -> list[Line]:
 
 
 def _types(sample: Sample) -> Types:
-    """Labelled and mostly blank rows are left out, since they may be totals and notes too."""
+    """Guess the columns' types from the inner rows.
+
+    Labelled and mostly blank rows are left out, since they may be totals and notes too.
+    """
     rows = _inner(sample)
     most = max((sum(map(bool, row.cells.values())) for row in rows), default=0)
     rows = [row for row in rows if sum(map(bool, row.cells.values())) * 2 > most and not has_label(row.text, ())]

@@ -14,7 +14,10 @@ _SHORT = 20
 
 
 def rare_delimiter(head: Head) -> str | None:
-    """A sign that values can hold too, such as # or a colon, counts only if a first line of names has it."""
+    """The sample's delimiter, if it is none of the usual ones.
+
+    A sign that values can hold too, such as # or a colon, counts only if a first line of names has it.
+    """
     lines = _lines(head)
     if several := _several_signs(lines):
         return several
@@ -42,7 +45,7 @@ def _several_signs(lines: list[str]) -> str | None:
 
 
 def is_split_by_spaces(head: Head) -> bool:
-    """Single spaces cut every row alike, and a name stands over a number. Two words alone may be one value."""
+    """Whether single spaces cut every row alike, with a name over a number. Two words alone may be one value."""
     lines, rows = _lines(head), head.sample(" ")
     if len(rows) < 2 or _is_delimited(lines) or any(row.filled != len(rows[0].cells) for row in rows):
         return False
@@ -73,7 +76,10 @@ def _lines(head: Head) -> list[str]:
 
 
 def _is_delimited(lines: list[str]) -> bool:
-    """Most lines have a delimiter equally often. A lone comma of "Lee, Ann" or 1,50 needs a header that has one too."""
+    """Whether most lines have a delimiter equally often.
+
+    A lone comma, as in "Lee, Ann" or 1,50, counts only if the header has one too.
+    """
     for delimiter in DELIMITERS:
         pattern = r",(?! [^ ])(?!(?<=\d,)\d)" if delimiter == "," and "," not in lines[0] else re.escape(delimiter)
         counts = Counter(len(re.findall(pattern, line)) for line in lines)
@@ -83,7 +89,7 @@ def _is_delimited(lines: list[str]) -> bool:
 
 
 def _is_aligned(lines: list[str]) -> bool:
-    """Most lines are padded, and have a value that starts, or ends, at the same place."""
+    """Whether most lines are padded, and have a value that starts, or ends, at the same place."""
     gaps = [gap for line in lines for gap in re.finditer(r"(?<=\S) +(?=\S)", line[:1_000])]
     starts, ends = Counter(gap.end() for gap in gaps), Counter(gap.start() for gap in gaps)
     padded = sum("  " in line.strip() for line in lines)

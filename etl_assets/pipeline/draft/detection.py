@@ -1,4 +1,4 @@
-"""Settles where one sample's records are."""
+"""Detects the keys of `extract` for one sample: how it is read, and where its records are."""
 
 import re
 from contextlib import suppress
@@ -20,7 +20,7 @@ from etl_assets.pipeline.draft.xml_records import detect_records
 
 
 def detect_reading(sample: Sample, records: str | None) -> None:
-    """Settle the sample's keys of `extract`."""
+    """Fill in the sample's settings and headers. `records` is the user's own choice of a record's path."""
     detect_format(sample)
     if records and sample.format in ("xml", "json"):
         sample.settings["records"] = records
@@ -68,7 +68,7 @@ def _try(sample: Sample, keys: dict[str, Any], rows: int, but_for: int = 0) -> N
 
 
 def _first_row_is_data(sample: Sample) -> bool:
-    """It is if it has numbers and dates wherever the other rows do. Years are the usual headers that look so."""
+    """Whether the header has numbers and dates wherever the other rows do. Years do not count, as they can be names."""
     headers = sample.declarable()
     if not any(re.search(r"(?i)\d|^(?:true|false|yes|no)$", header) for header in headers):
         return False

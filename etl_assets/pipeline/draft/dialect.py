@@ -1,4 +1,4 @@
-"""What is settled before a sample's records can be read: its format, and how a text file's lines are split."""
+"""Detects what must be known before a sample's records can be read: its format, and how its lines are split."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +22,7 @@ _QUOTE_QUESTION = """Are the apostrophes around some values quotes? Then write "
 
 
 def detect_format(sample: Sample) -> None:
-    """Where the name does not tell it, the first bytes do, and any other text may be CSV."""
+    """Find the sample's format by its name, or else by its first bytes. Any other text is taken for CSV."""
     try:
         with sample.opened() as content:
             sample.format = content.format
@@ -37,7 +37,7 @@ def detect_format(sample: Sample) -> None:
 
 
 def detect_dialect(sample: Sample) -> None:
-    """The delimiter or fixed width, and the rows that a record type marks."""
+    """Find a text file's delimiter and quote, or that it has fixed widths, and the rows that a record type marks."""
     with sample.opened() as content:
         head = Head(next(utf8_blocks(content), b"").decode(), content.reading)
     if delimiter := rare_delimiter(head) or (" " if is_split_by_spaces(head) else ""):
@@ -64,7 +64,10 @@ def detect_dialect(sample: Sample) -> None:
 
 
 def _detect_quote(sample: Sample, lines: Lines) -> None:
-    """Apostrophes around a value may be part of it, unless the first line and most others have them too."""
+    """Take apostrophes for quotes if the sample reads so.
+
+    The draft asks, unless the first line and most others have them.
+    """
 
     def quoted(quote: str) -> pl.Series:
         delimiter = literal(lines.delimiter)

@@ -51,6 +51,7 @@ class ControlRows:
 
 
 def rows_of(sample: Sample, name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> ControlRows | None:
+    """Read the control rows of that name with the records' figures, or None if they do not cover the records."""
     row = _with_all_fields(sample, name)
     places = [keys.get("at") or keys["header"] for key, keys in row["columns"].items() if key != "text"]
     trial = replace(sample, settings=sample.settings | {"control": sample.control | {name: row | {"required": False}}})
@@ -91,7 +92,7 @@ def _with_all_fields(sample: Sample, name: str) -> Keys:
 
 
 def _figures(records: pl.DataFrame, sections: int, names: Mapping[str, str]) -> dict[Figure, list[Decimal]]:
-    """In the order in which they are tried: plain sums, the count, and then the rarer sums."""
+    """Each section's figures, in the order in which they are tried: plain sums, the count, and the rarer sums."""
     sums = {
         Figure(sql, header, suffix): of(
             pl.col(name).cast(pl.Decimal(38, getattr(records[name].dtype, "scale", 0)))
@@ -110,6 +111,7 @@ def _figures(records: pl.DataFrame, sections: int, names: Mapping[str, str]) -> 
 
 
 def joined(found: list[ControlRows]) -> ControlRows:
+    """The control rows of several samples as one, with the fields and figures that all of them have."""
     fields = [at for at in found[0].fields if all(at in each.fields for each in found)]
     figures = [figure for figure in found[0].figures if all(figure in each.figures for each in found)]
     return ControlRows(

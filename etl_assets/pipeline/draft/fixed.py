@@ -81,7 +81,7 @@ def _find_top_lines(sample: Sample, rules: pl.DataFrame) -> None:
 
 
 def propose(samples: Sequence[Sample]) -> Proposal:
-    """Every character is in some column, so a wrong proposal loses none."""
+    """Propose the columns of a fixed-width file. Every character is in some column, so a wrong proposal loses none."""
     texts = pl.concat([sample.lines()["text"] for sample in samples])
     if texts.is_empty():
         raise Held(f"{samples[0].name}: the sample has no records, so nothing shows where its columns are.")

@@ -18,8 +18,10 @@ class Gap(NamedTuple):
 
 
 def gap_between(left: range, right: range, texts: pl.Series, names: str, rule: str) -> Gap:
-    """The blanks go to the column that grows into them. If both do, the right one gets them: that is most often
-    a number, which a text that runs into it makes a reject.
+    """Where to cut between two columns.
+
+    The blanks go to the column that grows into them. If both do, the right one gets them: that is most often a number,
+    and a text that runs into it then makes a reject.
     """
     grows_left = _grows_left(right, texts, names)
     cut = min(left.stop + 1, right.start) if grows_left else right.start
@@ -33,7 +35,7 @@ def gap_between(left: range, right: range, texts: pl.Series, names: str, rule: s
 
 
 def _grows_left(span: range, texts: pl.Series, names: str) -> bool:
-    """Where the sample does not show the alignment, a number is taken to be on the right, and a text on the left."""
+    """Whether a column is aligned on the right. Where the sample does not show it, numbers are taken to be."""
     values = texts.str.slice(span.start, len(span))
     starts, ends = _alignment(span, texts, names)
     if starts != ends:

@@ -33,6 +33,8 @@ _EITHER_CENTURY = r"^([0-9]{1,2}[-/. ](?:[0-9]{1,2}|\pL{3})[-/. ])[4-6][0-9]($|[
 
 @dataclass(frozen=True)
 class Guess:
+    """The keys that the draft gives a column, and the comment beside them."""
+
     keys: dict[str, Any] = field(default_factory=lambda: {"type": "text"})
     note: str = ""
     is_digits: bool = False
@@ -69,7 +71,10 @@ def from_type(dtype: pl.DataType, values: pl.Series) -> Guess:
 
 
 def as_moment(header: str | None, values: pl.Series) -> Guess | None:
-    """Whole numbers are dates or Unix times only under a header that says so. Without headers, dates are."""
+    """The declaration of whole numbers that are packed dates or Unix times, if they are.
+
+    That takes a header that says so. In a file without headers, packed dates are taken as such.
+    """
     if header is None or re.search(_TIME_WORD, header):
         for shape, keys in _PACKED_MOMENTS.items():
             if values.str.contains(shape).all() and not _misses(values, keys, Spelling()):
@@ -83,7 +88,10 @@ def names_a_month(word: str) -> bool:
 
 
 def guess(values: pl.Series, mark: str, language: str | None = None) -> Guess:
-    """`values` are the column's distinct texts, trimmed, without blanks and null markers."""
+    """Choose a column's type and format.
+
+    `values` are the column's distinct texts, trimmed, without blanks and null markers.
+    """
     spelling = Spelling.model_validate({"decimal_mark": mark, "language": language})
     if not values.str.contains(_EITHER_CENTURY).any():
         return _guess(values, spelling)
@@ -122,7 +130,7 @@ def _misses(values: pl.Series, keys: dict[str, Any], spelling: Spelling) -> int:
 
 
 def _booleans(values: pl.Series) -> Iterator[dict[str, Any]]:
-    """0 and 1 may be counts, and a lone letter may be a code."""
+    """The boolean type, if it is worth trying. 0 and 1 may be counts, and a lone letter may be a code."""
     if len(values) < 10 and values.str.contains(r"\pL").all() and (len(values) > 1 or len(values[0]) > 2):
         yield {"type": "boolean"}
 
@@ -145,7 +153,10 @@ def _numbers(values: pl.Series, mark: str) -> Iterator[dict[str, Any]]:
 
 
 def _sign_marks(values: pl.Series) -> dict[str, Any]:
-    """As on a bank statement, a debit (German S) is negative. Beside credits alone, bare numbers may be either."""
+    """The keys `minus` and `plus` for marks such as DR and CR.
+
+    As on a bank statement, a debit (German S) is negative. Beside credits alone, bare numbers may be either.
+    """
     marks = values.str.extract_groups(_SIGN_MARK).struct.unnest().select(pl.coalesce(pl.all())).to_series()
     debit, credit = (
         sorted({mark.upper() for mark in marks.drop_nulls().unique() if mark[0] in c}) for c in ("DdS", "CcH")

@@ -34,7 +34,10 @@ class Choice:
 
 
 def choose(files: Sequence[Path], decrypt: dict[str, str], records: str | None, folder: Path) -> Choice:
-    """The files are unpacked into `folder`. `records` is the user's own choice of a record's path."""
+    """Unpack the files into `folder`, and choose their tables.
+
+    `records` is the user's own choice of a record's path.
+    """
     parts: list[Part] = []
     keys = set()
     for file in files:
@@ -60,7 +63,7 @@ def choose(files: Sequence[Path], decrypt: dict[str, str], records: str | None, 
 
 
 def _reread_empty_ones(parts: list[Part]) -> None:
-    """A sample without records is read as the fullest one is. By itself, its trailer would pass for a record."""
+    """Read each sample without records as the fullest one is read. By itself, its trailer would pass for a record."""
     readable = (part.sample for part in parts if not part.refusal)
     model = max(readable, key=lambda each: (has_standard_records(each), each.rows + len(each.control)), default=None)
     if not (model and model.rows):
@@ -128,7 +131,7 @@ def _series(name: str) -> str:
 
 
 def _spelled(group: list[Part], parts: list[Part]) -> str | list[str]:
-    """A glob if one takes just this group, since the next file will have other parts. Otherwise the names."""
+    """The value of `sheet` or `members` for a group: a glob if one takes just these parts, or else their names."""
     names = list(dict.fromkeys(part.name for part in group))
     if len(names) == 1:
         return names[0]

@@ -18,6 +18,8 @@ _TAKEN = "\0"
 
 
 class Proof(NamedTuple):
+    """A value in a control row that equals a count or a sum of the records."""
+
     figure: Figure
     keys: Keys
     """The control row's column. One without `at` or `header` is a group of the pattern."""
@@ -32,7 +34,10 @@ class Proof(NamedTuple):
 
 
 def prove(samples: Sequence[Sample], name: str, numbers: Mapping[str, Keys], spelling: Spelling) -> list[Proof]:
-    """`numbers` are the columns that can be added up, by header. Rows that repeat are taken to close sections."""
+    """Find the figures that the control rows of that name state.
+
+    `numbers` are the columns that can be added up, by header. Rows that repeat are taken to close sections.
+    """
     found = {sample: rows for sample in samples if (rows := rows_of(sample, name, numbers, spelling))}
     if not found or len(found) + len(samples[0].lacking.get(name, ())) < len(samples):
         return []
@@ -74,7 +79,10 @@ def _proofs(
 
 
 def _with_rivals(proof: Proof, proofs: list[Proof], rows: ControlRows) -> Proof:
-    """Equal sums that have a field each are taken to stand in the order of their columns. A count has no such order."""
+    """The proof, with the other figures that have the same value.
+
+    Equal sums that have a field each are taken to stand in the order of their columns. A count has no such order.
+    """
     stated = {each.figure: each.keys["type"] for each in proofs}
     equal = [each for each, values in rows.figures.items() if values == rows.figures[proof.figure] and not each.suffix]
     if proof.figure.header:
@@ -94,11 +102,15 @@ def _spellings(figure: Figure, numbers: Mapping[str, Keys]) -> list[Keys]:
 
 
 def _states(texts: pl.Series, values: list[Decimal], keys: Keys, spelling: Spelling) -> bool:
+    """Whether the texts, read as a column with these keys, are just these values."""
     return bool(convert(texts, Column.model_validate(keys), spelling).values.to_list() == values)
 
 
 def _in_fields(rows: ControlRows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
-    """Each field states one figure at most. Equal sums go to their fields in the order of the columns."""
+    """Find the figures among a row's fields.
+
+    Each field states one figure at most. Equal sums go to their fields in the order of the columns.
+    """
     free = {at: texts for at, texts in rows.fields.items() if texts.str.contains(r"\d").all(ignore_nulls=False)}
     for figure, values in rows.figures.items():
         for at, keys in ((at, keys) for at in list(free) for keys in _spellings(figure, numbers)):
@@ -110,7 +122,10 @@ def _in_fields(rows: ControlRows, numbers: Mapping[str, Keys], spelling: Spellin
 
 
 def _in_characters(rows: ControlRows, numbers: Mapping[str, Keys], spelling: Spelling) -> Iterator[Proof]:
-    """Zeros between two figures end the first as far as its value needs them, and the rest start the second."""
+    """Find the figures in a line of fixed width.
+
+    Zeros between two figures end the first as far as its value needs them, and the rest start the second.
+    """
     spans: dict[Figure, range] = {}
     for figure, values in rows.figures.items():
         at = max(range(len(values)), key=lambda each: len(f"{values[each]:f}"))
@@ -134,7 +149,7 @@ def _places(value: Decimal, text: str) -> Iterator[range]:
 
 
 def _widened(span: range, rows: ControlRows, taken: Mapping[Figure, range] | None = None) -> range:
-    """With the zeros, the sign and the blanks before it."""
+    """The span with the zeros, the sign and the blanks before it."""
     first = max((each.stop for each in (taken or {}).values() if each.stop <= span.start), default=0)
     padding = rows.texts.str.slice(first, span.start - first).str.extract(r" *[-+$€£]{0,2}0*[.,]?0*$", 0)
     return range(span.start - min(padding.str.len_chars().fill_null(0)), span.stop)
@@ -149,7 +164,7 @@ def _spelling_at(
 
 
 def _in_label(rows: ControlRows, pattern: str, sums: list[Proof]) -> Iterator[Proof]:
-    """Such as "Total 12 rows". A row's only number is not its sum and its count too."""
+    """Find a count in a label such as "Total 12 rows". A row's only number is not its sum and its count too."""
     keys, grouped = {"type": "integer"}, with_group(pattern, "rows")
     if (
         grouped != pattern

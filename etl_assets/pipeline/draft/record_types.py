@@ -38,6 +38,7 @@ class Lines:
     quote: str = '"'
 
     def tags(self, length: int) -> pl.Series:
+        """Each line's record type: its first field or, in fixed width, its first `length` characters."""
         if self.delimiter:
             return self.texts.str.split(self.delimiter).list.first().str.strip_chars(f" {self.quote}")
         return self.texts.str.head(length)
@@ -50,7 +51,7 @@ class Lines:
         return f"^{space}{quote}{literal(tag)}{quote}{space}(?:{literal(self.delimiter)}|$)"
 
     def differs(self, text: str, records: Sequence[str], share: float = 0) -> bool:
-        """It has a number where no record has one, or lacks more than that share of those that all have."""
+        """Whether a line has a number where no record has one, or lacks more than `share` of those that all have."""
         own, others = self.numbers(text), [self.numbers(record) for record in records[:_COMPARED]]
         if not others:
             return False
@@ -58,6 +59,7 @@ class Lines:
         return len(usual - own) > share * len(usual) or bool(self.delimiter and own - set.union(*others))
 
     def numbers(self, text: str) -> set[int]:
+        """The positions of the line's cells that are numbers."""
         quoted = f"{self.quote}[^{self.quote}]*{self.quote}"
         cells = re.sub(quoted, self._unquoted, text).split(self.delimiter) if self.delimiter else text
         return {at for at, cell in enumerate(cells) if re.fullmatch(r"\W*\d[\W\d]*", cell)}
@@ -67,7 +69,7 @@ class Lines:
 
 
 def control_patterns(lines: Lines) -> list[ControlPattern]:
-    """In the order in which their patterns must be tried."""
+    """The rows that their record type marks as no records, in the order in which their patterns must be tried."""
     is_padding = lines.texts.str.contains(_PADDING)
     lines = replace(lines, texts=lines.texts.filter(~is_padding))
     if len(lines.texts) < 3:
@@ -80,7 +82,7 @@ def control_patterns(lines: Lines) -> list[ControlPattern]:
 
 
 def lacks_header(lines: Lines) -> bool:
-    """The line below the head has the type of the records, or is the only one and has a number."""
+    """Whether the line below the head is a record: it has the records' type, or is the only one and has a number."""
     tags = lines.tags(1)[1:-1]
     return bool(tags[0] == _record_type(tags) or (len(tags) == 1 and lines.numbers(lines.texts[1])))
 
@@ -107,7 +109,7 @@ def _end(lines: Lines, kind: str, at: int) -> tuple[str, bool] | None:
 
 
 def _has_names(lines: Lines) -> bool:
-    """The first line has no number, and as many fields as the second, so it is the header."""
+    """Whether the first line is a header: it has no number, and as many fields as the second."""
     first, second = (text.split(lines.delimiter) for text in lines.texts[:2])
     return len(first) == len(second) and not any(re.fullmatch(r"[\W\d]*\d\W*", cell) for cell in first)
 

@@ -1,4 +1,4 @@
-"""Reads a sample again and again, and sets the key of `extract` that each refusal of the reader asks for."""
+"""Reads a sample until it can be read, by setting the key of `extract` that each refusal of the reader asks for."""
 
 from collections.abc import Callable
 
@@ -13,12 +13,12 @@ _COMMON_ENCODINGS = "utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp1253 cp12
 
 
 def scan(sample: Sample) -> None:
-    """Learn the headers."""
+    """Read the whole sample to learn its headers, its counts, and its first and last rows."""
     read_with_retries(sample, sample.read_through)
 
 
 def read_with_retries(sample: Sample, read: Callable[[], None]) -> None:
-    """Call `read` until it works. Each refusal that a key can settle is settled, once."""
+    """Call `read` until it works. A refusal is raised if no key cures it, or if its cure has been tried."""
     while True:
         try:
             return read()
@@ -40,7 +40,7 @@ def read_with_retries(sample: Sample, read: Callable[[], None]) -> None:
 
 
 def forget_doubts(sample: Sample) -> None:
-    """Titles and long rows are judged again once types are known."""
+    """Drop the keys for titles and long rows, so that these are judged again now that the types are known."""
     remove_control_rows(sample, [name for name in sample.control if name.startswith("title")])
     sample.settings.pop("long_rows", None)
 
@@ -65,6 +65,7 @@ def _ask_about_titles(sample: Sample, above: RecordAboveHeader) -> None:
 
 
 def _encoding(sample: Sample) -> list[str]:
+    """A guess at the sample's encoding, in a list that is empty if there is none."""
     from charset_normalizer import from_bytes
 
     with sample.opened(CHUNK_BYTES) as content:

@@ -27,7 +27,7 @@ _LAST_ROWS = 10
 
 @contextmanager
 def said_of(name: str) -> Iterator[None]:
-    """Puts the sample's name before a refusal."""
+    """Put the sample's name before the message of a refusal."""
     try:
         yield
     except Held as held:
@@ -70,7 +70,7 @@ class Sample:
     """For a column that may have been renamed, what other samples have in its place."""
     nested: set[str] = field(default_factory=set)
     types: dict[str, pl.DataType] = field(default_factory=dict)
-    """The file's own, where it has any."""
+    """The columns' types, where the file has its own."""
     names: str = ""
     """In fixed width, the line that names the columns."""
     rule: str = ""
@@ -105,14 +105,14 @@ class Sample:
         return {fold(other): header for header, others in self.other_headers.items() for other in others}
 
     def is_like(self, other: "Sample") -> bool:
-        """They have most of their columns in common."""
+        """Whether the two have most of their columns in common."""
         mine, theirs = (set(map(fold, each.headers)) for each in (self, other))
         if not (self.settings.get("header", True) and other.settings.get("header", True)):
             return mine == theirs
         return self.format == other.format and len(mine & theirs) * 2 > max(len(mine), len(theirs))
 
     def copy(self, **changes: Any) -> "Sample":
-        """One on which to try other keys."""
+        """A deep copy, on which to try other keys."""
         return replace(deepcopy(self), **changes)
 
     def opened(self, chunk_bytes: int = _HEAD_BYTES) -> AbstractContextManager[Content[Any]]:
@@ -127,11 +127,12 @@ class Sample:
         return pl.concat(chunk.lines() for chunk in self.chunks(Layout({})))
 
     def digest(self) -> tuple[list[str], int]:
-        """What changes if the records are read in another way."""
+        """The headers and a hash of the records, which change if the sample is read in another way."""
         cells = (chunk.rows.cast(pl.String).hash_rows().sum() for chunk in self.chunks(Layout({}, keep_others=True)))
         return self.headers, hash(tuple(cells if self.is_table else self.lines()["text"].hash()))
 
     def read_through(self) -> None:
+        """Read the whole sample with its present settings, and note its headers, counts, and first and last rows."""
         headers: dict[str, None] = {}
         self.rows = self.faults = 0
         self.first, self.ends, self.misfits = [], [], []
@@ -151,7 +152,7 @@ class Sample:
             next(self.chunks(self.declaring(self.headers)))
 
     def can_declare(self, headers: list[str]) -> bool:
-        """A column without a header, or with one that another has too, cannot be declared."""
+        """Whether the reader finds a column for each header. It does not for a blank or a repeated one."""
         with suppress(Held):
             return next(self.chunks(self.declaring(headers))) is not None
         return False
@@ -169,17 +170,21 @@ class Sample:
         return {header: values.filter(values != "") for header, values in distinct.items()}
 
     def declaring(self, headers: list[str]) -> Layout:
-        """Floats are declared as such, since in a text column NaN is blank. XML repeats only in a `json` column."""
+        """A layout that reads these columns as text.
+
+        Floats are declared as such, since in a text column NaN is blank. XML repeats only in a `json` column.
+        """
         types = {header: "float" for header, dtype in self.types.items() if dtype.is_float()}
         types |= dict.fromkeys(self.nested if self.format == "xml" else (), "json")
         return self.layout({header: {"type": types.get(header, "text")} for header in headers})
 
     def layout(self, columns: Mapping[str, dict[str, Any]], spelling: Spelling | None = None) -> Layout:
-        """From the keys of each header's column. The columns are named by their number."""
+        """A layout of columns with these keys, by header. The columns are named by their number."""
         declared = (Column.model_validate(keys | self.place_of(header)) for header, keys in columns.items())
         return Layout({str(at): column for at, column in enumerate(declared)}, spelling=spelling or Spelling())
 
     def place_of(self, header: str) -> dict[str, Any]:
+        """The `at` or `header` key that finds this column in the file."""
         if span := self.spans.get(header):
             return {"at": f"{span.start + 1}-{span.stop}" if len(span) > 1 else str(span.stop)}
         return {"header": [header, *others] if (others := self.other_headers.get(header)) else header}

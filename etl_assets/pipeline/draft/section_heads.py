@@ -18,7 +18,10 @@ _LABEL = r"""["']?[^\W\d][^\d,;|\t:]*[,;|\t:]?"""
 
 
 def find_section_heads(sample: Sample) -> None:
-    """They start as a title does, or are short and have a word where the records have a number or a date."""
+    """Add such rows to the sample's `control`.
+
+    They start as a title does, or are short and have a word where the records have a number or a date.
+    """
     info = FileInfo()
     deque(sample.chunks(Layout({}), info), maxlen=0)
     titles = [line for line in info.skipped if line.kind.removeprefix("control ").startswith("title")]

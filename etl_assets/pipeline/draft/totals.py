@@ -22,7 +22,10 @@ _SCALE = f"{QUESTION} How many of the last digits are decimals, such as 2 for ce
 def add_totals(
     samples: Sequence[Sample], columns: dict[str, Guess], names: Mapping[str, str], spelling: Spelling
 ) -> dict[str, str]:
-    """`columns` and their `names` are by header. A column of digits that is added up becomes a number."""
+    """Declare the control rows' columns that state a count or a sum, and return the `totals` that check them.
+
+    `columns` and their `names` are by header. A column of digits that is added up becomes a number.
+    """
     first, totals = samples[0], dict[str, str]()
     numbers = {header: keys for header, found in columns.items() if (keys := _as_number(found))}
     found = {
@@ -60,7 +63,7 @@ def _as_number(found: Guess) -> Keys | None:
 
 
 def _is_label(pattern: str) -> bool:
-    """Nothing but a number follows its word for a total, so it will seldom take a record."""
+    """Whether a pattern is a word for a total with nothing but a number after it, and so will seldom take a record."""
     return bool(re.match(rf"(?i)\W*(?:{TOTAL})\W*?(?:{re.escape(ONLY_NUMBERS)}|\[\^)", pattern.replace(r"\t", "\t")))
 
 
@@ -93,7 +96,7 @@ def _sql(figure: Figure, names: Mapping[str, str]) -> str:
 
 
 def _in_sql(name: str) -> str:
-    """A name such as `order` is a word of SQL."""
+    """A column's name as an expression must write it. One such as `order` is a word of SQL, and needs quotes."""
     with suppress(ValueError):
         if list(columns_of(f"sum({name})")) == [name]:
             return name

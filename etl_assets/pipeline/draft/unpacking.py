@@ -51,7 +51,7 @@ def parts_of(file: Path, decrypt: dict[str, str], folder: Path) -> tuple[str, li
 
 
 def _member(file: Path, delivered: Delivered, name: str, folder: Path) -> Part:
-    """One that cannot be unpacked may be none of those to load, so it does not refuse the sample yet."""
+    """Unpack one member of an archive. An error is only noted, since this member may be none of those to load."""
     part = Part(file, name, Sample(file, f"{file.name}, {name}"))
     try:
         with said_of(part.sample.name):
@@ -62,7 +62,7 @@ def _member(file: Path, delivered: Delivered, name: str, folder: Path) -> Part:
 
 
 def _unpacked(delivered: Delivered, member: str, folder: Path) -> Path | None:
-    """A copy, or None if there is no layer. Each has a folder of its own, to keep the suffix that tells its format."""
+    """Write a member's unpacked bytes to a file with the suffix that tells its format. None if it has no layer."""
     with delivered.unpacked(member) as inner:
         if not inner.depth:
             return None

@@ -1,4 +1,4 @@
-"""What the samples say about `validate`: their columns, how they spell values, and their totals."""
+"""Drafts the `validate` section: the samples' columns, how they spell values, and their totals."""
 
 import re
 from collections.abc import Sequence
@@ -73,7 +73,7 @@ def draft_validation(samples: Sequence[Sample]) -> Validation:
 
 
 def _spell_alike(samples: Sequence[Sample]) -> None:
-    """Headers that differ between samples only as Order ID and order_id do are one column."""
+    """Give one spelling to headers that differ between samples only as Order ID and order_id do."""
     spelled = samples[0].first_headers
     for sample in samples:
         folded = [fold(header) for header in sample.headers]
@@ -90,7 +90,7 @@ def _pooled(found: list[dict[str, pl.Series]]) -> dict[str, pl.Series]:
 
 
 def _cut_short(samples: Sequence[Sample], columns: dict[str, Guess]) -> dict[str, Guess]:
-    """In fixed width, a line that ends inside a number or a date would be a reject."""
+    """Make text of each fixed-width number or date that some line ends inside, since that line would be a reject."""
     lengths = {n for sample in samples if sample.spans for n in sample.lines()["text"].str.len_chars().unique()}
     return {
         header: Guess(note=f"{columns[header].keys['type']}, if no line ended inside it")
@@ -111,7 +111,10 @@ def _count(
 
 
 def _names(sample: Sample, headers: list[str]) -> dict[str, str]:
-    """An XML value from around the records is named by the last two steps of its path."""
+    """A column name for each header.
+
+    An XML value from around the records is named by the last two steps of its path.
+    """
     root = f"{sample.settings['records'].partition('.')[0]}." if sample.format == "xml" else None
     names: dict[str, str] = {}
     for header in headers:
@@ -122,7 +125,7 @@ def _names(sample: Sample, headers: list[str]) -> dict[str, str]:
 
 
 def _as_typed(samples: Sequence[Sample], values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
-    """The file's own types. NaN stands for a blank, as pandas writes it."""
+    """The columns and settings of a file that has types of its own. NaN stands for a blank, as pandas writes it."""
     columns = {}
     for header, found in values.items():
         own, *others = (from_type(sample.types[header], found) for sample in samples if header in sample.types)
@@ -138,6 +141,7 @@ def _as_typed(samples: Sequence[Sample], values: dict[str, pl.Series]) -> tuple[
 
 
 def _as_spelled(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
+    """The columns and settings of a file whose values are text, guessed from how they are spelled."""
     columns, settings = _with_mark(sample, values)
     plain = {header: found.filter(~found.is_in(MARKERS)) for header, found in values.items()}
     has_names = bool(sample.names or not sample.spans) and sample.settings.get("header", True)
@@ -172,7 +176,10 @@ def _guesses(values: dict[str, pl.Series], mark: str) -> dict[str, Guess]:
 
 
 def _with_mark(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
-    """The mark under which more columns are numbers. 1,200 is a number under both, and a different one."""
+    """Guess the columns by the decimal mark under which more are numbers.
+
+    If the two marks fit alike, the draft asks.
+    """
     point = _guesses(values, ".")
     marked = [
         header for header, found in values.items() if found.str.contains(r"^[^\pL]*[0-9][.,][0-9]|[0-9],[0-9]").any()
@@ -197,7 +204,10 @@ def _with_mark(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, 
 
 
 def _nulls(values: dict[str, pl.Series], columns: dict[str, Guess]) -> list[str]:
-    """`nulls` holds for every column, so a marker that a text column has too, such as NA for Namibia, is left out."""
+    """The markers to list under `nulls`.
+
+    `nulls` holds for every column, so a marker that a text column has too, such as NA for Namibia, is left out.
+    """
     typed: set[str] = set()
     worded: set[str] = set()
     for header, found in values.items():

@@ -127,7 +127,7 @@ def _folder(files: Sequence[Path]) -> str:
 
 
 def _common_start(files: Sequence[Path]) -> str:
-    """Without the start of a word or a date, which the next file may have another of."""
+    """The start that the files' names share, without a part of a word or a date, which the next file may not share."""
     start = os.path.commonprefix([stem(file.name) for file in files])  # noqa: RUF071
     if any(file.name[len(start) :][:1].isalpha() for file in files):
         start = re.sub(r"[^\W\d_]+$", "", start)
@@ -135,7 +135,10 @@ def _common_start(files: Sequence[Path]) -> str:
 
 
 def _source(files: Sequence[Path]) -> str:
-    """In an inbox, all files like the sample. Elsewhere its neighbours may be anything, so the samples' names count."""
+    """The `source` that finds the samples.
+
+    In an inbox, it takes all files with their suffix. Elsewhere the neighbours may be anything, so it goes by name.
+    """
     first = files[0]
     if len({file.resolve().parent for file in files}) > 1:
         return (

@@ -9,7 +9,10 @@ from etl_assets.pipeline.draft.xml_walk import walk, within
 
 
 def detect_paths(samples: Sequence[Sample]) -> None:
-    """An element that repeats in any record becomes one nested column, in place of the paths inside it."""
+    """Set each sample's headers.
+
+    An element that repeats in any record becomes one nested column, in place of the paths inside it.
+    """
     repeated = {path for sample in samples for path in _repeated(sample)}
     for sample in samples:
         inside = (min((each for each in repeated if within(path, each)), default=path) for path in sample.headers)
@@ -18,7 +21,10 @@ def detect_paths(samples: Sequence[Sample]) -> None:
 
 
 def _repeated(sample: Sample) -> set[str]:
-    """A `json` column takes all that is inside its element, so each depth needs a pass of its own."""
+    """The paths that repeat in a record.
+
+    A `json` column takes all that is inside it, so each depth needs its own pass.
+    """
     found: set[str] = set()
     for depth in range(1, 2 + max((path.count(".") for path in sample.headers), default=0)):
         steps = (path.split(".") for path in sample.headers if not any(within(path, each) for each in found))

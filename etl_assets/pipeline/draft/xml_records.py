@@ -14,7 +14,10 @@ _TRAILER_SIZE = 4
 
 
 def detect_records(sample: Sample) -> None:
-    """The reader has proposed the outermost element that repeats, which may only wrap the records or stand by them."""
+    """Set the sample's `records`.
+
+    The reader has proposed the outermost element that repeats, which may only wrap the records or stand by them.
+    """
     proposed = sample.settings["records"]
     counts = Counter(path for path, text in walk(sample) if text is None)
     standard = [path for path in counts if path.endswith(_ISO_20022_RECORDS)]
@@ -29,12 +32,12 @@ def detect_records(sample: Sample) -> None:
 
 
 def has_standard_records(sample: Sample) -> bool:
-    """A standard says which element is the record, so another sample cannot show otherwise."""
+    """Whether a standard says which element is the record, so that another sample cannot show otherwise."""
     return bool(sample.settings.get("records", "").endswith(_ISO_20022_RECORDS))
 
 
 def _choices(proposed: list[str], counts: Counter[str]) -> list[str]:
-    """Those that hold the most elements come first."""
+    """The elements that may be the record, with those that hold the most elements first."""
     sizes = Counter[str]()
     for path, count in counts.items():
         while path:
@@ -53,7 +56,10 @@ def _choices(proposed: list[str], counts: Counter[str]) -> list[str]:
 
 
 def agree_on_records(samples: Sequence[Sample]) -> None:
-    """A sample with a single record does not show that its element repeats, so the outermost path counts."""
+    """Give all samples the outermost `records` that any of them has.
+
+    A sample with a single record does not show that its element repeats.
+    """
     outermost = min(samples, key=lambda sample: sample.settings["records"].count("."))
     for sample in samples:
         if sample.settings["records"].startswith(f"{outermost.settings['records']}."):

@@ -12,7 +12,10 @@ _FIGURE = r"(?i)(?<!ac)(?<!dis)count(?!r)|cnt|nbof|num(?:ber)?_?of|total|sum|rec
 
 
 def find_control_elements(samples: Sequence[Sample]) -> None:
-    """Each value goes to the nearest element around the records, so that it is checked against the records in that."""
+    """Add a control row for each element that has such values.
+
+    Each value goes to the nearest element around the records, so that it is checked against the records in that.
+    """
     first = samples[0]
     for sample in samples:
         sample.fields = first.fields
