@@ -14,11 +14,9 @@ import polars as pl
 
 from etl_assets.columns import zone_names
 from etl_assets.columns.attempts import where
-from etl_assets.columns.languages import Kind, Names, names_of
-from etl_assets.core.dtypes import TIMESTAMP
+from etl_assets.columns.languages import CalendarNames, Kind, names_of
+from etl_assets.core.dtypes import LOCAL, TIMESTAMP
 from etl_assets.core.errors import first_line
-
-LOCAL = pl.Datetime("us")
 
 _TOKEN = re.compile(r"%[-_0]?(?:[.:#]*[369]?[A-Za-z+%])|\s+|[^%\s]+|%")
 _SHORTHANDS = {
@@ -43,6 +41,8 @@ _CLEAR_YEARS = (1970, 2039)
 
 @dataclass(frozen=True)
 class Pattern:
+    """A strftime pattern, split into its tokens."""
+
     tokens: tuple[str, ...]
     """Directives, runs of white space, and literal text."""
     language: str | None = None
@@ -67,6 +67,7 @@ class Pattern:
 
     @property
     def is_packed(self) -> bool:
+        """Whether two numbers follow each other with nothing between them, as in %Y%m%d."""
         return any(self._packed(at) for at in range(len(self.tokens)))
 
     @property
@@ -139,12 +140,15 @@ class Pattern:
             return r"\s+" if self._is_number(at - 1) and self._is_number(at + 1) else r"\s*"
         return f"(?:{_SHAPES.get(letter, '.*?')})" if letter else pl.escape_regex(token)
 
-    def _names(self, token: str) -> Names | None:
+    def _names(self, token: str) -> CalendarNames | None:
         kind = _NAMED.get(_letter(token))
         return names_of(kind, self.language) if kind and self.language else None
 
     def _role(self, token: str) -> str:
-        """The parts of a text that are read here, and not by Polars."""
+        """How a token's text is prepared before Polars reads it: as a "year", a "zone" or a name.
+
+        Empty if it is not.
+        """
         if _letter(token) in ("y", "g") and self.has_short_year:
             return "year"
         if self._names(token):

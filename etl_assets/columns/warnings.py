@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from etl_assets.columns.expression import Scope, columns_of, holds
-from etl_assets.core.dtypes import as_text
+from etl_assets.core.dtypes import texts_of
 from etl_assets.core.places import place_in_words, places_in
 from etl_assets.core.secrets import MASK
 
@@ -37,7 +37,10 @@ def watched(
     hides: Callable[[str], bool],
     found: dict[str, Warned],
 ) -> Iterator[pl.DataFrame]:
-    """The same rows. `found` gains each warning that one of them sets off, without the values that it `hides`."""
+    """Pass the rows on unchanged, and record in `found` each warning that they set off.
+
+    The values of the columns that `hides` picks are masked.
+    """
     for frame in frames:
         for name, condition in warnings.items():
             result = holds(condition, frame, scope)
@@ -53,4 +56,4 @@ def watched(
 
 
 def _shown(value: pl.Series) -> str:
-    return str(pl.select(as_text(pl.lit(value), value.dtype).fill_null("(blank)")).item())[:_LONGEST_VALUE]
+    return str(texts_of(value).fill_null("(blank)").item())[:_LONGEST_VALUE]

@@ -4,17 +4,20 @@ import re
 from datetime import UTC, datetime
 
 _MONTHS = (
-    *(
-        "jan(?:uary?|vier)?",
-        "feb(?:ruary?)?",
-        "mar(?:ch|s|z)?|m(?:ä|ae)rz",
-        "apr(?:il)?|avril",
-        "ma[yi]",
-        "jun[ei]?|juin",
-    ),
-    *("jul[yi]?|juillet", "aug(?:ust)?", "sep(?:t|tember|tembre)?", "o[ck]t(?:ober|obre)?", "nov(?:ember|embre)?"),
+    "jan(?:uary?|vier)?",
+    "feb(?:ruary?)?",
+    "mar(?:ch|s|z)?|m(?:ä|ae)rz",
+    "apr(?:il)?|avril",
+    "ma[yi]",
+    "jun[ei]?|juin",
+    "jul[yi]?|juillet",
+    "aug(?:ust)?",
+    "sep(?:t|tember|tembre)?",
+    "o[ck]t(?:ober|obre)?",
+    "nov(?:ember|embre)?",
     "de[cz](?:ember|embre)?",
 )
+"""In English, German and French, from January on."""
 _WORD_START = r"(?:(?<![^\W\d_])|(?<=[a-z])(?=[A-Z][a-z]))"
 _YEAR, _MONTH, _DAY, _GAP = r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", "[-_./ ]"
 _YEAR_FIRST = rf"(?<!\d){_YEAR}(?:{_GAP}?(?P<month>{_MONTH})(?:{_DAY}\d*)?|{_GAP}\d\d?)(?!\d)"
@@ -27,7 +30,10 @@ _SIX_DIGITS = rf"(?<!\d)(?:{_DAY}{_MONTH}|{_MONTH}{_DAY})\d\d(?!\d)"
 
 
 def unsortable_date(name: str) -> str | None:
-    """A date that starts with the day or the month, unless one that starts with the year comes before it."""
+    """Find a date in a file's name that starts with the day or the month, such as 31-01-2026.
+
+    It does not count if a date that starts with the year comes before it, since that one decides the order.
+    """
     sorts = re.search(_YEAR_FIRST, name)
     found = [*re.finditer(_YEAR_LAST, name), *filter(_ends_in_a_year, re.finditer(_SIX_DIGITS, name))]
     for number, spellings in enumerate(_MONTHS, 1):
@@ -39,7 +45,7 @@ def unsortable_date(name: str) -> str | None:
 
 
 def _ends_in_a_year(digits: re.Match[str]) -> bool:
-    """Six digits may as well start with the year, or be no date. It takes a recent year at their end alone."""
+    """Whether six digits are a date with the year last: they end in a recent year, and do not start with one."""
     this_year = datetime.now(UTC).year % 100
     recent = range(this_year - 5, this_year + 2)
     return int(digits[0][4:]) in recent and int(digits[0][:2]) not in recent

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, SecretStr, ValidationError, field_validator
 
 from etl_assets.core.errors import PipelineError
-from etl_assets.core.model import Model, OneOrMore
+from etl_assets.core.model import Model, OneOrMore, message_of
 from etl_assets.core.references import beside
 from etl_assets.core.secrets import redact
 from etl_assets.pipeline.fingerprint import fingerprint
@@ -124,7 +124,10 @@ class Pipeline(Model):
 
 
 def in_words(error: ValidationError) -> str:
-    """pydantic's own text would quote the input, which may hold a password."""
+    """A validation error as a line for each wrong key.
+
+    pydantic's own text would quote the input, which may hold a password.
+    """
     errors = error.errors()
     real = [one for one in errors if one["type"] != "too_short"] or errors  # A wrong entry also leaves its list short.
     return redact("\n".join(dict.fromkeys(map(_one_in_words, real))))
@@ -142,5 +145,5 @@ def _one_in_words(error: Any) -> str:
         "string_type": "expected one value here. If it is a text that starts with { or [, put it in quotes.",
         "string_pattern_mismatch": "use only letters, digits and underscores.",
     }
-    text = wording.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input should", "should"))
+    text = wording.get(error["type"], message_of(error).replace("Input should", "should"))
     return f"{place[1:]}: {text}" if place else str(text)

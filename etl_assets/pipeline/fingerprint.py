@@ -12,9 +12,9 @@ from pydantic import BaseModel, SecretStr
 
 from etl_assets.core.model import Model
 from etl_assets.core.registry import is_built_in, plug_in_of
-from etl_assets.core.secrets import SECRET_NAME, mask_urls
+from etl_assets.core.secrets import is_secret_header, mask_urls
 from etl_assets.formats.reading import Reading
-from etl_assets.pipeline.user_code import Reach, source_file
+from etl_assets.pipeline.user_code import CodeDependencies, source_file
 from etl_assets.steps.base import Step
 
 NO_CHANGE = ("token", "passphrase", "options", "limits", "timeout", "attempts", "retries", "concurrency", "rate")
@@ -27,7 +27,7 @@ def fingerprint(part: object) -> str:
 
 
 def stated_keys(model: BaseModel) -> set[str]:
-    """Without those that are only shown, such as a description, and without a section that states nothing else."""
+    """The keys that were set and can change a row. Those that are only shown, such as a description, are left out."""
     keys = model.model_fields_set.difference(model.only_shown if isinstance(model, Model) else ())
     return keys - {key for key in keys if _only_shows(getattr(model, key))}
 
@@ -39,7 +39,7 @@ def _only_shows(part: object) -> bool:
 class Fingerprint:
     """Spells out an object as words, and hashes those. A registered class is known by its name in the registry."""
 
-    reach = Reach
+    dependencies = CodeDependencies
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
@@ -63,7 +63,10 @@ class Fingerprint:
             yield from self._object_words(part)
 
     def spelled(self, model: BaseModel) -> object:
-        """Only keys that were set count, so a release that adds a key makes no batch stale."""
+        """What a model adds to a fingerprint.
+
+        Only keys that were set count, so a release that adds a key makes no batch stale.
+        """
         kind = type(model)
         kinds = model.kinds if isinstance(model, Reading) else [kind]
         keys = stated_keys(model) - set(NO_CHANGE).difference(*map(_own_keys, kinds))
@@ -85,7 +88,7 @@ class Fingerprint:
             yield getattr(part, "__qualname__", getattr(part, "__name__", ""))
             for cell in getattr(part, "__closure__", None) or ():
                 yield from self.words(cell.cell_contents)
-            yield from self.reach(self.words).of(part)
+            yield from self.dependencies(self.words).of(part)
         elif hasattr(part, "__wrapped__"):
             yield from self.words(part.__wrapped__)
         elif hasattr(part, "__dict__") and (is_dataclass(part) or source_file(type(part))):
@@ -95,16 +98,19 @@ class Fingerprint:
 
 
 def _own_keys(kind: type) -> list[str]:
-    """Those that a plug-in or a user declared. There, `rate` or `options` may mean anything."""
+    """The keys that a plug-in or a user declared.
+
+    They always count, since `rate` or `options` may mean anything there.
+    """
     return [key for base in kind.__mro__ if not is_built_in(base) for key in inspect.get_annotations(base)]
 
 
 def without_secrets(key: str, value: Any) -> Any:
-    """A new password is no change. A new Accept-Language or API version is."""
+    """A key's value without its passwords and secret headers, so that a new password is no change."""
     if key in _ADDRESSES and isinstance(value, str):
         return mask_urls(value)
     if key == "headers" and isinstance(value, Mapping):
-        plain = (name for name in value if not SECRET_NAME.search(name) and name.lower() != "cookie")
+        plain = (name for name in value if not is_secret_header(name))
         return {name.lower(): _revealed(value[name]) for name in sorted(plain)}
     return value
 

@@ -15,7 +15,7 @@ from etl_assets.core.secrets import mask_urls
 from etl_assets.destinations.catalogue import DESTINATIONS
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.pipeline.fingerprint import NO_CHANGE, Fingerprint, stated_keys
-from etl_assets.pipeline.user_code import Reach, assigns
+from etl_assets.pipeline.user_code import CodeDependencies, assigns
 from etl_assets.steps.base import STEPS, Step
 
 _DESTINATIONS = {
@@ -31,12 +31,14 @@ _DESTINATIONS = {
 
 @dataclass
 class Layout:
+    """The layout as format 1 had it. This class's name and its fields' names are part of those fingerprints."""
+
     columns: Any
     keep_others: bool
     decimal_mark: str
 
 
-class _Reach(Reach):
+class _CodeDependencies(CodeDependencies):
     def binds(self, statement: ast.stmt, name: str) -> bool:
         defines = isinstance(statement, ast.FunctionDef | ast.ClassDef) and statement.name == name
         return defines or assigns(statement, name)
@@ -46,7 +48,7 @@ class _Reach(Reach):
 
 
 class _Fingerprint(Fingerprint):
-    reach = _Reach
+    dependencies = _CodeDependencies
 
     def spelled(self, model: BaseModel) -> object:
         keys = sorted(stated_keys(model) - {"headers", *NO_CHANGE})

@@ -18,8 +18,11 @@ def source_file(code: Any) -> str | None:
     return path if path and path.endswith(".py") and not installed and "-packages" not in path else None
 
 
-class Reach:
-    """Follows names from one definition. `words` spells out an object of the user's that a name turns out to be."""
+class CodeDependencies:
+    """Yields the source that a user's function or class depends on, by following the names in it.
+
+    `words` spells out an object of the user's that a name turns out to be.
+    """
 
     def __init__(self, words: Callable[[Any], Iterator[str]]) -> None:
         self._words = words

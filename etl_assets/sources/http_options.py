@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SecretStr, model_validator
 
 from etl_assets.core.model import Model, Seconds
-from etl_assets.core.secrets import SECRET_NAME, remember
+from etl_assets.core.names import ARCHIVES
+from etl_assets.core.secrets import is_secret_header, remember
 
 SUFFIXES = {
     "csv": r"/(x-)?csv|comma-separated",
@@ -21,10 +22,10 @@ SUFFIXES = {
     "parquet": r"parquet",
     "zip": r"/(x-)?zip",
 }
-"""Each with the Content-Types that mean it."""
+"""The suffix of each format, with a pattern for the Content-Types that mean it."""
 
 AS_IT_CAME = "answer"
-"""In the name of a kept answer that has yet to be decrypted or prepared."""
+"""The word that marks the file name of a kept answer that has yet to be decrypted or prepared."""
 
 _KEYS_OF = {
     "none": (),
@@ -38,7 +39,8 @@ _KEYS_OF = {
 
 def suffixes_in(name: str) -> str:
     """Those at the end of a name that tell an answer's format. Other layers than zip are known by their content."""
-    found = re.search(rf"(\.({'|'.join(SUFFIXES)}))+$", re.sub(r"(\.(gz|bz2|xz|pgp|gpg|asc))+$", "", name.lower()))
+    layers = "|".join(re.escape(suffix) for suffix in ARCHIVES if suffix != ".zip")
+    found = re.search(rf"(\.({'|'.join(SUFFIXES)}))+$", re.sub(f"({layers})+$", "", name.lower()))
     return found[0] if found else ""
 
 
@@ -59,7 +61,7 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
 
 
-class Access(Model):
+class HeaderOptions(Model):
     """What is sent with each request, to the declared host only."""
 
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
@@ -73,7 +75,7 @@ class Access(Model):
         if self.token and "authorization" in map(str.lower, self.headers):
             raise ValueError('"token" is sent as the Authorization header, so give only one of the two.')
         for name, value in self.sent_headers.items():
-            if SECRET_NAME.search(name) or name.lower() == "cookie":
+            if is_secret_header(name):
                 remember(value.rpartition(" ")[2])
         return self
 
@@ -122,7 +124,7 @@ class Paging(Model):
         return self
 
 
-class Fetching(Access):
+class FetchOptions(HeaderOptions):
     """The keys of `extract`, and of an input, for a URL."""
 
     paging: Paging | None = None

@@ -3,6 +3,8 @@
 import re
 
 _WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?|\[[^\]/]+\])")
+_DEEPEST = 64
+"""How many levels of folders ** goes through."""
 _AS_REGEX = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _TEMPORARY = re.compile(
     r"(^|/)([.~]|(thumbs\.db|desktop\.ini)$)|(~|\.(tmp|temp|part|partial|filepart|crdownload|swp))$", re.IGNORECASE
@@ -16,14 +18,17 @@ _BOOKKEEPING = re.compile(
 
 
 class Pattern:
-    """Letter case does not count, so *.csv takes JAN.CSV. A path that ends in / stands for the files in it."""
+    """A source's glob, split into its fixed folder and the names that it matches below that.
+
+    Letter case does not count, so *.csv takes JAN.CSV. A path that ends in / stands for the files in it.
+    """
 
     def __init__(self, text: str) -> None:
         fixed = _WILDCARD.split(text)[0]
         self.folder = fixed[: fixed.rfind("/") + 1]
         self.glob = text.removeprefix(self.folder) or "*"
         self.single = not _WILDCARD.search(self.glob)
-        self.depth = None if "**" in self.glob else self.glob.count("/") + 1
+        self.depth = _DEEPEST if "**" in self.glob else self.glob.count("/") + 1
         parts = _WILDCARD.split(self.glob)
         regex = "".join(_as_regex(part) if at % 2 else re.escape(part) for at, part in enumerate(parts))
         self._regex = re.compile(regex, re.IGNORECASE | re.DOTALL)
@@ -42,4 +47,12 @@ class Pattern:
 
 
 def _as_regex(wildcard: str) -> str:
-    return _AS_REGEX.get(wildcard) or "[" + re.sub(r"^!", "^", wildcard[1:-1].replace("\\", "\\\\")) + "]"
+    if wildcard in _AS_REGEX:
+        return _AS_REGEX[wildcard]
+    members = re.sub(r"[\\\[&~|]", r"\\\g<0>", wildcard[1:-1])
+    try:
+        return re.compile(f"[{re.sub('^!', '^', members)}]").pattern
+    except re.error:
+        raise ValueError(
+            f'in a glob, brackets hold a set of characters, and "{wildcard}" is none. For a plain bracket, write [[].'
+        ) from None

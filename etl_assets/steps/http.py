@@ -14,11 +14,11 @@ from etl_assets.columns.checks import Checks
 from etl_assets.columns.column import Column, Spelling
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.model import OneOrMore, listed
-from etl_assets.core.secrets import SECRET_NAME, mask_urls
+from etl_assets.core.secrets import is_secret_header, mask_urls
 from etl_assets.core.spool import Spool
 from etl_assets.steps.base import Context, Frames, Step
 from etl_assets.steps.http_memo import Answer, Memo
-from etl_assets.steps.http_options import Calling
+from etl_assets.steps.http_options import CallOptions
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _FIXED_HOST = re.compile(r"https?://[^/?#{}\s]+([/?][^#]*)?", re.IGNORECASE)
@@ -26,7 +26,7 @@ _CLIMBS = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)")
 """Escaping does not stop these: a server may unescape a slash before it resolves the dots."""
 
 
-class Http(Step, Calling):
+class Http(Step, CallOptions):
     """Adds columns from [a web service](remote.md#the-http-step).
 
     Each distinct URL is asked once, with GET, and must answer with a JSON object. Besides its `fields`, the step adds
@@ -93,7 +93,10 @@ class Http(Step, Calling):
         return True
 
     def checks(self, spelling: Spelling) -> Checks:
-        """An answer has to give each field that has no default. JSON's decimal mark is a point, whatever the file's."""
+        """The checks of an answer's fields.
+
+        An answer has to give each field that has no default. JSON's decimal mark is a point, whatever the file's.
+        """
         columns = {
             name: column if column.optional else column.model_copy(update={"required": True})
             for name, column in self.fields.items()
@@ -101,8 +104,11 @@ class Http(Step, Calling):
         return Checks(columns, Spelling(timezone=spelling.timezone))
 
     def stream(self, frames: Frames, context: Context) -> Iterator[pl.DataFrame]:
-        """All URLs are known before the first is asked, so the end of a chunk never idles the connections."""
-        from etl_assets.steps.http_calls import ask_all
+        """Collect the URLs of all rows, ask them, and then add the answers.
+
+        All URLs are known before the first is asked, so the end of a chunk never idles the connections.
+        """
+        from etl_assets.steps.http_calls import ask_all  # Checking a pipeline needs no HTTP library.
 
         kept = context.memo / f"http-{self._identity()}.sqlite" if context.memo and not context.dry_run else None
         spool, checks = Spool(context.scratch), self.checks(context.spelling)
@@ -119,8 +125,8 @@ class Http(Step, Calling):
                 yield self._enriched(frame, self._table(answers, checks)[rows], context)
 
     def _identity(self) -> str:
-        """What decides an answer besides its URL. A new token is no reason to ask again."""
-        headers = {name: value for name, value in self.sent_headers.items() if not SECRET_NAME.search(name)}
+        """A hash of what decides an answer besides its URL. A new token or cookie is no reason to ask again."""
+        headers = {name: value for name, value in self.sent_headers.items() if not is_secret_header(name)}
         declared = (mask_urls(self.url), self.fields, headers, self.allow_missing)
         return hashlib.sha256(repr(declared).encode()).hexdigest()[:16]
 
@@ -160,9 +166,8 @@ class Http(Step, Calling):
         failed, (enriched, error) = table[""], self._status
         frame = frame.hstack(table.drop(""))
         if excused := int((~failed & ~frame[enriched]).sum()):
-            context.tally.notes[f"http {'skipped' if context.dry_run else 'misses'}: {', '.join(self.fields)}"] += (
-                excused
-            )
+            what = "skipped" if context.dry_run else "misses"
+            context.tally.notes[f"http {what}: {', '.join(self.fields)}"] += excused
         if self.on_failure == "reject":
             return context.reject(frame, failed, self.name, frame[error].filter(failed), next(iter(self.reads), None))
         context.tally.incomplete += int(failed.sum())

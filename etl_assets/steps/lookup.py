@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import polars as pl
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from etl_assets.columns.column import Column, Spelled, Spelling
+from etl_assets.columns.column import Column, Spelling
 from etl_assets.columns.convert import declared_values, values_like
 from etl_assets.columns.key_types import as_type, comparable
-from etl_assets.core.errors import PipelineError
+from etl_assets.columns.scalars import Spelled
+from etl_assets.core.errors import PipelineError, as_pipeline_error
 from etl_assets.core.frames import from_values
 from etl_assets.core.model import OneOrMore, listed
 from etl_assets.core.names import LINE, PLACE, fold, unknown
@@ -35,7 +36,7 @@ class Lookup(Step):
         - lookup: {key: sku, input: products, take: {product: name}, missing: reject}
     """
 
-    key: OneOrMore[str]
+    key: OneOrMore[str] = Field(min_length=1)
     """The row's column whose value is looked up. With `input`, it can be several columns. A blank key is a miss."""
     into: str | None = None
     """The name of the new column, which `values` needs. With `input`, it gets the one column under `take`, or else the
@@ -141,10 +142,8 @@ class Lookup(Step):
         answers = from_values(self.into or "", list(values.values()))
         if self.type or answers.dtype == pl.Null:
             texts = [None if value is None else str(value) for value in values.values()]
-            try:
+            with as_pipeline_error():
                 answers = declared_values("values", texts, self.type or Column(), spelling).alias(answers.name)
-            except ValueError as error:
-                raise PipelineError(str(error)) from None
         return [pl.Series(list(values), dtype=pl.String)], answers.to_frame()
 
     def _from_input(self, context: Context) -> tuple[list[pl.Series], pl.DataFrame]:

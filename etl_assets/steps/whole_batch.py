@@ -1,10 +1,10 @@
 """Steps whose result for a row depends on other rows. Each sees the whole batch, never a chunk."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import polars as pl
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from etl_assets.columns.expression import Expression, columns_of, evaluate_groups
 from etl_assets.columns.sql import named
@@ -21,7 +21,7 @@ def in_chunks(frame: pl.DataFrame) -> Iterable[pl.DataFrame]:
 
 
 def _with_part(key: Sequence[str], rows: Spool) -> Sequence[str]:
-    """A key with `_line` means one record, and each part has its own line 2."""
+    """The key, with `_part` if it has `_line`: each part has its own line 2, so a line alone is no one record."""
     return [PART, *key] if LINE in key and PART not in key and PART in rows.frame(0).schema else key
 
 
@@ -75,6 +75,12 @@ class Sort(Step):
     @classmethod
     def expand(cls, declared: Any) -> Any:
         return declared if isinstance(declared, dict) else {"by": declared}
+
+    @model_validator(mode="after")
+    def _one_direction_for_each_column(self) -> Self:
+        if len(self.descending) not in (1, len(self.by)):
+            raise ValueError('"descending" takes one value for all the columns of "by", or one for each.')
+        return self
 
     @property
     def reads(self) -> Iterable[str]:

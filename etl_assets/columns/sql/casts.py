@@ -5,17 +5,15 @@ from typing import Any
 
 import polars as pl
 
-from etl_assets.columns.column import Column, Spelling
+from etl_assets.columns.column import MOMENTS, Column, Spelling
 from etl_assets.columns.convert import convert
 from etl_assets.columns.rounding import rounded
 from etl_assets.columns.sql.program import DIGITS, INTERVAL, OVERFLOW, PLACES, Program, Value, decimal
-from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, type_name
+from etl_assets.core.dtypes import JSON, LOCAL, TIMESTAMP, as_text, type_name
 
-NUMBERS = ("boolean", "integer", "decimal", "float")
-"""Each can stand in for those after it."""
-MOMENTS = ("date", "timestamp")
+NUMERIC_KINDS = ("boolean", "integer", "decimal", "float")
+"""From the narrowest to the widest. Each can stand in for those after it."""
 UNIT_MICROSECONDS = {"mo": 30 * 86_400_000_000, "d": 86_400_000_000, "us": 1}
-LOCAL = pl.Datetime("us")
 
 _UNFIT = "a value does not fit the type that it is cast to"
 _DEFAULT_PLACES = 9
@@ -73,7 +71,10 @@ def time_from_text(text: Value, *formats: str) -> pl.Expr:
 
 
 def _to_decimal(p: Program, value: Value, target: pl.Decimal) -> pl.Expr:
-    """Polars' own cast rounds half to even, and takes a float's binary value in place of what was written."""
+    """Cast to a decimal, rounding half away from zero.
+
+    Polars' own cast rounds half to even, and takes a float's binary value in place of what was written.
+    """
     if value.kind == "decimal":
         return rounded(value.expr, value.dtype, target.scale).cast(target, strict=False)
     written = p.let(value.expr.cast(pl.String).str.strip_chars()).expr
@@ -152,8 +153,8 @@ def try_cast(p: Program, value: Value, name: Value, *sizes: Value) -> pl.Expr:
 def _common_type(values: Sequence[Value]) -> pl.DataType | None:
     known = [value for value in values if value.kind != "null"]
     kinds = {value.kind for value in known}
-    if kinds and kinds <= set(NUMBERS):
-        widest = max(known, key=lambda value: (NUMBERS.index(value.kind), value.scale))
+    if kinds and kinds <= set(NUMERIC_KINDS):
+        widest = max(known, key=lambda value: (NUMERIC_KINDS.index(value.kind), value.scale))
         return widest.dtype
     if kinds == set(MOMENTS):
         return TIMESTAMP
@@ -177,7 +178,7 @@ def comparable(p: Program, *values: Value) -> list[pl.Expr]:
     target = _type_beside_texts(values)
     if target is None:
         kinds = {value.kind for value in values} - {"null"}
-        if kinds & set(NUMBERS) and any(value.dtype.is_temporal() for value in values):
+        if kinds & set(NUMERIC_KINDS) and any(value.dtype.is_temporal() for value in values):
             raise ValueError("it compares a number with a date or a time. Write '2026-01-31' or interval '30 days'.")
         raise ValueError(f"it compares {' with '.join(sorted(kinds))}. Cast one of them.")
     if isinstance(target, pl.Decimal):

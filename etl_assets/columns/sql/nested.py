@@ -1,5 +1,6 @@
 """Functions of JSON documents and of lists."""
 
+import msgspec
 import polars as pl
 
 from etl_assets.columns.sql.casts import alike, text_of, to
@@ -7,12 +8,11 @@ from etl_assets.columns.sql.program import OVERFLOW, Program, Value
 
 
 def json_text(p: Program, document: Value, *keys: Value) -> pl.Expr:
-    """Row by row, because Polars' own JSON paths pass numbers through floats, and so lose digits.
+    """The text at a path of keys in each JSON document.
 
-    A key of digits also serves as a position in a list, counted from 0.
+    It goes row by row, because Polars' own JSON paths pass numbers through floats, and so lose digits. A key of digits
+    also serves as a position in a list, counted from 0.
     """
-    import msgspec
-
     path = [str(key.constant) for key in keys]
     one_level = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
 

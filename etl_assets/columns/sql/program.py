@@ -9,19 +9,23 @@ from typing import Any
 
 import polars as pl
 
+from etl_assets.columns.column import MOMENTS
 from etl_assets.core.dtypes import type_name, widened
 
 OVERFLOW = "the result overflows"
 OUT_OF_CALENDAR = "the result is outside the years 1 to 9999"
 DIGITS = 38
 PLACES = 18
-"""Of a quotient, and the most that a product gains. The 20 digits before the point hold any integer."""
+"""The places of a quotient, and the most that a product gains. The 20 digits before the point hold any integer."""
 INTERVAL = pl.Duration("us")
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A part's result. `expr` is a column or a literal, so using it twice computes nothing twice."""
+    """The result of a part of an expression.
+
+    `expr` is a column or a literal, so using it twice computes nothing twice.
+    """
 
     expr: pl.Expr
     dtype: pl.DataType
@@ -68,9 +72,10 @@ def power_of_ten(exponent: int) -> Value:
 
 
 class Program:
-    """Polars computes every branch for every row, and one error fails them all.
+    """Collects the Polars expressions that compute one SQL expression, and the faults that a row can have in it.
 
-    So a function never lets it meet an operand that would fail. It nulls that operand, and notes the row's fault.
+    Polars computes every branch for every row, and one error fails them all. So a function never lets it meet an
+    operand that would fail: it nulls that operand, and notes the row's fault.
     """
 
     def __init__(self, zone: str) -> None:
@@ -113,7 +118,7 @@ class Program:
             value = self.let(value.expr.cast(widened(value.dtype)))
         if value.kind == "float":
             self.fail(~value.expr.is_finite(), "the result is not a finite number")
-        if value.kind in ("date", "timestamp"):
+        if value.kind in MOMENTS:
             return self.guard(value, ~value.expr.cast(pl.Date).is_between(dt.date.min, dt.date.max), OUT_OF_CALENDAR)
         return value
 

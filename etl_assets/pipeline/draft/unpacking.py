@@ -9,8 +9,8 @@ from etl_assets.core.errors import Held
 from etl_assets.formats.delivered import Delivered, open_delivery
 from etl_assets.formats.kinds import Workbook
 from etl_assets.formats.reading import Reading
-from etl_assets.pipeline.draft.opening import settle_format
-from etl_assets.pipeline.draft.sample import Sample, blaming
+from etl_assets.pipeline.draft.dialect import detect_format
+from etl_assets.pipeline.draft.sample import Sample, said_of
 
 _NEEDS_KEY = (
     "the file is encrypted with OpenPGP. Give your secret key with --key, and the sender's key with --signed-by. "
@@ -51,10 +51,10 @@ def parts_of(file: Path, decrypt: dict[str, str], folder: Path) -> tuple[str, li
 
 
 def _member(file: Path, delivered: Delivered, name: str, folder: Path) -> Part:
-    """One that cannot be unpacked may be none of those to load, so it does not refuse the sample yet."""
+    """Unpack one member of an archive. An error is only noted, since this member may be none of those to load."""
     part = Part(file, name, Sample(file, f"{file.name}, {name}"))
     try:
-        with blaming(part.sample.name):
+        with said_of(part.sample.name):
             part.sample.path = _unpacked(delivered, name, folder) or file
     except Held as held:
         part.refusal = held
@@ -62,7 +62,7 @@ def _member(file: Path, delivered: Delivered, name: str, folder: Path) -> Part:
 
 
 def _unpacked(delivered: Delivered, member: str, folder: Path) -> Path | None:
-    """A copy, or None if there is no layer. Each has a folder of its own, to keep the suffix that tells its format."""
+    """Write a member's unpacked bytes to a file with the suffix that tells its format. None if it has no layer."""
     with delivered.unpacked(member) as inner:
         if not inner.depth:
             return None
@@ -73,10 +73,10 @@ def _unpacked(delivered: Delivered, member: str, folder: Path) -> Path | None:
 
 
 def _sheets(sample: Sample) -> dict[str, bool]:
-    settle_format(sample)
+    detect_format(sample)
     with sample.opened() as content:
         if not isinstance(content.reading, Workbook):
             return {}
-        from etl_assets.formats.workbook import sheet_names
+        from etl_assets.formats.workbook import sheet_names  # Only a workbook loads calamine.
 
         return sheet_names(content)

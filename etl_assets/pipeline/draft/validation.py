@@ -1,4 +1,4 @@
-"""What the samples say about `validate`: their columns, how they spell values, and their totals."""
+"""Drafts the `validate` section: the samples' columns, how they spell values, and their totals."""
 
 import re
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from etl_assets.formats.headers import free_name
 from etl_assets.pipeline.draft.agreement import agree
 from etl_assets.pipeline.draft.fixed import propose
 from etl_assets.pipeline.draft.guess import LANGUAGES, MARKERS, Guess, as_moment, from_type, guess
-from etl_assets.pipeline.draft.sample import Sample, blaming
-from etl_assets.pipeline.draft.settling import forget_doubts, settle_with
+from etl_assets.pipeline.draft.retries import count_records, forget_doubts
+from etl_assets.pipeline.draft.sample import Sample, said_of
 from etl_assets.pipeline.draft.totals import add_totals
-from etl_assets.pipeline.draft.xml_paths import settle_paths
-from etl_assets.pipeline.draft.xml_totals import name_control_elements
+from etl_assets.pipeline.draft.xml_paths import detect_paths
+from etl_assets.pipeline.draft.xml_totals import find_control_elements
 from etl_assets.pipeline.yaml_text import QUESTION
 
 _NO_NUMBERS = ("NaN", "inf", "-inf")
@@ -27,7 +27,7 @@ _WITH_MONTH = r"^[0-9]{1,2}\W+\pL{3,}\W+[0-9]{2}"
 
 
 @dataclass(frozen=True)
-class Findings:
+class Validation:
     columns: dict[str, Guess]
     """By header."""
     names: dict[str, str]
@@ -36,11 +36,11 @@ class Findings:
     totals: dict[str, str]
 
 
-def examine(samples: Sequence[Sample]) -> Findings:
+def draft_validation(samples: Sequence[Sample]) -> Validation:
     first = samples[0]
     agree(samples)
     if first.format == "xml":
-        settle_paths(samples)
+        detect_paths(samples)
     elif first.format == "fixed":
         spans, doubt = propose(samples)
         first.doubts |= {"format": doubt} if doubt else {}
@@ -64,16 +64,16 @@ def examine(samples: Sequence[Sample]) -> Findings:
     _count(samples, found, columns, spelling)
     names = _names(first, list(columns))
     if first.format == "xml":
-        name_control_elements(samples)
+        find_control_elements(samples)
     totals = add_totals(samples, columns, names, spelling)
     for header in columns:
         if not all(header in own for own in found):
             columns[header] = Guess(columns[header].keys | {"default": None}, "not in every sample")
-    return Findings(columns, names, settings, totals)
+    return Validation(columns, names, settings, totals)
 
 
 def _spell_alike(samples: Sequence[Sample]) -> None:
-    """Headers that differ between samples only as Order ID and order_id do are one column."""
+    """Give one spelling to headers that differ between samples only as Order ID and order_id do."""
     spelled = samples[0].first_headers
     for sample in samples:
         folded = [fold(header) for header in sample.headers]
@@ -90,7 +90,7 @@ def _pooled(found: list[dict[str, pl.Series]]) -> dict[str, pl.Series]:
 
 
 def _cut_short(samples: Sequence[Sample], columns: dict[str, Guess]) -> dict[str, Guess]:
-    """In fixed width, a line that ends inside a number or a date would be a reject."""
+    """Make text of each fixed-width number or date that some line ends inside, since that line would be a reject."""
     lengths = {n for sample in samples if sample.spans for n in sample.lines()["text"].str.len_chars().unique()}
     return {
         header: Guess(note=f"{columns[header].keys['type']}, if no line ended inside it")
@@ -106,12 +106,15 @@ def _count(
     forget_doubts(samples[0])
     for sample, headers in zip(samples, found, strict=True):
         keys = {header: {} if columns[header].asks else columns[header].keys for header in headers}
-        with blaming(sample.name):
-            settle_with(sample, sample.layout(keys, spelling))
+        with said_of(sample.name):
+            count_records(sample, sample.layout(keys, spelling))
 
 
 def _names(sample: Sample, headers: list[str]) -> dict[str, str]:
-    """An XML value from around the records is named by the last two steps of its path."""
+    """A column name for each header.
+
+    An XML value from around the records is named by the last two steps of its path.
+    """
     root = f"{sample.settings['records'].partition('.')[0]}." if sample.format == "xml" else None
     names: dict[str, str] = {}
     for header in headers:
@@ -122,7 +125,7 @@ def _names(sample: Sample, headers: list[str]) -> dict[str, str]:
 
 
 def _as_typed(samples: Sequence[Sample], values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
-    """The file's own types. NaN stands for a blank, as pandas writes it."""
+    """The columns and settings of a file that has types of its own. NaN stands for a blank, as pandas writes it."""
     columns = {}
     for header, found in values.items():
         own, *others = (from_type(sample.types[header], found) for sample in samples if header in sample.types)
@@ -138,6 +141,7 @@ def _as_typed(samples: Sequence[Sample], values: dict[str, pl.Series]) -> tuple[
 
 
 def _as_spelled(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
+    """The columns and settings of a file whose values are text, guessed from how they are spelled."""
     columns, settings = _with_mark(sample, values)
     plain = {header: found.filter(~found.is_in(MARKERS)) for header, found in values.items()}
     has_names = bool(sample.names or not sample.spans) and sample.settings.get("header", True)
@@ -172,7 +176,10 @@ def _guesses(values: dict[str, pl.Series], mark: str) -> dict[str, Guess]:
 
 
 def _with_mark(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, Guess], dict[str, Any]]:
-    """The mark under which more columns are numbers. 1,200 is a number under both, and a different one."""
+    """Guess the columns by the decimal mark under which more are numbers.
+
+    If the two marks fit alike, the draft asks.
+    """
     point = _guesses(values, ".")
     marked = [
         header for header, found in values.items() if found.str.contains(r"^[^\pL]*[0-9][.,][0-9]|[0-9],[0-9]").any()
@@ -197,7 +204,10 @@ def _with_mark(sample: Sample, values: dict[str, pl.Series]) -> tuple[dict[str, 
 
 
 def _nulls(values: dict[str, pl.Series], columns: dict[str, Guess]) -> list[str]:
-    """`nulls` holds for every column, so a marker that a text column has too, such as NA for Namibia, is left out."""
+    """The markers to list under `nulls`.
+
+    `nulls` holds for every column, so a marker that a text column has too, such as NA for Namibia, is left out.
+    """
     typed: set[str] = set()
     worded: set[str] = set()
     for header, found in values.items():

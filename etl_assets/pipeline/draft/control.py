@@ -1,4 +1,4 @@
-"""Names the rows of a sample that are not records under its `control`."""
+"""Edits a sample's `control` section, which names the rows that are not records."""
 
 from collections import deque
 from contextlib import suppress
@@ -17,21 +17,24 @@ REQUIRED = ("total", "head", "tail")
 
 
 def has_room_for_control(sample: Sample) -> bool:
-    """Each control row costs two passes over the sample."""
+    """Whether another control row may be added. There is a limit, since each costs two passes over the sample."""
     return len(sample.control) < _MOST_CONTROL_ROWS
 
 
-def name_rows(sample: Sample, kind: str, pattern: str, question: str = "") -> str:
-    """Name the rows under `control`. Gives the name."""
+def add_control_pattern(sample: Sample, kind: str, pattern: str, question: str = "") -> str:
+    """Add a control row for the lines that match `pattern`, and return its name."""
     name = free_name(kind, sample.control)
     sample.control[name] = {"matches": pattern} | ({} if kind in REQUIRED else {"required": False})
     sample.questions |= {name: question} if question else {}
     return name
 
 
-def pass_over(sample: Sample, kind: str, row: Line, *, sure: bool, like_a_record: bool = False) -> str:
-    """Name the row under `control`, by its start if no record has the same, else by all of it. Gives the name."""
-    control, name = sample.control, name_rows(sample, kind, start_pattern(row.text))
+def add_control_row(sample: Sample, kind: str, row: Line, *, sure: bool, like_a_record: bool = False) -> str:
+    """Add a control row for this line, and return its name.
+
+    It matches the line's start if no record has the same, or else all of it. Unless it is `sure`, the draft asks.
+    """
+    control, name = sample.control, add_control_pattern(sample, kind, start_pattern(row.text))
     info = FileInfo()
     with suppress(Held):
         deque(sample.chunks(Layout({}), info), maxlen=0)
@@ -50,7 +53,7 @@ def pass_over(sample: Sample, kind: str, row: Line, *, sure: bool, like_a_record
     return name
 
 
-def forget(sample: Sample, names: list[str]) -> None:
+def remove_control_rows(sample: Sample, names: list[str]) -> None:
     """Take these rows out of `control`."""
     for name in names:
         del sample.control[name]
