@@ -69,6 +69,11 @@ class SetupFault(Failed):
     """Something that the pipeline names, such as a key file, is missing or unusable on this machine."""
 
 
+def in_newer_format(found: int, known: int) -> str:
+    """Why something that a later release has stored is refused."""
+    return f"a newer etl_assets wrote it, in format {found}, and this one knows format {known}. Upgrade it"
+
+
 def missing_extra(extra: str) -> PipelineError:
     return PipelineError(
         f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]"',

@@ -16,7 +16,8 @@ from filelock import FileLock
 from etl_assets.core.errors import Failed, PipelineError
 from etl_assets.store.manifest import Manifest, Summary
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no amendments, parts or lists of files. Its reader would drop those from each manifest that it wrote."""
 M = TypeVar("M", Manifest, Summary)
 
 
@@ -65,7 +66,25 @@ def create_home(home: Path) -> None:
     (home / "pipelines").mkdir(0o700, exist_ok=True)
     with FileLock(home / "pipelines" / ".lock"):
         if not (home / "format").exists():
-            replace_file(home / "format", f"{FORMAT}\n".encode(), durable=True)
+            _mark_format(home)
+
+
+def _mark_format(home: Path) -> None:
+    replace_file(home / "format", f"{FORMAT}\n".encode(), durable=True)
+
+
+def _is_of_earlier_format(home: Path) -> bool:
+    """Raises PipelineError for a later one."""
+    try:
+        found = (home / "format").read_text().strip()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    if not found.isdecimal() or int(found) > FORMAT:
+        raise PipelineError(
+            f"{home} is in format {found}, written by a newer etl_assets. This one reads format {FORMAT}. "
+            "Upgrade, or point ETL_HOME at another folder."
+        )
+    return int(found) < FORMAT
 
 
 class Store:
@@ -75,12 +94,7 @@ class Store:
         self.home = home
         self.folder = home / "pipelines" / pipeline
         self._created = False
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if (found := (home / "format").read_text().strip()) != str(FORMAT):
-                raise PipelineError(
-                    f"{home} is in format {found}, written by a newer etl_assets. This one reads format {FORMAT}. "
-                    "Upgrade, or point ETL_HOME at another folder."
-                )
+        self._outdated = _is_of_earlier_format(home)
 
     def _path(self, kind: str, key: str, suffix: str = "") -> Path:
         return self.folder.joinpath(kind, slug(key) + suffix)
@@ -150,6 +164,11 @@ class Store:
         return self._to_read("batches", batch) / str(delivery) / "sensitive-figures.json"
 
     def write(self, manifest: Manifest, *, durable: bool = True) -> None:
+        """The first manifest that is written moves an earlier state folder to this format."""
+        if self._outdated:
+            with FileLock(self.home / "pipelines" / ".lock"):
+                _mark_format(self.home)
+            self._outdated = False
         replace_file(self._path("ledger", manifest.batch, ".json"), msgspec.json.encode(manifest), durable=durable)
 
     def discard_partial(self, batch: str) -> None:

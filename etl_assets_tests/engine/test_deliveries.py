@@ -219,7 +219,7 @@ def test_runs_of_one_batch_and_of_its_twin_take_turns(project):
 def test_the_state_is_private_and_a_newer_format_is_refused(project):
     project.declare().load(rows([1]))
     assert stat.S_IMODE((project.folder / ".etl").stat().st_mode) == 0o700
-    project.write(".etl/format", "2\n")
+    project.write(".etl/format", "3\n")
     with pytest.raises(PipelineError, match="newer"):
         project.run()
 

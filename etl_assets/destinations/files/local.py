@@ -43,10 +43,11 @@ class Disk(Storage):
     def stamp(self, path: str) -> Stamp | None:
         if not (file := self._root / path).is_file():
             return None
+        stored = b""
         if sys.platform == "linux":
             with suppress(OSError):
-                return Stamp.from_json(os.getxattr(file, _ATTRIBUTE))
-        return Stamp()
+                stored = os.getxattr(file, _ATTRIBUTE)
+        return Stamp.from_json(stored)
 
     def replacing(self, path: str, staged: Path, stamp: Stamp) -> Change:
         return Swap(self.label(path), self._root / path, staged, stamp)

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from etl_assets.core.errors import in_newer_format
 from etl_assets.destinations.contract import Receipt
 from etl_assets.destinations.failures import failing
 from etl_assets.destinations.files.paths import Template
 from etl_assets.destinations.publisher import Change, Publisher
+
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,15 @@ class Stamp:
 
     def as_json(self) -> bytes:
         texts = self.receipt.as_texts() if self.receipt else {}
-        return json.dumps({**texts, "values": self.values, "generation": self.generation}).encode()
+        return json.dumps({"format": FORMAT, **texts, "values": self.values, "generation": self.generation}).encode()
 
     @classmethod
     def from_json(cls, stored: bytes) -> Self:
-        """One without a receipt, if that cannot be read."""
+        """One without a receipt, if that cannot be read. Raises OSError for a later format."""
         with suppress(ValueError, KeyError, TypeError):
             fields = json.loads(stored)
+            if (found := fields["format"]) > FORMAT:
+                raise OSError(in_newer_format(found, FORMAT))
             return cls(Receipt.from_texts(fields), tuple(fields.get("values", ())), fields.get("generation", 0))
         return cls()
 

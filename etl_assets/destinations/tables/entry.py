@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
-from etl_assets.core.errors import Failed
+from etl_assets.core.errors import Failed, in_newer_format
 from etl_assets.destinations.contract import Receipt
 from etl_assets.destinations.tables.modes import MODES, Mode
 
@@ -55,4 +55,4 @@ def _mode(rule: str) -> Mode:
 
 def check_format(found: int) -> None:
     if found > FORMAT:
-        raise Failed(f"a newer etl_assets wrote it, in format {found}, and this one knows format {FORMAT}. Upgrade it")
+        raise Failed(in_newer_format(found, FORMAT))

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from etl_assets.core.errors import PipelineError, in_newer_format
 from etl_assets.core.names import LINE, PART
 from etl_assets.pipeline.declaration import Pipeline
 
+FORMAT = 1
 PROBLEMS, DROP = "_problems", "_drop"
 RECORDS_TAB, HELP_TAB = "Rejects", "How to fix"
 STAMP_LABEL = "Sheet code"
@@ -28,7 +30,15 @@ class Stamp(NamedTuple):
     delivery: str
 
     def __str__(self) -> str:
-        return "/".join(self)
+        return "/".join((f"v{FORMAT}", *self))
+
+    @classmethod
+    def from_code(cls, code: str) -> "Stamp | None":
+        """None if it is no code. Raises PipelineError for that of a later format."""
+        version, *fields = code.split("/")
+        if re.fullmatch("v[0-9]{1,9}", version) and (found := int(version[1:])) > FORMAT:
+            raise PipelineError(f"The sheet cannot be read: {in_newer_format(found, FORMAT)}.")
+        return cls(*fields) if len(fields) == len(cls._fields) else None
 
 
 def header_for(pipeline: Pipeline, columns: Iterable[str]) -> list[str]:

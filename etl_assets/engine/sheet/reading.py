@@ -96,8 +96,8 @@ def opened(path: Path, pipeline: Pipeline, scratch: Path) -> Iterator[Book]:
 def stamp_of(book: Book) -> Stamp:
     for name in reversed(list(book.visible)):
         for row in book.load(name)[0].rows():
-            if row[0] == STAMP_LABEL and len(fields := "".join(map(str, row[1:2])).split("/")) == len(Stamp._fields):
-                return Stamp(*fields)
+            if row[0] == STAMP_LABEL and (stamp := Stamp.from_code("".join(map(str, row[1:2])))):
+                return stamp
     raise PipelineError(
         f'The sheet has no tab "{HELP_TAB}" with a code, so it cannot be told which delivery it is for. '
         'Make the changes in the workbook that "etl rejects" wrote.'
