@@ -76,7 +76,8 @@ def in_newer_format(found: int, known: int) -> str:
 
 def missing_extra(extra: str) -> PipelineError:
     return PipelineError(
-        f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]"',
+        f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]". '
+        f'With the URL of a wheel or a git repository, run: pip install "etl-assets[{extra}] @ URL"',
     )
 
 
