@@ -26,7 +26,7 @@ def shell(line, folder, programs=BIN, **env):
     return subprocess.run(line, shell=True, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
 
 
-def follow(page, folder):
+def follow(page, folder, programs=BIN):
     """Write each titled block to its file, and run each command. `...` in its output stands for any text."""
     for block in blocks(page):
         if block.title:
@@ -35,7 +35,7 @@ def follow(page, folder):
         for example in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:] if block.language == "console" else ():
             line, _, shown = example.partition("\n")
             if line != "etl ui":
-                done = shell(line, folder)
+                done = shell(line, folder, programs)
                 assert (
                     re.fullmatch(".*".join(map(re.escape, shown.split("..."))), done.stdout, re.DOTALL) or not shown
                 ), done
