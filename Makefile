@@ -3,8 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+LOWEST := VIRTUAL_ENV=.venv-lowest .venv-lowest/bin/uv pip
 
-.PHONY: demo demo-customers test test-slow test-faults test-journey lint benchmark pins
+.PHONY: demo demo-customers test test-slow test-faults test-journey test-lowest lint benchmark pins
 
 demo: $(VENV)/.product
 	@echo "Materializing the three months of orders in Dagster. The gate holds March, so Dagster's run fails."
@@ -25,6 +26,11 @@ test: $(VENV)/.tools
 test-slow: .venv-dbt/.installed
 test-slow test-faults test-journey: test-%: $(VENV)/.tools
 	$(BIN)/pytest --quiet --capture=no -m $*
+
+# Two tests say nothing of the product there: a later pydantic words the schema otherwise, and only a later PyArrow
+# can write the list view that the other one reads.
+test-lowest: .venv-lowest/.installed
+	.venv-lowest/bin/pytest --quiet --numprocesses 2 -k "not published_schema and not list_view" $(TESTS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
@@ -62,4 +68,13 @@ $(VENV)/.tools: pyproject.toml constraints.txt | $(BIN)/python
 	grep -Ev '^(pathspec|sqlglot)==' constraints.txt > .venv-dbt/constraints.txt
 	.venv-dbt/bin/python -m pip install --quiet --disable-pip-version-check --constraint .venv-dbt/constraints.txt \
 		--editable . --requirement $<
+	@touch $@
+
+# The lowest version of each dependency that pyproject.toml allows. The tools come second, so that they are not the lowest too.
+.venv-lowest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(LOWEST) install --resolution lowest-direct --editable ".[delta,iceberg,pgp,s3,sftp,celery]"
+	$(LOWEST) freeze --exclude-editable > .venv-lowest/constraints.txt
+	$(LOWEST) install --compile-bytecode --constraint .venv-lowest/constraints.txt --editable ".[dev]"
 	@touch $@
