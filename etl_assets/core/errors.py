@@ -70,10 +70,16 @@ class SetupFault(Failed):
     """Something that the pipeline names, such as a key file, is missing or unusable on this machine."""
 
 
+def in_newer_format(found: int, known: int) -> str:
+    """Why something that a later release has stored is refused."""
+    return f"a newer etl_assets wrote it, in format {found}, and this one knows format {known}. Upgrade it"
+
+
 def missing_extra(extra: str) -> PipelineError:
     """The error for a feature whose optional dependencies are not installed."""
     return PipelineError(
-        f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]"',
+        f'This needs the "{extra}" extra. In the etl_assets checkout, run: pip install ".[{extra}]". '
+        f'With the URL of a wheel or a git repository, run: pip install "etl-assets[{extra}] @ URL"',
     )
 
 
