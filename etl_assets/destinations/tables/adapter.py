@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import polars as pl
 
 from etl_assets.core.names import BATCH, PIPELINE
+from etl_assets.core.spool import Spool
+from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables.entry import Entry
 from etl_assets.destinations.tables.segment import Segment
 
@@ -32,9 +35,19 @@ class Adapter(ABC):
     """One table, with its receipts and what is kept aside. All that is written shows at the publisher's commit."""
 
     name: str
-    label: str
     hides_rows = False
     """The table may have rows that this user cannot see."""
+
+    def __init__(self, label: str, publisher: Publisher) -> None:
+        self.label, self._publisher = label, publisher
+
+    @property
+    def scratch(self) -> Path | None:
+        """The batch's private folder. A question that is asked outside a change has none."""
+        return self._publisher.scratch if self._publisher.has_begun else None
+
+    def spool(self, frames: Iterable[pl.DataFrame] = ()) -> Spool:
+        return Spool(self.scratch, quick=True).fill(frames)
 
     @abstractmethod
     def __enter__(self) -> Self:
@@ -51,14 +64,17 @@ class Adapter(ABC):
         """A table that the user has made lacks these columns until it is first loaded."""
         return {PIPELINE, BATCH} <= set(self.columns())
 
-    @abstractmethod
     def entries(self, besides: str = "", **wanted: str) -> list[Entry]:
         """Those whose receipts have the wanted fields, and are not of the pipeline `besides`."""
+        return self._entries(wanted, {"pipeline": besides}, None)
 
     def rival(self, pipeline: str, batch: str) -> Entry | None:
         """Any other batch of the pipeline that has not been withdrawn."""
-        others = (entry for entry in self.entries(pipeline=pipeline) if entry.receipt.batch != batch)
-        return next((entry for entry in others if entry.receipt.hash), None)
+        return next(iter(self._entries({"pipeline": pipeline}, {"batch": batch, "hash": ""}, 1)), None)
+
+    @abstractmethod
+    def _entries(self, wanted: Mapping[str, str], unwanted: Mapping[str, str], limit: int | None) -> list[Entry]:
+        """Those whose receipts have all of the wanted fields and none of the unwanted ones."""
 
     @abstractmethod
     def count(self, pipeline: str, batch: str) -> int:

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -25,6 +25,7 @@ from etl_assets.destinations.tables import questions, staging
 from etl_assets.destinations.tables.adapter import Adapter
 from etl_assets.destinations.tables.modes import MODES, Mode
 from etl_assets.destinations.tables.modes.keyed import DELETED
+from etl_assets.destinations.tables.values import peeked
 
 RENAME = 'Change it with a "rename" step.'
 _MEANINGS = {
@@ -112,7 +113,7 @@ class Table(Destination):
 
     def withdraw_checked(self, receipt: Receipt, publisher: Publisher, unique: UniqueColumns) -> None:
         with self._opened(publisher) as adapter:
-            staging.withdraw(adapter, receipt, self._mode, publisher.scratch, unique)
+            staging.withdraw(adapter, receipt, self._mode, unique)
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         if from_url and not self.mode:
@@ -151,25 +152,21 @@ class Table(Destination):
 
     def rows_of(self, receipt: Receipt, schema: pl.Schema, publisher: Publisher) -> Iterator[pl.DataFrame] | None:
         with self._opened(publisher) as adapter:
-            return questions.rows_of(adapter, receipt, schema, publisher.scratch if publisher.has_begun else None)
+            return questions.rows_of(adapter, receipt, schema)
 
     def not_shown(self, pipeline: str, batch: str, places: pl.DataFrame, publisher: Publisher) -> list[str]:
         with self._opened(publisher) as adapter:
             return questions.not_shown(adapter, pipeline, batch, places)
 
     def stage(self, receipt: Receipt, payload: Payload, publisher: Publisher) -> Written:
-        frames = iter(payload.rows)
-        first = next(frames)
+        first, frames = peeked(payload.rows)
         try:
             self.check(first.schema, from_url=False)
         except ValueError as error:  # Some columns are known only now, such as those that a file adds.
             raise Held(f'Table "{self.table}": {error}') from None
-        marked = (self._with_deletes(frame, payload.scope) for frame in chain([first], frames))
-        first = next(marked)
+        marked = shielded(self._with_deletes(frame, payload.scope) for frame in frames)
         with self._opened(publisher) as adapter:
-            work = staging.opened(adapter, receipt, self._mode, publisher.scratch, [*self.ignore, *payload.stamps])
-            work.unique = payload.unique
-            return staging.stage(work, first.schema, chain([first], shielded(marked)), payload.descriptions)
+            return staging.stage(adapter, receipt, self._mode, self.ignore, replace(payload, rows=marked))
 
     def _with_deletes(self, frame: pl.DataFrame, scope: Scope | None) -> pl.DataFrame:
         """A record for which the expression is null is no delete."""
@@ -187,7 +184,7 @@ class Table(Destination):
 
     def withdraw(self, receipt: Receipt, publisher: Publisher) -> Written:
         with self._opened(publisher) as adapter:
-            return staging.withdraw(adapter, receipt, self._mode, publisher.scratch)
+            return staging.withdraw(adapter, receipt, self._mode)
 
     @contextmanager
     def _opened(self, publisher: Publisher) -> Iterator[Adapter]:

@@ -15,7 +15,7 @@ _FAN_OUT, _DEEPEST, _RUN = 12, 3, 1024
 class Buckets:
     """Frames keep their own columns, which need only include the key. As long as they are few, they are not dealt."""
 
-    def __init__(self, key: Sequence[str], scratch: Path, depth: int = 0) -> None:
+    def __init__(self, key: Sequence[str], scratch: Path | None, depth: int = 0) -> None:
         self._key, self._scratch, self._depth = list(key), scratch, depth
         self._waiting: list[pl.DataFrame] = []
         self._dealt: list[Spool] = []

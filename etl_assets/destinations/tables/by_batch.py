@@ -22,16 +22,16 @@ def change_snapshot(work: Work, frames: Iterable[pl.DataFrame] | None) -> Writte
     """The same, where only the newest batch is shown."""
     adapter, aside, pipeline, batch = work.adapter, work.aside, work.receipt.pipeline, work.receipt.batch
     filled, everything = aside.schema.names(), Where(pipeline)
-    frames = None if frames is None else work.spool(work.received(frames)) if work.mode.time else frames
+    frames = None if frames is None else adapter.spool(work.received(frames)) if work.mode.time else frames
     removed = sum(records.height for _, records in aside.take_batch(batch))
     newest = work.batches(with_own=frames is not None)[BATCH].last()
     if newest == batch:
-        retired = work.spool(adapter.read(Where(pipeline, besides=batch), aside.schema))
+        retired = adapter.spool(adapter.read(Where(pipeline, besides=batch), aside.schema))
         for records in retired:
             aside.add(OUTRANKED, records)
         gone, rows = adapter.replace(everything, frames, filled)
         return Written(adapter.label, rows, removed + gone - retired.height, displaced=gone)
-    due = work.spool(records for _, records in aside.take_batch(str(newest))) if newest else work.spool()
+    due = adapter.spool(records for _, records in aside.take_batch(str(newest))) if newest else adapter.spool()
     removed += (
         adapter.replace(everything, due, filled)[0] if due.height else adapter.replace(work.own_rows, None, ())[0]
     )

@@ -42,9 +42,9 @@ class _Change:
         """For each batch, its unchanged records whose values were in a row that the user has deleted."""
         self._keys = [self.schema.to_frame()[self.key]]
         self._vacated = list(self._keys)
-        self.records = Buckets(self.key, work.scratch)
+        self.records = Buckets(self.key, self.adapter.scratch)
         self.arriving = 0 if frames is None else self.records.fill(self._noting_keys(self._arriving(frames)))
-        self.entering, self.leaving = work.spool(), [self.schema.to_frame()[self.identity]]
+        self.entering, self.leaving = self.adapter.spool(), [self.schema.to_frame()[self.identity]]
 
     def _arriving(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         schema = self.aside.schema | {DELETED: pl.Boolean()}

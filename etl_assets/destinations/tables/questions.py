@@ -1,12 +1,10 @@
 """What a table is asked outside a change. Each pipeline's rows in it are treated apart from all others."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import polars as pl
 
 from etl_assets.core.names import BATCH, LINE
-from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Holding, Receipt
 from etl_assets.destinations.tables.adapter import Adapter, Where
 from etl_assets.destinations.tables.aside import Aside
@@ -27,9 +25,7 @@ def receipts(adapter: Adapter, wanted: Mapping[str, str], besides: str) -> list[
     return [receipt for receipt in found if receipt.pipeline not in emptied]
 
 
-def rows_of(
-    adapter: Adapter, receipt: Receipt, schema: pl.Schema, scratch: Path | None
-) -> Iterator[pl.DataFrame] | None:
+def rows_of(adapter: Adapter, receipt: Receipt, schema: pl.Schema) -> Iterator[pl.DataFrame] | None:
     """Those kept aside too, of which an unchanged record has little more than its key. They are all fetched at once."""
     if not adapter.has_provenance():
         return None
@@ -37,7 +33,7 @@ def rows_of(
     spelled = spellings(schema.names(), columns)
     names = {spelled.get(name, name): name for name in schema if spelled.get(name, name) in columns} or {LINE: LINE}
     wanted = pl.Schema({own: schema.get(name, pl.Int64()) for own, name in names.items()})
-    spool = Spool(scratch).fill(adapter.read(Where(receipt.pipeline, receipt.batch), wanted))
+    spool = adapter.spool(adapter.read(Where(receipt.pipeline, receipt.batch), wanted))
     spool.fill(records for _, records in _aside(adapter, receipt.pipeline, receipt.batch, wanted))
     return (frame.rename(names) for frame in (spool if spool.height else [wanted.to_frame()]))
 

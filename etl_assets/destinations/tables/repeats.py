@@ -23,10 +23,10 @@ def screened(work: Work, frames: Iterable[pl.DataFrame] | None) -> Iterable[pl.D
     """The same rows, once they are checked as those that take the place of the batch's own."""
     if frames is None or not work.unique:
         return frames
-    spool = work.spool(frames)
+    spool = work.adapter.spool(frames)
     names = _names(work, spool.frame(0).schema)
     narrow = (frame[[*names, BATCH, *place_columns(frame)]] for frame in spool)
-    check_repeats(work, work.spool(work.adapter.as_stored(narrow)), work.own_rows)
+    check_repeats(work, work.adapter.spool(work.adapter.as_stored(narrow)), work.own_rows)
     return spool
 
 

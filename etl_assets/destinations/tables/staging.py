@@ -1,14 +1,13 @@
 """Stages a batch's rows in a table, or their removal: the layout, the mode's work, and the receipt."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
 from etl_assets.core.errors import Failed
 from etl_assets.core.names import BATCH, LINE, PIPELINE
-from etl_assets.destinations.contract import Receipt, UniqueColumns, Written
+from etl_assets.destinations.contract import Payload, Receipt, UniqueColumns, Written
 from etl_assets.destinations.tables import repeats, values
 from etl_assets.destinations.tables.adapter import Adapter, Where
 from etl_assets.destinations.tables.by_batch import change_batch, change_snapshot
@@ -19,12 +18,13 @@ from etl_assets.destinations.tables.modes.keyed import DELETED, KeyedMode
 from etl_assets.destinations.tables.work import Work
 
 
-def stage(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame], descriptions: Mapping[str, str]) -> Written:
-    """`work` comes from `opened`. Its mode and its ignored columns get the table's spelling here."""
-    adapter, receipt = work.adapter, work.receipt
+def stage(adapter: Adapter, receipt: Receipt, mode: Mode, ignore: Sequence[str], payload: Payload) -> Written:
+    first, frames = values.peeked(payload.rows)
+    previous, schema = _open(adapter, receipt, mode), first.schema
     spelled = values.spellings(schema.names(), adapter.columns())
-    work.mode, work.ignored = work.mode.fitted(schema, spelled), [spelled.get(name, name) for name in work.ignored]
-    if (rival := adapter.rival(receipt.pipeline, receipt.batch)) and rival.mode != work.mode:
+    mode, ignored = mode.fitted(schema, spelled), [spelled.get(name, name) for name in (*ignore, *payload.stamps)]
+    work = Work(adapter, receipt, mode, previous, ignored, unique=payload.unique)
+    if (rival := adapter.rival(receipt.pipeline, receipt.batch)) and rival.mode != mode:
         raise Failed(
             f"its rows were loaded with other settings ({rival.mode}). Go back to those, or name a new table, "
             'or delete this pipeline\'s rows from it and load every batch again with "etl run --stale"'
@@ -32,37 +32,33 @@ def stage(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame], descrip
     storable = values.storable(schema, receipt, adapter.columns())
     stored = schema.to_frame().select(storable).drop(DELETED, strict=False).schema
     is_new = not adapter.columns()
-    adapter.fit(
-        work.mode.with_own_columns(stored), {spelled.get(name, name): text for name, text in descriptions.items()}
-    )
-    if work.mode.keeps_aside and not is_new:
+    descriptions = {spelled.get(name, name): text for name, text in payload.descriptions.items()}
+    adapter.fit(mode.with_own_columns(stored), descriptions)
+    if mode.keeps_aside and not is_new:
         adapter.check_may_add()
     if not (is_new or rival):
-        adapter.index(work.mode.key)
+        adapter.index(mode.key)
     written = _change(work, stored, (frame.select(storable) for frame in frames))
     if is_new:  # Building an index is quicker than keeping it up.
-        adapter.index(work.mode.key)
+        adapter.index(mode.key)
     repeats.index(work)
     return written
 
 
-def withdraw(
-    adapter: Adapter, receipt: Receipt, mode: Mode, scratch: Path, unique: UniqueColumns | None = None
-) -> Written:
+def withdraw(adapter: Adapter, receipt: Receipt, mode: Mode, unique: UniqueColumns | None = None) -> Written:
     if not adapter.columns():
         return Written(adapter.label, 0)
-    work = opened(adapter, receipt, mode, scratch)
+    previous = _open(adapter, receipt, mode)
     if not adapter.has_provenance():  # The user has made the table anew.
         adapter.record(Entry(receipt, 0, mode))
         return Written(adapter.label, 0)
     # Without an entry it may still have rows, if the table was restored without its receipts.
-    loaded = work.previous or adapter.rival(receipt.pipeline, receipt.batch)
+    loaded = previous or adapter.rival(receipt.pipeline, receipt.batch)
     if loaded is None:
         gone, _ = adapter.replace(Where(receipt.pipeline, receipt.batch), None, ())
         adapter.record(Entry(receipt, 0, mode))
         return Written(adapter.label, 0, gone)
-    work.mode, work.unique = loaded.mode, unique
-    return _change(work, pl.Schema(), None)
+    return _change(Work(adapter, receipt, loaded.mode, previous, unique=unique), pl.Schema(), None)
 
 
 def restate(adapter: Adapter, receipt: Receipt, mode: Mode) -> None:
@@ -71,15 +67,15 @@ def restate(adapter: Adapter, receipt: Receipt, mode: Mode) -> None:
     adapter.record(replace(found[0], receipt=receipt) if found else Entry(receipt, 0, mode))
 
 
-def opened(adapter: Adapter, receipt: Receipt, mode: Mode, scratch: Path, ignored: Sequence[str] = ()) -> Work:
-    """If the user has emptied the table, the pipeline starts afresh in it."""
+def _open(adapter: Adapter, receipt: Receipt, mode: Mode) -> Entry | None:
+    """Returns the delivery that is replaced. If the user has emptied the table, the pipeline starts afresh in it."""
     adapter.open_for_writing()
     if adapter.hides_rows:
         _refuse_hidden_rows(adapter, receipt, mode)
     elif adapter.emptied(receipt.pipeline):
         adapter.forget(receipt.pipeline)
     found = adapter.entries(pipeline=receipt.pipeline, batch=receipt.batch)
-    return Work(adapter, receipt, mode, next((entry for entry in found if entry.receipt.hash), None), scratch, ignored)
+    return next((entry for entry in found if entry.receipt.hash), None)
 
 
 def _refuse_hidden_rows(adapter: Adapter, receipt: Receipt, mode: Mode) -> None:

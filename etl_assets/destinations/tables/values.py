@@ -1,6 +1,8 @@
 """The types that tables have, and the way of a batch's rows into them and back."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -9,6 +11,7 @@ from etl_assets.core.errors import Failed
 from etl_assets.core.names import BATCH, LINE, PART, PIPELINE, RESERVED
 from etl_assets.destinations.contract import Receipt
 
+Rows = TypeVar("Rows", pl.DataFrame, Any)
 _STORED = (pl.String, pl.Int64, pl.Decimal, pl.Float64, pl.Boolean, pl.Date, TIMESTAMP, JSON, pl.Null)
 
 
@@ -107,15 +110,31 @@ def as_one(frame: pl.DataFrame) -> pl.Series:
     return frame.to_series() if frame.width == 1 else frame.to_struct()
 
 
-def regrouped(frames: Iterable[pl.DataFrame], size: int, multiple: int = 1) -> Iterator[pl.DataFrame]:
-    """The same rows in frames of about that many bytes, and if possible of a `multiple` of rows. None is empty."""
-    waiting: list[pl.DataFrame] = []
+def peeked(frames: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
+    """The first frame of a stream, and the whole stream."""
+    rest = iter(frames)
+    first = next(rest)
+    return first, chain([first], rest)
+
+
+def regrouped(
+    frames: Iterable[Rows],
+    size: int,
+    multiple: int = 1,
+    bytes_in: Callable[[Rows], float] = pl.DataFrame.estimated_size,
+    joined: Callable[[list[Rows]], Rows] = pl.concat,
+) -> Iterator[Rows]:
+    """The same rows in frames of about that many bytes, and if possible of a `multiple` of rows. None is empty.
+
+    With `bytes_in` and `joined`, the frames can be Arrow's.
+    """
+    waiting: list[Rows] = []
     for frame in frames:
-        waiting += [frame] if frame.height else []
-        found, rows = sum(one.estimated_size() for one in waiting), sum(map(len, waiting))
+        waiting += [frame] if len(frame) else []
+        found, rows = sum(map(bytes_in, waiting)), sum(map(len, waiting))
         if found >= size * (1 if rows >= multiple else 4):
-            whole, cut = pl.concat(waiting), rows - rows % multiple or rows
-            yield whole.head(cut)
+            whole, cut = joined(waiting), rows - rows % multiple or rows
+            yield whole.slice(0, cut)
             waiting = [whole.slice(cut)] if cut < rows else []
     if waiting:
-        yield pl.concat(waiting)
+        yield joined(waiting)

@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import polars as pl
 
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.names import BATCH, natural_key
-from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Receipt, UniqueColumns
 from etl_assets.destinations.tables.adapter import Adapter, Where
 from etl_assets.destinations.tables.aside import Aside
@@ -25,7 +23,6 @@ class Work:
     mode: Mode
     previous: Entry | None
     """The delivery that this one replaces."""
-    scratch: Path
     ignored: Sequence[str] = ()
     """Columns in which two records may differ and still say the same."""
     times: tuple[str, str] = ("", "")
@@ -39,9 +36,6 @@ class Work:
     @cached_property
     def aside(self) -> Aside:
         return Aside(self.adapter, self.receipt.pipeline, self.mode.time)
-
-    def spool(self, frames: Iterable[pl.DataFrame] = ()) -> Spool:
-        return Spool(self.scratch, quick=True).fill(frames)
 
     def received(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """The arriving records, checked for what the mode needs of them."""

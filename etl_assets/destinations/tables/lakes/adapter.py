@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import reduce
-from operator import and_
+from itertools import islice
+from operator import and_, attrgetter
 from pathlib import Path
 from typing import Self
 
@@ -49,7 +50,8 @@ class Lake(Adapter):
     """It lasts for a whole run. It is also the publisher's connection and, during its turn, the change."""
 
     def __init__(self, log: Log, name: str, publisher: Publisher) -> None:
-        self._log, self.name, self.label, self._publisher = log, name, log.label, publisher
+        super().__init__(log.label, publisher)
+        self._log, self.name = log, name
         self._schema: pa.Schema | None = None
         self._mark, self._committed, self._books = 0, Books(), Books()
         self._files: list[DataFile] | None = None
@@ -98,12 +100,12 @@ class Lake(Adapter):
     def _fields(self, names: Iterable[str]) -> pa.Schema:
         return pa.schema(field for field in self._schema or () if field.name in names)
 
-    def entries(self, besides: str = "", **wanted: str) -> list[Entry]:
-        entries = self._books.entries
-        if {"pipeline", "batch"} == wanted.keys():
-            return [entries[key]] if (key := (wanted["pipeline"], wanted["batch"])) in entries else []
-        others = (entry for entry in entries.values() if entry.receipt.pipeline != besides)
-        return [entry for entry in others if wanted.items() <= vars(entry.receipt).items()]
+    def _entries(self, wanted: Mapping[str, str], unwanted: Mapping[str, str], limit: int | None) -> list[Entry]:
+        entries: Iterable[Entry] = self._books.entries.values()
+        if {"pipeline", "batch"} <= wanted.keys():
+            entries = filter(None, [self._books.entries.get((wanted["pipeline"], wanted["batch"]))])
+        found = (entry for entry in entries if wanted.items() <= vars(entry.receipt).items())
+        return list(islice((one for one in found if unwanted.items().isdisjoint(vars(one.receipt).items())), limit))
 
     def _data_files(self, batch: str | None = None) -> list[DataFile]:
         if self._files is None:
@@ -226,7 +228,9 @@ class Lake(Adapter):
             return self._write(columns.fitted(frame, self._schema))
 
         self._begin_writing()
-        deque(in_parallel(self._write, _in_files(staying())), maxlen=0)
+        # They stay in Arrow, since Polars lacks some of the types that the user's own columns can have.
+        kept = regrouped(map(pa.table, staying()), 2 * _FILE_BYTES, 1, attrgetter("nbytes"), pa.concat_tables)
+        deque(in_parallel(self._write, kept), maxlen=0)
         return gone, sum(in_parallel(new_file, regrouped(frames or (), _FILE_BYTES)))
 
     def _begin_writing(self) -> None:
@@ -301,14 +305,3 @@ class Lake(Adapter):
 
     def close(self) -> None:
         self._log.close()
-
-
-def _in_files(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    waiting: list[pa.RecordBatch] = []
-    for piece in pieces:
-        waiting += [piece] if piece.num_rows else []
-        if sum(one.nbytes for one in waiting) >= 2 * _FILE_BYTES:
-            yield pa.Table.from_batches(waiting)
-            waiting = []
-    if waiting:
-        yield pa.Table.from_batches(waiting)

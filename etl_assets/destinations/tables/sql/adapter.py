@@ -16,7 +16,7 @@ from etl_assets.destinations.tables.sql.bookkeeping import USER, Bookkeeping
 from etl_assets.destinations.tables.sql.database import listing, quoted
 from etl_assets.destinations.tables.sql.in_place import replace_rows
 from etl_assets.destinations.tables.sql.writer import Writer
-from etl_assets.destinations.tables.values import conformed, misplaced
+from etl_assets.destinations.tables.values import conformed, misplaced, peeked
 
 
 class SqlAdapter(Bookkeeping):
@@ -94,7 +94,7 @@ class SqlAdapter(Bookkeeping):
         pipelines = {one.receipt.pipeline for one in self.entries() if one.mode.keeps_aside}
         for pipeline in pipelines if {PIPELINE, BATCH} <= schema.keys() else ():
             (aside := Aside(self, pipeline)).retype(schema)
-            for records in self._writer.spool(self._read(self.outranked, Where(pipeline), schema)):
+            for records in self.spool(self._read(self.outranked, Where(pipeline), schema)):
                 aside.add(OUTRANKED, records)
             aside.close(besides="")
         database.run(f"drop table {self.outranked}")
@@ -124,14 +124,13 @@ class SqlAdapter(Bookkeeping):
                 kinds[name] = database.own_type(dtype)
 
     def as_stored(self, frames: Iterable[pl.DataFrame]) -> Iterable[pl.DataFrame]:
-        rest = iter(frames)
-        first = next(rest)
+        first, frames = peeked(frames)
         if not self._writer.may_alter(first.schema):
-            return chain([first], rest)
+            return frames
         temporary = self._writer.temporary(first.schema)
-        self._writer.load(temporary, chain([first], rest))
+        self._writer.load(temporary, frames)
         stored = (conformed(frame, first.schema) for frame in self.database.read(temporary, first.schema, "true"))
-        return chain([first.clear()], self._writer.spool(stored))
+        return chain([first.clear()], self.spool(stored))
 
     def replace(
         self, leaving: Where, frames: Iterable[pl.DataFrame] | None, filled: Sequence[str], identity: Sequence[str] = ()

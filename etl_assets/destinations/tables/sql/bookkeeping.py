@@ -4,10 +4,10 @@ import hashlib
 from abc import ABC
 from collections.abc import Mapping
 from dataclasses import fields
-from pathlib import Path
 
 from etl_assets.core.errors import Failed
 from etl_assets.destinations.contract import Receipt
+from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables.adapter import TWICE, Adapter
 from etl_assets.destinations.tables.entry import FORMAT, Entry, check_format
 from etl_assets.destinations.tables.segment import Segment
@@ -25,8 +25,9 @@ US, USER = "etl_assets", "user"
 class Bookkeeping(Adapter, ABC):
     """The half of a SQL table's adapter that deals with those."""
 
-    def __init__(self, database: Database, table: str, label: str, scratch: Path | None) -> None:
-        self.database, self.label, self.scratch, self._declared = database, label, scratch, table
+    def __init__(self, database: Database, table: str, label: str, publisher: Publisher) -> None:
+        super().__init__(label, publisher)
+        self.database, self._declared = database, table
         self.made_by = ""
         """Who made the table: US or the USER. Earlier formats do not say."""
 
@@ -40,14 +41,7 @@ class Bookkeeping(Adapter, ABC):
     def columns(self) -> list[str]:
         return list(self.kinds.get(self.table, ()))
 
-    def entries(self, besides: str = "", **wanted: str) -> list[Entry]:
-        return self._entries(wanted, f"and pipeline <> {self.database.literal(besides)}")
-
-    def rival(self, pipeline: str, batch: str) -> Entry | None:
-        others = f"and hash <> '' and batch <> {self.database.literal(batch)} limit 1"
-        return next(iter(self._entries({"pipeline": pipeline}, others)), None)
-
-    def _entries(self, wanted: Mapping[str, str], rest: str) -> list[Entry]:
+    def _entries(self, wanted: Mapping[str, str], unwanted: Mapping[str, str], limit: int | None) -> list[Entry]:
         if not {self.table, self.deliveries} <= self.kinds.keys():
             return []
         values = {name: name for name in _ENTRY} | {
@@ -59,8 +53,10 @@ class Bookkeeping(Adapter, ABC):
             values["aside_count"] = f"(select count(*) from {self.outranked} where {theirs})"
         elif self.aside not in self.kinds:
             values["aside_count"] = "0"
-        scope = "".join(f" and {values[name]} = {self.database.literal(text)}" for name, text in wanted.items())
-        query = f"select {', '.join(values.values())} from {self.deliveries} as _etl_list where true{scope} {rest}"
+        tests = [f"{values[name]} = {text}" for name, text in self._literals(wanted).items()]
+        tests += [f"{values[name]} <> {text}" for name, text in self._literals(unwanted).items()]
+        query = f"select {', '.join(values.values())} from {self.deliveries} as _etl_list where {' and '.join(tests)}"
+        query += f" limit {limit}" if limit else ""
         return [Entry.from_stored(dict(zip(values, row, strict=True))) for row in self.database.rows(query)]
 
     def open_for_writing(self) -> None:

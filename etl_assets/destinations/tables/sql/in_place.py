@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
 
 import polars as pl
 
@@ -10,6 +9,7 @@ from etl_assets.core.names import BATCH, LINE
 from etl_assets.destinations.tables.refusal import Refusal
 from etl_assets.destinations.tables.sql.database import listing, quoted
 from etl_assets.destinations.tables.sql.writer import Ignored, Writer
+from etl_assets.destinations.tables.values import peeked
 
 
 def replace_rows(
@@ -25,9 +25,8 @@ def replace_rows(
     A row is recognised by `identity`, or else by a key of the table. Where nothing depends on a row's staying, it is
     deleted and inserted, which is quicker. With `_batch`, the columns `by` tell the new rows from all others.
     """
-    rest = iter(frames)
-    first = next(rest)
-    frames, names, constraints = chain([first], rest), first.columns, writer.constraints
+    first, frames = peeked(frames)
+    names, constraints = first.columns, writer.constraints
     own_columns = writer.kinds.keys() - {*writer.filled, *names}
     key = identity if identity and (own_columns or constraints.refuses) else constraints.key_among(names)
     gone = writer.database.count(writer.table, leaving) if key else 0

@@ -5,7 +5,6 @@ import selectors
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain
 from typing import Any, cast
 
 import polars as pl
@@ -19,16 +18,16 @@ from etl_assets.core.spool import Spool
 from etl_assets.destinations.tables.refusal import Refusal
 from etl_assets.destinations.tables.sql.database import listing
 from etl_assets.destinations.tables.sql.postgres_errors import reason
+from etl_assets.destinations.tables.values import peeked
 
 _PIECE = 4 * 2**20
 _JSONB_VERSION = "\x01"
 
 
 def copy(connection: psycopg.Connection[Any], table: str, frames: Iterable[pl.DataFrame]) -> int:
-    rest = iter(frames)
-    first = next(rest)
+    first, frames = peeked(frames)
     lines = Spool()
-    pieces = cast(Generator[bytes, None, None], ahead(_encoded(chain([first], rest), lines)))
+    pieces = cast(Generator[bytes, None, None], ahead(_encoded(frames, lines)))
     cursor = connection.cursor()
     try:
         with (

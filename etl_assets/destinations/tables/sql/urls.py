@@ -33,8 +33,7 @@ class SqlTable(Table):
         """A connection beside the run's own, for the query of an input."""
 
     def adapter(self, publisher: Publisher) -> SqlAdapter:
-        scratch = publisher.scratch if publisher.has_begun else None
-        return SqlAdapter(self.connection(publisher), self.table, self.label(publisher.root, ""), scratch)
+        return SqlAdapter(self.connection(publisher), self.table, self.label(publisher.root, ""), publisher)
 
 
 class PostgresTable(SqlTable):

@@ -1,17 +1,16 @@
 """Writes rows unaltered, makes sure that the table took each change, and finds the line of a row that it refuses."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
 from uuid import uuid4
 
 import polars as pl
 
 from etl_assets.core.errors import Failed
 from etl_assets.core.names import LINE
-from etl_assets.core.spool import Spool
 from etl_assets.destinations.tables.refusal import Refusal
 from etl_assets.destinations.tables.sql.bookkeeping import Bookkeeping
 from etl_assets.destinations.tables.sql.database import Constraints, listing, quoted
+from etl_assets.destinations.tables.values import peeked
 
 Conversions = Mapping[str, tuple[str, str | None]]
 """For a column, the SQL that gives its value, and a condition for a value that this would alter."""
@@ -29,9 +28,6 @@ class Writer:
     @property
     def kinds(self) -> Mapping[str, str]:
         return self.books.kinds[self.table]
-
-    def spool(self, frames: Iterable[pl.DataFrame]) -> Spool:
-        return Spool(self.books.scratch).fill(frames)
 
     def temporary(self, schema: pl.Schema) -> str:
         """A new temporary table for such rows, with the table's types where it has the column."""
@@ -58,9 +54,8 @@ class Writer:
 
         Values that are `as_stored` have come out of the table, and need no check.
         """
-        rest = iter(frames)
-        first = next(rest)
-        frames, conversions = chain([first], rest), self._conversions(first.schema)
+        first, frames = peeked(frames)
+        conversions = self._conversions(first.schema)
         if not (conversions or (target == self.table and self.constraints.refuses)):
             return self.database.copy(target, frames)
         typed = {name: self.database.own_type(dtype) for name, dtype in first.schema.items() if dtype != pl.Null}
