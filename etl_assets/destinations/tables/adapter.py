@@ -131,8 +131,12 @@ class Adapter(ABC):
         """Raise Failed if rows could not be added. Those that go aside now may have to be shown one day."""
         return
 
-    def index(self, key: Sequence[str]) -> None:
-        """Make the rows of a batch, and those of a key, quick to find."""
+    def index(self, columns: Sequence[str]) -> None:
+        """Make the rows with certain values in these columns quick to find, wherever they lie."""
+        return
+
+    def index_batches(self, sizes: Mapping[str, int]) -> None:
+        """Make the rows of a batch quick to find, after one was written whole. `sizes` has its rows, and another's."""
         return
 
     @abstractmethod

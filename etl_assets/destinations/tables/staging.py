@@ -37,12 +37,20 @@ def stage(adapter: Adapter, receipt: Receipt, mode: Mode, ignore: Sequence[str],
     if mode.keeps_aside and not is_new:
         adapter.check_may_add()
     if not (is_new or rival):
-        adapter.index(mode.key)
+        _index(work)
     written = _change(work, stored, (frame.select(storable) for frame in frames))
     if is_new:  # Building an index is quicker than keeping it up.
-        adapter.index(mode.key)
+        _index(work)
+    if not mode.keeps_aside:
+        adapter.index_batches({receipt.batch: written.rows} | ({rival.receipt.batch: rival.rows} if rival else {}))
     repeats.index(work)
     return written
+
+
+def _index(work: Work) -> None:
+    """Where rows give way to others, those of a batch are soon scattered."""
+    for columns in filter(None, ([BATCH], work.mode.key) if work.mode.keeps_aside else ()):
+        work.adapter.index(columns)
 
 
 def withdraw(adapter: Adapter, receipt: Receipt, mode: Mode, unique: UniqueColumns | None = None) -> Written:

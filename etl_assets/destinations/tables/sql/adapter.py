@@ -1,7 +1,7 @@
 """The adapter of a table in any SQL database."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain
 from typing import Self
 
@@ -39,7 +39,10 @@ class SqlAdapter(Bookkeeping):
             self.database.let_go()
 
     def count(self, pipeline: str, batch: str) -> int:
-        return self.database.count(self.table, self._condition(Where(pipeline, batch))) if self.has_provenance() else 0
+        if not self.has_provenance():
+            return 0
+        with self.database.by_index():
+            return self.database.count(self.table, self._condition(Where(pipeline, batch)))
 
     def shows_any(self, pipeline: str) -> bool:
         if not self.has_provenance() or self.deliveries not in self.kinds:
@@ -70,7 +73,12 @@ class SqlAdapter(Bookkeeping):
         present = pl.Schema(
             {name: dtype for name, dtype in (schema | {BATCH: pl.String()}).items() if name in self.kinds[table]}
         )
-        return (conformed(frame, schema) for frame in self.database.read(table, present, self._condition(where)))
+        condition = self._condition(where)
+        with self._finding(where):
+            yield from (conformed(frame, schema) for frame in self.database.read(table, present, condition))
+
+    def _finding(self, where: Where) -> AbstractContextManager[None]:
+        return nullcontext() if where.batch is None else self.database.by_index()
 
     def unpacked_aside(self, where: Where, schema: pl.Schema) -> Iterator[pl.DataFrame]:
         return self._read(self.outranked, where, schema) if self.outranked in self.kinds else iter(())
@@ -84,6 +92,8 @@ class SqlAdapter(Bookkeeping):
         super().open_for_writing()
         constraints = self.database.constraints(self.schema, self.name)
         self._writer, self.hides_rows = Writer(self, constraints), constraints.hides
+        if constraints.refuses and self.has_provenance():
+            self.index([BATCH])  # Now, since Postgres builds no index while a deferred constraint waits.
         if self.outranked in self.kinds:
             self._pack_outranked()
 
@@ -135,6 +145,13 @@ class SqlAdapter(Bookkeeping):
     def replace(
         self, leaving: Where, frames: Iterable[pl.DataFrame] | None, filled: Sequence[str], identity: Sequence[str] = ()
     ) -> tuple[int, int]:
+        # The joins of a change in place, and the user's triggers, are left to the planner.
+        with nullcontext() if identity or self._writer.constraints.refuses else self._finding(leaving):
+            return self._replace(leaving, frames, filled, identity)
+
+    def _replace(
+        self, leaving: Where, frames: Iterable[pl.DataFrame] | None, filled: Sequence[str], identity: Sequence[str]
+    ) -> tuple[int, int]:
         writer, condition = self._writer, self._condition(leaving)
         if frames is None:
             return writer.delete(condition), 0
@@ -151,6 +168,8 @@ class SqlAdapter(Bookkeeping):
     def check_may_add(self) -> None:
         self.database.run(f"explain insert into {self.table} (_batch) select null where false")
 
-    def index(self, key: Sequence[str]) -> None:
-        for columns in filter(None, ([BATCH], key)):
-            self.database.ensure_index(self.schema, self.name, columns)
+    def index(self, columns: Sequence[str]) -> None:
+        self.database.ensure_index(self.schema, self.name, columns)
+
+    def index_batches(self, sizes: Mapping[str, int]) -> None:
+        self.database.index_batches(self.schema, self.name, sizes)

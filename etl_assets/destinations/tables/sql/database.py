@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import polars as pl
 
 from etl_assets.core.errors import Failed
+from etl_assets.core.names import BATCH
 from etl_assets.destinations.tables.refusal import Refusal
 
 Row = tuple[Any, ...]
@@ -153,12 +154,16 @@ class Database(ABC):
 
     def any_listed(self, table: str, condition: str, listing: str, listed: str) -> bool:
         """Whether a row that meets `condition` is of a batch that meets `listed` in the table `listing`."""
-        # One look into the index for each batch, until a row is found. With "=", Postgres might read the table.
-        return bool(
-            self.rows(f"""select 1 from {listing} as _etl_list where {listed} and row_count > 0 and (
-                select 1 from {table} where _batch >= _etl_list.batch and _batch <= _etl_list.batch
-                and {condition} order by _batch limit 1) = 1 limit 1""")
-        )
+        # One look into the index for each batch, until a row is found.
+        with self.by_index():
+            return bool(
+                self.rows(f"""select 1 from {listing} as _etl_list where {listed} and row_count > 0 and (
+                    select 1 from {table} where _batch = _etl_list.batch and {condition} limit 1) = 1 limit 1""")
+            )
+
+    def by_index(self) -> AbstractContextManager[None]:
+        """The statements of this block ask for one batch, and are to find its rows through the index."""
+        return nullcontext()
 
     def create(self, table: str, columns: Mapping[str, str], primary_key: Sequence[str] = ()) -> None:
         self.run(f"create table {table} ({_definition(columns, primary_key)})")
@@ -224,6 +229,10 @@ class Database(ABC):
     @abstractmethod
     def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
         """Index those columns, unless they are already or the table belongs to another user."""
+
+    def index_batches(self, schema: str, name: str, sizes: Mapping[str, int]) -> None:
+        """Index `_batch` in a table whose batches are written whole. `sizes` has the rows of some of them."""
+        self.ensure_index(schema, name, [BATCH])
 
     @abstractmethod
     def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:

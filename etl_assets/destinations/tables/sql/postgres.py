@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from etl_assets.core.dtypes import JSON, TIMESTAMP, type_name
 from etl_assets.core.errors import Failed
+from etl_assets.destinations.tables.sql import postgres_index
 from etl_assets.destinations.tables.sql.database import Constraints, Database, Row, listing, quoted
 from etl_assets.destinations.tables.sql.postgres_errors import translated
 
@@ -18,7 +20,11 @@ _LOCK = 0x65746C5F61737365
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "fallback_application_name": "etl_assets"}
 _REST_AFTER_TIMEOUT = 30
 _SPELLING = "set local timezone = 'UTC'; set local datestyle = 'ISO'; set local extra_float_digits = 3"
-_BEGIN = f"begin isolation level read committed; {_SPELLING}; set local jit = off; set local random_page_cost = 1.1"
+# With less memory, a join with a million keys takes several passes, and a delete writes each page several times.
+_BEGIN = f"""begin isolation level read committed; {_SPELLING}; set local jit = off; set local random_page_cost = 1.1;
+select set_config('work_mem', '64MB', true) where pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('64MB')"""
+# The planner does not trust a BRIN index unless the names are in order, and may expect a batch in the first few rows.
+_BY_INDEX = "set local enable_seqscan = off"
 # The server's limits are not for the wait. Nor is a transaction idle while its run waits for another database.
 _TURN = f"""set local statement_timeout = 0; set local idle_in_transaction_session_timeout = 0;
 set local lock_timeout = '30min'; select pg_advisory_xact_lock({_LOCK});
@@ -191,14 +197,37 @@ class Postgres(Database):
         [(checks, intercepts, hides, referrers, keys)] = found
         return Constraints(checks or intercepts, intercepts, hides, bool(referrers), any(referrers), keys)
 
+    def owns(self, table: str) -> bool:
+        return bool(self.value(f"select pg_has_role(relowner, 'usage') from pg_class where oid = {self._oid(table)}"))
+
+    def indexes(self, table: str, columns: Sequence[str]) -> dict[str, int]:
+        """For each kind of index that covers all rows and starts with those columns, the oid of one."""
+        found = self.rows(f"""select amname::text, indexrelid, array(select attname::text from pg_attribute
+                where attrelid = indrelid and attnum = any(indkey[0:{len(columns) - 1}]))
+            from pg_index join pg_class on pg_class.oid = indexrelid join pg_am on pg_am.oid = relam
+            where indrelid = {self._oid(table)} and indisvalid and indpred is null""")
+        return {kind: index for kind, index, leading in found if set(leading) == set(columns)}
+
     def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
         table = quoted(schema, name)
-        indexes = self.rows(f"""select array(select attname::text from pg_attribute where attrelid = indrelid
-            and attnum = any(indkey[0:{len(columns) - 1}])) from pg_index
-            where indrelid = {self._oid(table)} and indisvalid and indpred is null""")
-        owned = f"select pg_has_role(relowner, 'usage') from pg_class where oid = {self._oid(table)}"
-        if all(set(leading) != set(columns) for (leading,) in indexes) and self.value(owned):
+        if self.indexes(table, columns).keys() <= {"brin"} and self.owns(table):
             self.run(f"create index on {table} ({listing(columns)})")
+
+    def index_batches(self, schema: str, name: str, sizes: Mapping[str, int]) -> None:
+        postgres_index.index_batches(self, schema, name, sizes)
+
+    @contextmanager
+    def by_index(self) -> Iterator[None]:
+        if self.in_transaction:
+            self.run(_BY_INDEX)
+            yield
+            self.run("set local enable_seqscan to default")
+            return
+        self.run(f"begin; set local jit = off; {_BY_INDEX}")
+        try:
+            yield
+        finally:
+            self.run("rollback")
 
     def prepare_for_joins(self, temporary: str, columns: Sequence[str]) -> None:
         self.run(f"analyze {temporary} ({listing(columns)})")
