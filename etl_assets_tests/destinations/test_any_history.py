@@ -6,7 +6,7 @@ import random
 import polars as pl
 import pytest
 
-from etl_assets.destinations.tables import aside, buckets
+from etl_assets.destinations.tables import aside, buckets, by_key
 from etl_assets_tests.histories.model import MODES, has_one_time, is_tied, shown
 
 BATCHES = ["day1", "day2", "day9", "day10", "day11"]
@@ -58,5 +58,6 @@ def test_many_histories(sqlite, mode, games, monkeypatch):
             if game % 5 == 0:
                 patched.setattr(buckets, "BUCKET_BYTES", 100)
                 patched.setattr(buckets, "_RUN", 1)
+                patched.setattr(by_key, "_MANY", 0)
                 patched.setattr(aside, "_SEGMENT_BYTES", 1)
             play(sqlite, MODES[mode], f"{mode} {game}", 12)

@@ -144,6 +144,25 @@ def test_a_delta_table_with_a_rule_that_would_be_bypassed_is_refused(delta):
     assert delta.rows() == [(1, "a")]
 
 
+def test_a_delta_table_that_would_forget_its_receipts_is_refused(delta):
+    delta.load("a", [(1, "a")])
+    delta.open().alter.set_table_properties({"delta.setTransactionRetentionDuration": "interval 1 days"})
+    with pytest.raises(Failed, match="setTransactionRetentionDuration"):
+        delta.load("b", [(2, "b")])
+
+
+def test_a_row_that_takes_the_place_of_another_keeps_the_user_s_own_values(lake):
+    lake.load("a", [(1, "a"), (2, "a")], UPSERT)
+    tagged = lake.arrow().sort_by("id").append_column("tags", pa.array([["one"], ["two"]]))
+    if lake.kind == "delta":
+        deltalake.write_deltalake(lake.folder / "lake/t", tagged, mode="overwrite", schema_mode="overwrite")
+    else:
+        lake.open().update_schema().union_by_name(tagged.schema).commit()
+        lake.open().overwrite(tagged)
+    lake.load("b", [(3, "b"), (2, "b")], UPSERT)
+    assert lake.rows("id, v, tags") == [(1, "a", ["one"]), (2, "b", ["two"]), (3, "b", None)]
+
+
 def test_a_catalog_of_pyiceberg_s_own_configuration(project, iceberg):
     place = iceberg.folder / "lake"
     place.mkdir()

@@ -127,6 +127,15 @@ def test_format_1_is_migrated_with_the_first_write(format_1):
     assert format_1.rows() == [(1, "A"), (2, "B"), (3, "new")]
 
 
+def test_format_1_follows_a_renamed_column_once_a_load_has_shown_it(format_1):
+    format_1.sql("alter table t rename v to w")
+    with pytest.raises(Failed, match='"v" is gone and "w" is new'):
+        format_1.withdraw("2.csv", UPSERT, pipeline="p")
+    format_1.load("3.csv", pl.DataFrame({"id": [3], "w": ["new"], "amount": [Decimal("1.00")]}), UPSERT, pipeline="p")
+    format_1.withdraw("2.csv", UPSERT, pipeline="p")
+    assert format_1.rows("id, w") == [(1, "A"), (2, "B"), (3, "new")]
+
+
 def test_format_1_ranks_old_and_new_batches_alike(sqlite):
     with closing(sqlite3.connect(sqlite.folder / "warehouse.db")) as database:
         database.executescript(Path(__file__).with_name("table_format_1.sql").read_text())

@@ -37,6 +37,8 @@ class Adapter(ABC):
     name: str
     hides_rows = False
     """The table may have rows that this user cannot see."""
+    has_triggers = False
+    """The table may alter a row as it is written."""
 
     def __init__(self, label: str, publisher: Publisher) -> None:
         self.label, self._publisher = label, publisher

@@ -7,13 +7,14 @@ import io
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 import polars as pl
 
 from etl_assets.core.names import BATCH, natural_key
-from etl_assets.destinations.tables.segment import TYPES, UNCHANGED, Segment
+from etl_assets.destinations.tables.segment import NOT_SHOWN, TYPES, UNCHANGED, Segment
 from etl_assets.destinations.tables.values import conformed, span
 
 if TYPE_CHECKING:
@@ -38,23 +39,36 @@ class Aside:
         """Each column that the pipeline has ever filled. Records are read in these types."""
         self.ignored: list[str] = []
         """Those in which two records may differ and still say the same, as the last load had it."""
+        self.layout: list[str] = []
+        """All the table's columns, as the last change left them. Earlier formats do not say."""
         for content in map(adapter.content, self.segments(TYPES)):
-            self.schema = pl.read_parquet(content).schema
-            self.ignored = json.loads(pl.read_parquet_metadata(content)["ignored"])
+            self.schema, noted = pl.read_parquet(content).schema, pl.read_parquet_metadata(content)
+            self.ignored, self.layout = json.loads(noted["ignored"]), json.loads(noted["layout"])
 
     def segments(self, *kinds: str) -> list[Segment]:
         return [segment for segment in self._segments if segment.kind in kinds]
 
-    def of_batch(self, batch: str) -> list[Segment]:
-        return [segment for segment in self._segments if segment.may_have(batch)]
+    def of_batch(self, batch: str, kinds: Sequence[str] = NOT_SHOWN) -> list[Segment]:
+        return [segment for segment in self.segments(*kinds) if segment.may_have(batch)]
 
-    def retype(self, schema: pl.Schema, ignored: Iterable[str] = ()) -> None:
-        if (schema, sorted(ignored)) != (self.schema, self.ignored):
-            self.schema, self.ignored, packed = schema, sorted(ignored), io.BytesIO()
+    def retype(self, schema: pl.Schema, ignored: Iterable[str], layout: list[str]) -> None:
+        if (schema, sorted(ignored), layout) != (self.schema, self.ignored, self.layout):
+            self.schema, self.ignored, self.layout, packed = schema, sorted(ignored), layout, io.BytesIO()
             for segment in self.segments(TYPES):
                 self._drop(segment)
-            schema.to_frame().write_parquet(packed, metadata={"ignored": json.dumps(self.ignored)})
-            self._adapter.add_segment(Segment(uuid4().hex, self._pipeline, TYPES), packed.getvalue())
+            noted = {"ignored": json.dumps(self.ignored), "layout": json.dumps(layout)}
+            schema.to_frame().write_parquet(packed, metadata=noted)
+            self._put(Segment(uuid4().hex, self._pipeline, TYPES), packed.getvalue())
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give columns the names that they now have in the table."""
+        for segment in [segment for segment in self._segments if segment.kind != TYPES]:
+            records = self.read(segment)
+            if names.keys() & records.columns:
+                self._drop(segment)
+                self._put(replace(segment, id=uuid4().hex), _packed(records.rename(names, strict=False), segment.kind))
+        ignored = [names.get(name, name) for name in self.ignored]
+        self.retype(self.schema.to_frame().rename(names).schema, ignored, self._adapter.columns())
 
     def read(self, segment: Segment, names: Sequence[str] | None = None) -> pl.DataFrame:
         return self._unpacked(segment, self._adapter.content(segment), names)
@@ -72,17 +86,17 @@ class Aside:
             if (chosen := wanted(self._unpacked(segment, content, by))).any():
                 records = self._unpacked(segment, content, None)
                 self._drop(segment)
-                self._changes.subtract(count_by_batch(records))
+                self._changes.subtract(count_by_batch(records) if segment.kind in NOT_SHOWN else {})
                 self.add(segment.kind, records.filter(~chosen), segment.like_batch)
                 yield segment, records.filter(chosen)
         self._write_all()  # What was left of those segments is there for the next call.
 
-    def take_batch(self, batch: str) -> Iterator[Taken]:
-        return self.take(self.of_batch(batch), [BATCH], lambda found: found[BATCH] == batch)
+    def take_batch(self, batch: str, kinds: Sequence[str] = NOT_SHOWN) -> Iterator[Taken]:
+        return self.take(self.of_batch(batch, kinds), [BATCH], lambda found: found[BATCH] == batch)
 
     def add(self, kind: str, records: pl.DataFrame, like_batch: str = "") -> None:
         if records.height:
-            self._changes.update(count_by_batch(records))
+            self._changes.update(count_by_batch(records) if kind in NOT_SHOWN else {})
             waiting = self._waiting.setdefault(key := (kind, like_batch, tuple(records.columns)), [])
             waiting.append(records)
             if sum(frame.estimated_size() for frame in waiting) >= _SEGMENT_BYTES:
@@ -104,7 +118,10 @@ class Aside:
         batches = sorted(records[BATCH].unique(), key=natural_key)
         times = span(records[self._newest_by]) if self._newest_by else ("", "")
         segment = Segment(uuid4().hex, self._pipeline, kind, batches[0], batches[-1], *times, like_batch)
-        self._adapter.add_segment(segment, _packed(records, kind))
+        self._put(segment, _packed(records, kind))
+
+    def _put(self, segment: Segment, content: bytes) -> None:
+        self._adapter.add_segment(segment, content)
         self._segments.append(segment)
 
     def _drop(self, segment: Segment) -> None:

@@ -10,12 +10,16 @@ from etl_assets.core.names import BATCH, natural_key
 from etl_assets.destinations.contract import Written
 from etl_assets.destinations.tables.adapter import Where
 from etl_assets.destinations.tables.aside import Taken, count_by_batch
-from etl_assets.destinations.tables.buckets import Buckets
+from etl_assets.destinations.tables.buckets import BUCKET_BYTES, Buckets
 from etl_assets.destinations.tables.modes.keyed import ARRIVING, DELETED, FATE, LIKE, SHOWN, WAS, Fate, KeyedMode, Reach
+from etl_assets.destinations.tables.originals import Originals
 from etl_assets.destinations.tables.repeats import check_repeats
 from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, UNCHANGED
-from etl_assets.destinations.tables.values import as_one, conformed
+from etl_assets.destinations.tables.values import as_one, conformed, regrouped
 from etl_assets.destinations.tables.work import Work
+
+_MANY = 50_000
+"""Keys. With fewer, a join costs little."""
 
 
 def change_by_key(work: Work, mode: KeyedMode, frames: Iterable[pl.DataFrame] | None) -> Written:
@@ -27,7 +31,7 @@ class _Change:
     """Gathers the records that matter, has the mode judge them some keys at a time, and moves those whose fate changed.
 
     In between, a record has the columns of the table, WAS and DELETED. An unchanged one has its own columns,
-    WAS and LIKE.
+    WAS and LIKE. A copy from `Originals` has none of these marks.
     """
 
     def __init__(self, work: Work, mode: KeyedMode, frames: Iterable[pl.DataFrame] | None) -> None:
@@ -41,7 +45,7 @@ class _Change:
         self.lost: Counter[str] = Counter()
         """For each batch, its unchanged records whose values were in a row that the user has deleted."""
         self._keys = [self.schema.to_frame()[self.key]]
-        self._vacated = list(self._keys)
+        self._vacated, self._batches_shown = list(self._keys), set[str]()
         self.records = Buckets(self.key, self.adapter.scratch)
         self.arriving = 0 if frames is None else self.records.fill(self._noting_keys(self._arriving(frames)))
         self.entering, self.leaving = self.adapter.spool(), [self.schema.to_frame()[self.identity]]
@@ -75,12 +79,14 @@ class _Change:
             self._keys.append(keys := pl.concat([self._keys[0], *shown]))
             self._vacated.append(keys)
         reach = self._reach(removed)
+        originals = Originals(self.aside, mode, reach)
         if self.same_mode:
-            where = Where(work.receipt.pipeline, keys=reach.keys, null=mode.only_null(reach))
-            self.records.fill(self._marked(rows, SHOWN) for rows in adapter.read(where, self.schema))
+            self.records.fill(self._shown(reach))
             self.records.fill(self._taken(mode.due(self.aside, reach)))
+            self.records.fill(originals.gathered(self._batches_shown))
         for frames in self.records:
-            self._settle(self._whole(frames), reach)
+            self._settle(*self._whole(frames, originals), reach, originals)
+        originals.tidy()
         leaving = Where(work.receipt.pipeline, keys=pl.concat(self.leaving)) if self.same_mode else work.own_rows
         check_repeats(work, self.entering, leaving)
         adapter.replace(leaving, self.entering if self.entering.height else None, self.schema.names(), mode.identity)
@@ -88,6 +94,16 @@ class _Change:
         outranked = fates[OUTRANKED] + fates[UNCHANGED] - unchanged
         written = Written(adapter.label, fates.total(), removed, outranked, unchanged, fates[DELETES])
         return replace(written, displaced=self._displaced(reach), damaged=sorted(+self.lost, key=natural_key))
+
+    def _shown(self, reach: Reach) -> Iterator[pl.DataFrame]:
+        """The rows that the change can affect. Where that is most of them, sifting all is quicker than a join."""
+        pipeline, keys = self.work.receipt.pipeline, 0 if reach.keys is None else reach.keys.height
+        sifts = keys > _MANY and 2 * keys > sum(one.rows - one.aside for one in self.adapter.entries(pipeline=pipeline))
+        where = Where(pipeline, keys=None if sifts else reach.keys, null=self.mode.only_null(reach))
+        found = self.adapter.read(where, self.schema)
+        for rows in (rows.filter(reach.has_key(rows)) for rows in regrouped(found, BUCKET_BYTES)) if sifts else found:
+            self._batches_shown.update(rows[BATCH].drop_nulls().unique())
+            yield self._marked(rows, SHOWN)
 
     def _reach(self, removed: int) -> Reach:
         work, previous = self.work, self.work.previous if self.same_mode else None
@@ -106,33 +122,40 @@ class _Change:
             ignored=self.aside.ignored,
         )
 
-    def _whole(self, frames: list[pl.DataFrame]) -> pl.DataFrame:
-        """The records with all their values. Unchanged records that cannot be due go straight back."""
-        found = [self._marked(self.schema.to_frame(), SHOWN), *(frame for frame in frames if LIKE not in frame.schema)]
-        whole, earlier = pl.concat(found), list[pl.DataFrame]()
+    def _whole(self, frames: list[pl.DataFrame], originals: Originals) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The records with all their values, as the table has them and as they were delivered.
+
+        Unchanged records that cannot be due go straight back.
+        """
+        blank = self._marked(self.schema.to_frame(), SHOWN)
+        whole = pl.concat([blank, *(frame for frame in frames if DELETED in frame.schema)])
+        delivered = originals.delivered(whole, [frame for frame in frames if WAS not in frame.schema])
+        restored, earlier = list[pl.DataFrame](), list[pl.DataFrame]()
         unchanged: dict[tuple[str, ...], list[pl.DataFrame]] = {}
         for frame in (frame for frame in frames if LIKE in frame.schema):
             own = frame[BATCH] == self.batch
             earlier += [frame.filter(own)] if own.any() else []
             unchanged.setdefault(tuple(frame.columns), []).extend([] if own.all() else [frame.filter(~own)])
         for alike in map(pl.concat, filter(None, unchanged.values())):
-            filled, *still = self.mode.restored(alike, earlier, whole)
-            found.append(filled[whole.columns])
+            filled, *still = self.mode.restored(alike, earlier, delivered[whole.columns])
+            restored.append(filled[whole.columns])
             self.lost.update(count_by_batch(alike))
             self.lost.subtract(count_by_batch(pl.concat([frame[[BATCH]] for frame in (filled, *still)])))
             for frame in still:
                 self._add_unchanged(frame.drop(WAS))
-        return pl.concat(found)
+        without_copies = (originals.delivered(records, []) for records in restored)
+        return pl.concat([whole, *restored]), pl.concat([delivered, *without_copies])
 
-    def _settle(self, records: pl.DataFrame, reach: Reach) -> None:
+    def _settle(self, records: pl.DataFrame, delivered: pl.DataFrame, reach: Reach, originals: Originals) -> None:
+        """A row that stays in the table keeps the values that it has there. All else goes by the delivered ones."""
         mode, was = self.mode, pl.col(WAS)
         replaced = (pl.col(BATCH) == self.batch) & (was != ARRIVING)
         self.leaving.append(records.filter(replaced, was == SHOWN)[self.identity])
-        records = records if reach.is_new else records.filter(~replaced)
+        records, delivered = (one if reach.is_new else one.filter(~replaced) for one in (records, delivered))
         if records.is_empty():
             return
         mode.refuse_ties(records.filter(was == ARRIVING), reach.ignored, self.adapter.name)
-        judged = mode.judged(records, reach)
+        judged = mode.judged(delivered[records.columns], reach)
         stays = (records[WAS] == SHOWN) & (judged[FATE] == SHOWN)
         for name in mode.adds:
             stays &= records[name].eq_missing(judged[name])
@@ -140,8 +163,9 @@ class _Change:
         records, fate = records.with_columns(judged), judged[FATE]
         self.leaving.append(records[self.identity].filter((records[WAS] == SHOWN) & ~stays))
         self.entering.append(records[self.schema.names()].filter((fate == SHOWN) & ~stays))
+        originals.keep(delivered, fate, of_all=self.adapter.has_triggers)
         for kind in (OUTRANKED, DELETES):
-            self.aside.add(kind, records[self.aside.schema.names()].filter(fate == kind))
+            self.aside.add(kind, delivered[self.aside.schema.names()].filter(fate == kind))
         own = mode.own_columns(self.aside.schema.names(), reach) + [LIKE] * (LIKE in judged.schema)
         self._add_unchanged(records[own].filter(fate == UNCHANGED))
 

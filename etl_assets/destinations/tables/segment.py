@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from etl_assets.core.names import natural_key
 
-OUTRANKED, UNCHANGED, DELETES, TYPES = "outranked", "unchanged", "deletes", "types"
+OUTRANKED, UNCHANGED, DELETES, ORIGINALS, TYPES = "outranked", "unchanged", "deletes", "originals", "types"
+NOT_SHOWN = (OUTRANKED, UNCHANGED, DELETES)
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,8 @@ class Segment:
     pipeline: str
     kind: str
     """OUTRANKED and DELETES have whole records. UNCHANGED has only what sets each apart from another of its key.
-    A pipeline's one segment of TYPES has no record, but each column that it has ever filled, and which are ignored."""
+    ORIGINALS has copies of some records that are shown. A pipeline's one segment of TYPES has no record, but each
+    column that it has ever filled, which of those are ignored, and the names of all the table's columns."""
     first_batch: str = ""
     last_batch: str = ""
     oldest: str = ""
@@ -25,6 +27,4 @@ class Segment:
     """The batch whose records have the values of those of UNCHANGED, where the mode needs that said."""
 
     def may_have(self, batch: str) -> bool:
-        return self.kind != TYPES and natural_key(self.first_batch) <= natural_key(batch) <= natural_key(
-            self.last_batch
-        )
+        return natural_key(self.first_batch) <= natural_key(batch) <= natural_key(self.last_batch)

@@ -15,6 +15,7 @@ from etl_assets.destinations.tables.by_key import change_by_key
 from etl_assets.destinations.tables.entry import Entry
 from etl_assets.destinations.tables.modes import Mode
 from etl_assets.destinations.tables.modes.keyed import DELETED, KeyedMode
+from etl_assets.destinations.tables.renames import follow_renames
 from etl_assets.destinations.tables.work import Work
 
 
@@ -32,6 +33,8 @@ def stage(adapter: Adapter, receipt: Receipt, mode: Mode, ignore: Sequence[str],
     storable = values.storable(schema, receipt, adapter.columns())
     stored = schema.to_frame().select(storable).drop(DELETED, strict=False).schema
     is_new = not adapter.columns()
+    if mode.keeps_aside:
+        follow_renames(adapter, receipt.pipeline, stored)
     descriptions = {spelled.get(name, name): text for name, text in payload.descriptions.items()}
     adapter.fit(mode.with_own_columns(stored), descriptions)
     if mode.keeps_aside and not is_new:
@@ -66,6 +69,10 @@ def withdraw(adapter: Adapter, receipt: Receipt, mode: Mode, unique: UniqueColum
         gone, _ = adapter.replace(Where(receipt.pipeline, receipt.batch), None, ())
         adapter.record(Entry(receipt, 0, mode))
         return Written(adapter.label, 0, gone)
+    if absent := [name for name in loaded.mode.ranking if name not in adapter.columns()]:
+        raise Failed(f'its rows were loaded by the column "{absent[0]}", which is gone. Give it that name again')
+    if loaded.mode.keeps_aside:
+        follow_renames(adapter, receipt.pipeline, None)
     return _change(Work(adapter, receipt, loaded.mode, previous, unique=unique), pl.Schema(), None)
 
 
@@ -105,7 +112,8 @@ def _change(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None
         for segment in adapter.segments(work.receipt.pipeline):
             adapter.drop_segment(segment)
     if mode.keeps_aside:
-        work.aside.retype(_filled(work, schema), work.aside.ignored if frames is None else work.ignored)
+        ignored = work.aside.ignored if frames is None else work.ignored
+        work.aside.retype(_filled(work, schema), ignored, adapter.columns())
         written = change_by_key(work, mode, frames) if isinstance(mode, KeyedMode) else change_snapshot(work, frames)
         work.aside.close(besides=batch)
     else:

@@ -105,6 +105,13 @@ def among(frame: pl.DataFrame, keys: pl.DataFrame) -> pl.Series:
     return as_one(frame[keys.columns]).is_in(as_one(keys).implode()).fill_null(False)
 
 
+def positions(keys: pl.DataFrame, frame: pl.DataFrame) -> pl.Series:
+    """For each of `keys`, the number of the first row that equals it in those columns. Null if none does."""
+    asked, offered = (as_one(one[keys.columns]).to_frame("key") for one in (keys, frame))
+    offered = offered.with_row_index("at").filter(offered["key"].is_first_distinct())
+    return asked.join(offered, "key", "left", maintain_order="left")["at"]
+
+
 def as_one(frame: pl.DataFrame) -> pl.Series:
     """One value for each row, by which rows can be compared and grouped."""
     return frame.to_series() if frame.width == 1 else frame.to_struct()

@@ -216,16 +216,20 @@ class Lake(Adapter):
         self, leaving: Where, frames: Iterable[pl.DataFrame] | None, filled: Sequence[str], identity: Sequence[str] = ()
     ) -> tuple[int, int]:
         gone = 0
+        own = [name for name in self.columns() if name not in filled] if identity else []
+        left = [self._fields([*identity, *own]).empty_table()]
 
         def staying() -> Iterator[pa.RecordBatch]:
             nonlocal gone
             for file, chosen in self._matches(leaving):
                 self._removed.append(file)
                 gone += int(chosen.sum())
+                left.extend(map(pa.table, self._chosen(file, [*identity, *own], chosen)) if own else ())
                 yield from () if chosen.all() else self._chosen(file, self.columns(), ~chosen)
 
         def new_file(frame: pl.DataFrame) -> int:
-            return self._write(columns.fitted(frame, self._schema))
+            rows = columns.fitted(frame, self._schema)
+            return self._write(columns.inheriting(rows, frame[list(identity)], pa.concat_tables(left)) if own else rows)
 
         self._begin_writing()
         # They stay in Arrow, since Polars lacks some of the types that the user's own columns can have.

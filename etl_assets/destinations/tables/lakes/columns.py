@@ -6,7 +6,7 @@ import pyarrow as pa
 from etl_assets.core.dtypes import JSON, TIMESTAMP, as_text, type_name, widened
 from etl_assets.core.names import BATCH, LINE
 from etl_assets.destinations.tables.refusal import Refusal
-from etl_assets.destinations.tables.values import misplaced
+from etl_assets.destinations.tables.values import conformed, misplaced, positions
 
 _OWN_TYPES = {
     "text": pa.string(),
@@ -51,6 +51,16 @@ def fitted(frame: pl.DataFrame, schema: pa.Schema) -> pa.Table:
         blank = values.dtype == pl.Null
         columns.append(pa.nulls(frame.height, field.type) if blank else converted.to_arrow().cast(field.type))
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def inheriting(rows: pa.Table, identity: pl.DataFrame, earlier: pa.Table) -> pa.Table:
+    """The rows with the user's own columns, from the `earlier` rows that have the same `identity`."""
+    own = [name for name in earlier.column_names if name not in identity.schema]
+    if own := [name for name in own if earlier[name].null_count < earlier.num_rows]:
+        at = positions(identity, conformed(pl.DataFrame(earlier.select(identity.columns)), identity.schema)).to_arrow()
+        for name in own:
+            rows = rows.set_column(rows.column_names.index(name), rows.field(name), earlier[name].take(at))
+    return rows
 
 
 def _converted(values: pl.Series, dtype: pl.DataType) -> pl.Series:

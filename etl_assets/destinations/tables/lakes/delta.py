@@ -30,6 +30,7 @@ _RULES = (
     "delta.generationExpression",
     "delta.identity.",
     "delta.columnMapping.",
+    "delta.setTransactionRetentionDuration",  # It lets the mark expire, and the receipts with it.
 )
 _PARTITIONS = (pa.types.is_string, pa.types.is_integer, pa.types.is_date, pa.types.is_boolean)
 

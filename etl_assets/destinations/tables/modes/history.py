@@ -7,7 +7,7 @@ import polars as pl
 
 from etl_assets.core.names import BATCH
 from etl_assets.destinations.tables.modes.keyed import DELETED, FATE, LIKE, SHOWN, WAS, Fate, KeyedMode, Reach
-from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, UNCHANGED
+from etl_assets.destinations.tables.segment import DELETES, NOT_SHOWN, OUTRANKED, UNCHANGED
 from etl_assets.destinations.tables.values import as_one, typed
 
 if TYPE_CHECKING:
@@ -56,11 +56,7 @@ class History(KeyedMode):
         return reach.times.min(), times.filter(~_within(times, None, reach.times.max())).min() if self.full else None
 
     def due(self, aside: "Aside", reach: Reach) -> Iterator["Taken"]:
-        (first, last), time, segments = (
-            self._window(reach),
-            str(self.time),
-            aside.segments(OUTRANKED, UNCHANGED, DELETES),
-        )
+        (first, last), time, segments = self._window(reach), str(self.time), aside.segments(*NOT_SHOWN)
         oldest, newest = (
             typed(pl.Series(time, [getattr(one, end) for one in segments], pl.String), aside.schema[time])
             for end in ("oldest", "newest")

@@ -54,6 +54,8 @@ def everything(records: pl.DataFrame) -> pl.Series:
 
 class KeyedMode(Mode):
     needs: ClassVar[tuple[str, ...]] = ("key", "newest_by")
+    keeps_unchanged: ClassVar[bool] = True
+    """A record can be kept aside without the values that it shares with another."""
 
     @property
     def identity(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ class Replace(Upsert):
     """For a key, a batch is as new as the newest of its records."""
 
     allows: ClassVar[tuple[str, ...]] = ()
+    keeps_unchanged: ClassVar[bool] = False
 
     @property
     def absence_deletes(self) -> bool:

@@ -19,7 +19,7 @@ from etl_assets.destinations.tables.modes.keyed import (
     everything,
 )
 from etl_assets.destinations.tables.segment import DELETES, OUTRANKED, UNCHANGED
-from etl_assets.destinations.tables.values import among, as_one
+from etl_assets.destinations.tables.values import among, as_one, positions
 
 if TYPE_CHECKING:
     from etl_assets.destinations.tables.aside import Aside, Taken
@@ -71,8 +71,7 @@ class Upsert(KeyedMode):
         leaving = whole.filter(pl.col(BATCH) == unchanged[LIKE][0], pl.col(WAS) != ARRIVING)
         sources = pl.concat([leaving, *earlier], how="diagonal")
         sources = self._newest(sources.sort([name for name in (PART, LINE) if name in sources.schema]))
-        asked, offered = (as_one(frame[list(self.key)]).to_frame("key") for frame in (unchanged, sources))
-        at = asked.join(offered.with_row_index("at"), "key", "left", maintain_order="left")["at"]
+        at = positions(unchanged[list(self.key)], sources)
         unchanged, found = unchanged.filter(at.is_not_null()), sources[at.drop_nulls()]
         still = found[WAS] == UNCHANGED
         values = [found[name] for name in whole.columns if name not in unchanged.schema and name != DELETED]

@@ -86,12 +86,13 @@ class SqlAdapter(Bookkeeping):
     def dtype_of(self, column: str) -> pl.DataType | None:
         tables = [table for table in (self.table, self.outranked) if column in self.kinds.get(table, ())]
         values = " union all ".join(f"select {quoted(column)} as value from {table}" for table in tables)
-        return self.database.dtype_of(self.kinds[self.table][column], f"({values}) as every")
+        return self.database.dtype_of(self.kinds[tables[0]][column], f"({values}) as every")
 
     def open_for_writing(self) -> None:
         super().open_for_writing()
         constraints = self.database.constraints(self.schema, self.name)
         self._writer, self.hides_rows = Writer(self, constraints), constraints.hides
+        self.has_triggers = constraints.intercepts
         if constraints.refuses and self.has_provenance():
             self.index([BATCH])  # Now, since Postgres builds no index while a deferred constraint waits.
         if self.outranked in self.kinds:
@@ -99,11 +100,11 @@ class SqlAdapter(Bookkeeping):
 
     def _pack_outranked(self) -> None:
         """Earlier formats kept outranked rows in a table like the one that they belong to."""
-        database, names = self.database, [name for name in self.columns() if name in self.kinds[self.outranked]]
+        database, names = self.database, list(self.kinds[self.outranked])
         schema = pl.Schema({name: self.dtype_of(name) or pl.String() for name in names})
         pipelines = {one.receipt.pipeline for one in self.entries() if one.mode.keeps_aside}
         for pipeline in pipelines if {PIPELINE, BATCH} <= schema.keys() else ():
-            (aside := Aside(self, pipeline)).retype(schema)
+            (aside := Aside(self, pipeline)).retype(schema, (), [])
             for records in self.spool(self._read(self.outranked, Where(pipeline), schema)):
                 aside.add(OUTRANKED, records)
             aside.close(besides="")
