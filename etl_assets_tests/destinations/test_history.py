@@ -86,7 +86,9 @@ def test_a_row_that_has_not_changed_is_not_stored_again(sqlite, keys):
     rows = pl.select(id=pl.int_range(20_000)).with_columns(v=pl.col("id").hash().cast(pl.String))
     for day in range(3):
         sqlite.load(str(day), rows.with_columns(day=day), keys)
-    assert sqlite.sql("select sum(length(content)) from _etl_t_aside")[0][0] < rows.height
+    assert sqlite.sql("select sum(length(content)) from _etl_t_aside where kind <> 'originals'")[0][0] < rows.height
+    copies = sqlite.sql("select content from _etl_t_aside where kind = 'originals'")
+    assert sum(pl.read_parquet(content).height for (content,) in copies) == rows.height
     sqlite.withdraw("0", keys)
     sqlite.withdraw("2", keys)
     assert sqlite.rows("id, v, _batch") == rows.with_columns(_batch=pl.lit("1")).rows()

@@ -153,7 +153,7 @@ def test_a_delta_table_that_would_forget_its_receipts_is_refused(delta):
 
 def test_a_row_that_takes_the_place_of_another_keeps_the_user_s_own_values(lake):
     lake.load("a", [(1, "a"), (2, "a")], UPSERT)
-    tagged = lake.arrow().sort_by("id").append_column("tags", pa.array([["one"], ["two"]]))
+    tagged = lake.arrow().append_column("tags", pa.array([["one"], ["two"]]))
     if lake.kind == "delta":
         deltalake.write_deltalake(lake.folder / "lake/t", tagged, mode="overwrite", schema_mode="overwrite")
     else:

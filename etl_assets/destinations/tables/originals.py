@@ -50,7 +50,7 @@ class Originals:
         at = positions(records[self._naming], found)
         copied = at.is_not_null() & (records[WAS] == SHOWN)
         own = self._mode.own_columns(records.columns, self._reach)
-        values = found[[name for name in self._aside.schema if name not in own]].select(pl.all().gather(at))
+        values = (found[name].gather(at) for name in self._aside.schema if name not in own)
         return records.with_columns(*(one.zip_with(copied, records[one.name]) for one in values), copied.alias(COPIED))
 
     def keep(self, delivered: pl.DataFrame, fate: pl.Series, *, of_all: bool) -> None:
