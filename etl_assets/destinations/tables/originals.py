@@ -15,6 +15,7 @@ from etl_assets.destinations.tables.values import among, positions
 
 COPIED = "_etl_copied"
 """Whether a record has a copy."""
+_FEW = 0.05
 
 
 class Originals:
@@ -23,7 +24,8 @@ class Originals:
     def __init__(self, aside: Aside, mode: KeyedMode, reach: Reach) -> None:
         self._aside, self._mode, self._reach = aside, mode, reach
         self._naming = [*mode.identity, BATCH]
-        self._consulted: list[Segment] = []
+        self._consulted: dict[Segment, int] = {}
+        """With the number of copies in each."""
         self._spent: list[pl.DataFrame] = []
 
     def gathered(self, batches: Collection[str]) -> Iterator[pl.DataFrame]:
@@ -31,11 +33,11 @@ class Originals:
         aside = self._aside
         yield from (self._named(copies) for _, copies in aside.take_batch(self._reach.batch, [ORIGINALS]))
         for segment in aside.segments(ORIGINALS):
-            if any(map(segment.may_have, batches)):
-                copies = aside.read(segment)
-                if (wanted := self._reach.has_key(copies)).any():
-                    self._consulted.append(segment)
-                    yield self._named(copies.filter(wanted))
+            if not any(map(segment.may_have, batches)):
+                continue
+            if (wanted := self._reach.has_key(aside.read(segment, self._mode.key))).any():
+                self._consulted[segment] = len(wanted)
+                yield self._named(aside.read(segment).filter(wanted))
 
     def _named(self, copies: pl.DataFrame) -> pl.DataFrame:
         """A version starts at the time of the record that it shows."""
@@ -67,8 +69,8 @@ class Originals:
         self._spent.append(delivered[self._naming].filter(delivered[COPIED] & (fate != SHOWN)))
 
     def tidy(self) -> None:
-        """Drop the copies of rows that are no longer shown."""
-        if any(map(len, self._spent)):
+        """Drop the copies of rows that are no longer shown. A few do no harm, and are not worth a rewrite."""
+        if sum(map(len, self._spent)) > _FEW * sum(self._consulted.values()):
             spent, by = pl.concat(self._spent), [*self._mode.ranking, BATCH]
             for _ in self._aside.take(self._consulted, by, lambda copies: among(self._named(copies), spent)):
                 pass
