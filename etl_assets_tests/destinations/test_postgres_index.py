@@ -60,7 +60,7 @@ def test_a_batch_is_found_without_reading_the_table_after_corrections_and_vacuum
         large.sql("vacuum analyze t")
     scans = whole_scans(large)
     assert large.holds("s")
-    assert (large.load("s", rows(7)).removed, large.withdraw("a").removed) == (ROWS, ROWS)
+    assert (large.load("s", rows()).removed, large.withdraw("a").removed) == (ROWS, ROWS)
     assert (whole_scans(large), indexes(large)) == (scans, ["brin"])
 
 

@@ -93,8 +93,6 @@ class SqlAdapter(Bookkeeping):
         constraints = self.database.constraints(self.schema, self.name)
         self._writer, self.hides_rows = Writer(self, constraints), constraints.hides
         self.has_triggers = constraints.intercepts
-        if constraints.refuses and self.has_provenance():
-            self.index([BATCH])  # Now, since Postgres builds no index while a deferred constraint waits.
         if self.outranked in self.kinds:
             self._pack_outranked()
 
@@ -146,8 +144,10 @@ class SqlAdapter(Bookkeeping):
     def replace(
         self, leaving: Where, frames: Iterable[pl.DataFrame] | None, filled: Sequence[str], identity: Sequence[str] = ()
     ) -> tuple[int, int]:
+        if constrained := self._writer.constraints.refuses:
+            self.index([BATCH])  # Now, since Postgres builds no index while a deferred constraint waits.
         # The joins of a change in place, and the user's triggers, are left to the planner.
-        with nullcontext() if identity or self._writer.constraints.refuses else self._finding(leaving):
+        with nullcontext() if identity or constrained else self._finding(leaving):
             return self._replace(leaving, frames, filled, identity)
 
     def _replace(

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 LARGE_BATCH = 100_000
 SPARE_PAGES = 1024
 """Finding a batch may take this many pages, and one more for every four of its rows."""
-# Unlike a least and a greatest name, a Bloom filter does not need the names to come in order.
-_BRIN = "brin (_batch text_bloom_ops(n_distinct_per_range = 32)) with (pages_per_range = 64, autosummarize = on)"
+# Unlike a least and a greatest name, a Bloom filter does not need the names to come in order. With "autosummarize",
+# a large load would overflow autovacuum's queue, and fill the server's log with complaints of that.
+_BRIN = "brin (_batch text_bloom_ops(n_distinct_per_range = 32)) with (pages_per_range = 64)"
 
 
 def index_batches(database: "Postgres", schema: str, name: str, sizes: Mapping[str, int]) -> None:
