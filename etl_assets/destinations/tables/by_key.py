@@ -101,7 +101,9 @@ class _Change:
         sifts = keys > _MANY and 2 * keys > sum(one.rows - one.aside for one in self.adapter.entries(pipeline=pipeline))
         where = Where(pipeline, keys=None if sifts else reach.keys, null=self.mode.only_null(reach))
         found = self.adapter.read(where, self.schema)
-        for rows in (rows.filter(reach.has_key(rows)) for rows in regrouped(found, BUCKET_BYTES)) if sifts else found:
+        if sifts:
+            found = (rows.filter(reach.has_key(rows)) for rows in regrouped(found, BUCKET_BYTES))
+        for rows in found:
             self._batches_shown.update(rows[BATCH].drop_nulls().unique())
             yield self._marked(rows, SHOWN)
 
