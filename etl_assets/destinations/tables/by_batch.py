@@ -22,16 +22,16 @@ def change_snapshot(work: Work, frames: Iterable[pl.DataFrame] | None) -> Writte
     """The same, where only the newest batch is shown."""
     adapter, aside, pipeline, batch = work.adapter, work.aside, work.receipt.pipeline, work.receipt.batch
     filled, everything = aside.schema.names(), Where(pipeline)
-    frames = None if frames is None else work.spool(work.received(frames)) if work.mode.time else frames
+    frames = None if frames is None else adapter.spool(work.received(frames)) if work.mode.time else frames
     removed = sum(records.height for _, records in aside.take_batch(batch))
     newest = work.batches(with_own=frames is not None)[BATCH].last()
     if newest == batch:
-        retired = work.spool(adapter.read(Where(pipeline, besides=batch), aside.schema))
+        retired = adapter.spool(adapter.read(Where(pipeline, besides=batch), aside.schema))
         for records in retired:
             aside.add(OUTRANKED, records)
         gone, rows = adapter.replace(everything, frames, filled)
         return Written(adapter.label, rows, removed + gone - retired.height, displaced=gone, moved=Moved(gone, rows))
-    due = work.spool(records for _, records in aside.take_batch(str(newest))) if newest else work.spool()
+    due = adapter.spool(records for _, records in aside.take_batch(str(newest))) if newest else adapter.spool()
     leaving, entering = (everything, due) if due.height else (work.own_rows, None)
     moved = Moved(*adapter.replace(leaving, entering, filled if due.height else ()))
     removed += moved.taken_out

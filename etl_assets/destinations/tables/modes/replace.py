@@ -17,6 +17,7 @@ class Replace(Upsert):
     """
 
     allows: ClassVar[tuple[str, ...]] = ()
+    keeps_unchanged: ClassVar[bool] = False
 
     @property
     def absence_deletes(self) -> bool:

@@ -1,7 +1,7 @@
 """The adapter of a table in any SQL database."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain
 from typing import Self
 
@@ -16,7 +16,7 @@ from etl_assets.destinations.tables.sql.bookkeeping import USER, Bookkeeping
 from etl_assets.destinations.tables.sql.database import listing, quoted
 from etl_assets.destinations.tables.sql.in_place import replace_rows
 from etl_assets.destinations.tables.sql.writer import Writer
-from etl_assets.destinations.tables.values import conformed, misplaced
+from etl_assets.destinations.tables.values import conformed, misplaced, peeked
 
 
 class SqlAdapter(Bookkeeping):
@@ -39,7 +39,10 @@ class SqlAdapter(Bookkeeping):
             self.database.let_go()
 
     def count(self, pipeline: str, batch: str) -> int:
-        return self.database.count(self.table, self._condition(Where(pipeline, batch))) if self.has_provenance() else 0
+        if not self.has_provenance():
+            return 0
+        with self.database.by_index():
+            return self.database.count(self.table, self._condition(Where(pipeline, batch)))
 
     def shows_any(self, pipeline: str) -> bool:
         if not self.has_provenance() or self.deliveries not in self.kinds:
@@ -70,7 +73,12 @@ class SqlAdapter(Bookkeeping):
         present = pl.Schema(
             {name: dtype for name, dtype in (schema | {BATCH: pl.String()}).items() if name in self.kinds[table]}
         )
-        return (conformed(frame, schema) for frame in self.database.read(table, present, self._condition(where)))
+        condition = self._condition(where)
+        with self._finding(where):
+            yield from (conformed(frame, schema) for frame in self.database.read(table, present, condition))
+
+    def _finding(self, where: Where) -> AbstractContextManager[None]:
+        return nullcontext() if where.batch is None else self.database.by_index()
 
     def unpacked_aside(self, where: Where, schema: pl.Schema) -> Iterator[pl.DataFrame]:
         return self._read(self.outranked, where, schema) if self.outranked in self.kinds else iter(())
@@ -78,23 +86,24 @@ class SqlAdapter(Bookkeeping):
     def dtype_of(self, column: str) -> pl.DataType | None:
         tables = [table for table in (self.table, self.outranked) if column in self.kinds.get(table, ())]
         values = " union all ".join(f"select {quoted(column)} as value from {table}" for table in tables)
-        return self.database.dtype_of(self.kinds[self.table][column], f"({values}) as every")
+        return self.database.dtype_of(self.kinds[tables[0]][column], f"({values}) as every")
 
     def open_for_writing(self) -> None:
         super().open_for_writing()
         constraints = self.database.constraints(self.schema, self.name)
         self._writer, self.hides_rows = Writer(self, constraints), constraints.hides
+        self.has_triggers = constraints.intercepts
         if self.outranked in self.kinds:
             self._pack_outranked()
 
     def _pack_outranked(self) -> None:
         """Earlier formats kept outranked rows in a table like the one that they belong to."""
-        database, names = self.database, [name for name in self.columns() if name in self.kinds[self.outranked]]
+        database, names = self.database, list(self.kinds[self.outranked])
         schema = pl.Schema({name: self.dtype_of(name) or pl.String() for name in names})
         pipelines = {one.receipt.pipeline for one in self.entries() if one.mode.keeps_aside}
         for pipeline in pipelines if {PIPELINE, BATCH} <= schema.keys() else ():
-            (aside := Aside(self, pipeline)).retype(schema)
-            for records in self._writer.spool(self._read(self.outranked, Where(pipeline), schema)):
+            (aside := Aside(self, pipeline)).retype(schema, (), [])
+            for records in self.spool(self._read(self.outranked, Where(pipeline), schema)):
                 aside.add(OUTRANKED, records)
             aside.close(besides="")
         database.run(f"drop table {self.outranked}")
@@ -124,17 +133,25 @@ class SqlAdapter(Bookkeeping):
                 kinds[name] = database.own_type(dtype)
 
     def as_stored(self, frames: Iterable[pl.DataFrame]) -> Iterable[pl.DataFrame]:
-        rest = iter(frames)
-        first = next(rest)
+        first, frames = peeked(frames)
         if not self._writer.may_alter(first.schema):
-            return chain([first], rest)
+            return frames
         temporary = self._writer.temporary(first.schema)
-        self._writer.load(temporary, chain([first], rest))
+        self._writer.load(temporary, frames)
         stored = (conformed(frame, first.schema) for frame in self.database.read(temporary, first.schema, "true"))
-        return chain([first.clear()], self._writer.spool(stored))
+        return chain([first.clear()], self.spool(stored))
 
     def replace(
         self, leaving: Where, frames: Iterable[pl.DataFrame] | None, filled: Sequence[str], identity: Sequence[str] = ()
+    ) -> tuple[int, int]:
+        if constrained := self._writer.constraints.refuses:
+            self.index([BATCH])  # Now, since Postgres builds no index while a deferred constraint waits.
+        # The joins of a change in place, and the user's triggers, are left to the planner.
+        with nullcontext() if identity or constrained else self._finding(leaving):
+            return self._replace(leaving, frames, filled, identity)
+
+    def _replace(
+        self, leaving: Where, frames: Iterable[pl.DataFrame] | None, filled: Sequence[str], identity: Sequence[str]
     ) -> tuple[int, int]:
         writer, condition = self._writer, self._condition(leaving)
         if frames is None:
@@ -152,6 +169,8 @@ class SqlAdapter(Bookkeeping):
     def check_may_add(self) -> None:
         self.database.run(f"explain insert into {self.table} (_batch) select null where false")
 
-    def index(self, key: Sequence[str]) -> None:
-        for columns in filter(None, ([BATCH], key)):
-            self.database.ensure_index(self.schema, self.name, columns)
+    def index(self, columns: Sequence[str]) -> None:
+        self.database.ensure_index(self.schema, self.name, columns)
+
+    def index_batches(self, sizes: Mapping[str, int]) -> None:
+        self.database.index_batches(self.schema, self.name, sizes)
