@@ -1,24 +1,22 @@
 """Writes down what came of an attempt (the stages' results, the report and the manifest), and makes the result."""
 
 import json
-import logging
 import shutil
-import traceback
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from etl_assets.core.counts import Counts, counted
-from etl_assets.core.errors import EtlError, Failed, Held, PipelineError, first_line
+from etl_assets.core.counts import Counts
+from etl_assets.core.errors import EtlError, Failed, Held, PipelineError
 from etl_assets.core.notices import Notice
 from etl_assets.core.secrets import redact
-from etl_assets.destinations.contract import Written
-from etl_assets.engine import stored
+from etl_assets.engine import messages, stored
 from etl_assets.engine.attempt import Attempt
 from etl_assets.engine.gate import Closed
+from etl_assets.engine.meter import Preview
 from etl_assets.engine.operate import examples
 from etl_assets.engine.report.contents import bare_report, report_of
 from etl_assets.engine.report.lookback import look_back
@@ -30,7 +28,8 @@ from etl_assets.store.batch import Batch
 from etl_assets.store.home import replace_file
 from etl_assets.store.records import Delivery, Outcome, Output, ProblemKind, Run, StageRecord
 
-_PROBLEMS_KEPT, _NAMES_SHOWN = 10, 20
+_PROBLEMS_KEPT = 10
+_COUNT_CAUSES = {"max_error_rate", "max_errors", "min_rows"}
 
 
 def attempted(session: Session, batch: Batch, delivery: Delivery, attempt: Attempt, run_id: str) -> BatchResult:
@@ -50,7 +49,7 @@ def attempted(session: Session, batch: Batch, delivery: Delivery, attempt: Attem
         batch.save()
     except OSError as error:
         written = ", ".join(one.destination for one in attempt.written or ())
-        raise Failed(f"{_as_ours(session, error)}{written and f' Already written: {written}.'}") from None
+        raise Failed(f"{messages.as_etl_error(session, error)}{written and f' Already written: {written}.'}") from None
     batch.sweep(delivery)
     if result.status == "loaded":
         shutil.rmtree(batch.memo(delivery), ignore_errors=True)
@@ -68,7 +67,7 @@ def _keep_results(session: Session, batch: Batch, delivery: Delivery, attempt: A
     }
 
 
-def _keep_previews(batch: Batch, delivery: Delivery, fresh: dict[str, list[dict[str, str | None]]]) -> None:
+def _keep_previews(batch: Batch, delivery: Delivery, fresh: dict[str, Preview]) -> None:
     path, named = batch.previews(delivery), {record.folder for record in delivery.records}
     earlier = json.loads(path.read_bytes()) if named - fresh.keys() and path.exists() else {}
     replace_file(path, json.dumps({name: rows for name, rows in (earlier | fresh).items() if name in named}).encode())
@@ -91,10 +90,10 @@ def _enter(
     groups = error_report.write_rejects(batch.folder_of(delivery), problems)
     batch.manifest.concluded(delivery, _outcome(session, attempt, stages, groups), stages)
     examples.keep_if_many(session, batch, delivery, groups)
-    return _reported(session, batch, delivery, groups)
+    return _write_report(session, batch, delivery, groups)
 
 
-def _reported(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> BatchResult:
+def _write_report(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> BatchResult:
     lookback = look_back(session, batch, delivery, groups)
     report = report_of(session.pipeline, delivery, groups, lookback, earlier_stay=bool(batch.manifest.loaded))
     error_report.write_pages(batch.folder_of(delivery), report)
@@ -111,19 +110,23 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
         cautions=[notice for notices in attempt.cautions.values() for notice in notices],
         problems=[
             ProblemKind(
-                stage=group.stage, column=group.column, rule=group.rule, count=group.count, messages=_messages(group)
+                stage=group.stage,
+                column=group.column,
+                rule=group.rule,
+                count=group.count,
+                messages=messages.of_problems(group),
             )
             for group in groups[:_PROBLEMS_KEPT]
         ],
         at=datetime.now(UTC),
     )
     if attempt.error:
-        error = _as_ours(session, attempt.error)
+        error = messages.as_etl_error(session, attempt.error)
         outcome.status = _status_for(error)
         outcome.causes = error.causes if isinstance(error, Closed) else []
         outcome.repeats = error.repeats if isinstance(error, Closed) else []
         outcome.notices = error.for_sender
-        more = _main_problem(groups[0]) if groups and set(outcome.causes) & _COUNT_CAUSES else ""
+        more = messages.main_problem(groups[0]) if groups and set(outcome.causes) & _COUNT_CAUSES else ""
         outcome.message = redact(f"{error}{more}")
         outcome.brief = "" if error.brief == str(error) else redact(f"{error.brief}{more}")
     elif attempt.written is not None:
@@ -134,74 +137,12 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
             Output(destination=one.destination, rows=one.rows, removed=one.removed, outranked=one.outranked)
             for one in attempt.written
         ]
-        outcome.message = " ".join([*_remarks(unanswered, attempt.written), *_drift(session, stages)])
+        outcome.message = " ".join(
+            [*messages.of_publishing(unanswered, attempt.written), *messages.column_drift(session, stages)]
+        )
     unsaid = [text for text in attempt.warnings.values() if text not in outcome.message]
     outcome.message = " ".join([outcome.message, *unsaid]).strip()
     return outcome
-
-
-_COUNT_CAUSES = {"max_error_rate", "max_errors", "min_rows"}
-
-
-def _messages(group: Group) -> list[str]:
-    """Only a step's own words could quote a value."""
-    total = 'the row looks like a total. If it is one, name it under "control" in extract.'
-    return [*group.messages, *[total] * group.is_a_total] if group.stage in ("extract", "validate") else []
-
-
-def _main_problem(group: Group) -> str:
-    words = next(iter(_messages(group)), f"{group.rule}.")
-    return f" Most often: {group.column or 'whole record'}, {words}"
-
-
-def _remarks(unanswered: int, outputs: Sequence[Written]) -> Iterator[str]:
-    if unanswered:
-        yield f"Remote enrichment failed for {counted(unanswered, 'row')}. The next run asks again for those only."
-    for one in outputs:
-        if one.removed:
-            yield f"Replaced this batch's earlier rows in {one.destination}: {one.removed:,} before, {one.rows:,} now."
-        if one.outranked:
-            yield f"{counted(one.outranked, 'row is', 'rows are')} outranked by newer ones in {one.destination}."
-        if one.unchanged:
-            rows = counted(one.unchanged, "row is unchanged, and starts", "rows are unchanged, and start")
-            yield f"{rows} no new version in {one.destination}."
-        if one.damaged:
-            yield (
-                f"Rows were deleted from {one.destination}, and with them records of {', '.join(one.damaged)}. "
-                'To restore them all, use "etl run --force".'
-            )
-        if one.deletes:
-            yield f"{counted(one.deletes, 'row is a delete', 'rows are deletes')} in {one.destination}."
-
-
-def _drift(session: Session, stages: dict[str, StageRecord]) -> Iterator[str]:
-    """How the file's columns differ from the declared ones."""
-    extracted = stages.get("extract")
-    if extracted and extracted.other_columns and session.pipeline.validation.other_columns != "keep":
-        yield f"Undeclared columns were ignored: {_some(extracted.other_columns)}."
-    if extracted and extracted.absent_columns:
-        yield f"Column drift: no record has {_some(extracted.absent_columns)}."
-    if extracted and extracted.left_out:
-        yield f'Left out by "sheet" or "members", though they have the columns: {_some(extracted.left_out)}.'
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(name[:100] for name in names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _as_ours(session: Session, error: Exception) -> EtlError:
-    """Any error in words for a user. One that nobody expected is logged with its traceback."""
-    if isinstance(error, EtlError):
-        return error
-    if isinstance(error, OSError):
-        place = f" ({error.filename})" if error.filename and not error.filename2 else ""
-        return Failed(f"{error.strerror or first_line(error)}{place}. Mend that, and run the batch again.")
-    brief = f"Unexpected {type(error).__name__}."
-    message = brief if session.pipeline.plan.sensitive else f"{brief[:-1]}: {first_line(error)}"
-    stack = "".join(traceback.format_tb(error.__traceback__))
-    logging.getLogger("etl_assets").error("%s", redact(f"{message}\n{stack}"), extra={"unexpected": brief})
-    return Failed(message, brief=brief)
 
 
 def _status_for(error: EtlError) -> Literal["held", "failed"]:
@@ -227,7 +168,7 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
         delivery.sent_hash,
         batch.manifest.revision,
         brief=last.brief,
-        drift=list(_drift(session, delivery.stages)),
+        drift=list(messages.column_drift(session, delivery.stages)),
         gate_warnings=list(last.warnings.values()),
         unusual=delivery.unusual,
         previews=stored.previews(session, batch, delivery, delivery.stages),
@@ -239,7 +180,7 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
 
 def unchanged(session: Session, batch: Batch, delivery: Delivery, *, stale: bool) -> BatchResult:
     changed = "The pipeline has changed since. Run this batch by name, or use --stale." if stale else ""
-    message = " ".join(filter(None, [changed, _ignored(batch)]))
+    message = " ".join(filter(None, [changed, messages.of_ignored_file(batch)]))
     return replace(result_of(session, batch, delivery), status="unchanged", message=message, stale=stale)
 
 
@@ -249,19 +190,19 @@ def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchRes
         session, batch, delivery, list(delivery.stages) or ([] if delivery.outcome.at else ["extract"])
     )
     groups = error_report.write_rejects(batch.folder_of(delivery), stored.problems(session, batch, delivery, stages))
-    return _reported(session, batch, delivery, groups)
+    return _write_report(session, batch, delivery, groups)
 
 
 def without_delivery(session: Session, batch: Batch, status: Literal["undone", "unchanged"]) -> BatchResult:
     """An unchanged batch may have rows all the same, which another state folder loaded."""
     manifest, emptied = batch.manifest, "None of this batch's rows are loaded now." if status == "undone" else ""
-    message = f"{emptied} {_ignored(batch)}".strip()
+    message = f"{emptied} {messages.of_ignored_file(batch)}".strip()
     result = BatchResult(session.pipeline.name, batch.name, "undone", message, revision=manifest.revision)
     counts = Counts(loaded=manifest.loaded if status == "unchanged" and not manifest.owes_undo else 0)
     return replace(_with_bare_report(batch, result), status=status, counts=counts, undo=manifest.last_undo)
 
 
-def concluding(batch: Batch, result: BatchResult, remarks: Sequence[str]) -> BatchResult:
+def with_remarks(batch: Batch, result: BatchResult, remarks: Sequence[str]) -> BatchResult:
     """The current delivery's result, with what else the run did and found."""
     stay = "" if result.status != "held" or not batch.manifest.loaded else "The rows that were loaded before stay."
     message = " ".join(filter(None, [result.message, stay, *remarks]))
@@ -269,17 +210,9 @@ def concluding(batch: Batch, result: BatchResult, remarks: Sequence[str]) -> Bat
     return replace(result, message=message, brief=brief, revision=batch.manifest.revision)
 
 
-def _ignored(batch: Batch) -> str:
-    manifest = batch.manifest
-    seen = {sighting.hash for sighting in manifest.files.values()}
-    for last in [one for one in manifest.deliveries[-1:] if one.undone and one.hash in seen]:
-        return f"A delivery of {last.file} was undone or replaced. To load it after all, run that file with --resend."
-    return ""
-
-
-def outside_any_stage(session: Session, name: str, raised: Exception) -> BatchResult:
+def of_error(session: Session, name: str, raised: Exception) -> BatchResult:
     """A fetch failed, say, or the state folder is full. The ledger stays as it was."""
-    error = _as_ours(session, raised)
+    error = messages.as_etl_error(session, raised)
     result = BatchResult(session.pipeline.name, name, _status_for(error), redact(str(error)), brief=redact(error.brief))
     with suppress(Exception), Batch.locked(session.store, name) as batch:
         midway = batch.manifest.owes_undo or batch.manifest.publishing

@@ -56,7 +56,7 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
     except stored.NotReady as error:
         return BatchResult(session.pipeline.name, name or "", "failed", str(error))
     except Exception as error:
-        result = record.outside_any_stage(session, name or offers[0].name, error)
+        result = record.of_error(session, name or offers[0].name, error)
     alerts.announce(session, result, None if target.batch else target.offers[0].name)
     return result
 
@@ -97,7 +97,7 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
     if not result and holdings.amended_elsewhere():
         message = "The loaded rows were amended with another state folder, and --resend would discard that."
         result = replace(record.without_delivery(session, batch, "unchanged"), message=message)
-    return record.concluding(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)
+    return record.with_remarks(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)
 
 
 def _ask_destinations(session: Session, batch: Batch) -> Holdings:
