@@ -13,11 +13,10 @@ from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError, Failed, Held, PipelineError
 from etl_assets.core.notices import Notice
 from etl_assets.core.secrets import redact
-from etl_assets.engine import messages, stored
+from etl_assets.engine import examples, messages, stored
 from etl_assets.engine.attempt import Attempt
 from etl_assets.engine.gate import Closed
 from etl_assets.engine.meter import Preview
-from etl_assets.engine.operate import examples
 from etl_assets.engine.report.contents import bare_report, report_of
 from etl_assets.engine.report.lookback import look_back
 from etl_assets.engine.result import DRY_RUN, BatchResult

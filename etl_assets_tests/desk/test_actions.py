@@ -6,8 +6,7 @@ import pytest
 
 from etl_assets import Feed, PipelineError
 from etl_assets.desk import pages
-from etl_assets.engine import missing
-from etl_assets.engine.operate import examples
+from etl_assets.engine import examples, missing
 from etl_assets.store.batch import Batch
 from etl_assets_tests.desk.serving import BAD, GOOD, WAITING_STEP, WHO, serving, words
 from etl_assets_tests.sheets import Sheet

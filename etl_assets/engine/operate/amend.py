@@ -12,8 +12,8 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.engine.operate.decision import carry_out, user_name
 from etl_assets.engine.operate.displacing import Displacing, Edits
 from etl_assets.engine.operate.hand_out import delivery_to_amend
-from etl_assets.engine.operate.rejects import Place
-from etl_assets.engine.operate.take_back import Answer, answers_in, edits_of, in_words
+from etl_assets.engine.operate.take_back import Answer, answers_in, edits_of
+from etl_assets.engine.rejected_records import Place, in_words
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import DROP, EMPTY

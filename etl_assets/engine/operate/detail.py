@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
 from etl_assets.engine import missing, record
+from etl_assets.engine.examples import Kind, problem_kinds
 from etl_assets.engine.operate.etag import etag_of, files_of, waiting_among
-from etl_assets.engine.operate.examples import Kind, problem_kinds
-from etl_assets.engine.operate.rejects import may_show_sensitive
 from etl_assets.engine.operate.status import BatchStatus, state_of, unless_missing, withholds
+from etl_assets.engine.rejected_records import may_show_sensitive
 from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.session import Session
 from etl_assets.store.batch import Batch

@@ -13,8 +13,7 @@ from etl_assets.core.names import LINE
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.spool import Spool
 from etl_assets.engine import stored
-from etl_assets.engine.operate.rejects import Place, listed
-from etl_assets.engine.operate.take_back import in_words
+from etl_assets.engine.rejected_records import Place, in_words, listed
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.validate import validate
 from etl_assets.pipeline.declaration import Pipeline

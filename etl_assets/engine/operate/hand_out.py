@@ -15,17 +15,16 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.places import places_in
 from etl_assets.engine import stored
-from etl_assets.engine.operate.rejects import (
+from etl_assets.engine.operate.take_back import may_be_replaced, stamp_for
+from etl_assets.engine.rejected_records import (
     cells_of,
     hidden_columns,
     listed,
     may_show_sensitive,
-    problems_of,
     problems_to_show,
     rejects_of,
     sheet_columns,
 )
-from etl_assets.engine.operate.take_back import may_be_replaced, stamp_for
 from etl_assets.engine.report.problem_list import write_problem_list
 from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.selection import Selection
@@ -42,7 +41,7 @@ _RAW_TEXT_SHOWN = 8_000
 
 def offer_rejects(session: Session, word: str, to: Path | BinaryIO | None) -> pl.DataFrame:
     batch, delivery = _checked(session, word)
-    problems = problems_of(session, batch, delivery)
+    problems = problems_to_show(session, batch, delivery).collect()
     if to is not None:
         _write(session, batch, delivery, problems.drop_nulls("line"), to)
     return problems
@@ -59,7 +58,7 @@ def open_rejects(session: Session, word: str) -> BinaryIO:
     batch, delivery = _checked(session, word)
     if not may_show_sensitive(session, delivery):
         return (batch.folder_of(delivery) / error_report.REJECTS).open("rb")
-    problems, file = problems_of(session, batch, delivery), io.BytesIO()
+    problems, file = problems_to_show(session, batch, delivery).collect(), io.BytesIO()
     rejects.write_header(problems.columns, file)
     rejects.write_rows(problems, file)
     file.seek(0)

@@ -10,8 +10,8 @@ from etl_assets.core.errors import Failed
 from etl_assets.core.names import natural_key
 from etl_assets.core.notices import UNEXPLAINED
 from etl_assets.engine import missing
-from etl_assets.engine.operate.rejects import may_show_sensitive
 from etl_assets.engine.receive import looks_seen
+from etl_assets.engine.rejected_records import may_show_sensitive
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.pipeline.fingerprint import fingerprint

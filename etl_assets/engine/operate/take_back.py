@@ -10,10 +10,9 @@ import polars as pl
 
 from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.names import PART
-from etl_assets.core.places import place_in_words
 from etl_assets.core.scratch import private_folder
 from etl_assets.engine import stored
-from etl_assets.engine.operate.rejects import Place, Record, cells_of, listed, rejects_of, sheet_columns
+from etl_assets.engine.rejected_records import Place, Record, cells_of, in_words, listed, rejects_of, sheet_columns
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import Stamp
 from etl_assets.engine.stages.amended import under_present_names
@@ -46,10 +45,6 @@ class Answer(NamedTuple):
     @property
     def is_touched(self) -> bool:
         return bool(self.edit.cells or self.edit.drop)
-
-
-def in_words(place: Place) -> str:
-    return place_in_words({PART: place[0], "line": place[1]})
 
 
 def edits_of(session: Session, batch: Batch, delivery: Delivery) -> dict[Place, Edit]:

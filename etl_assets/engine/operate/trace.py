@@ -13,7 +13,7 @@ from etl_assets.core.errors import EtlError, PipelineError, SetupFault
 from etl_assets.core.names import BATCH, LINE, PART, natural_key, unknown
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.secrets import MASK
-from etl_assets.engine.operate.rejects import Place, cells_of, hidden_columns, listed, problems_to_show
+from etl_assets.engine.rejected_records import Place, cells_of, hidden_columns, listed, problems_to_show
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stored import replay, stage_rows

@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from etl_assets.core.errors import EtlError
-from etl_assets.core.names import LINE, PART
+from etl_assets.core.names import LINE
 from etl_assets.core.places import Places, place_columns, place_in_words, places_in
 from etl_assets.engine import stored
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.extract import KeptFile
-from etl_assets.engine.stages.rejects import Group
+from etl_assets.engine.stages.rejects import Group, example_places
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.store.batch import Batch
 from etl_assets.store.records import Delivery
@@ -58,8 +58,7 @@ def _in_words(rows: pl.DataFrame) -> list[str]:
 
 
 def _places(groups: Iterable[Group]) -> Places:
-    problems = (one for group in groups for one in group.examples if one["line"])
-    return Places(pl.DataFrame([{key: one[key] for key in (PART, "line") if key in one}]) for one in problems)
+    return Places(pl.DataFrame([place]) for place in example_places(groups))
 
 
 def _rows_of(groups: Sequence[Group], file: KeptFile, pipeline: Pipeline) -> tuple[pl.DataFrame, pl.DataFrame] | None:

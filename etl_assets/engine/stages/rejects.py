@@ -99,6 +99,12 @@ class Group:
         return self.count == 1 and bool(_TOTAL.match(self.examples[0]["record"] or ""))
 
 
+def example_places(groups: Iterable[Group]) -> list[dict[str, Any]]:
+    """The part and line of each example that has a line."""
+    problems = (one for group in groups for one in group.examples if one["line"])
+    return [{key: one[key] for key in (PART, "line") if key in one} for one in problems]
+
+
 class Groups:
     def __init__(self) -> None:
         self._groups: dict[tuple[Any, ...], Group] = {}

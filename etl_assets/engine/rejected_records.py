@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from etl_assets.core.names import LINE, PART, PLACE
-from etl_assets.core.places import Places, places_in
+from etl_assets.core.places import Places, place_in_words, places_in
 from etl_assets.core.problems import no_problems
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import DROP, PROBLEMS
@@ -34,6 +34,10 @@ class Record(NamedTuple):
 
 def listed(frame: pl.DataFrame) -> list[Place]:
     return [(place.get(PART), place["line"]) for place in places_in(frame).iter_rows(named=True)]
+
+
+def in_words(place: Place) -> str:
+    return place_in_words({PART: place[0], "line": place[1]})
 
 
 def hidden_columns(session: Session) -> list[str]:
@@ -81,10 +85,6 @@ def problems_to_show(session: Session, batch: Batch, delivery: Delivery) -> pl.L
             value=pl.lit(None, pl.String), message=pl.when(is_ours).then("message").otherwise("rule")
         )
     return problems
-
-
-def problems_of(session: Session, batch: Batch, delivery: Delivery) -> pl.DataFrame:
-    return problems_to_show(session, batch, delivery).collect()
 
 
 def cells_of(session: Session, file: KeptFile, wanted: pl.DataFrame) -> Iterator[Record]:

@@ -11,16 +11,10 @@ from etl_assets.core.errors import EtlError
 from etl_assets.core.names import PART
 from etl_assets.core.places import place_in_words
 from etl_assets.core.secrets import MASK
-from etl_assets.engine.operate.rejects import (
-    Place,
-    Record,
-    cells_of,
-    hidden_columns,
-    problems_to_show,
-)
+from etl_assets.engine.rejected_records import Place, Record, cells_of, hidden_columns, problems_to_show
 from etl_assets.engine.report.wording import Problem, Wording
 from etl_assets.engine.session import Session
-from etl_assets.engine.stages.rejects import Group, Groups
+from etl_assets.engine.stages.rejects import Group, Groups, example_places
 from etl_assets.pipeline.fingerprint import fingerprint
 from etl_assets.store.batch import Batch
 from etl_assets.store.home import replace_file
@@ -105,8 +99,7 @@ def _keep(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[G
 
 def _records(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> dict[Place, Record]:
     """The file is read only as far as the last example."""
-    problems = (one for group in groups for one in group.examples if one["line"])
-    wanted = pl.DataFrame([{key: one[key] for key in (PART, "line") if key in one} for one in problems]).unique()
+    wanted = pl.DataFrame(example_places(groups)).unique()
     with suppress(EtlError, OSError):
         found = cells_of(session, session.kept_file(batch, delivery), wanted)
         return {record.place: record for record in islice(found, wanted.height)}
