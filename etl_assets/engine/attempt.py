@@ -265,9 +265,21 @@ class _Underway:
     def _facts(self, through: str = "load") -> Facts:
         extracted = self.reused.get("extract") or self._meters["extract"].record("")
         validated = self.reused.get("validate") or self._meters["validate"]
-        found = extracted, validated.wrong_totals, validated.figures, self.warnings, validated.warned
-        more = validated.total_notices, self.cautions, self._problems
-        return Facts(self.session, self.batch, self.delivery, self.holdings, self._counts(through), *found, *more)
+        return Facts(
+            session=self.session,
+            batch=self.batch,
+            delivery=self.delivery,
+            holdings=self.holdings,
+            counts=self._counts(through),
+            extracted=extracted,
+            problems=self._problems,
+            wrong_totals=validated.wrong_totals,
+            total_notices=validated.total_notices,
+            figures=validated.figures,
+            warned=validated.warned,
+            warnings=self.warnings,
+            cautions=self.cautions,
+        )
 
     def _summary(self) -> dict[str, Any]:
         unanswered = [meter.tally.incomplete for meter in self._meters.values()]

@@ -1,7 +1,7 @@
 """What the gate knows of a batch when it is asked."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
@@ -17,7 +17,7 @@ from etl_assets.store.batch import Batch
 from etl_assets.store.records import ColumnFigures, Delivery, StageRecord
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Facts:
     """What a check of the gate goes by."""
 
@@ -28,18 +28,18 @@ class Facts:
     counts: Mapping[str, Counts]
     """What each finished stage did, in their order."""
     extracted: StageRecord
-    wrong_totals: Sequence[str] = ()
-    figures: Mapping[str, ColumnFigures] = field(default_factory=dict)
-    warnings: dict[str, str] = field(default_factory=dict)
-    """The attempt's warnings so far, by their cause. The gate adds to them."""
-    warned: Mapping[str, Warned] = field(default_factory=dict)
-    """Each of the pipeline's own `warnings` that a valid row set off."""
-    total_notices: Sequence[Notice] = ()
+    problems: Callable[[], Sequence[Spool]]
+    """Gives the problems that the stages have found so far."""
+    wrong_totals: Sequence[str]
+    total_notices: Sequence[Notice]
     """`wrong_totals`, for the sender."""
-    cautions: dict[str, Sequence[Notice]] = field(default_factory=dict)
+    figures: Mapping[str, ColumnFigures]
+    warned: Mapping[str, Warned]
+    """Each of the pipeline's own `warnings` that a valid row set off."""
+    warnings: dict[str, str]
+    """The attempt's warnings so far, by their cause. The gate adds to them."""
+    cautions: dict[str, Sequence[Notice]]
     """`warnings`, for the sender."""
-    problems: Callable[[], Sequence[Spool]] = list
-    """Of the stages so far."""
     rows: Spool | None = None
     """The rows that are about to go to a table, once it is their turn."""
     repeats: Sequence[Repeats] = ()
@@ -75,6 +75,11 @@ class Facts:
         """These bytes are loaded as this batch already, so the guards have had their say."""
         live = self.batch.manifest.live
         return (live is not None and live.sent_hash == self.delivery.sent_hash) or self.holdings.have(self.delivery)
+
+    @property
+    def was_loaded(self) -> bool:
+        """Whether this delivery is loaded or ever was. Checks for a mistaken delivery do not hold it again."""
+        return self.is_loaded or self.delivery.was_published
 
     @property
     def may_repeat(self) -> bool:

@@ -145,7 +145,7 @@ def _unusual(facts: Facts) -> str | None:
 
 def _unusual_holds(facts: Facts) -> bool:
     """What has been loaded is not held when it is run again."""
-    return facts.pipeline.validation.gate.unusual == "hold" and not (facts.is_loaded or facts.delivery.was_published)
+    return facts.pipeline.validation.gate.unusual == "hold" and not facts.was_loaded
 
 
 def _repeats(facts: Facts) -> str:
@@ -154,9 +154,8 @@ def _repeats(facts: Facts) -> str:
 
 def _unforgiven_repeats(facts: Facts) -> list[Repeats]:
     """What has been loaded is not held for the repeats that the table has already, nor any batch for released ones."""
-    has_passed = facts.is_loaded or facts.delivery.was_published
     released = {mark for release in facts.delivery.releases if UNIQUE in release.causes for mark in release.repeats}
-    return [one for one in facts.repeats if (one.is_new or not has_passed) and one.mark not in released]
+    return [one for one in facts.repeats if (one.is_new or not facts.was_loaded) and one.mark not in released]
 
 
 def _warnings(facts: Facts) -> str:

@@ -17,7 +17,7 @@ GUARDED_FROM = 20
 
 def name_out_of_order(facts: Facts) -> str | None:
     ranked = any(destination.ranks_by_name for destination in facts.session.destinations)
-    if not ranked or facts.is_loaded or facts.delivery.was_published or not (date := unsortable_date(facts.batch.name)):
+    if not ranked or facts.was_loaded or not (date := unsortable_date(facts.batch.name)):
         return None
     return (
         f'"newest_by: _batch" ranks batches by name, and names with a date such as "{date}" do not sort by time. '
@@ -54,7 +54,7 @@ def same_file_in_another_batch(facts: Facts) -> str | None:
     """The file is loaded packed or unpacked, or was loaded before the `batch` key changed."""
     session, extract, name = facts.session, facts.pipeline.extract, facts.batch.name
     former = session.former_batches.get(name)
-    if facts.is_loaded or facts.delivery.was_published or extract.by_arrival:
+    if facts.was_loaded or extract.by_arrival:
         return None
     if (due := extract.batch_of(facts.delivery.file)) != name:
         return f'Since "batch" under extract has changed, this file belongs to the batch {due}. Undo this one.'
@@ -158,7 +158,7 @@ def outdated(facts: Facts) -> str | None:
 
 
 def shrinking_correction(facts: Facts) -> str | None:
-    for overlap in () if facts.is_loaded or facts.delivery.was_published else overlaps(facts, facts.batch):
+    for overlap in () if facts.was_loaded else overlaps(facts, facts.batch):
         if overlap.before >= GUARDED_FROM and (kept := overlap.kept()) * 2 < overlap.before:
             return (
                 f"This delivery keeps only {kept:,} of the {overlap.before:,} records that it would replace. "
@@ -188,7 +188,7 @@ def grown_file(facts: Facts) -> str | None:
 
 
 def shrinking_snapshot(facts: Facts) -> str | None:
-    shrunk = None if facts.is_loaded or facts.delivery.was_published else shrinking(facts.written)
+    shrunk = None if facts.was_loaded else shrinking(facts.written)
     return shrunk and f"{shrunk} If the file is complete, release it."
 
 

@@ -95,7 +95,9 @@ class Holdings:
         return max((place.holding.remaining for place in self.places if place.holding), default=0)
 
     def are_stale(self, delivery: Delivery) -> bool:
-        """Whether another version of the pipeline wrote the delivery somewhere, as in a restored backup."""
+        """Whether another version of the pipeline loaded the delivery, by the ledger or by a restored table."""
+        if self._session.is_stale(delivery):
+            return True
         versions = {receipt.version for receipt in self._receipts if receipt.hash == delivery.hash}
         return bool(versions - {"", self._session.versions.receipt})
 

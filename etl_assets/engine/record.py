@@ -80,7 +80,7 @@ def _enter(
         earlier, only_extract = delivery.partial or delivery.stages, list(stages) == ["extract"]
         if only_extract and "extract" in earlier and earlier["extract"].version == stages["extract"].version:
             stages = earlier | stages  # The same bytes were read in the same way, so what followed still stands.
-        if (held := session.is_held(delivery)) or delivery.outcome.status in ("loaded", "incomplete"):
+        if (held := session.is_held(delivery)) or delivery.outcome.published:
             batch.manifest.rechecked(delivery, stages)
             result = replace(result_of(session, batch, delivery), stages=stages)
             return result if held and not only_extract else replace(result, status="pending", message="")

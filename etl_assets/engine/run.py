@@ -45,7 +45,7 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
             name, offers = receive.as_a_batch(session, offers[0], resend=request.resend), ()
         if name in done and not offers:
             return done[name]
-        if not (result := _if_in_line(session, Batch.to_read(session.store, name), offers, request)):
+        if not (result := _if_unchanged(session, name, offers, request)):
             with Batch.locked(session.store, name) as batch:
                 for offer in offers:
                     receive.into(session, batch, offer, resend=request.resend)
@@ -61,19 +61,16 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
     return result
 
 
-def _if_in_line(session: Session, batch: Batch, offers: Iterable[Offer], request: Request) -> BatchResult | None:
-    """The result of a loaded batch in which nothing differs. Most of an inbox is such, and needs no lock."""
-    manifest, live = batch.manifest, batch.manifest.live
-    if request.force or request.resend or request.stale or "load" not in request.stages:
+def _if_unchanged(session: Session, name: str, offers: Iterable[Offer], request: Request) -> BatchResult | None:
+    """The result of a loaded batch that needs no work, or else None. Most of an inbox is such, so it takes no lock."""
+    batch = Batch.to_read(session.store, name)
+    if not (request.only_if_needed and (live := batch.manifest.settled)):
         return None
-    if not live or live is not manifest.current or live.outcome.status != "loaded" or manifest.unfinished:
+    # A scratch folder is that of a run under way, or of one that was killed.
+    if batch.scratch.exists() or not all(receive.looks_seen(batch.manifest, offer) for offer in offers):
         return None
-    if batch.scratch.exists() or not all(receive.looks_seen(manifest, offer) for offer in offers):
-        return None  # A scratch folder is that of a run under way, or of one that was killed.
     holdings = _ask_destinations(session, batch)
-    if not holdings.are_all(live):
-        return None
-    return record.unchanged(session, batch, live, stale=session.is_stale(live) or holdings.are_stale(live))
+    return record.unchanged(session, batch, live, stale=holdings.are_stale(live)) if holdings.are_all(live) else None
 
 
 def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchResult:
@@ -151,7 +148,7 @@ def _run_current(
 ) -> BatchResult:
     loaded = delivery.outcome.status == "loaded"
     if loaded and not request.force and not _needs_writing(session, batch, delivery, request, holdings):
-        stale = session.is_stale(delivery) or holdings.are_stale(delivery)
+        stale = holdings.are_stale(delivery)
         if not (request.stale and (stale or stored.inputs_changed(session, batch, delivery))):
             return record.unchanged(session, batch, delivery, stale=stale)
     if request.unattended and session.is_held(delivery) and not batch.manifest.unfinished:

@@ -62,7 +62,7 @@ class Selection:
     def needs_a_run(self, summary: Summary | Manifest) -> bool:
         """It is unfinished, was held by an earlier pipeline, or a destination's receipts disagree with the ledger."""
         session, current, live = self._session, summary.current, summary.live
-        if summary.unfinished or (current and current.outcome.status == "held" and not session.is_held(current)):
+        if summary.unfinished or (current and session.has_outdated_hold(current)):
             return True
 
         def disagrees(destination: Destination, receipt: Receipt | None) -> bool:

@@ -43,6 +43,11 @@ class Request:
     dry_run: bool = False
     run_id: str = ""
 
+    @property
+    def only_if_needed(self) -> bool:
+        """Whether it asks for a load, and leaves a batch alone that is loaded already."""
+        return "load" in self.stages and not (self.force or self.resend or self.stale)
+
 
 class Session:
     """A pipeline with its state, source, inputs and connections. Each is opened on first use.
@@ -127,6 +132,10 @@ class Session:
     def is_held(self, delivery: DeliverySummary) -> bool:
         """Under the pipeline as it is now."""
         return delivery.outcome.status == "held" and delivery.outcome.gate_version == self.versions.gate
+
+    def has_outdated_hold(self, delivery: DeliverySummary) -> bool:
+        """Whether an earlier version of the pipeline held the delivery, so that this one may let it pass."""
+        return delivery.outcome.status == "held" and not self.is_held(delivery)
 
     def is_stale(self, delivery: DeliverySummary) -> bool:
         return delivery.outcome.version != self.versions.load

@@ -126,7 +126,7 @@ def _from_ledger(session: Session, manifest: Manifest | Summary, viewer: str) ->
         if current and (last := current.outcome).at and last.status in ("failed", "incomplete"):
             need.tried = (last.tries, last.at.timestamp()) if last.gate_version == session.versions.gate else need.tried
         return need
-    if current and current.outcome.status == "held" and not session.is_held(current):
+    if current and session.has_outdated_hold(current):
         return Need(manifest.batch, f"held {session.versions.gate}", alone=True)
     if manifest.shown.get(viewer, 0) < manifest.revision:
         return Need(manifest.batch, f"not shown {manifest.revision}", alone=False, only_shows=True)

@@ -87,6 +87,13 @@ class _State(Entry, Generic[D]):
         status = self.current.outcome.status if self.current else None
         return self.owes_undo or self.publishing is not None or status in ("pending", "failed", "incomplete")
 
+    @property
+    def settled(self) -> D | None:
+        """The current delivery, if it is completely loaded and nothing is left to finish."""
+        live = self.live
+        is_settled = live and live is self.current and live.outcome.status == "loaded" and not self.unfinished
+        return live if is_settled else None
+
     def knows(self, digest: str) -> bool:
         """Whether one of the deliveries has these bytes."""
         return any(delivery.hash == digest for delivery in self.deliveries)
@@ -190,7 +197,7 @@ class Manifest(_State[Delivery]):
         last = delivery.outcome
         repeated = (last.status, last.gate_version) == (outcome.status, outcome.gate_version)
         outcome.tries = last.tries + 1 if repeated else 1
-        if outcome.status in ("loaded", "incomplete"):
+        if outcome.published:
             self.published, self.publishing, self.rows_found = delivery.number, None, None
             self.publications += 1
             delivery.was_published, delivery.published_rows = True, outcome.counts.loaded

@@ -189,6 +189,11 @@ class Outcome(Entry):
     tries: int = 0
     """Runs in a row, under this gate version, that ended in this status."""
 
+    @property
+    def published(self) -> bool:
+        """Whether the rows reached the destinations, with or without every remote answer."""
+        return self.status in ("loaded", "incomplete")
+
 
 class DeliverySummary(Entry):
     number: int

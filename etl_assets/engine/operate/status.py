@@ -110,7 +110,7 @@ def state_of(session: Session, manifest: Summary | Manifest) -> BatchStatus:
         remarks, unusual, notices = [_WITHHELD], unusual and _WITHHELD, []
     elif last.brief and may_show_sensitive(session, current):
         remarks = [last.brief]
-    if manifest.loaded and (live is not current or last.status not in ("loaded", "incomplete")):
+    if manifest.loaded and (live is not current or not last.published):
         counts = replace(counts, loaded=manifest.loaded)
         remarks.insert(0, _UNDOING if manifest.owes_undo else "The loaded rows are from an earlier run.")
     remarks += [f"Released by {release.by}: {release.reason}" for release in current.releases]

@@ -173,7 +173,7 @@ def _not_shown(session: Session, batch: Batch, delivery: Delivery, records: pl.D
 
 
 def _fate(batch: Batch, delivery: Delivery, has_problems: bool, handed: bool | None) -> str:
-    published = delivery is batch.manifest.live and delivery.outcome.status in ("loaded", "incomplete")
+    published = delivery is batch.manifest.live and delivery.outcome.published
     if has_problems:
         return "partly loaded" if handed and published else "rejected"
     if handed is False:
