@@ -64,18 +64,18 @@ def _page(site: Site, pages: Pages, request: Request, body: bytes) -> Response:
         return pages.overview()
     if not batch:
         return pages.feed(pages.feed_named(pipeline), request.query_params)
-    task, subject = pages.last_task(pipeline, batch), pages.subject(pipeline, batch)
+    task, found = pages.last_task(pipeline, batch), pages.find_batch(pipeline, batch)
     if part in DOWNLOADS:
-        return pages.download(subject, part)
+        return pages.download(found, part)
     if not part:
-        return pages.batch(subject, task)
+        return pages.batch(found, task)
     form = (
         forms.parse(request.headers.get("content-type", ""), body)
         if is_post
         else forms.Form(dict(request.query_params))
     )
     respond = pages.act if is_post and "preview" not in form.fields else pages.preview
-    return respond(subject, part, form, site.user(request.headers))
+    return respond(found, part, form, site.user(request.headers))
 
 
 def _refusal(site: Site, pages: Pages, request: Request, error: Exception) -> Response:

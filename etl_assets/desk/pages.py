@@ -52,7 +52,7 @@ DOWNLOADS: dict[str, tuple[Callable[[Feed, str], BinaryIO], str]] = {
 
 
 @dataclass(frozen=True)
-class Subject:
+class FoundBatch:
     """A batch that an address has been found to name."""
 
     feed: Feed
@@ -77,11 +77,11 @@ class Pages:
                 raise error
         raise HTTPException(404, "There is no feed of that name.")
 
-    def subject(self, pipeline: str, batch: str) -> Subject:
+    def find_batch(self, pipeline: str, batch: str) -> FoundBatch:
         feed = self.feed_named(pipeline)
         if not (detail := feed.batch(batch)):
             raise HTTPException(404, f"{pipeline} has no batch of that name.")
-        return Subject(feed, batch, detail)
+        return FoundBatch(feed, batch, detail)
 
     def overview(self) -> Response:
         feeds = []
@@ -118,38 +118,38 @@ class Pages:
             search={"columns": columns, "column": column, "value": value, "found": found, "most": _MOST_FOUND},
         )
 
-    def batch(self, subject: Subject, task: Task | None) -> Response:
-        return self.render.page("batch", pipeline=subject.feed.pipeline, batch=subject.detail, task=task)
+    def batch(self, found: FoundBatch, task: Task | None) -> Response:
+        return self.render.page("batch", pipeline=found.feed.pipeline, batch=found.detail, task=task)
 
     def last_task(self, pipeline: str, batch: str) -> Task | None:
         """As it stands now. Ask before reading the batch, or a page could say "done" beside the state before."""
         return copy(self._tasks.last(pipeline, batch))
 
-    def download(self, subject: Subject, kind: str) -> Response:
+    def download(self, found: FoundBatch, kind: str) -> Response:
         opener, media_type = DOWNLOADS[kind]
-        name = re.sub(r"[^A-Za-z0-9_-]+", "_", f"{subject.feed.pipeline.name}-{PurePosixPath(subject.name).stem}")
+        name = re.sub(r"[^A-Za-z0-9_-]+", "_", f"{found.feed.pipeline.name}-{PurePosixPath(found.name).stem}")
         headers = {"Content-Disposition": f'attachment; filename="{name[:100]}-{kind}"'}
-        return StreamingResponse(_chunks(opener(subject.feed, subject.name)), headers=headers, media_type=media_type)
+        return StreamingResponse(_chunks(opener(found.feed, found.name)), headers=headers, media_type=media_type)
 
-    def preview(self, subject: Subject, action: str, form: Form, user: str | None) -> Response:
+    def preview(self, found: FoundBatch, action: str, form: Form, user: str | None) -> Response:
         if action == "amend" and not form.sheet:
             raise HTTPException(400, "Choose the fixed sheet on the batch's page.")
-        name = subject.feed.pipeline.name
-        if (task := self.last_task(name, subject.name)) and task.answers(action, form.etag, subject.name):
-            return RedirectResponse(self.render.link(name, subject.name), 303)  # The browser went back after the yes.
-        change = subject.feed.preview(action, subject.name, io.BytesIO(form.sheet), etag=form.etag)
+        name = found.feed.pipeline.name
+        if (task := self.last_task(name, found.name)) and task.answers(action, form.etag, found.name):
+            return RedirectResponse(self.render.link(name, found.name), 303)  # The browser went back after the yes.
+        change = found.feed.preview(action, found.name, io.BytesIO(form.sheet), etag=form.etag)
         return self.render.page(
             "confirm",
-            pipeline=subject.feed.pipeline,
-            batch=subject.detail,
+            pipeline=found.feed.pipeline,
+            batch=found.detail,
             action=action,
             change=change,
             upload=self._tasks.keep_sheet(form.sheet) if form.sheet else "",
             user=user,
         )
 
-    def act(self, subject: Subject, action: str, form: Form, user: str | None) -> Response:
-        feed, batch = subject.feed, subject.name
+    def act(self, found: FoundBatch, action: str, form: Form, user: str | None) -> Response:
+        feed, batch = found.feed, found.name
         task = Task(action, user or form.text("name"), form.text("reason"), form.etag)
         act: Callable[..., BatchResult]
         if action == "amend":

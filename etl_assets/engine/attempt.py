@@ -61,14 +61,14 @@ def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collecti
     reused = stored.reusable(session, batch, delivery, ROW_STAGES[: ROW_STAGES.index(wanted[0])])
     with ExitStack() as locks:
         locks.callback(session.publisher.discard)
-        going = _Underway(session, batch, delivery, holdings, reused, locks)
+        running = _RunningAttempt(session, batch, delivery, holdings, reused, locks)
         try:
-            written = going.through(wanted)
+            written = running.through(wanted)
         except Exception as raised:
-            error = going.in_senders_terms(going.earliest(raised))
-            finished = going.finished(error.stage if isinstance(error, Closed) else "load")
-            return Attempt(reused, finished, error=error, warnings=going.warnings, cautions=going.cautions)
-    return Attempt(reused, going.finished("load"), written, warnings=going.warnings, cautions=going.cautions)
+            error = running.in_senders_terms(running.earliest(raised))
+            finished = running.finished(error.stage if isinstance(error, Closed) else "load")
+            return Attempt(reused, finished, error=error, warnings=running.warnings, cautions=running.cautions)
+    return Attempt(reused, running.finished("load"), written, warnings=running.warnings, cautions=running.cautions)
 
 
 def _last_group(stages: Collection[str]) -> list[str]:
@@ -81,7 +81,7 @@ def _last_group(stages: Collection[str]) -> list[str]:
 
 
 @dataclass
-class _Underway:
+class _RunningAttempt:
     session: Session
     batch: Batch
     delivery: Delivery

@@ -16,7 +16,7 @@ from etl_assets.engine.operate.amend import amend_batch
 from etl_assets.engine.operate.change import Change, change_by
 from etl_assets.engine.operate.check import Trial, check
 from etl_assets.engine.operate.detail import BatchDetail, detail
-from etl_assets.engine.operate.hand_out import offer_rejects, open_problem_list, open_rejects, open_report
+from etl_assets.engine.operate.exports import offer_rejects, open_problem_list, open_rejects, open_report
 from etl_assets.engine.operate.prune import Pruned, prune
 from etl_assets.engine.operate.release import release_batch
 from etl_assets.engine.operate.rerun import run_batch

@@ -33,7 +33,9 @@ def ledger_twins(facts: Facts) -> Iterator[tuple[str, Delivery]]:
     store, digests = facts.session.store, {facts.content, facts.delivery.sent_hash}
     for name in () if facts.may_repeat else [name for digest in digests for name in store.claimants("hash", digest)]:
         if name != facts.batch.name:
-            yield from ((name, one) for one in store.read(name).out if digests & {one.sent_hash, one.content})
+            yield from (
+                (name, one) for one in store.read(name).in_destinations if digests & {one.sent_hash, one.content}
+            )
 
 
 def twin_in_a_table(facts: Facts) -> str | None:
@@ -83,21 +85,21 @@ def _same_source(facts: Facts) -> Iterator[tuple[str, Receipt]]:
     for label, other in _in_tables(facts, besides=name, source="", content=digest, batch=facts.batch.name):
         if not any(receipt.source for _, receipt in _in_tables(facts, pipeline=other.pipeline)):
             yield label, other
-    for place in [place for place in facts.holdings.places if place.destination.keeps_list and not place.receipt]:
-        others = place.destination.receipts(publisher, besides=name, source=session.source_id)
+    for state in [state for state in facts.holdings.states if state.destination.keeps_list and not state.receipt]:
+        others = state.destination.receipts(publisher, besides=name, source=session.source_id)
         ours = [one for one in others if one.hash and facts.pipeline.extract.location.reads(one.origin)]
-        if ours and not place.destination.receipts(publisher, pipeline=name):
-            yield place.label, ours[0]
+        if ours and not state.destination.receipts(publisher, pipeline=name):
+            yield state.label, ours[0]
 
 
 def _in_tables(facts: Facts, **wanted: str) -> Iterator[tuple[str, Receipt]]:
     """The wanted receipts of deliveries whose rows are still there, each with its table's label."""
     publisher = facts.session.publisher
-    for place in facts.holdings.places:
-        for receipt in place.destination.receipts(publisher, **wanted) if place.destination.keeps_list else ():
-            holding = place.destination.holding(receipt.pipeline, receipt.batch, publisher)
+    for state in facts.holdings.states:
+        for receipt in state.destination.receipts(publisher, **wanted) if state.destination.keeps_list else ():
+            holding = state.destination.holding(receipt.pipeline, receipt.batch, publisher)
             if holding and holding.remaining:
-                yield place.label, receipt
+                yield state.label, receipt
 
 
 def taken_file(facts: Facts) -> str | None:
@@ -118,7 +120,7 @@ def _writers(facts: Facts) -> Iterator[tuple[str, str, str]]:
     """Who wrote the files: by their receipts and, since not every file system keeps one, by the ledger's claims."""
     store = facts.session.store
     if not facts.written:
-        occupied = ((place.label, place.occupant) for place in facts.holdings.places)
+        occupied = ((state.label, state.occupant) for state in facts.holdings.states)
         yield from ((label, other.pipeline, other.batch) for label, other in occupied if other)
     for file in filter(None, (one.file for one in facts.written)):
         stamp, path = file.stamp(), file.identity
@@ -141,17 +143,17 @@ def misplaced_file(facts: Facts) -> str | None:
 
 
 def outdated(facts: Facts) -> str | None:
-    if facts.delivery in facts.holdings.in_the_past():
+    if facts.delivery in facts.holdings.superseded_elsewhere():
         return "Another state folder has undone or replaced this delivery. To load it after all, use --resend."
-    for place, receipt in () if facts.delivery.resent else facts.holdings.amended_elsewhere():
+    for state, receipt in () if facts.delivery.resent else facts.holdings.amended_elsewhere():
         if facts.delivery.sent_hash == sent_hash_in(receipt.hash) or facts.content == receipt.content:
             return (
-                f"{place.label} has this file with amendments that were made with another state folder. "
+                f"{state.label} has this file with amendments that were made with another state folder. "
                 "To load it without them, run the file with --resend."
             )
-    for place, receipt in facts.holdings.later_than(facts.delivery):
+    for state, receipt in facts.holdings.later_than(facts.delivery):
         return (
-            f"{place.label} has a later delivery of this batch, which arrived at {receipt.arrived:%Y-%m-%d %H:%M:%S} "
+            f"{state.label} has a later delivery of this batch, which arrived at {receipt.arrived:%Y-%m-%d %H:%M:%S} "
             "UTC and was loaded with another state folder. To replace it, deliver a new version of the file."
         )
     return None

@@ -18,8 +18,8 @@ def file_mark(origin: str, digest: str) -> str:
 
 
 @dataclass(frozen=True)
-class Place:
-    """One destination's place for the batch."""
+class DestinationState:
+    """What one destination says that it has of the batch."""
 
     destination: Destination
     label: str
@@ -51,48 +51,48 @@ class Holdings:
 
     def __init__(self, session: Session, manifest: Manifest) -> None:
         self._session, self._manifest = session, manifest
-        self.places: list[Place] = []
+        self.states: list[DestinationState] = []
         """Empty until they have answered."""
 
     def ask(self) -> None:
         output_files.recall(self._session, self._manifest)
-        self.places = list(map(self._place, self._session.destinations))
+        self.states = list(map(self._state_of, self._session.destinations))
 
-    def _place(self, destination: Destination) -> Place:
+    def _state_of(self, destination: Destination) -> DestinationState:
         pipeline, batch = self._session.pipeline, self._manifest.batch
         holding = destination.holding(pipeline.name, batch, self._session.publisher)
         receipt = holding.receipt if holding else None
         ours = receipt and (receipt.pipeline, receipt.batch) == (pipeline.name, batch)
         label = holding.file.label if holding and holding.file else destination.label(pipeline.root, batch)
-        return Place(destination, label, holding, receipt if ours else None)
+        return DestinationState(destination, label, holding, receipt if ours else None)
 
-    def written(self, places: list[Place], delivery: Delivery | None) -> None:
-        """These places have just taken this delivery, or been emptied. That spares asking them again."""
+    def written(self, states: list[DestinationState], delivery: Delivery | None) -> None:
+        """These destinations have just taken this delivery, or been emptied. That spares asking them again."""
         receipt = self.receipt_for(delivery, delivery.content if delivery else "")
-        self.places = [
-            replace(one, holding=Holding(receipt), receipt=receipt) if one in places else one for one in self.places
+        self.states = [
+            replace(one, holding=Holding(receipt), receipt=receipt) if one in states else one for one in self.states
         ]
 
     @property
     def _receipts(self) -> list[Receipt]:
-        return [place.receipt for place in self.places if place.receipt]
+        return [state.receipt for state in self.states if state.receipt]
 
     def have(self, delivery: Delivery) -> bool:
         """Whether any destination has rows of these bytes."""
-        return any(place.has_rows and place.receipt and place.receipt.hash == delivery.hash for place in self.places)
+        return any(state.has_rows and state.receipt and state.receipt.hash == delivery.hash for state in self.states)
 
-    def are_all(self, delivery: Delivery) -> bool:
+    def are_up_to_date(self, delivery: Delivery) -> bool:
         """Whether every destination has this delivery, and neither the ledger nor a receipt has anything to learn."""
-        whole = all(place.has_all_of(delivery) for place in self.places) and self.rows() == self._manifest.loaded
-        due = (self.in_the_past, self.have_undone_rows, self.outdated_receipts, self.leftovers)
+        whole = all(state.has_all_of(delivery) for state in self.states) and self.rows() == self._manifest.loaded
+        due = (self.superseded_elsewhere, self.have_undone_rows, self.outdated_receipts, self.leftovers)
         return whole and not any(work() for work in due)
 
     def rows(self) -> int:
         """How many of the batch's rows are loaded. The ledger's count stands unless the answers speak against it."""
         live = self._manifest.live
-        if live and (not self.places or self.have(live) or any(place.has_all_of(live) for place in self.places)):
+        if live and (not self.states or self.have(live) or any(state.has_all_of(live) for state in self.states)):
             return live.loaded
-        return max((place.holding.remaining for place in self.places if place.holding), default=0)
+        return max((state.holding.remaining for state in self.states if state.holding), default=0)
 
     def are_stale(self, delivery: Delivery) -> bool:
         """Whether another version of the pipeline loaded the delivery, by the ledger or by a restored table."""
@@ -101,46 +101,46 @@ class Holdings:
         versions = {receipt.version for receipt in self._receipts if receipt.hash == delivery.hash}
         return bool(versions - {"", self._session.versions.receipt})
 
-    def foreign(self) -> list[tuple[Place, Receipt]]:
+    def foreign(self) -> list[tuple[DestinationState, Receipt]]:
         """Where a delivery is that only another state folder knows."""
-        filled = ((place, place.receipt) for place in self.places if place.has_rows and place.receipt)
-        return [(place, receipt) for place, receipt in filled if not self._manifest.knows(receipt.hash)]
+        filled = ((state, state.receipt) for state in self.states if state.has_rows and state.receipt)
+        return [(state, receipt) for state, receipt in filled if not self._manifest.knows(receipt.hash)]
 
-    def amended_elsewhere(self) -> list[tuple[Place, Receipt]]:
+    def amended_elsewhere(self) -> list[tuple[DestinationState, Receipt]]:
         """Where rows have amendments that only another state folder knows, so that no file can bring them back."""
-        return [(place, receipt) for place, receipt in self.foreign() if receipt.hash != sent_hash_in(receipt.hash)]
+        return [(state, receipt) for state, receipt in self.foreign() if receipt.hash != sent_hash_in(receipt.hash)]
 
-    def later_than(self, delivery: Delivery) -> list[tuple[Place, Receipt]]:
-        return [(place, receipt) for place, receipt in self.foreign() if receipt.arrived > delivery.arrived]
+    def later_than(self, delivery: Delivery) -> list[tuple[DestinationState, Receipt]]:
+        return [(state, receipt) for state, receipt in self.foreign() if receipt.arrived > delivery.arrived]
 
-    def lacking(self, delivery: Delivery) -> list[Place]:
+    def lacking(self, delivery: Delivery) -> list[DestinationState]:
         """Where neither all of the delivery is, nor a later one."""
-        later = [place for place, _ in self.later_than(delivery)]
-        return [place for place in self.places if not place.has_all_of(delivery) and place not in later]
+        later = [state for state, _ in self.later_than(delivery)]
+        return [state for state in self.states if not state.has_all_of(delivery) and state not in later]
 
-    def in_the_past(self) -> list[Delivery]:
+    def superseded_elsewhere(self) -> list[Delivery]:
         """The deliveries that are new to this state folder, but that another one has undone or replaced."""
         manifest = self._manifest
 
         def is_past(delivery: Delivery, receipt: Receipt) -> bool:
-            ours = (one for one in manifest.deliveries if one.was_published or one in manifest.out)
+            ours = (one for one in manifest.deliveries if one.was_published or one in manifest.in_destinations)
             written_here = any(one.hash == receipt.hash and one.number >= delivery.number for one in ours)
             sent_since = delivery.resent and (receipt.past_at or receipt.arrived) < delivery.arrived
             marks = {file_mark(name, seen.hash) for name, seen in manifest.files.items() if seen.hash == delivery.hash}
             return bool(marks) and marks <= set(receipt.past) and not (written_here or sent_since)
 
-        new = (one for one in manifest.standing if not self.later_than(one))
+        new = (one for one in manifest.active if not self.later_than(one))
         return [one for one in new if any(is_past(one, receipt) for receipt in self._receipts)]
 
     def have_undone_rows(self) -> bool:
-        return any(map(self._has_undone_rows, self.places))
+        return any(map(self._has_undone_rows, self.states))
 
-    def _has_undone_rows(self, place: Place) -> bool:
-        if not (place.receipt and place.holding):
+    def _has_undone_rows(self, state: DestinationState) -> bool:
+        if not (state.receipt and state.holding):
             return False
-        if not place.receipt.hash:  # The table was restored without its receipts.
-            return place.holding.remaining > 0
-        return self._is_undone(place.receipt)
+        if not state.receipt.hash:  # The table was restored without its receipts.
+            return state.holding.remaining > 0
+        return self._is_undone(state.receipt)
 
     def _is_undone(self, receipt: Receipt) -> bool:
         manifest, good = self._manifest, self._manifest.last_good
@@ -151,20 +151,20 @@ class Holdings:
 
     def leftovers(self) -> list[OutputFile]:
         """Files to remove: those that a newer one has replaced, and undone ones at paths no longer declared."""
-        replaced = [file for place in self.places if place.holding for file in place.holding.leftovers]
-        if not (self.places and any(one.undone for one in self._manifest.deliveries)):
+        replaced = [file for state in self.states if state.holding for file in state.holding.leftovers]
+        if not (self.states and any(one.undone for one in self._manifest.deliveries)):
             return replaced
-        in_use = {place.holding.file.identity for place in self.places if place.holding and place.holding.file}
+        in_use = {state.holding.file.identity for state in self.states if state.holding and state.holding.file}
         former = output_files.at_former_paths(self._session, self._manifest)
         return replaced + [file for file, receipt in former if self._is_undone(receipt) and file.identity not in in_use]
 
-    def to_empty(self) -> list[Place]:
+    def to_empty(self) -> list[DestinationState]:
         """Where undone rows are, or may be. A table without any takes part too, so that it remembers the undo."""
-        unsure = [place for place in self.places if not (place.has_rows or place.occupant) and self._manifest.owes_undo]
-        return [place for place in self.places if place in unsure or self._has_undone_rows(place)]
+        unsure = [state for state in self.states if not (state.has_rows or state.occupant) and self._manifest.owes_undo]
+        return [state for state in self.states if state in unsure or self._has_undone_rows(state)]
 
     def receipt_for(self, delivery: Delivery | None, content: str = "") -> Receipt:
-        """What to store with a delivery's rows or, without one, in the place of the rows that are withdrawn."""
+        """What to store with a delivery's rows or, without one, instead of the rows that are withdrawn."""
         session, manifest = self._session, self._manifest
         last = delivery or (manifest.deliveries[-1] if manifest.deliveries else self._receipts[0])
         past = self._past(delivery)
@@ -184,7 +184,7 @@ class Holdings:
     def _past(self, delivery: Delivery | None) -> set[str]:
         """The batch's files that are neither this delivery nor a later one. Unknown ones stay as the receipts say."""
         manifest = self._manifest
-        to_come = {one.hash for one in manifest.standing if not delivery or one.number >= delivery.number}
+        to_come = {one.hash for one in manifest.active if not delivery or one.number >= delivery.number}
         own = {file_mark(name, seen.hash) for name, seen in manifest.files.items() if seen.hash not in to_come}
         told = {mark for receipt in self._receipts for mark in receipt.past}
         told |= {file_mark(one.origin, one.hash) for one in self._receipts if one.hash and one.hash not in to_come}
@@ -194,14 +194,14 @@ class Holdings:
     def outdated_receipts(self) -> list[tuple[Destination, Receipt]]:
         """New receipts for the tables whose rows are right, but whose receipt is of format 1 or misses an undo."""
         manifest, live = self._manifest, self._manifest.live
-        tables = [place for place in self.places if place.destination.keeps_list]
+        tables = [state for state in self.states if state.destination.keeps_list]
         if not tables or not any(one.was_published for one in manifest.deliveries):
             return []
         due, found = self.receipt_for(live), []
-        for place in tables:
-            there = place.receipt
+        for state in tables:
+            there = state.receipt
             if there and there.hash == due.hash and not (there.source and set(due.past) <= set(there.past)):
-                found.append((place.destination, replace(due, content=there.content, version=there.version)))
-            elif not (there or live) and due.past and self._session.has_receipts_in(place.destination):
-                found.append((place.destination, due))
+                found.append((state.destination, replace(due, content=there.content, version=there.version)))
+            elif not (there or live) and due.past and self._session.has_receipts_in(state.destination):
+                found.append((state.destination, due))
         return found

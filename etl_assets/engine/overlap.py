@@ -90,9 +90,9 @@ def overlaps(facts: Facts, earlier: Batch) -> Iterator[Overlap]:
     if earlier is not facts.batch:
         (holdings := Holdings(session, earlier.manifest)).ask()
     from_file = {name: dtype for name, dtype in next(iter(rows)).schema.items() if sources([name]) & declared.keys()}
-    for place, receipt in holdings.foreign():
-        takes_all = any(load.target is place.destination and load.takes_all for load in facts.pipeline.load)
-        found = place.destination.rows_of(receipt, pl.Schema(from_file), session.publisher) if takes_all else None
+    for state, receipt in holdings.foreign():
+        takes_all = any(load.target is state.destination and load.takes_all for load in facts.pipeline.load)
+        found = state.destination.rows_of(receipt, pl.Schema(from_file), session.publisher) if takes_all else None
         if found is not None and (there := Spool(facts.batch.scratch).fill(found)).height:
             schema = next(iter(there)).schema
             yield Overlap(there.__iter__, rows.__iter__, there.height, rows.height, schema, key, unique)

@@ -32,7 +32,7 @@ class Record(NamedTuple):
     """If so, the columns that it has no value in."""
 
 
-def listed(frame: pl.DataFrame) -> list[Place]:
+def place_list(frame: pl.DataFrame) -> list[Place]:
     return [(place.get(PART), place["line"]) for place in places_in(frame).iter_rows(named=True)]
 
 

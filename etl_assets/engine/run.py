@@ -70,7 +70,11 @@ def _if_unchanged(session: Session, name: str, offers: Iterable[Offer], request:
     if batch.scratch.exists() or not all(receive.looks_seen(batch.manifest, offer) for offer in offers):
         return None
     holdings = _ask_destinations(session, batch)
-    return record.unchanged(session, batch, live, stale=holdings.are_stale(live)) if holdings.are_all(live) else None
+    return (
+        record.unchanged(session, batch, live, stale=holdings.are_stale(live))
+        if holdings.are_up_to_date(live)
+        else None
+    )
 
 
 def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchResult:
@@ -81,7 +85,7 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
     current = manifest.current
     result = _run_current(session, batch, current, request, holdings) if current else None
     # After a failure, what was under way is left for the next run to finish.
-    stuck = result and result.status == "failed" and (manifest.owes_undo or manifest.publishing or not holdings.places)
+    stuck = result and result.status == "failed" and (manifest.owes_undo or manifest.publishing or not holdings.states)
     if not (result and result.published) and not stuck:
         remarks += _put_back_last_good(session, batch, request, holdings)
         if manifest.owes_undo or holdings.have_undone_rows():
@@ -89,7 +93,7 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
             remarks += ["The undone rows were taken out all the same."] if result else []
             result = result or record.without_delivery(session, batch, "undone")
     _update_receipts(session, batch, holdings)
-    if holdings.places and manifest.found(holdings.rows()):
+    if holdings.states and manifest.found(holdings.rows()):
         batch.save()
     if not result and holdings.amended_elsewhere():
         message = "The loaded rows were amended with another state folder, and --resend would discard that."
@@ -111,17 +115,19 @@ def _ask_destinations(session: Session, batch: Batch) -> Holdings:
 def _catch_up(session: Session, batch: Batch, request: Request, holdings: Holdings) -> list[str]:
     """Deal with the deliveries before the current one. Those that came with it are run as if they had come alone."""
     manifest, remarks = batch.manifest, []
-    if past := holdings.in_the_past():
+    if past := holdings.superseded_elsewhere():
         manifest.undone(past)
         batch.save()
     overtaken = manifest.overtaken
-    there = max((one.number for one in manifest.standing if holdings.have(one)), default=0)
+    there = max((one.number for one in manifest.active if holdings.have(one)), default=0)
     for delivery in [one for one in overtaken if one.number > there]:
         result = _attempt(session, batch, delivery, request, holdings)
         remarks += (
             [] if result.ok else [f"{delivery.file}, which came with it, is {result.status}: see {result.report}."]
         )
-    abandoned = [one for one in manifest.out if not one.was_published and one not in (manifest.current, *overtaken)]
+    abandoned = [
+        one for one in manifest.in_destinations if not one.was_published and one not in (manifest.current, *overtaken)
+    ]
     if abandoned:  # It reached some destinations and not others, and has been replaced since.
         manifest.undone(abandoned)
     return remarks
@@ -163,12 +169,12 @@ def _needs_writing(session: Session, batch: Batch, delivery: Delivery, request: 
     if batch.manifest.live is not delivery or batch.manifest.publishing:
         return True
     lacking = holdings.lacking(delivery)
-    if any(place.holding for place in lacking) or not stored.rows_differ(session, delivery):
+    if any(state.holding for state in lacking) or not stored.rows_differ(session, delivery):
         return bool(lacking)
     # The pipeline would now make other rows, so it takes somebody's word, or an output that has gone missing.
     written = {output.destination for output in delivery.outcome.outputs}
     listed = {entry.destination for entry in batch.manifest.output_files}
-    gone = any(place.label in written or place.destination.destination in listed for place in lacking)
+    gone = any(state.label in written or state.destination.destination in listed for state in lacking)
     gone = gone or len(lacking) == len(session.destinations)
     return gone and not request.unattended
 
@@ -179,7 +185,7 @@ def _attempt(session: Session, batch: Batch, delivery: Delivery, request: Reques
         if not isinstance(made.error, Conflict):
             break
     if made.written is not None:
-        holdings.written(holdings.places, delivery)
+        holdings.written(holdings.states, delivery)
     return record.attempted(session, batch, delivery, made, request.run_id)
 
 
@@ -202,19 +208,19 @@ def _remove_leftovers(session: Session, batch: Batch, holdings: Holdings) -> set
 
 def _withdraw(session: Session, batch: Batch, holdings: Holdings, removed: set[str]) -> list[str]:
     """Take the undone rows out. Remarks on outputs that the pipeline no longer names, and so cannot reach."""
-    outputs = [output.destination for delivery in batch.manifest.out for output in delivery.outcome.outputs]
+    outputs = [output.destination for delivery in batch.manifest.in_destinations for output in delivery.outcome.outputs]
     reached = removed | output_files.labels(session, batch.manifest)
     for is_last in _tries():
         with suppress(*() if is_last else [Conflict]):
             with _turn(session, batch, holdings):
-                for place in (emptied := holdings.to_empty()):
-                    stage_withdrawal(session, place.destination, holdings.receipt_for(None))
+                for state in (emptied := holdings.to_empty()):
+                    stage_withdrawal(session, state.destination, holdings.receipt_for(None))
             break
-    batch.manifest.files_replaced({place.destination.destination for place in emptied})
+    batch.manifest.files_replaced({state.destination.destination for state in emptied})
     batch.manifest.withdrawn()
     batch.save()
     holdings.written(emptied, None)
-    left = ", ".join(output for output in outputs if output not in reached | {place.label for place in holdings.places})
+    left = ", ".join(output for output in outputs if output not in reached | {state.label for state in holdings.states})
     return [f"The pipeline no longer writes {left}, so remove the rows there yourself."] if left else []
 
 

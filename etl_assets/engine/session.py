@@ -20,9 +20,9 @@ from etl_assets.pipeline.fingerprint import fingerprint, without_secrets
 from etl_assets.sources.contract import Source
 from etl_assets.store import overlay
 from etl_assets.store.batch import Batch
+from etl_assets.store.dry_run import DryRunStore
 from etl_assets.store.home import Store
 from etl_assets.store.records import Delivery, DeliverySummary
-from etl_assets.store.rehearsal import Rehearsal
 
 _WHICH_PART = ("sheet", "members", "records")
 
@@ -59,7 +59,7 @@ class Session:
         self.pipeline, self.dry_run = pipeline, dry_run
         self._open = ExitStack()
         if dry_run:
-            store = Rehearsal(self._open.enter_context(private_folder()), store)
+            store = DryRunStore(self._open.enter_context(private_folder()), store)
         self.store = store
         self.history = History(store)
         self.publisher = self._open.enter_context(Publisher(pipeline.root, dry_run=dry_run))

@@ -17,7 +17,7 @@ from etl_assets.formats.header_rows import as_one
 from etl_assets.formats.headers import (
     SAMPLED,
     SEARCHED,
-    Places,
+    ColumnPositions,
     Row,
     find_header,
     header_of,
@@ -40,7 +40,7 @@ class Start:
     header: Sequence[str]
     top: Sequence[Row]
     end: int
-    places: Places
+    places: ColumnPositions
     width: Width
     long_rows: LongRows
 

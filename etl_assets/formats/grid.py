@@ -12,7 +12,7 @@ from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
-from etl_assets.formats.headers import Places, Row
+from etl_assets.formats.headers import ColumnPositions, Row
 from etl_assets.formats.kinds import GridFormat
 from etl_assets.formats.positions import by_cell
 from etl_assets.formats.titles import pass_over_top
@@ -24,7 +24,7 @@ _REPEATS = 'the row repeats the header. If the sender does that, name the row un
 @dataclass(frozen=True)
 class Grid:
     header: Sequence[str]
-    places: Places
+    places: ColumnPositions
     layout: Layout
     info: FileInfo
     reading: GridFormat

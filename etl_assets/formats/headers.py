@@ -45,7 +45,7 @@ R = TypeVar("R", bound=Row)
 
 
 @dataclass(frozen=True)
-class Places:
+class ColumnPositions:
     """Where each column stands in a row. An absent one stands nowhere."""
 
     declared: dict[str, int | None]
@@ -164,7 +164,7 @@ def lacking(start: str, cells: Sequence[str], layout: Layout, more_cure: str = "
     return Held(message(spare), brief=message([]), for_sender=notice)
 
 
-def match(cells: Sequence[str], layout: Layout, left: int = 0) -> Places:
+def match(cells: Sequence[str], layout: Layout, left: int = 0) -> ColumnPositions:
     by_name: dict[str, list[int]] = {}
     for at, cell in enumerate(cells):
         by_name.setdefault(fold(cell), []).append(at)
@@ -173,7 +173,7 @@ def match(cells: Sequence[str], layout: Layout, left: int = 0) -> Places:
     others = _others(cells, declared)
     if layout.not_unpivoted is not None:
         _refuse_renamed(cells, {name: at for name, at in others.items() if name not in layout.not_unpivoted})
-    return Places(declared, others)
+    return ColumnPositions(declared, others)
 
 
 def _refuse_renamed(cells: Sequence[str], unpivoted: dict[str, int]) -> None:
@@ -187,9 +187,9 @@ def _refuse_renamed(cells: Sequence[str], unpivoted: dict[str, int]) -> None:
             )
 
 
-def in_declared_order(width: int, layout: Layout, left: int = 0) -> Places:
+def in_declared_order(width: int, layout: Layout, left: int = 0) -> ColumnPositions:
     declared = places_of(layout.columns, width, left)
-    return Places(declared, _others([""] * width, declared))
+    return ColumnPositions(declared, _others([""] * width, declared))
 
 
 def _only(name: str, column: Column, by_name: dict[str, list[int]], cells: Sequence[str]) -> int | None:

@@ -14,7 +14,7 @@ from etl_assets.columns.convert import convert
 from etl_assets.core import notices
 from etl_assets.formats.contract import Layout, Unsettled
 from etl_assets.formats.dialect import Dialect, Width
-from etl_assets.formats.headers import Places, Row
+from etl_assets.formats.headers import ColumnPositions, Row
 
 QUOTE_IT = "A value that holds the delimiter needs quotes around it."
 OR_TRIM = 'If the sender only ends rows with spare delimiters, set "long_rows: trim" under extract.'
@@ -24,7 +24,7 @@ _NEARLY_ALL = 0.9
 @dataclass(frozen=True)
 class LongRows:
     dialect: Dialect
-    places: Places
+    places: ColumnPositions
     layout: Layout
     trusted: bool
     """The pipeline says that no value has shifted."""

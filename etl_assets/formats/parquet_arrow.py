@@ -21,7 +21,7 @@ from etl_assets.formats import arrow_values as values
 from etl_assets.formats import binary
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.headers import wanted_headers
-from etl_assets.formats.typed import StandIns, frame_chunk
+from etl_assets.formats.typed import Retyped, frame_chunk
 
 _OFFSET = re.compile(r"([+-])([0-9]{2}):?([0-9]{2})")
 _OPTIONS = {
@@ -50,7 +50,7 @@ def read(
             table, done = _Table(file, layout, readings), 0
             for batch in batches if height else [_no_rows(file.schema_arrow)]:
                 info.done = done / max(height, 1)
-                yield frame_chunk(table.frame(batch), done + 1, layout, info, table.stand_ins)
+                yield frame_chunk(table.frame(batch), done + 1, layout, info, table.retyped)
                 done += batch.num_rows
             if done != height:
                 raise pa.ArrowInvalid
@@ -94,7 +94,7 @@ class _Table:
         self._file, self._layout, self._stated = file, layout, stated
         self._doubts: dict[str, str] = {}
         """The columns of bytes whose values speak against their type, each with its likely reading."""
-        self.stand_ins = StandIns(set(), {})
+        self.retyped = Retyped(set(), {})
         empty = _no_rows(file.schema_arrow)
         self._owners = [name for name in empty.schema.names for _ in values.leaves(empty[name])]
         """For each of Parquet's columns, the column of the table that it is, or is nested in."""
@@ -117,7 +117,7 @@ class _Table:
             zone = self._int96_zone(at) if column.physical_type == "INT96" else dtype.tz
             dtype = pa.timestamp(dtype.unit, zone and self._zone(zone, column.path))
         elif pa.types.is_decimal(dtype) and dtype.precision > values.DECIMAL_DIGITS:
-            self.stand_ins.numbers.add(column.path)
+            self.retyped.numbers.add(column.path)
             return values.decimal_text
         elif pa.types.is_decimal(dtype):
             dtype = pa.decimal128(dtype.precision, dtype.scale)
@@ -161,7 +161,7 @@ class _Table:
         """Polars takes only a zone that has a name. The instants are the same in UTC."""
         if found := _OFFSET.fullmatch(zone):
             offset = dt.timedelta(hours=int(found[2]), minutes=int(found[3]))
-            self.stand_ins.offsets[path] = -offset if found[1] == "-" else offset
+            self.retyped.offsets[path] = -offset if found[1] == "-" else offset
             return "UTC"
         try:
             return ZoneInfo(zone).key

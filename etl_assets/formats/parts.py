@@ -57,7 +57,7 @@ def matching(pattern: str, names: Sequence[str]) -> list[str]:
     return [pattern] if pattern in names else [name for name in names if fits(name) or fits(name.rpartition("/")[2])]
 
 
-def joined(member: str, sheet: str) -> str:
+def part_name(member: str, sheet: str) -> str:
     """The name of a part that is a sheet, a member, or a sheet of a member."""
     return "/".join(filter(None, (member, sheet)))
 

@@ -18,7 +18,7 @@ from etl_assets.formats.control import in_position, without_control_rows
 from etl_assets.formats.delivered import Delivered, open_delivery
 from etl_assets.formats.footers import without_footer
 from etl_assets.formats.kinds import Fixed, GridFormat
-from etl_assets.formats.parts import can_match_several, in_part, joined
+from etl_assets.formats.parts import can_match_several, in_part, part_name
 from etl_assets.formats.reading import Reading
 
 CHUNK_BYTES = 6 * 2**20
@@ -71,7 +71,7 @@ def _of_content(
             yield from _of_table(table, reading, layout, constants, info)
             continue
         # A part is named by the keys that can match several. A file that has no use for those is its own part.
-        name = joined(member if can_match_several(dict(reading).get("members")) else "", sheet)
+        name = part_name(member if can_match_several(dict(reading).get("members")) else "", sheet)
         name = name or member or PurePosixPath(constants[FILE] or "").name
         part, records = FileInfo(numbering=content.reading.numbering), 0
         with in_part(sheet):
@@ -85,7 +85,7 @@ def _of_content(
                 )
         info.add_part(name, part if records else replace(part, absent=[]))
     if info.left_out is not None:
-        info.left_out += [joined(member, sheet) for sheet in of_sheets.left_out or ()]
+        info.left_out += [part_name(member, sheet) for sheet in of_sheets.left_out or ()]
 
 
 def _of_table(table: Table, reading: Reading, layout: Layout, constants: Constants, info: FileInfo) -> Iterator[Chunk]:

@@ -14,7 +14,7 @@ from etl_assets.core.errors import Held
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.control import as_lines, pass_over
 from etl_assets.formats.header_rows import as_one
-from etl_assets.formats.headers import Places, Row
+from etl_assets.formats.headers import ColumnPositions, Row
 from etl_assets.formats.kinds import GridFormat
 from etl_assets.formats.labels import YEAR, is_title_label
 
@@ -47,7 +47,9 @@ class _Evidence:
     """A text fails its column's `matches` or `one_of`."""
 
 
-def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: GridFormat, info: FileInfo) -> None:
+def pass_over_top(
+    top: Sequence[Row], places: ColumnPositions, layout: Layout, reading: GridFormat, info: FileInfo
+) -> None:
     """Note the rows down to the header, whose rows are the last of `top`, as skipped."""
     above, header_rows = top[: -reading.header_rows], top[-reading.header_rows :]
     header = replace(as_one(header_rows), line=header_rows[0].line)
@@ -63,7 +65,7 @@ def pass_over_top(top: Sequence[Row], places: Places, layout: Layout, reading: G
     info.skip("header", as_lines(header_rows))
 
 
-def _refuse_record_as_header(header: Row, places: Places, layout: Layout, reading: GridFormat) -> None:
+def _refuse_record_as_header(header: Row, places: ColumnPositions, layout: Layout, reading: GridFormat) -> None:
     """Where every column is found by position, no name shows that the first row is a header."""
     if layout.by_header.columns or "header" in reading.model_fields_set:
         return
@@ -80,7 +82,7 @@ def _is_full(row: Row, header: Row) -> bool:
     return row.width <= header.width <= len(row.cells) and row.filled * 2 > header.filled
 
 
-def _records(rows: list[Row], top: Sequence[Row], places: Places, layout: Layout) -> Iterator[Row]:
+def _records(rows: list[Row], top: Sequence[Row], places: ColumnPositions, layout: Layout) -> Iterator[Row]:
     header, lines = top[-1], {row.line for row in top}
     last_blank = max(set(range(1, header.line)) - lines, default=0)
     for row, found in zip(rows, _evidence(rows, places, layout), strict=True):
@@ -107,7 +109,7 @@ def _names_groups(row: Row, found: _Evidence) -> bool:
     return first in ("", others[0]) and not found.converting and not re.search(r"\d", row.text)
 
 
-def _evidence(rows: list[Row], places: Places, layout: Layout) -> list[_Evidence]:
+def _evidence(rows: list[Row], places: ColumnPositions, layout: Layout) -> list[_Evidence]:
     found = [_Evidence() for _ in rows]
     for name, at in places.declared.items():
         if at is None or not rows:

@@ -22,7 +22,7 @@ _CALENDAR_DAYS = 90_000_000
 _PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
-class StandIns(NamedTuple):
+class Retyped(NamedTuple):
     """The columns, by dotted path, that have another type in the frame than in the file, since Polars lacks theirs."""
 
     numbers: set[str]
@@ -32,7 +32,7 @@ class StandIns(NamedTuple):
 
 
 def frame_chunk(
-    frame: pl.DataFrame, first_line: int, layout: Layout, info: FileInfo, stand_ins: StandIns | None = None
+    frame: pl.DataFrame, first_line: int, layout: Layout, info: FileInfo, retyped: Retyped | None = None
 ) -> Chunk:
     """A typed frame as a chunk whose lines count from `first_line`."""
     columns = [*frame, *_nested(frame, layout)]
@@ -64,7 +64,7 @@ def frame_chunk(
             )
         if column and column.format and values.dtype in (pl.Date, pl.Datetime):
             typed[name] = lines
-        rows.append((_text(values, column, layout, stand_ins or StandIns(set(), {})) if column else values).alias(name))
+        rows.append((_text(values, column, layout, retyped or Retyped(set(), {})) if column else values).alias(name))
     if not faults:
         return Chunk(pl.DataFrame(rows), records, NO_PROBLEMS, Known(typed=typed))
     found = pl.concat(faults).unique("line", keep="first").sort("line")
@@ -111,14 +111,14 @@ def _fields(column: pl.Series, paths: list[str]) -> list[pl.Series]:
     return [column.map.get(key).alias(key) for key in dict.fromkeys(keys)]
 
 
-def _text(values: pl.Series, column: Column, layout: Layout, stand_ins: StandIns) -> pl.Series:
+def _text(values: pl.Series, column: Column, layout: Layout, retyped: Retyped) -> pl.Series:
     if values.dtype == pl.String:
-        return with_mark(values, column, layout) if values.name in stand_ins.numbers else values
+        return with_mark(values, column, layout) if values.name in retyped.numbers else values
     if values.dtype.is_numeric():
         values = values.fill_nan(None) if values.dtype.is_float() and column.type not in NUMBERS else values
         return with_mark(float_text(values) if values.dtype.is_float() else values.cast(pl.String), column, layout)
     value, dtype = pl.first(), values.dtype
-    if offset := stand_ins.offsets.get(values.name):
+    if offset := retyped.offsets.get(values.name):
         local = as_text(value.dt.replace_time_zone(None) + offset, pl.Datetime())
         value, dtype = local + dt.time(tzinfo=dt.timezone(offset)).isoformat().removeprefix("00:00:00"), pl.String()
     return values.to_frame("value").select((as_json if column.type == "json" else as_text)(value, dtype)).to_series()

@@ -49,7 +49,7 @@ class _State(Entry, Generic[D]):
     """The revision that each Dagster instance has shown."""
 
     @property
-    def standing(self) -> list[D]:
+    def active(self) -> list[D]:
         """The deliveries that are not undone, oldest first."""
         return [delivery for delivery in self.deliveries if not delivery.undone]
 
@@ -70,16 +70,16 @@ class _State(Entry, Generic[D]):
     @property
     def last_good(self) -> D | None:
         """The latest delivery that has been published and can be again."""
-        return next((one for one in reversed(self.standing) if one.was_published and not one.pruned), None)
+        return next((one for one in reversed(self.active) if one.was_published and not one.pruned), None)
 
     @property
-    def out(self) -> list[D]:
+    def in_destinations(self) -> list[D]:
         """The deliveries whose rows may be in a destination."""
         return [self.deliveries[number - 1] for number in (self.published, self.publishing) if number]
 
     @property
     def owes_undo(self) -> bool:
-        return any(delivery.undone for delivery in self.out)
+        return any(delivery.undone for delivery in self.in_destinations)
 
     @property
     def unfinished(self) -> bool:
@@ -118,11 +118,11 @@ class Manifest(_State[Delivery]):
     @property
     def overtaken(self) -> list[Delivery]:
         """The deliveries that arrived together with a later one, and have not had their turn."""
-        standing = self.standing
-        if not standing or standing[-1].outcome.status not in ("pending", "failed"):
+        active = self.active
+        if not active or active[-1].outcome.status not in ("pending", "failed"):
             return []
-        passed = max((one.number for one in standing if one.was_published), default=0)
-        waiting = ((one, later) for one, later in pairwise(standing) if one.outcome.status in ("pending", "failed"))
+        passed = max((one.number for one in active if one.was_published), default=0)
+        waiting = ((one, later) for one, later in pairwise(active) if one.outcome.status in ("pending", "failed"))
         return [
             one for one, later in waiting if one.number > passed and all(later.arrived < run.at for run in one.runs)
         ]
@@ -137,7 +137,7 @@ class Manifest(_State[Delivery]):
     def may_be_in(self, file: str) -> bool:
         """Whether its claim to a file stands. A manifest of format 1 lists no files."""
         listed = [entry.identity for entry in self.output_files]
-        return bool(self.out) and (file in listed or not listed)
+        return bool(self.in_destinations) and (file in listed or not listed)
 
     def received(self, origin: str, sighting: Sighting, file: str, size: int, *, resend: bool) -> None:
         """A file was read. It is a new delivery if it holds other bytes than when it was last seen."""

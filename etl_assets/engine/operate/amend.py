@@ -10,9 +10,9 @@ from msgspec import structs
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine.operate.decision import carry_out, user_name
-from etl_assets.engine.operate.displacing import Displacing, Edits
-from etl_assets.engine.operate.hand_out import delivery_to_amend
-from etl_assets.engine.operate.take_back import Answer, answers_in, edits_of
+from etl_assets.engine.operate.displacing import DisplacementCheck, Edits
+from etl_assets.engine.operate.exports import delivery_to_amend
+from etl_assets.engine.operate.fixed_sheet import Answer, answers_in, edits_of
 from etl_assets.engine.rejected_records import Place, in_words
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
@@ -33,15 +33,15 @@ def amend_batch(
             raise PipelineError("An amendment needs a reason, which is kept in the ledger.")
         current, number = delivery_to_amend(batch), len(batch.manifest.deliveries) + 1
         written_for, answers = answers_in(session, batch, current, sheet, batch.scratch)
-        since = [one for one in batch.manifest.standing if written_for.number <= one.number <= current.number]
+        since = [one for one in batch.manifest.active if written_for.number <= one.number <= current.number]
         history = [edits_of(session, batch, one) for one in since]
-        remarks.extend(_left_standing(answers, history))
+        remarks.extend(_not_reverted(answers, history))
         if not (asked := [answer for answer in answers if answer.is_touched]):
             nothing = "Nothing is changed in the sheet, and no record is dropped. Was it saved?"
             raise PipelineError(" ".join([nothing, *remarks]))
         # With none, the sheet was taken before, and to hand it in again only completes an interrupted run.
         if new := _added_up(asked, history, number):
-            Displacing(session, batch, current, history[-1], new).refuse()
+            DisplacementCheck(session, batch, current, history[-1], new).refuse()
             dropped = sum(edit.drop for edit in new.values())
             amendment = Amendment(
                 number=number,
@@ -59,7 +59,7 @@ def amend_batch(
     return replace(result, message=" ".join(filter(None, [result.message, *remarks])))
 
 
-def _left_standing(answers: Sequence[Answer], history: Sequence[Edits]) -> list[str]:
+def _not_reverted(answers: Sequence[Answer], history: Sequence[Edits]) -> list[str]:
     """An untouched row reverts nothing, as it may be someone else's to fix. Say so, in case it was put back."""
     places = (answer.edit.place for answer in answers if not answer.is_touched)
     found = [place for place in places if history[0].get(place) != history[-1].get(place)]

@@ -45,7 +45,7 @@ def change_by(session: Session, action: str, name: str, sheet: BinaryIO | None, 
         result,
         state_of(session, after).reason or result.message.removeprefix(DRY_RUN).strip(),
         {label: moved for label, moved in _moved(session, before, after) if any(moved)},
-        [one.number for one in before.standing if result.batch == name and after.deliveries[one.number - 1].undone],
+        [one.number for one in before.active if result.batch == name and after.deliveries[one.number - 1].undone],
         [offer.name for offer in waiting_among(files, before)],
         etag_of(session, before, files),
     )

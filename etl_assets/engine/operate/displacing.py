@@ -13,7 +13,7 @@ from etl_assets.core.names import LINE
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.spool import Spool
 from etl_assets.engine import stored
-from etl_assets.engine.rejected_records import Place, in_words, listed
+from etl_assets.engine.rejected_records import Place, in_words, place_list
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.validate import validate
 from etl_assets.pipeline.declaration import Pipeline
@@ -28,7 +28,7 @@ Edits = Mapping[Place, Edit]
 
 
 @dataclass(frozen=True)
-class Displacing:
+class DisplacementCheck:
     """Tries the `new` edits on top of the `earlier` ones, and compares the outcomes."""
 
     session: Session
@@ -55,7 +55,7 @@ class Displacing:
         def repeats(edits: Edits) -> set[Place]:
             problems = Spool(self.batch.scratch)
             deque(self._rows(edits, (), problems), maxlen=0)
-            return {place for frame in problems for place in listed(frame.filter(rule="unique"))}
+            return {place for frame in problems for place in place_list(frame.filter(rule="unique"))}
 
         others = repeats({**self.earlier, **self.new}) - self.new.keys()
         return min(others - repeats(self.earlier), default=None) if others else None
@@ -70,7 +70,9 @@ class Displacing:
             return (frame for frame in self._rows(edits, steps, Spool(self.batch.scratch)) if LINE in frame.schema)
 
         staying = Places(winners({**self.earlier, **typed}))
-        gone = (at for frame in winners(self.earlier) for at in listed(places_in(frame.filter(~staying.has(frame)))))
+        gone = (
+            at for frame in winners(self.earlier) for at in place_list(places_in(frame.filter(~staying.has(frame))))
+        )
         return min(set(gone) - self.new.keys(), default=None)
 
     def _changed(self, edit: Edit) -> set[str]:

@@ -33,8 +33,8 @@ def prune(store: Store, age: timedelta) -> Pruned:
 
 def _mark(batch: Batch, delivery: Delivery, before: datetime, pruned: Pruned) -> list[Path]:
     manifest, folder = batch.manifest, batch.folder_of(delivery)
-    in_use = {one.sent_number for one in (manifest.current, *manifest.out) if one}
-    if delivery in manifest.out or (delivery.sent_number in in_use and not delivery.undone):
+    in_use = {one.sent_number for one in (manifest.current, *manifest.in_destinations) if one}
+    if delivery in manifest.in_destinations or (delivery.sent_number in in_use and not delivery.undone):
         if manifest.unfinished or (delivery.outcome.at or delivery.arrived) > before:
             return []
         pruned.results += sum(not record.pruned for record in delivery.records)

@@ -13,7 +13,7 @@ from etl_assets.core.errors import EtlError, PipelineError, SetupFault
 from etl_assets.core.names import BATCH, LINE, PART, natural_key, unknown
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.secrets import MASK
-from etl_assets.engine.rejected_records import Place, cells_of, hidden_columns, listed, problems_to_show
+from etl_assets.engine.rejected_records import Place, cells_of, hidden_columns, place_list, problems_to_show
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stored import replay, stage_rows
@@ -83,7 +83,7 @@ def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[
     amended = _as_amended(session, file, edits, records)
     problems, loaded = _problems(session, batch, delivery, records), _loaded(batch, delivery, Places([records]))
     aside, extracted = _not_shown(session, batch, delivery, records), delivery.stages.get("extract")
-    for at, (place, record) in enumerate(zip(listed(records), records["record"], strict=True)):
+    for at, (place, record) in enumerate(zip(place_list(records), records["record"], strict=True)):
         part, line = place
         fate = _fate(batch, delivery, place in problems, None if loaded is None else place in loaded)
         edit = edits.get(place)
@@ -103,7 +103,7 @@ def _as_amended(
     session: Session, file: KeptFile, edits: Mapping[Place, Edit], records: pl.DataFrame
 ) -> dict[Place, dict[str, str | None]]:
     masks = dict.fromkeys(hidden_columns(session), MASK)
-    found = cells_of(session, file, records) if edits.keys() & listed(records) else ()
+    found = cells_of(session, file, records) if edits.keys() & place_list(records) else ()
     return {record.place: record.cells | masks for record in found if record.place in edits}
 
 
@@ -148,7 +148,7 @@ def _equals(session: Session, values: pl.Series, wanted: str) -> pl.Expr:
 def _problems(session: Session, batch: Batch, delivery: Delivery, records: pl.DataFrame) -> dict[Place, list[str]]:
     found: dict[Place, list[str]] = {}
     rows = problems_to_show(session, batch, delivery).filter(pl.col("line").is_in(records["line"].implode())).collect()
-    for place, (column, message) in zip(listed(rows), rows["column", "message"].iter_rows(), strict=True):
+    for place, (column, message) in zip(place_list(rows), rows["column", "message"].iter_rows(), strict=True):
         found.setdefault(place, []).append(f"{column}: {message}" if column else message)
     return found
 
@@ -158,7 +158,7 @@ def _loaded(batch: Batch, delivery: Delivery, places: Places) -> set[Place] | No
     record = delivery.stages.get("load")
     if record is None or not record.stored or record.pruned:
         return None
-    return {place for frame in batch.rows(delivery, record) for place in listed(frame.filter(places.has(frame)))}
+    return {place for frame in batch.rows(delivery, record) for place in place_list(frame.filter(places.has(frame)))}
 
 
 def _not_shown(session: Session, batch: Batch, delivery: Delivery, records: pl.DataFrame) -> dict[str, list[str]]:

@@ -15,7 +15,7 @@ def undo_batch(
     undo = _undo_all if everything else _undo_last
 
     def withdraw(locked: Batch) -> None:
-        manifest, before = locked.manifest, locked.manifest.standing
+        manifest, before = locked.manifest, locked.manifest.active
         undo(manifest)
         if (undone := [one for one in before if one.undone]) or everything:
             manifest.decided("undo", by or user_name(), reason, undone)
@@ -25,18 +25,18 @@ def undo_batch(
 
 
 def _undo_all(manifest: Manifest) -> None:
-    manifest.undone(manifest.standing, everything=True)
+    manifest.undone(manifest.active, everything=True)
 
 
 def _undo_last(manifest: Manifest) -> None:
     if manifest.owes_undo:
         return  # An undo was interrupted. Repeating the command completes it, and goes no further back.
-    if not (standing := manifest.standing):
+    if not (active := manifest.active):
         if manifest.loaded or not manifest.deliveries:
             raise PipelineError(f"{manifest.batch} was loaded with another state folder. To unload it, use --all.")
         raise PipelineError(f"Every delivery of {manifest.batch} is undone already.")
-    back_to = next((one for one in reversed(standing[:-1]) if one.was_published), None)
+    back_to = next((one for one in reversed(active[:-1]) if one.was_published), None)
     if back_to and back_to.pruned:
         raise PipelineError("The previous delivery was pruned. Send it again, or unload the batch with --all.")
-    since = [one for one in standing if not back_to or one.number > back_to.number]
+    since = [one for one in active if not back_to or one.number > back_to.number]
     manifest.undone(since[-1:] if since[-1].amends else since)

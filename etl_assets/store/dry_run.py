@@ -9,7 +9,7 @@ from etl_assets.store.home import Store
 from etl_assets.store.manifest import Summary
 
 
-class Rehearsal(Store):
+class DryRunStore(Store):
     """Writes to a folder of its own, and reads from the real store whatever it has not written."""
 
     def __init__(self, home: Path, real: Store) -> None:

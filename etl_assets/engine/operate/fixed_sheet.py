@@ -12,7 +12,7 @@ from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.names import PART
 from etl_assets.core.scratch import private_folder
 from etl_assets.engine import stored
-from etl_assets.engine.rejected_records import Place, Record, cells_of, in_words, listed, rejects_of, sheet_columns
+from etl_assets.engine.rejected_records import Place, Record, cells_of, in_words, place_list, rejects_of, sheet_columns
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import Stamp
 from etl_assets.engine.stages.amended import under_present_names
@@ -79,7 +79,7 @@ def answers_in(
     with reading.opened(path, session.pipeline, scratch) as book:
         filled = list(reading.rows_of(book, session.pipeline, columns))
     rejected = rejects_of(batch, delivery).select(pl.selectors.by_name(PART, "line", require_all=False)).collect()
-    rows, answers = _by_place(filled, set(listed(rejected))), []
+    rows, answers = _by_place(filled, set(place_list(rejected))), []
     for record in cells_of(session, file, rejected):
         if row := rows.get(record.place):
             edit = Edit(part=row.part, line=row.line, cells=row.changes(record.cells, file.layout), drop=row.drop)
@@ -114,7 +114,7 @@ def _made_for(session: Session, batch: Batch, current: Delivery, stamp: Stamp) -
         raise PipelineError(f"The sheet is of another batch than {batch.name}. Its second tab names it.")
     if stamp.selection != due.selection:
         raise PipelineError(f'"sheet", "members" or "records" has changed since the sheet was made. {_NEW_SHEET}')
-    for delivery in batch.manifest.standing:
+    for delivery in batch.manifest.active:
         if delivery.sent_number == current.sent_number and stamp_for(session, batch, delivery) == stamp:
             return delivery
     raise Outdated(f"The sheet is of another delivery of {batch.name}, which was replaced or undone. {_NEW_SHEET}")

@@ -15,12 +15,12 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import LINE, PART
 from etl_assets.core.places import places_in
 from etl_assets.engine import stored
-from etl_assets.engine.operate.take_back import may_be_replaced, stamp_for
+from etl_assets.engine.operate.fixed_sheet import may_be_replaced, stamp_for
 from etl_assets.engine.rejected_records import (
     cells_of,
     hidden_columns,
-    listed,
     may_show_sensitive,
+    place_list,
     problems_to_show,
     rejects_of,
     sheet_columns,
@@ -119,7 +119,7 @@ def _write(session: Session, batch: Batch, delivery: Delivery, problems: pl.Data
 
 def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataFrame) -> Iterator[Row]:
     pipeline, by_place = session.pipeline, defaultdict(list)
-    for at, place in enumerate(listed(problems)):
+    for at, place in enumerate(place_list(problems)):
         by_place[place].append(at)
     kinds, explain = (
         problems["stage", "column", "rule"],
