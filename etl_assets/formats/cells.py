@@ -1,6 +1,7 @@
 """What a spreadsheet's cells mean, whichever kind of file they came from."""
 
 import datetime as dt
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,13 @@ class SheetFacts:
     formats: Mapping[int, NumberFormat]
     """By style, the number formats that can change a value."""
     from_1904: bool
+
+    def by_column(self, cells: pl.DataFrame, first: int) -> dict[int, list[tuple[NumberFormat, Sequence[int]]]]:
+        """Group some of `formatted`: each column's number formats, with their rows counted from the line `first`."""
+        found: dict[int, list[tuple[NumberFormat, Sequence[int]]]] = defaultdict(list)
+        for column, style, positions in cells.group_by("column", "style").agg(pl.col("line") - first).iter_rows():
+            found[column].append((self.formats[style], positions))
+        return found
 
 
 def first_uncalculated(formulas: pl.DataFrame) -> int | None:

@@ -15,7 +15,7 @@ from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.control import control_rows
 from etl_assets.formats.headers import free_name
 from etl_assets.formats.kinds import Fixed
-from etl_assets.formats.text import after_last_line, lines_of, numbered, utf8_blocks
+from etl_assets.formats.text import after_last_line, lines_of, numbered, utf8_blocks, with_lf
 
 _TEXT, _LENGTH = pl.col("text"), pl.col("length")
 _SET_LENGTH = 'If its records have no line ends, set "record_length" under extract.'
@@ -63,9 +63,9 @@ def _whole_lines(content: Content[Fixed]) -> Iterator[bytes]:
         if len(open_line := data[end:]) > limits.record_size:
             raise limits.exceeded("record_size", 'a line, which may be records that need "record_length",')
         if end:
-            yield _with_lf(data[:end])
+            yield with_lf(data[:end])
     if open_line := open_line.rstrip(b"\x1a"):
-        yield _with_lf(open_line + b"\n")
+        yield with_lf(open_line + b"\n")
 
 
 def _with_line_ends(blocks: Iterator[bytes], length: int) -> Iterator[bytes]:
@@ -76,10 +76,6 @@ def _with_line_ends(blocks: Iterator[bytes], length: int) -> Iterator[bytes]:
         rest = "" if text.endswith(("\r", "\n")) else records.pop()
         yield "\n".join([*records, ""]).encode()
     yield rest.encode()
-
-
-def _with_lf(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def _measured(lines: pl.DataFrame) -> pl.DataFrame:

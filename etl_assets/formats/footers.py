@@ -94,9 +94,9 @@ def without_footer(
     size, above = 0, list[tuple[int, str]]()
     for chunk in records(info):
         waiting.append(chunk)
-        size += _size(chunk)
-        while waiting and size - _size(waiting[0]) >= count:
-            size -= _size(waiting[0])
+        size += chunk.size
+        while waiting and size - waiting[0].size >= count:
+            size -= waiting[0].size
             above = _last_records(above, waiting[0], math.inf) if count else above
             yield waiting.popleft()
     if not waiting:
@@ -187,7 +187,3 @@ def _is_damaged(text: str, shapes: set[str]) -> bool:
     """It is the start of a record, or a record with a comma in a value. A word alone shows nothing."""
     readings = {_shape(text), _shape(re.sub(r",(?= |\d{3}\b)", "", text))} - {"a", ""}
     return any(shape.startswith(each) for each in readings for shape in shapes)
-
-
-def _size(chunk: Chunk) -> int:
-    return chunk.rows.height + chunk.faults.height

@@ -15,6 +15,7 @@ from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import ColumnPositions, Row
 from etl_assets.formats.kinds import GridFormat
 from etl_assets.formats.positions import by_cell
+from etl_assets.formats.text import nulls
 from etl_assets.formats.titles import pass_over_top
 
 _FEW = 20
@@ -62,7 +63,7 @@ class Grid:
         others = {name: at for name, at in self.places.others.items() if name in known or self._is_column(cells, at)}
         self.info.others[:] = others
         places = self.places.declared | (others if self.layout.keep_others else {})
-        absent = pl.Series(dtype=pl.String).extend_constant(None, cells.height)
+        absent = nulls(cells.height)
         columns = ((absent if at is None else cells.to_series(at)).alias(name) for name, at in places.items())
         return pl.DataFrame([cells[LINE], *columns])
 

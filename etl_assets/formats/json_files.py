@@ -20,7 +20,7 @@ from etl_assets.formats.headers import wanted_headers
 from etl_assets.formats.json_cursor import Cursor
 from etl_assets.formats.json_values import NOT_JSON, Objects, Picker
 from etl_assets.formats.kinds import Json
-from etl_assets.formats.text import after_last_line, lines_of, numbered, utf8_blocks
+from etl_assets.formats.text import after_last_line, lines_of, numbered, utf8_blocks, with_lf
 
 _NO_RECORDS = pl.DataFrame(schema={LINE: pl.Int64, "text": pl.String})
 _OTHER_TEXT = 'the file is not JSON, which starts with "[" or "{". If it is of another kind, set "format".'
@@ -122,9 +122,7 @@ def _lines(content: Content[Json]) -> Iterator[pl.DataFrame]:
     for block in chain(utf8_blocks(content), [b"\n"]):
         data += block
         end = after_last_line(data)
-        whole, data = data[:end], data[end:]
-        if b"\r" in whole:
-            whole = whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        whole, data = with_lf(data[:end]), data[end:]
         if whole:
             texts = lines_of(whole).str.strip_chars(" \t\ufeff\x1a")
             yield pl.DataFrame({LINE: numbered(line, len(texts)), "text": texts}).filter(texts != "")

@@ -14,7 +14,7 @@ from etl_assets.core.names import fold
 from etl_assets.formats import json_syntax as syntax
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.headers import free_name, two_headers
-from etl_assets.formats.text import joined, numbered
+from etl_assets.formats.text import joined, nulls, numbered
 from etl_assets.formats.typed import with_mark
 
 OBJECT = "_object"
@@ -55,7 +55,7 @@ class Objects:
         texts = texts.str.strip_chars(syntax.SPACE).fill_null("null")
         members, trimmed = syntax.flat_members(texts)
         found = pl.DataFrame({"text": texts, "member": members}).with_row_index("at")
-        faults, escapes = _nulls(len(texts)), texts.str.contains("\\", literal=True).arg_true()
+        faults, escapes = nulls(len(texts)), texts.str.contains("\\", literal=True).arg_true()
         flat = not found["member"].has_nulls()
         if not flat:
             rest = found.filter(pl.col("member").is_null())
@@ -198,7 +198,7 @@ class Picker:
 def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series, *, nan_is_blank: bool = True) -> pl.Series:
     """A value for each object. One with two different values is noted in `faults`. pandas writes NaN for a blank."""
     if not parts:
-        return _nulls(len(faults))
+        return nulls(len(faults))
     found = pl.concat(parts)
     at, values = found["at"], found["value"]
     if not (len(at) == len(faults) and (at == numbered(0, len(at))).all()):
@@ -212,10 +212,6 @@ def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series, *, nan_is_b
         values = found["value"].gather(places.scatter(found["at"], numbered(0, len(found))))
     blank = (values == "null") | ((values == "NaN") & nan_is_blank)
     return values.set(blank, None) if blank.any() else values
-
-
-def _nulls(count: int) -> pl.Series:
-    return pl.Series(dtype=pl.String).extend_constant(None, count)
 
 
 def _unquoted(values: pl.Series, quoted: pl.Series, escapes: pl.Series) -> pl.Series:

@@ -40,7 +40,7 @@ def read(content: Content[Parquet], layout: Layout, info: FileInfo) -> Iterator[
             if _is_plain(path):
                 yield from _read_plain(path, step, layout, info)
             else:
-                from etl_assets.formats import parquet_arrow
+                from etl_assets.formats import parquet_arrow  # PyArrow is slow to import.
 
                 yield from parquet_arrow.read(path, step, content.reading.binary, layout, info)
         except _DAMAGE:

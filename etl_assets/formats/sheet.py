@@ -1,7 +1,6 @@
 """One sheet of a workbook: its header, and its rows with each cell as Excel shows it in full."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -12,13 +11,7 @@ from etl_assets.columns.column import NUMBERS, Known
 from etl_assets.core.names import LINE
 from etl_assets.formats import headers
 from etl_assets.formats.books import Cells
-from etl_assets.formats.cells import (
-    SheetFacts,
-    are_moments,
-    cell_text,
-    column_texts,
-    first_uncalculated,
-)
+from etl_assets.formats.cells import SheetFacts, are_moments, cell_text, column_texts, first_uncalculated
 from etl_assets.formats.contract import Chunk, CommonKeys, FileInfo, Layout, Uncalculated
 from etl_assets.formats.control import other_rows, pass_over
 from etl_assets.formats.grid import Grid
@@ -103,7 +96,8 @@ def sheet_chunks(sheet: Sheet, after: int, grid: Grid, step: int) -> Iterator[Ch
         flat = list(chain.from_iterable(islice(rows, step)))
         cells = [flat[at :: len(grid.header)] for at in range(len(grid.header))]
         lines = numbered(first, len(cells[0]))
-        formats = _formats(formatted.filter(pl.col("line").is_between(first, first + len(lines) - 1)), first, sheet)
+        in_chunk = formatted.filter(pl.col("line").is_between(first, first + len(lines) - 1))
+        formats = sheet.facts.by_column(in_chunk, first)
         texts = [
             column_texts(each, by_place.get(at, grid.layout.others_as), spelling, formats[at]).alias(str(at))
             for at, each in enumerate(cells)
@@ -131,14 +125,6 @@ def _formatted(sheet: Sheet, merges: _Merges) -> pl.DataFrame:
     merged = pl.DataFrame(below, ["line", "column", "top"], orient="row")
     spread = merged.join(cells.rename({"line": "top"}), ["top", "column"]).drop("top")
     return pl.concat([cells.join(merged, ["line", "column"], "anti"), spread])
-
-
-def _formats(cells: pl.DataFrame, first: int, sheet: Sheet) -> dict[int, list[tuple[NumberFormat, Sequence[int]]]]:
-    """By place, each number format with the positions in the chunk that have it."""
-    found: dict[int, list[tuple[NumberFormat, Sequence[int]]]] = defaultdict(list)
-    for at, style, positions in cells.group_by("column", "style").agg(pl.col("line") - first).iter_rows():
-        found[at].append((sheet.facts.formats[style], positions))
-    return found
 
 
 def _chunk(cells: pl.DataFrame, first: int, grid: Grid, known: Known) -> Chunk:

@@ -103,6 +103,16 @@ def after_last_line(data: bytes) -> int:
     return data.rfind(b"\r", end, len(data) - 1) + 1 or end
 
 
+def with_lf(data: bytes) -> bytes:
+    """The text with LF for every kind of line end."""
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def nulls(count: int) -> pl.Series:
+    """A text column without any value."""
+    return pl.Series(dtype=pl.String).extend_constant(None, count)
+
+
 def as_series(data: bytes) -> pl.Series:
     return pl.Series([data], dtype=pl.Binary).cast(pl.String)
 

@@ -15,7 +15,7 @@ from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats import binary
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import lacking, match, wanted_headers
-from etl_assets.formats.text import numbered
+from etl_assets.formats.text import nulls, numbered
 
 _CALENDAR_DAYS = 90_000_000
 """Polars can spell no date much further from 1970. Some writers mean infinity by such a date."""
@@ -50,7 +50,7 @@ def frame_chunk(
 
     rows, faults, typed = [lines], [], {}
     for name, at in (places.declared | (others if layout.keep_others else {})).items():
-        given = pl.Series(dtype=pl.String).extend_constant(None, frame.height) if at is None else columns[at]
+        given = nulls(frame.height) if at is None else columns[at]
         column = layout.columns.get(name)
         if column and at is not None:
             info.note_header(name, names[at])

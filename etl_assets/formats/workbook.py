@@ -12,9 +12,7 @@ from etl_assets.core.errors import Held
 from etl_assets.formats import headers
 from etl_assets.formats.archives import Zip
 from etl_assets.formats.books import CELL_BYTES, DAMAGED, Book
-from etl_assets.formats.cells import (
-    changes_values,
-)
+from etl_assets.formats.cells import changes_values
 from etl_assets.formats.content import Content, Table
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.grid import Grid

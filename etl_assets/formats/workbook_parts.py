@@ -169,7 +169,7 @@ def _formats(styles: Tags) -> dict[int, NumberFormat]:
 
 
 def _relationships(links: list[tuple[str, str, str]]) -> str:
-    from xml.sax.saxutils import quoteattr
+    from xml.sax.saxutils import quoteattr  # It loads urllib, which a usual workbook does without.
 
     kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     listed = (

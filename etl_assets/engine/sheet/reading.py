@@ -1,7 +1,6 @@
 """Reads a sheet back, whichever spreadsheet has saved it and in whatever order its rows and columns now stand."""
 
 import datetime as dt
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,10 +18,9 @@ from etl_assets.engine.sheet.form import DROP, EMPTY, HELP_TAB, PROBLEMS, STAMP_
 from etl_assets.engine.stages.amended import column_named, source_of
 from etl_assets.formats import reader
 from etl_assets.formats.books import Book
-from etl_assets.formats.cells import SheetFacts, cell_text, column_texts, first_uncalculated
+from etl_assets.formats.cells import cell_text, column_texts, first_uncalculated
 from etl_assets.formats.contract import Layout
 from etl_assets.formats.kinds import Workbook
-from etl_assets.formats.number_formats import NumberFormat
 from etl_assets.formats.reading import Reading
 from etl_assets.formats.workbook import damage_held, open_book
 from etl_assets.pipeline.declaration import Pipeline
@@ -114,7 +112,7 @@ def rows_of(book: Book, pipeline: Pipeline, columns: Sequence[str]) -> Iterator[
     used = pl.col("column").is_in([at + cells.left for at in places.values()])
     if number := first_uncalculated(facts.formulas.filter(used)):
         raise PipelineError(f"Row {number} of the sheet has a formula that was never calculated. Type the value.")
-    layout, formats = pipeline.plan.layout, _formats(facts)
+    layout, formats = pipeline.plan.layout, facts.by_column(facts.formatted.filter(pl.col("line") > 1), 2)
     texts = {
         name: column_texts(
             [row[at] for row in rows],
@@ -148,12 +146,3 @@ def _places(header: Sequence[str], names: Sequence[str]) -> dict[str, int]:
             fault = f'has the column "{name}" {count} times' if count else f'lacks the column "{name}"'
             raise PipelineError(f'The sheet {fault}. Put that right, or get a new sheet with "etl rejects".')
     return {name: header.index(shown(name)) for name in names}
-
-
-def _formats(facts: SheetFacts) -> dict[int, list[tuple[NumberFormat, Sequence[int]]]]:
-    """By column, each number format with the positions below the header that have it."""
-    found: dict[int, list[tuple[NumberFormat, Sequence[int]]]] = defaultdict(list)
-    below = facts.formatted.filter(pl.col("line") > 1).group_by("column", "style").agg(pl.col("line") - 2)
-    for column, style, positions in below.iter_rows():
-        found[column].append((facts.formats[style], positions))
-    return found

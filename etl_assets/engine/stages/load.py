@@ -141,7 +141,7 @@ def _stage(load: Load, payload: Payload, receipt: Receipt, publisher: Publisher)
     else:
         payload = replace(payload, sections={name: counted(frames) for name, frames in payload.sections.items()})
     if publisher.dry_run and load.target.keeps_list:
-        from etl_assets.engine.dry_tables import stage_in_dry_run
+        from etl_assets.engine.dry_tables import stage_in_dry_run  # A run to files loads no table code.
 
         written = stage_in_dry_run(load.target, receipt, payload, again, publisher)
     else:
