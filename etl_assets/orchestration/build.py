@@ -16,7 +16,7 @@ from etl_assets.orchestration.lateness import lateness_sensor
 from etl_assets.orchestration.reloading import versions_of
 from etl_assets.orchestration.schedule import sweep_schedule
 from etl_assets.orchestration.sensor import inbox_sensor
-from etl_assets.orchestration.specs import op_name
+from etl_assets.orchestration.specs import job_name, op_name
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.pipeline.families import address
 from etl_assets.pipeline.loader import load_each
@@ -48,18 +48,16 @@ def build_definitions(
     for file, message in broken:
         name, definitions = broken_definitions(file, message, built)
         built[name] = definitions
-    return dg.Definitions.merge(
-        *built.values(), dg.Definitions(destination_assets(loaded), executor=executor), dg.Definitions()
-    )
+    return dg.Definitions.merge(*built.values(), dg.Definitions(destination_assets(loaded), executor=executor))
 
 
 def _unused(name: str, built: dict[str, dg.Definitions]) -> str:
     """Dagster keeps the names of ops and of jobs in one list."""
-    ours = {op_name(name), f"{name}_job"}
+    ours = {op_name(name), job_name(name)}
     for other in built:
         if other == name:
             raise PipelineError(f'another pipeline is named "{name}" too. Give this one its own "name".')
-        if ours & {op_name(other), f"{other}_job"}:
+        if ours & {op_name(other), job_name(other)}:
             raise PipelineError(f'in Dagster, the name "{name}" clashes with "{other}". Give this one another "name".')
     return name
 
@@ -67,7 +65,7 @@ def _unused(name: str, built: dict[str, dg.Definitions]) -> str:
 def _definitions(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.Definitions:
     versions = versions_of(Feed(pipeline))
     assets = pipeline_assets(pipeline, open_feed, versions)
-    job = dg.define_asset_job(f"{pipeline.name}_job", [assets], description=f"All stages of {pipeline.name}.")
+    job = dg.define_asset_job(job_name(pipeline.name), [assets], description=f"All stages of {pipeline.name}.")
     late = [lateness_sensor(pipeline, open_feed)] if pipeline.expectation else []
     return dg.Definitions(
         assets=[assets],

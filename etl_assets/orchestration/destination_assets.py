@@ -45,7 +45,7 @@ def destination_events(
     for key, reported in due.items():
         if version != reported.get(name, ""):
             versions = reported | {name: version}
-            tags = {"dagster/data_version": _data_version(versions)}
+            tags = {specs.DATA_VERSION: _data_version(versions)}
             yield dg.AssetMaterialization(key, f"Changed by {name}.", {_VERSIONS: versions}, tags=tags)
 
 

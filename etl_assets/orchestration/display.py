@@ -12,8 +12,7 @@ from etl_assets.engine.result import BatchResult
 from etl_assets.engine.watch import Watcher
 from etl_assets.orchestration import events, internals, runs
 from etl_assets.orchestration.partitions import NEW, key_for, register
-
-_DATA_VERSION = "dagster/data_version"
+from etl_assets.orchestration.specs import DATA_VERSION
 
 
 @dataclass
@@ -144,10 +143,10 @@ class Display:
         """A result would stand for all of the run's partitions. This names one, with the tags that tell staleness."""
         assert result.asset_key
         assert result.data_version
-        tags = {**(result.tags or {}), _DATA_VERSION: result.data_version.value}
+        tags = {**(result.tags or {}), DATA_VERSION: result.data_version.value}
         for dep in self.whole.get_asset_spec(result.asset_key).deps:
             name, record = dep.asset_key.to_user_string(), self._last(dep.asset_key, key)
-            tags[f"dagster/input_data_version/{name}"] = _tags_of(record).get(_DATA_VERSION, "INITIAL")
+            tags[f"dagster/input_data_version/{name}"] = _tags_of(record).get(DATA_VERSION, "INITIAL")
             tags[f"dagster/input_event_pointer/{name}"] = str(record.storage_id) if record else "NULL"
         return dg.AssetMaterialization(result.asset_key, metadata=result.metadata, partition=key, tags=tags)
 

@@ -36,27 +36,26 @@ def drop_from_plan(
     instance: dg.DagsterInstance, run_id: str | None, assets: Collection[dg.AssetKey], keys: list[str]
 ) -> None:
     """So that these partitions look as if the run, or without one any run, had never been meant for them."""
-    events = SqlEventLogStorageTable
     for start in range(0, len(keys), _KEYS_PER_STATEMENT):
-        planned = events.update().where(
-            events.c.dagster_event_type == dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED.value,
-            events.c.asset_key.in_([asset.to_string() for asset in assets]),
-            events.c.partition.in_(keys[start : start + _KEYS_PER_STATEMENT]),
-            *([events.c.run_id == run_id] if run_id else []),
-        )
+        some = SqlEventLogStorageTable.c.partition.in_(keys[start : start + _KEYS_PER_STATEMENT])
+        planned = _update_of_plan(run_id, assets).where(some)
         if _execute(instance, planned.values(partition=None)):
             instance.wipe_asset_cached_status(list(assets))
 
 
 def drop_whole_plan(instance: dg.DagsterInstance, run_id: str, assets: Collection[dg.AssetKey]) -> None:
     """So that the run is not the assets' latest either, by whose end their Overview is red or green."""
+    _execute(instance, _update_of_plan(run_id, assets).values(asset_key=None))
+
+
+def _update_of_plan(run_id: str | None, assets: Collection[dg.AssetKey]) -> Any:
+    """An update of the events that plan these assets, in one run or in all."""
     events = SqlEventLogStorageTable
-    planned = events.update().where(
+    return events.update().where(
         events.c.dagster_event_type == dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED.value,
         events.c.asset_key.in_([asset.to_string() for asset in assets]),
-        events.c.run_id == run_id,
+        *([events.c.run_id == run_id] if run_id else []),
     )
-    _execute(instance, planned.values(asset_key=None))
 
 
 def drop_unreported_checks(instance: dg.DagsterInstance, run_id: str, assets: Collection[dg.AssetKey]) -> None:

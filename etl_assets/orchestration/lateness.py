@@ -22,7 +22,7 @@ def lateness_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.Sen
     @dg.sensor(
         name=f"{pipeline.name}_on_time",
         description=f"Alerts unless something arrives {pipeline.expectation}.",
-        minimum_interval_seconds=max(1, int(pipeline.sensor.interval.total_seconds())),
+        minimum_interval_seconds=specs.sensor_interval(pipeline),
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def on_time(context: dg.SensorEvaluationContext) -> dg.SensorResult:

@@ -19,6 +19,7 @@ import dagster as dg
 from etl_assets.core.errors import PipelineError
 from etl_assets.orchestration import reloading
 from etl_assets.orchestration.settings import dagster_home, pipelines_folder
+from etl_assets.orchestration.specs import job_name
 from etl_assets.pipeline.loader import load_pipeline, pipeline_files
 
 _LOOPBACK = "127.0.0.1"
@@ -78,6 +79,6 @@ def _name_left_out(url: str, pipelines: Path) -> None:
     jobs = {job["name"] for node in found["repositoriesOrError"].get("nodes", ()) for job in node["jobs"]}
     for file in pipeline_files(pipelines):
         with suppress(PipelineError):
-            if f"{load_pipeline(file).name}_job" not in jobs:
+            if job_name(load_pipeline(file).name) not in jobs:
                 cure = 'Give it to build_definitions there, or add "- python_module: etl_assets.definitions" for all.'
                 print(f"{file.name} is not running, because {_WORKSPACE} does not load it. {cure}", file=sys.stderr)

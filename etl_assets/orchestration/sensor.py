@@ -42,7 +42,7 @@ def inbox_sensor(
         name=f"{pipeline.name}_sensor",
         job=job,
         description="Runs new and corrected files, retries failed batches, and shows what was done outside Dagster.",
-        minimum_interval_seconds=max(1, int(pipeline.sensor.interval.total_seconds())),
+        minimum_interval_seconds=specs.sensor_interval(pipeline),
         default_status=dg.DefaultSensorStatus.RUNNING if pipeline.sensor.enabled else dg.DefaultSensorStatus.STOPPED,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:

@@ -17,6 +17,7 @@ from etl_assets.steps.base import Step
 QUALITY_GATE, COLUMN_DRIFT, WARNINGS = "quality_gate", "column_drift", "warnings"
 ENRICHMENT, RECONCILIATION, ON_TIME = "enrichment_complete", "reconciliation", "on_time"
 SCHEMA, LINEAGE = "dagster/column_schema", "dagster/column_lineage"
+DATA_VERSION = "dagster/data_version"
 
 
 def asset_key(pipeline: Pipeline, stage: str) -> dg.AssetKey:
@@ -26,6 +27,15 @@ def asset_key(pipeline: Pipeline, stage: str) -> dg.AssetKey:
 
 def group_name(pipeline: Pipeline) -> str:
     return pipeline.dagster.group or pipeline.name
+
+
+def job_name(pipeline: str) -> str:
+    return f"{pipeline}_job"
+
+
+def sensor_interval(pipeline: Pipeline) -> int:
+    """In whole seconds, as Dagster takes it."""
+    return max(1, int(pipeline.sensor.interval.total_seconds()))
 
 
 def reader_key(pipeline: str) -> str:
