@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from etl_assets.cli import display
-from etl_assets.cli.run import for_each_feed, json_option, pipelines_argument
+from etl_assets.cli.arguments import for_each_feed, json_option, pipelines_argument
 from etl_assets.core.errors import PipelineError
 
 if TYPE_CHECKING:

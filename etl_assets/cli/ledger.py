@@ -10,7 +10,14 @@ from pathlib import Path
 import click
 
 from etl_assets.cli import display
-from etl_assets.cli.run import is_one_feed, json_option, open_feed, or_default, pipeline_argument, pipelines_argument
+from etl_assets.cli.arguments import (
+    is_one_feed,
+    json_option,
+    open_feed,
+    or_default,
+    pipeline_argument,
+    pipelines_argument,
+)
 
 _VALUE_SHOWN = 60
 

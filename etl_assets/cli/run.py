@@ -4,63 +4,25 @@ import json
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TypeGuard
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from etl_assets.cli import display
-from etl_assets.core.errors import PipelineError, cause_of
+from etl_assets.cli.arguments import (
+    by_option,
+    for_each_feed,
+    is_one_feed,
+    json_option,
+    open_feed,
+    pipeline_argument,
+    pipelines_argument,
+    reason_option,
+)
 
 if TYPE_CHECKING:
     from etl_assets.engine.feed import Feed
     from etl_assets.engine.result import BatchResult
-
-pipeline_argument = click.argument("pipeline", type=click.Path(path_type=Path))
-pipelines_argument = click.argument("pipelines", required=False, type=click.Path(path_type=Path))
-json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=display.reserve_output, help="Print one line of JSON for each result."
-)
-reason_option = click.option("--reason", required=True, help="Why. It is kept in the ledger.")
-by_option = click.option("--by", help="Who. By default, your user name.")
-
-
-def open_feed(pipeline: Path) -> "Feed":
-    from etl_assets.engine.feed import Feed
-
-    return Feed(pipeline)
-
-
-def is_one_feed(pipelines: Path | None) -> TypeGuard[Path]:
-    return pipelines is not None and not pipelines.is_dir()
-
-
-def or_default(pipelines: Path | None) -> Path:
-    from etl_assets.orchestration.settings import pipelines_folder
-
-    if pipelines is None and not pipelines_folder().exists():
-        raise PipelineError(f"ETL_PIPELINES is {pipelines_folder()}, which does not exist. Correct it.")
-    return pipelines or pipelines_folder()
-
-
-def for_each_feed(
-    pipelines: Path | None, act: Callable[["Feed", Path], bool], stopped: Callable[[str, str], None]
-) -> NoReturn:
-    """Exits with the worst status. `act` says if all went well, and `stopped` is told a feed's name and its error."""
-    from etl_assets.engine.folder import feeds_in
-    from etl_assets.pipeline.loader import name_for
-
-    worst = 0
-    for file, feed in feeds_in(or_default(pipelines)):
-        try:
-            if isinstance(feed, PipelineError):
-                raise feed
-            worst = max(worst, 0 if act(feed, file) else 1)
-        except BrokenPipeError:
-            raise
-        except Exception as error:
-            stopped(name_for(file) if isinstance(feed, PipelineError) else feed.pipeline.name, cause_of(error))
-            worst = max(worst, 2 if isinstance(error, PipelineError) else 1)
-    raise SystemExit(worst)
 
 
 @click.command()
@@ -119,9 +81,7 @@ def undo(pipeline: Path, batch: str, everything: bool, reason: str, by: str | No
     Example:
       etl undo orders.yaml jan.csv
     """
-    display.show_log(everything=False, alerts=as_json)
-    result = open_feed(pipeline).undo(batch, everything=everything, reason=reason, by=by)
-    raise SystemExit(0 if _show([result], pipeline, as_json) else 1)
+    _act(pipeline, as_json, lambda feed: feed.undo(batch, everything=everything, reason=reason, by=by))
 
 
 @click.command()
@@ -139,8 +99,7 @@ def release(pipeline: Path, batch: str, reason: str, by: str | None, as_json: bo
     Example:
       etl release orders.yaml mar.csv --reason "the sender confirmed the gaps"
     """
-    display.show_log(everything=False, alerts=as_json)
-    raise SystemExit(0 if _show([open_feed(pipeline).release(batch, reason, by=by)], pipeline, as_json) else 1)
+    _act(pipeline, as_json, lambda feed: feed.release(batch, reason, by=by))
 
 
 @click.command()
@@ -160,9 +119,13 @@ def amend(pipeline: Path, batch: str, sheet: Path, reason: str, by: str | None, 
     Example:
       etl amend orders.yaml mar.csv fix.xlsx --reason "phoned the sender"
     """
+    _act(pipeline, as_json, lambda feed: feed.amend(batch, sheet, reason, by=by, dry_run=dry_run))
+
+
+def _act(pipeline: Path, as_json: bool, action: Callable[["Feed"], "BatchResult"]) -> NoReturn:
+    """Carry out an action on one batch, print its result, and exit with 0 if that is good."""
     display.show_log(everything=False, alerts=as_json)
-    result = open_feed(pipeline).amend(batch, sheet, reason, by=by, dry_run=dry_run)
-    raise SystemExit(0 if _show([result], pipeline, as_json) else 1)
+    raise SystemExit(0 if _show([action(open_feed(pipeline))], pipeline, as_json) else 1)
 
 
 def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool, *, among_feeds: bool = False) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from etl_assets.cli import display
-from etl_assets.cli.run import open_feed, or_default, pipelines_argument
+from etl_assets.cli.arguments import or_default, pipelines_argument
 
 
 @click.command()
@@ -25,10 +25,8 @@ def ui(pipelines: Path | None, port: int) -> None:
     """
     from etl_assets.desk.server import serve_beside_dagster
     from etl_assets.orchestration.launch import launch
-    from etl_assets.pipeline.loader import load_pipeline
 
-    if pipelines and not pipelines.exists():
-        load_pipeline(pipelines)  # It refuses a file or a name that is not there.
+    _refuse_unknown(pipelines)
     launch(pipelines, port, partial(serve_beside_dagster, port=port + 1))
 
 
@@ -50,7 +48,14 @@ def desk(pipelines: Path | None, port: int, host: str, url: str | None, user_hea
     """
     from etl_assets.desk.server import serve
 
-    if pipelines and not pipelines.exists():
-        open_feed(pipelines)  # It refuses a file or a name that is not there.
+    _refuse_unknown(pipelines)
     display.show_log(everything=False, alerts=True)
     serve(or_default(pipelines).resolve(), host, port, url, user_header)
+
+
+def _refuse_unknown(pipelines: Path | None) -> None:
+    """A path that does not exist may still name a pipeline in a Python file. Loading refuses any other."""
+    from etl_assets.pipeline.loader import load_pipeline
+
+    if pipelines and not pipelines.exists():
+        load_pipeline(pipelines)
