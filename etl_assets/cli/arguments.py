@@ -42,7 +42,10 @@ def or_default(pipelines: Path | None) -> Path:
 def for_each_feed(
     pipelines: Path | None, act: Callable[["Feed", Path], bool], stopped: Callable[[str, str], None]
 ) -> NoReturn:
-    """Exits with the worst status. `act` says if all went well, and `stopped` is told a feed's name and its error."""
+    """Call `act` for each feed, and exit with the worst status.
+
+    `act` returns whether all went well, and `stopped` is told a feed's name and its error.
+    """
     from etl_assets.engine.folder import feeds_in
     from etl_assets.pipeline.loader import name_for
 

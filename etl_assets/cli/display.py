@@ -36,7 +36,7 @@ def echo(line: str) -> None:
 
 
 def printable(text: object) -> str:
-    """A sender's text cannot move the cursor or start a line of its own."""
+    """The text with control characters escaped, so that a sender cannot move the cursor or start a line."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
 
 
@@ -77,7 +77,7 @@ def totals(statuses: Iterable[str]) -> str:
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> list[str]:
-    """Numbers are set to the right."""
+    """The rows as aligned lines under a header, with numbers set to the right."""
     if not rows:
         return []
     cells = [{name: name for name in rows[0]}, *({name: _cell(value) for name, value in row.items()} for row in rows)]
@@ -115,7 +115,7 @@ class _JsonLines(logging.Formatter):
 
 
 def show_log(*, everything: bool, alerts: bool) -> None:
-    """Warnings always go to standard error. Alerts do where no readable summary says the same."""
+    """Send warnings to standard error, and alerts too where no readable summary says the same."""
     handler = logging.StreamHandler()
     if everything:
         handler.setFormatter(_JsonLines())

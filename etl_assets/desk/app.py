@@ -38,7 +38,7 @@ def build_app(site: Site) -> Starlette:
 
 
 def _address(site: Site, request: Request) -> tuple[str, str, str]:
-    """Its pipeline, batch, and action or download. It is split before it is decoded, since a name may hold a slash."""
+    """The pipeline, batch, and action or download of a URL. It is split before decoding, as a name may hold a slash."""
     path = request.scope["raw_path"].decode(errors="replace")
     path = path.removeprefix(site.prefix) if f"{path}/".startswith(f"{site.prefix}/") else path
     pipeline, *rest = map(unquote, path.removeprefix("/").split("/"))

@@ -66,7 +66,7 @@ class Pages:
         self._loading = threading.Lock()  # Pipelines in Python are imported, which two threads must not do at once.
 
     def feed_named(self, name: str) -> Feed:
-        """It is loaded anew each time, so that a changed pipeline file counts at once."""
+        """Load the feed of this name, anew each time, so that a changed pipeline file counts at once."""
         with self._loading:
             found = list(feeds_in(self._site.pipelines))
         for _, feed in found:
@@ -122,7 +122,7 @@ class Pages:
         return self.render.page("batch", pipeline=found.feed.pipeline, batch=found.detail, task=task)
 
     def last_task(self, pipeline: str, batch: str) -> Task | None:
-        """As it stands now. Ask before reading the batch, or a page could say "done" beside the state before."""
+        """A copy of the batch's last action. Ask before reading the batch, or "done" could precede its effect."""
         return copy(self._tasks.last(pipeline, batch))
 
     def download(self, found: FoundBatch, kind: str) -> Response:

@@ -14,7 +14,7 @@ from etl_assets.engine.links import DESK_URL
 
 
 def server_for(site: Site) -> uvicorn.Server:
-    """It keeps no access log, since the address of a search holds a cell value."""
+    """The desk's server. It keeps no access log, since the address of a search holds a cell value."""
     return uvicorn.Server(uvicorn.Config(build_app(site), log_config=None, access_log=False, ws="none", lifespan="off"))
 
 
@@ -36,7 +36,7 @@ def serve(pipelines: Path, host: str, port: int, url: str | None, user_header: s
 
 
 def serve_beside_dagster(pipelines: Path, dagster_url: str, port: int) -> None:
-    """In a thread, and on any free port if that one is taken. Dagster's processes inherit the address to link to."""
+    """Serve the desk in a thread, on any free port if that one is taken. Dagster's processes inherit its address."""
     try:
         listener = socket.create_server((LOOPBACK[0], port))
     except (OSError, OverflowError):

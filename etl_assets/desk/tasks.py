@@ -1,4 +1,4 @@
-"""The actions that are under way, and the sheets that wait for a yes. What an action has done is in the ledger."""
+"""Runs the desk's actions in threads, and keeps uploaded sheets until they are confirmed."""
 
 import secrets
 import threading
@@ -16,7 +16,7 @@ _SHEETS_KEPT = 8
 
 @dataclass
 class Task:
-    """Two are equal if they come of the same form, as after a double click or a reload."""
+    """One action on a batch. Two are equal if they come of the same form, as after a double click or a reload."""
 
     action: str
     by: str
@@ -36,7 +36,7 @@ class Task:
         return self.etag is not None and bool(self.result and self.result.batch == batch and self.result.revision)
 
     def answers(self, action: str, etag: str | None, batch: str) -> bool:
-        """Whether it is the yes to that question. A preview's etag may add to that of the page before it."""
+        """Whether this task is the confirmation of that preview, whose etag may extend that of the page before."""
         is_same = action == self.action and bool(etag and self.etag and self.etag.startswith(etag))
         return is_same and (self.running or self.has_changed(batch))
 
@@ -57,7 +57,7 @@ class Tasks:
         self._sheets: dict[str, bytes] = {}
 
     def start(self, pipeline: str, batch: str, task: Task, act: Callable[[], BatchResult]) -> Task:
-        """In a thread that outlasts the request. A form that is sent again gets the task that it started before."""
+        """Run a task in a thread that outlasts the request. A form that is sent again gets the task that it started."""
         with self._lock:
             last = self.last(pipeline, batch)
             if last and last == task and (last.running or last.has_changed(batch)):
@@ -76,7 +76,7 @@ class Tasks:
             return {key: task for key, task in self._last.items() if task.running}
 
     def keep_sheet(self, sheet: bytes) -> str:
-        """Between its preview and the yes. It stays out of the page, since it may hold sensitive values."""
+        """Keep a sheet until it is confirmed, and return a token. It may hold sensitive values, so no page has it."""
         with self._lock:
             token = secrets.token_urlsafe()
             self._sheets = dict(list(self._sheets.items())[1 - _SHEETS_KEPT :]) | {token: sheet}

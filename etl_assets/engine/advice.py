@@ -23,7 +23,10 @@ _OF_TYPE = (pl.col("rule") == "type") & (pl.col("stage").fill_null("validate") =
 
 
 def cures_for(problems: Iterable[pl.DataFrame], layout: Layout, read: Read) -> dict[str, Cure]:
-    """By column. A file that cannot be read again gets none."""
+    """For each column with rejected values, a change to the pipeline that would read them.
+
+    A file that cannot be read again gets none.
+    """
     with suppress(EtlError, OSError):
         trials = list(_proposed(problems, layout, read))
         _try_out(trials, layout, read)
@@ -32,7 +35,10 @@ def cures_for(problems: Iterable[pl.DataFrame], layout: Layout, read: Read) -> d
 
 
 def advised(problems: pl.DataFrame, cures: Mapping[str, Cure]) -> pl.DataFrame:
-    """A sensitive value is not among the problems, so it gets the advice for its column."""
+    """The problems, with each cure in the messages that it applies to.
+
+    A sensitive value is not among the problems, so it gets the advice for its column.
+    """
     for name, cure in cures.items():
         value = pl.when(_OF_TYPE, pl.col("column") == name).then("value")
         is_cured = pl.lit(reads(cure, problems.select(value).to_series())) | pl.col("value").is_null()

@@ -21,7 +21,10 @@ log = logging.getLogger("etl_assets")
 
 
 def announce(session: Session, result: BatchResult, arrival_of: str | None = None) -> None:
-    """`arrival_of` names a file or URL whose arrivals are batches. Trouble in getting one goes by that name."""
+    """Log a batch's result, and alert if it is new trouble.
+
+    `arrival_of` names a file or URL whose arrivals are batches. Trouble in fetching one is filed under that name.
+    """
     if session.dry_run:
         return
     name = f"{result.pipeline}/{result.batch}"
@@ -81,7 +84,7 @@ def alert(session: Session, topic: str, event: str, title: str = "", body: str =
 
 
 def service_at(url: SecretStr) -> "apprise.Apprise | None":
-    """None for a URL that Apprise cannot use. No connection is made yet."""
+    """The service that an alert's URL names, or None if Apprise cannot use the URL. No connection is made yet."""
     import apprise
 
     logging.getLogger("apprise").setLevel(logging.CRITICAL)  # Its warnings quote URLs, which hold tokens.
@@ -90,7 +93,7 @@ def service_at(url: SecretStr) -> "apprise.Apprise | None":
 
 
 def _send(session: Session, title: str, body: str) -> bool:
-    """Whether anybody was reached. If nobody was, the next run of the batch tries again."""
+    """Send an alert, and return whether anybody was reached. If nobody was, the batch's next run tries again."""
     import apprise
 
     reached = False
@@ -108,5 +111,5 @@ def _send(session: Session, title: str, body: str) -> bool:
 
 
 def _inert(text: str) -> str:
-    """A sender chooses file names. No chat service may take one for a mention, a link, an image or a tag."""
+    """The text without what a chat service would take for a mention, link, image or tag. Senders name files."""
     return redact(text).translate(str.maketrans("<>@[]`", "\u2039\u203a\uff20\uff3b\uff3d'"))

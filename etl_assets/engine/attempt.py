@@ -42,7 +42,7 @@ from etl_assets.store.records import Delivery, StageRecord
 
 @dataclass(frozen=True)
 class Attempt:
-    """How it ended. With neither `written` nor `error`, stages before load were asked for, and passed."""
+    """The result of an attempt. Without `written` or `error`, only stages before load were asked for, and passed."""
 
     reused: Mapping[str, StageRecord]
     """The earlier stages, whose stored results it started from."""
@@ -56,6 +56,7 @@ class Attempt:
 
 
 def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collection[str], holdings: Holdings) -> Attempt:
+    """Take a delivery through these stages. An error in them is returned, not raised."""
     wanted = _last_group(stages)
     session.inputs.try_out()
     reused = stored.reusable(session, batch, delivery, ROW_STAGES[: ROW_STAGES.index(wanted[0])])
@@ -82,6 +83,8 @@ def _last_group(stages: Collection[str]) -> list[str]:
 
 @dataclass
 class _RunningAttempt:
+    """The state of an attempt while it runs: a meter for each stage that has begun, and the gate's warnings."""
+
     session: Session
     batch: Batch
     delivery: Delivery
@@ -98,6 +101,7 @@ class _RunningAttempt:
         self.cautions: dict[str, Sequence[Notice]] = {}
 
     def through(self, stages: list[str]) -> list[Written] | None:
+        """Run the stages and, if load is among them, publish. Returns what each destination took."""
         self._check_delivery()
         synced = self.locks.enter_context(ThreadPoolExecutor(1)).submit(self.batch.sync, self.delivery)
         rows = self._first_rows(stages)
@@ -136,7 +140,7 @@ class _RunningAttempt:
         stored.check_copy(self.batch, self.delivery)
 
     def _first_rows(self, stages: list[str]) -> Frames:
-        """Those of extract or validate, or of the last stage that is reused."""
+        """The rows to start from: those of extract or validate, or of the last stage that is reused."""
         if "validate" in self.reused:
             self._ask_gate()
             return stored.replay(self.session, self.batch, self.delivery, list(self.reused)[-1], self.reused)
@@ -157,7 +161,10 @@ class _RunningAttempt:
             yield chunk
 
     def _stage_destinations(self, rows: Frames) -> list[Written]:
-        """One plain file is staged in the run's own folder as the rows come. Anything else waits for the gate."""
+        """Prepare each destination's change, without committing it.
+
+        A single local file is staged in the run's own folder as the rows come. Anything else waits for the gate.
+        """
         session, plan = self.session, self._pipeline.plan
         output_files.recall(session, self.batch.manifest)
         rows = self._gated(rows) if plan.is_external("load") else rows
@@ -193,6 +200,7 @@ class _RunningAttempt:
         return written
 
     def _publish(self, written: list[Written]) -> None:
+        """Commit the destinations, after a note in the ledger by which the next run finishes a crashed commit."""
         store, content = self.session.store, self._facts().content
         store.claim("hash", content, self.batch.name)
         files = output_files.entries_for(self.session, written)
@@ -204,12 +212,16 @@ class _RunningAttempt:
         self.batch.manifest.files_replaced({entry.destination for entry in files}, files)
 
     def _gated(self, rows: Frames) -> Spool:
+        """Take the rows to their end, onto disk, and ask the gate before anything else sees them."""
         spool = Spool(self.batch.scratch, quick=True).fill(rows)
         self._ask_gate()
         return spool
 
     def _ask_gate(self) -> None:
-        """Raises Closed. Validation is judged by itself first: what later stages did counts only if it passed."""
+        """Raise Closed if the counts so far hold the batch.
+
+        Validation is judged by itself first: what later stages did counts only if it passed.
+        """
         if "validate" in self._counts() and not self._validation_judged:
             self._validation_judged = True
             facts = self._facts("validate")
@@ -226,7 +238,7 @@ class _RunningAttempt:
         gate.ask(replace(self._facts(), repeats=repeats), "writing")
 
     def earliest(self, error: Exception) -> Exception:
-        """A later stage can fail while the file is being read. A fault of the file, or a closed gate, comes first."""
+        """The error to report. A fault of the file or a closed gate goes before a later stage's failure."""
         with suppress(OSError):
             try:
                 deque(self._validating, maxlen=0)

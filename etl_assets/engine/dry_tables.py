@@ -1,7 +1,7 @@
-"""Lets each batch of a dry run meet the batches before it, which the table itself has rolled back.
+"""Lets a dry run find clashes between its own batches, though the real table rolls each of them back.
 
-They go into a temporary SQLite table of the same mode, with just the columns that can hold a later batch. One
-transaction over the whole dry run would do as well, but would keep every other run out of the database meanwhile.
+The batches also go into a temporary SQLite table of the same mode, with just the columns that can hold a later batch.
+One transaction over the whole dry run would do as well, but would keep every other run out of the database meanwhile.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def stage_in_dry_run(
 
 
 class _EarlierBatches:
-    """It joins each batch's change, and keeps the batch if that gets as far as the commit."""
+    """The temporary copy of one table. It takes part in each batch's commit, and keeps those that get that far."""
 
     changed: list[str] = []  # noqa: RUF012  Nothing is ever added.
 

@@ -49,7 +49,7 @@ class _Kept(msgspec.Struct):
 
 
 def problem_kinds(session: Session, batch: Batch, delivery: Delivery) -> list[Kind]:
-    """Most frequent first."""
+    """The delivery's kinds of problem with their examples, most frequent first."""
     if not delivery.outcome.problems:
         return []
     with suppress(OSError, msgspec.DecodeError):
@@ -63,7 +63,7 @@ def problem_kinds(session: Session, batch: Batch, delivery: Delivery) -> list[Ki
 
 
 def keep_if_many(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> None:
-    """For the run, which has the groups at hand. With few problems it is spared a second reading of the file."""
+    """Store the examples during a run, if there are many problems. With few, it is spared a second reading."""
     if not session.dry_run and sum(group.count for group in groups) >= MANY:
         _keep(session, batch, delivery, groups)
 
@@ -98,7 +98,7 @@ def _keep(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[G
 
 
 def _records(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> dict[Place, Record]:
-    """The file is read only as far as the last example."""
+    """The examples' records. The file is read only as far as the last of them."""
     wanted = pl.DataFrame(example_places(groups)).unique()
     with suppress(EtlError, OSError):
         found = cells_of(session, session.kept_file(batch, delivery), wanted)

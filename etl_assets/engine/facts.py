@@ -55,7 +55,7 @@ class Facts:
         return sum(self.counts.values(), Counts())
 
     def rejected_records(self) -> int:
-        """How many of those that were read have a reject. One that has no line counts as a record of its own."""
+        """How many of the file's records have a reject. A reject without a line counts as a record of its own."""
         places = [places_in(frame) for spool in self.problems() for frame in spool]
         return min(len(Places(places)) + sum(frame["line"].null_count() for frame in places), self.total.read)
 
@@ -72,7 +72,7 @@ class Facts:
 
     @property
     def is_loaded(self) -> bool:
-        """These bytes are loaded as this batch already, so the guards have had their say."""
+        """Whether these bytes are loaded as this batch already."""
         live = self.batch.manifest.live
         return (live is not None and live.sent_hash == self.delivery.sent_hash) or self.holdings.have(self.delivery)
 

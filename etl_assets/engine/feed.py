@@ -96,12 +96,15 @@ class Feed:
             return detail(session, name)
 
     def batches(self) -> list[str]:
-        """The names of those in the ledger and in the source, in their natural order."""
+        """The names of the batches in the ledger and in the source, in their natural order."""
         with self._session() as session:
             return Selection(session).names()
 
     def status(self, *, ask_tables: bool = False) -> list[BatchStatus]:
-        """With `ask_tables`, a batch that a table no longer has shows at once, and not after the sensor's next run."""
+        """The state of every batch.
+
+        With `ask_tables`, a batch that a table no longer has shows at once, and not after the sensor's next run.
+        """
         with self._session() as session:
             return status(session, ask_tables=ask_tables)
 
@@ -126,7 +129,7 @@ class Feed:
             return watch_lateness(session)
 
     def published_version(self) -> str:
-        """Changes with each load and undo. It is empty before the first."""
+        """A text that changes with each load and undo. It is empty before the first."""
         return published_version(self._store)
 
     def versions(self) -> Mapping[str, str]:

@@ -25,6 +25,8 @@ UNIQUE = "unique"
 
 @dataclass(frozen=True)
 class Check:
+    """One check of a whole batch. `reason` returns what is wrong, or nothing if the batch passes."""
+
     cause: str
     """Its name in the ledger and, for a guard, under `guards`."""
     at: tuple[Point, ...]
@@ -39,7 +41,7 @@ class Check:
 
 
 class Closed(Held):
-    """All the reasons for which a batch stops after its last `stage`, so that one release can lift them together."""
+    """The gate holds the batch after `stage`. It has all the reasons, so that one release can lift them together."""
 
     def __init__(self, facts: Facts, reasons: Mapping[Check, str], for_sender: Sequence[Notice]) -> None:
         super().__init__(" ".join(reasons.values()), for_sender=for_sender)
@@ -50,7 +52,7 @@ class Closed(Held):
 
 
 def ask(facts: Facts, point: Point) -> None:
-    """Adds that point's warnings to the facts. Raises Closed, unless each check that holds passes or is waived."""
+    """Run the checks of this point, and add their warnings to the facts. Raises Closed if any holds the batch."""
     waived = facts.pipeline.guards.off.union(*(release.causes for release in facts.delivery.releases))
 
     def holds(check: Check) -> bool:
@@ -97,7 +99,7 @@ def _on_counts(limit: Callable[[Gate, Counts], str | None]) -> Callable[[Facts],
 
 
 def _unforgiven(facts: Facts) -> Counts:
-    """A release takes the rejects that had been reported out of the sums. What is rejected later is judged afresh."""
+    """The counts without the rejects that a release has accepted. What is rejected later is judged afresh."""
     forgiven = sum(
         min(counts.rejected, max((release.rejected.get(stage, 0) for release in facts.delivery.releases), default=0))
         for stage, counts in facts.counts.items()
@@ -106,7 +108,7 @@ def _unforgiven(facts: Facts) -> Counts:
 
 
 def _error_rate(facts: Facts) -> str | None:
-    """By records, since a step such as `explode` can make several rejects of one."""
+    """Check `max_error_rate` by records, since a step such as `explode` can make several rejects of one."""
     counts = _unforgiven(facts)
     if facts.total.added and counts.rejected:
         faulty = facts.rejected_records()
@@ -116,7 +118,7 @@ def _error_rate(facts: Facts) -> str | None:
 
 
 def _rejects_would_delete(facts: Facts) -> str | None:
-    """Where absence means deletion, a bad cell would remove its row. So none is allowed unless the gate says so."""
+    """Hold a snapshot with rejects, unless the gate allows some: each would remove its row from the table."""
     gate, counts, delivery = facts.pipeline.validation.gate, _unforgiven(facts), facts.delivery
     if not counts.rejected or gate.model_fields_set & {"max_error_rate", "max_errors"} or _error_rate(facts):
         return None
@@ -144,7 +146,7 @@ def _unusual(facts: Facts) -> str | None:
 
 
 def _unusual_holds(facts: Facts) -> bool:
-    """What has been loaded is not held when it is run again."""
+    """Whether an unusual batch is held. One that has been loaded is not held when it is run again."""
     return facts.pipeline.validation.gate.unusual == "hold" and not facts.was_loaded
 
 
@@ -153,7 +155,7 @@ def _repeats(facts: Facts) -> str:
 
 
 def _unforgiven_repeats(facts: Facts) -> list[Repeats]:
-    """What has been loaded is not held for the repeats that the table has already, nor any batch for released ones."""
+    """The repeats that hold the batch: not released ones, nor those that an earlier load of it put in the table."""
     released = {mark for release in facts.delivery.releases if UNIQUE in release.causes for mark in release.repeats}
     return [one for one in facts.repeats if (one.is_new or not facts.was_loaded) and one.mark not in released]
 

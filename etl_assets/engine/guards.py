@@ -16,6 +16,7 @@ GUARDED_FROM = 20
 
 
 def name_out_of_order(facts: Facts) -> str | None:
+    """Hold a batch whose name has a date that does not sort by time, where a table ranks batches by name."""
     ranked = any(destination.ranks_by_name for destination in facts.session.destinations)
     if not ranked or facts.was_loaded or not (date := unsortable_date(facts.batch.name)):
         return None
@@ -30,12 +31,12 @@ def twin_in_the_ledger(facts: Facts) -> str | None:
 
 
 def ledger_twins(facts: Facts) -> Iterator[tuple[str, Delivery]]:
+    """The other batches that the ledger has loaded with the same bytes, each with that delivery."""
     store, digests = facts.session.store, {facts.content, facts.delivery.sent_hash}
     for name in () if facts.may_repeat else [name for digest in digests for name in store.claimants("hash", digest)]:
         if name != facts.batch.name:
-            yield from (
-                (name, one) for one in store.read(name).in_destinations if digests & {one.sent_hash, one.content}
-            )
+            loaded = store.read(name).in_destinations
+            yield from ((name, one) for one in loaded if digests & {one.sent_hash, one.content})
 
 
 def twin_in_a_table(facts: Facts) -> str | None:
@@ -44,7 +45,10 @@ def twin_in_a_table(facts: Facts) -> str | None:
 
 
 def table_twins(facts: Facts) -> Iterator[tuple[str, Receipt]]:
-    """Those that another state folder loaded. A restored backup may show one that the ledger has left behind."""
+    """The other batches that a table has with the same bytes, as when another state folder loaded them.
+
+    A restored backup may show one that the ledger has since undone or replaced, which does not count.
+    """
     for label, twin in (
         () if facts.may_repeat else _in_tables(facts, pipeline=facts.pipeline.name, content=facts.content)
     ):
@@ -53,7 +57,7 @@ def table_twins(facts: Facts) -> Iterator[tuple[str, Receipt]]:
 
 
 def same_file_in_another_batch(facts: Facts) -> str | None:
-    """The file is loaded packed or unpacked, or was loaded before the `batch` key changed."""
+    """Hold a file that is loaded under another name: packed or unpacked, or before the `batch` key changed."""
     session, extract, name = facts.session, facts.pipeline.extract, facts.batch.name
     former = session.former_batches.get(name)
     if facts.was_loaded or extract.by_arrival:
@@ -67,6 +71,7 @@ def same_file_in_another_batch(facts: Facts) -> str | None:
 
 
 def renamed_pipeline(facts: Facts) -> str | None:
+    """Hold a batch whose source a table already has under another pipeline's name."""
     for label, other in () if facts.holdings.have(facts.delivery) else _same_source(facts):
         return (
             f'{label} has rows of the pipeline "{other.pipeline}", which reads the same source, so they would be '
@@ -103,6 +108,7 @@ def _in_tables(facts: Facts, **wanted: str) -> Iterator[tuple[str, Receipt]]:
 
 
 def taken_file(facts: Facts) -> str | None:
+    """Hold a batch that would overwrite the output of another batch or pipeline."""
     own = facts.pipeline.name
     for path, pipeline, batch in _writers(facts):
         if pipeline != own:
@@ -132,7 +138,7 @@ def _writers(facts: Facts) -> Iterator[tuple[str, str, str]]:
 
 
 def misplaced_file(facts: Facts) -> str | None:
-    """The values in a path can lead where the pipeline's declaration does not show."""
+    """Hold a batch whose values lead its output into a source, or to the same path as another destination's."""
     pipeline, files = facts.pipeline, [one.file for one in facts.written if one.file]
     for at, file in enumerate(files):
         if file.storage.template.columns and pipeline.plan.is_read(file.label):
@@ -143,6 +149,7 @@ def misplaced_file(facts: Facts) -> str | None:
 
 
 def outdated(facts: Facts) -> str | None:
+    """Hold a delivery that another state folder has undone, amended or replaced."""
     if facts.delivery in facts.holdings.superseded_elsewhere():
         return "Another state folder has undone or replaced this delivery. To load it after all, use --resend."
     for state, receipt in () if facts.delivery.resent else facts.holdings.amended_elsewhere():
@@ -160,6 +167,7 @@ def outdated(facts: Facts) -> str | None:
 
 
 def shrinking_correction(facts: Facts) -> str | None:
+    """Hold a correction that keeps fewer than half of the records that it would replace."""
     for overlap in () if facts.was_loaded else overlaps(facts, facts.batch):
         if overlap.before >= GUARDED_FROM and (kept := overlap.kept()) * 2 < overlap.before:
             return (
@@ -170,7 +178,7 @@ def shrinking_correction(facts: Facts) -> str | None:
 
 
 def grown_file(facts: Facts) -> str | None:
-    """Where each arrival is a batch, a file that the sender adds to would load its first records again and again."""
+    """Hold a file that repeats the last arrival and adds to it. As a new batch, it would load those records twice."""
     extract, destinations = facts.pipeline.extract, facts.session.destinations
     if (
         not extract.by_arrival
@@ -190,6 +198,7 @@ def grown_file(facts: Facts) -> str | None:
 
 
 def shrinking_snapshot(facts: Facts) -> str | None:
+    """Hold a snapshot with fewer than half of the rows that it would replace."""
     shrunk = None if facts.was_loaded else shrinking(facts.written)
     return shrunk and f"{shrunk} If the file is complete, release it."
 

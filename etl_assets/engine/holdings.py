@@ -1,4 +1,4 @@
-"""What each destination holds of one batch, by its own word, set against what the ledger says it should."""
+"""Compares what each destination says it has of one batch with what the ledger says it should have."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from etl_assets.store.records import Delivery, sent_hash_in
 
 
 def file_mark(origin: str, digest: str) -> str:
-    """Stands in a receipt's `past` for a file of that name with those bytes."""
+    """A short text for a file's name and bytes, by which a receipt's `past` lists undone and replaced files."""
     return f"{fingerprint(origin)}:{digest[:16]}"
 
 
@@ -34,12 +34,12 @@ class DestinationState:
 
     @property
     def has_rows(self) -> bool:
-        """A delivery is there, and the user has not deleted all its rows."""
+        """Whether a delivery is there, and the user has not deleted all its rows."""
         rows, remaining = (self.holding.rows, self.holding.remaining) if self.holding else (0, 0)
         return bool(self.receipt and self.receipt.hash and (remaining or not rows))
 
     def has_all_of(self, delivery: Delivery) -> bool:
-        """A file without a receipt passes for any delivery."""
+        """Whether every row of the delivery is there. A file without a receipt passes for any delivery."""
         if self.holding is None or self.holding.receipt is None:
             return self.holding is not None
         whole = self.holding.remaining == self.holding.rows
@@ -47,7 +47,7 @@ class DestinationState:
 
 
 class Holdings:
-    """The destinations' latest answers. `ask` gets them anew, as is needed once it is this run's turn to write."""
+    """The destinations' latest answers about a batch. `ask` renews them, as a run must once it has the locks."""
 
     def __init__(self, session: Session, manifest: Manifest) -> None:
         self._session, self._manifest = session, manifest
@@ -67,7 +67,7 @@ class Holdings:
         return DestinationState(destination, label, holding, receipt if ours else None)
 
     def written(self, states: list[DestinationState], delivery: Delivery | None) -> None:
-        """These destinations have just taken this delivery, or been emptied. That spares asking them again."""
+        """Note that these destinations have just taken the delivery or been emptied, to spare asking them again."""
         receipt = self.receipt_for(delivery, delivery.content if delivery else "")
         self.states = [
             replace(one, holding=Holding(receipt), receipt=receipt) if one in states else one for one in self.states
@@ -82,7 +82,7 @@ class Holdings:
         return any(state.has_rows and state.receipt and state.receipt.hash == delivery.hash for state in self.states)
 
     def are_up_to_date(self, delivery: Delivery) -> bool:
-        """Whether every destination has this delivery, and neither the ledger nor a receipt has anything to learn."""
+        """Whether every destination has this delivery, and no file, receipt or ledger entry needs a change."""
         whole = all(state.has_all_of(delivery) for state in self.states) and self.rows() == self._manifest.loaded
         due = (self.superseded_elsewhere, self.have_undone_rows, self.outdated_receipts, self.leftovers)
         return whole and not any(work() for work in due)
@@ -102,7 +102,7 @@ class Holdings:
         return bool(versions - {"", self._session.versions.receipt})
 
     def foreign(self) -> list[tuple[DestinationState, Receipt]]:
-        """Where a delivery is that only another state folder knows."""
+        """The destinations that have a delivery which only another state folder knows."""
         filled = ((state, state.receipt) for state in self.states if state.has_rows and state.receipt)
         return [(state, receipt) for state, receipt in filled if not self._manifest.knows(receipt.hash)]
 
@@ -111,10 +111,11 @@ class Holdings:
         return [(state, receipt) for state, receipt in self.foreign() if receipt.hash != sent_hash_in(receipt.hash)]
 
     def later_than(self, delivery: Delivery) -> list[tuple[DestinationState, Receipt]]:
+        """The destinations in which another state folder has loaded a later delivery."""
         return [(state, receipt) for state, receipt in self.foreign() if receipt.arrived > delivery.arrived]
 
     def lacking(self, delivery: Delivery) -> list[DestinationState]:
-        """Where neither all of the delivery is, nor a later one."""
+        """The destinations that have neither all of the delivery nor a later one."""
         later = [state for state, _ in self.later_than(delivery)]
         return [state for state in self.states if not state.has_all_of(delivery) and state not in later]
 
@@ -159,7 +160,7 @@ class Holdings:
         return replaced + [file for file, receipt in former if self._is_undone(receipt) and file.identity not in in_use]
 
     def to_empty(self) -> list[DestinationState]:
-        """Where undone rows are, or may be. A table without any takes part too, so that it remembers the undo."""
+        """The destinations that have undone rows, or may have. A table without any is included, to record the undo."""
         unsure = [state for state in self.states if not (state.has_rows or state.occupant) and self._manifest.owes_undo]
         return [state for state in self.states if state in unsure or self._has_undone_rows(state)]
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 class Rows(NamedTuple):
-    """Each is of the kind that was given: a list of dicts, a pandas frame or a Polars frame."""
+    """The valid and invalid records, in the form that was given: a list of dicts, or a pandas or Polars frame."""
 
     valid: Any
     invalid: Any
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
 
 
 def validate(records: Any, declared: Pipeline | Path | Validate | Mapping[str, Any]) -> Rows:
-    """By a pipeline, its file, or the keys of a `validate` section."""
+    """Check and convert records by a pipeline, its file, or the keys of a `validate` section."""
     pipeline = pipeline_of(declared)
     return validated(records, pipeline.validation if pipeline else _parse(Validate, declared), pipeline=pipeline)
 
@@ -50,7 +50,10 @@ def validate(records: Any, declared: Pipeline | Path | Validate | Mapping[str, A
 def validated(
     records: Any, validation: Validate, totals: Sequence["Total"] = (), pipeline: Pipeline | None = None
 ) -> Rows:
-    """Raises Held if one of `totals` is false or unknown. `references` needs the inputs of `pipeline`."""
+    """As `validate`, with control totals.
+
+    Raises Held if one of `totals` is false or unknown. `references` needs the inputs of `pipeline`.
+    """
     wrong: list[Held] = []
     found: list[pl.DataFrame] = []
     context = Context(spelling=validation.spelling, report=found.append)
@@ -73,12 +76,18 @@ def validated(
 
 
 def transform(records: Any, steps: Pipeline | Path | Any, inputs: Mapping[str, Any] | None = None) -> Rows:
-    """By a pipeline, its file, or a list of steps. `inputs` are rows that stand for the named inputs."""
+    """Apply the transform steps of a pipeline or its file, or a list of steps.
+
+    `inputs` are rows that stand for the named inputs.
+    """
     return _apply("transform", records, steps, inputs or {})
 
 
 def enrich(records: Any, steps: Pipeline | Path | Any, inputs: Mapping[str, Any] | None = None) -> Rows:
-    """By a pipeline, its file, or a list of steps. `inputs` are rows that stand for the named inputs."""
+    """Apply the enrich steps of a pipeline or its file, or a list of steps.
+
+    `inputs` are rows that stand for the named inputs.
+    """
     return _apply("enrich", records, steps, inputs or {})
 
 
@@ -138,7 +147,7 @@ def _chunk(records: Any, layout: Layout, context: Context) -> Chunk:
 
 
 def _typed_moments(records: Any, layout: Layout) -> Known:
-    """As JSON, a date looks like text. The values that are dates are those that go when the dates are taken out."""
+    """Find the values that were given as dates. In JSON they look like text, so they are found by leaving them out."""
     if not (names := [name for name, column in layout.columns.items() if column.format]):
         return Known()
     texts = pl.Series([to_json(without_moments(record)) for record in records], dtype=pl.Binary)

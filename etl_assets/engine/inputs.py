@@ -69,7 +69,7 @@ class Inputs:
         return fingerprint([(file.name, hash_of(file.path)) for file in self._kept(name)])
 
     def fetched(self, names: Iterable[str]) -> dict[str, str]:
-        """The hashes of those that are remote and have been read."""
+        """The hashes of those of these inputs that are remote and have been read."""
         read = self._files.keys() | self._tables.keys()
         return {name: self.hash(name) for name in names if name in read and self._is_remote(name)}
 
@@ -135,7 +135,7 @@ class Inputs:
         return self._files[name]
 
     def _frames(self, name: str, reading: ExitStack, limit: int | None = None) -> Iterator[pl.DataFrame]:
-        """An input has no gate: a record that cannot be read is refused, never left out."""
+        """Read an input's rows. An input has no gate, so a record that cannot be read is an error, never left out."""
         declared, query, read, rows = self._pipeline.inputs[name], self.query(name), Tally(), 0
         hide_values = bool(self._pipeline.plan.sensitive)
         context = Context(spelling=declared.spelling, hide_values=hide_values, in_preprocess=True)
@@ -161,7 +161,7 @@ class Inputs:
 
 
 def _of_query(declared: Input, frames: Iterable[pl.DataFrame], read: Tally) -> Iterator[pl.DataFrame]:
-    """A row's line is its position in the result."""
+    """A query's rows, checked like a file's. A row's line is its position in the result."""
     for frame in frames:
         before = read.counts.read
         if declared.columns:

@@ -28,14 +28,17 @@ def last_arrival(manifests: Iterable[Summary]) -> datetime | None:
 
 
 def due_after(pipeline: Pipeline, arrival: datetime) -> datetime | None:
-    """An arrival meets the first tick of `expect_by` that follows it, so the next one is due by the second."""
+    """When the next arrival is due. This one meets the first tick of `expect_by` after it, so that is the second."""
     times = [arrival + pipeline.expect_every] if pipeline.expect_every else []
     times += islice(pipeline.expect_by.after(arrival), 1, 2) if pipeline.expect_by else ()
     return min(times, default=None)
 
 
 def lateness(session: Session, arrived: datetime | None) -> Lateness:
-    """Given the last arrival. It writes nothing, so a feed that has had none, and was never watched, is not late."""
+    """Whether the feed is late, given its last arrival.
+
+    It writes nothing, so a feed that has had no arrival, and was never watched, is not late.
+    """
     first_look = session.store.note(_FIRST_LOOK)
     since = arrived or (datetime.fromisoformat(first_look) if first_look else None)
     due = due_after(session.pipeline, since) if since else None

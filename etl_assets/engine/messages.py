@@ -17,7 +17,7 @@ _NAMES_SHOWN = 20
 
 
 def of_problems(group: Group) -> list[str]:
-    """Only a step's own words could quote a value."""
+    """The messages of a kind of problem that the ledger may keep. A step's own words could quote a value."""
     total = 'the row looks like a total. If it is one, name it under "control" in extract.'
     return [*group.messages, *[total] * group.is_a_total] if group.stage in ("extract", "validate") else []
 
@@ -28,6 +28,7 @@ def main_problem(group: Group) -> str:
 
 
 def of_publishing(unanswered: int, outputs: Sequence[Written]) -> Iterator[str]:
+    """What a load did besides adding rows, and what it left to do."""
     if unanswered:
         yield f"Remote enrichment failed for {counted(unanswered, 'row')}. The next run asks again for those only."
     for one in outputs:
@@ -78,6 +79,7 @@ def as_etl_error(session: Session, error: Exception) -> EtlError:
 
 
 def of_ignored_file(batch: Batch) -> str:
+    """Why a file in the source is not loaded, if its delivery was undone or replaced."""
     manifest = batch.manifest
     seen = {sighting.hash for sighting in manifest.files.values()}
     for last in [one for one in manifest.deliveries[-1:] if one.undone and one.hash in seen]:

@@ -30,6 +30,8 @@ _PREVIEW_ROWS, _PREVIEW_COLUMNS, _PREVIEW_CHARACTERS = 5, 50, 100
 
 @dataclass
 class Meter:
+    """Collects one stage's counts, problems, first rows and time."""
+
     stage: str
     plan: Plan
     now: datetime
@@ -48,6 +50,7 @@ class Meter:
     finished: bool = False
 
     def report(self, found: pl.DataFrame) -> None:
+        """Keep problems that the stage has found, without sensitive values."""
         found = found.with_columns(stage=pl.lit(self.stage))
         if self.plan.sensitive:
             hidden = [name for name in found["column"].drop_nulls().unique() if self.plan.hides(self.stage, name)]
@@ -60,10 +63,11 @@ class Meter:
         self.total_notices += reason.for_sender
 
     def entering(self, items: Iterable[Item]) -> Iterator[Item]:
-        """The time spent waiting for the stage before is not this stage's."""
+        """Pass on the stage's input, and take the time spent waiting for it off the stage's own."""
         return self._timed(items, -1)
 
     def leaving(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Pass on the stage's output, while it is counted and timed."""
         for item in self._timed(items, 1):
             frame = item.rows if isinstance(item, Chunk) else item
             if self.head.is_empty():
@@ -103,7 +107,7 @@ class Meter:
         ]
 
     def record(self, version: str, folder: Path | None = None, fetched: Mapping[str, str] = {}) -> StageRecord:
-        """Moves the problems and stored rows into `folder`, if there is one."""
+        """The stage's entry for the ledger. With a `folder`, its problems and stored rows are moved there."""
         if folder and self.problems.height:
             self.problems.keep(folder / "problems")
         if folder and self.stored:

@@ -18,7 +18,10 @@ MISSING = 'A table no longer has these rows. To load them again, use "etl run".'
 
 
 def ask_tables(session: Session, summaries: Iterable[Summary]) -> set[str]:
-    """One question for each table. Raises Failed for one that cannot answer now, and waits for no other run."""
+    """The loaded batches for which a table has no receipt.
+
+    It asks each table once and waits for no other run. Raises Failed for a table that cannot answer now.
+    """
     loaded = {one.batch for one in summaries if one.live and one.loaded and not one.unfinished}
     tables = [one for one in session.destinations if one.keeps_list] if loaded else []
     with Publisher(session.pipeline.root, waits=False) as publisher:
@@ -27,7 +30,7 @@ def ask_tables(session: Session, summaries: Iterable[Summary]) -> set[str]:
 
 
 def noted(session: Session, summaries: Iterable[Summary | Manifest]) -> set[str]:
-    """Those that the last look found, unless they have been loaded or undone since."""
+    """The batches that the last look found missing, unless they have been loaded or undone since."""
     note = json.loads(session.store.note(_NOTE) or "{}")
     return {one.batch for one in summaries if note.get(one.batch) == one.publications} if note else set()
 

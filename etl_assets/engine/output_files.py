@@ -42,7 +42,7 @@ def recall(session: Session, manifest: Manifest) -> None:
 
 
 def labels(session: Session, manifest: Manifest) -> set[str]:
-    """Of the listed files whose destinations are still declared."""
+    """The paths of the batch's files in the destinations that are still declared."""
     declared = _declared(session)
     files = (_file(session, entry) for entry in manifest.output_files if entry.destination in declared)
     return {file.label for file in files if file}
@@ -65,7 +65,7 @@ def _file(session: Session, entry: FileEntry) -> OutputFile | None:
 
 
 def _storage(session: Session, template: Template) -> Storage | None:
-    """The ledger keeps no credentials, so a bucket is in reach only while some destination is in it."""
+    """The disk or bucket of a former path. The ledger has no credentials, so a destination must lend them."""
     if not template.on_s3:
         return Disk(template, session.pipeline.root)
     near = (one for one in _declared(session).values() if one.template.bucket == template.bucket)

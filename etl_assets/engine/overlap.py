@@ -22,6 +22,8 @@ _NEARLY_ALL = 0.9
 
 @dataclass(frozen=True)
 class Overlap:
+    """The rows of an earlier delivery and of a new one, to be compared."""
+
     old: Callable[[], Frames]
     new: Callable[[], Frames]
     before: int
@@ -32,7 +34,10 @@ class Overlap:
     unique: Sequence[str]
 
     def kept(self) -> int:
-        """By the key if there is one. If not, by the likeliest reading that finds at least half of them again."""
+        """How many of the earlier records the new delivery still has.
+
+        They are matched by the key if there is one, and otherwise by the first set of columns that finds at least half.
+        """
         try:
             if self.key and set(self.key) <= set(self.schema):
                 return self._found(self.key)[0]
@@ -42,7 +47,7 @@ class Overlap:
             return min(self.before, self.after)
 
     def _restated(self) -> Iterator[int]:
-        """A correction may change every amount. A unique column then tells its records, or all but the numbers."""
+        """The matches by a unique column, or by all but the amounts, since a correction may change every amount."""
         for name in [name for name in self.unique if name in self.schema]:
             if (kept := self._found([name])[0]) * 2 >= self.before:
                 yield kept
@@ -70,7 +75,10 @@ class Overlap:
 
 
 def overlaps(facts: Facts, earlier: Batch) -> Iterator[Overlap]:
-    """With what is loaded of `earlier`: from its kept copy or, in a table's turn, from rows that only the table has."""
+    """Compare the delivery with what is loaded of `earlier`.
+
+    That is read from its kept copy or, once the run has the tables' locks, from rows that only a table has.
+    """
     session, plan, live = facts.session, facts.pipeline.plan, earlier.manifest.live
     key = next((destination.identity for destination in session.destinations if destination.identity), ())
     declared, sources = facts.pipeline.validation.columns, plan.shapes["enrich"].sources

@@ -32,19 +32,19 @@ class _Copy(NamedTuple):
 
 
 def deliveries_among(session: Session, offers: Iterable[Offer]) -> list[Offer]:
-    """In the order in which files that are first seen together arrive. A marker file is no delivery."""
+    """The offered files without markers, in the order in which they count as having arrived."""
     marker = session.pipeline.sensor.marker
     files = (offer for offer in offers if not (marker and offer.name.endswith(marker)))
     return sorted(files, key=lambda offer: natural_key(offer.name))
 
 
 def batch_name(session: Session, offer: Offer) -> str:
-    """A file that `batch` does not match is a batch of its own name, and is held."""
+    """The batch that a file belongs to. One that `batch` does not match is a batch of its own name, and is held."""
     return session.pipeline.extract.batch_of(offer.name) or offer.name
 
 
 def looks_seen(manifest: Manifest | Summary, offer: Offer) -> bool:
-    """Without reading the file."""
+    """Whether the file is unchanged since it was last received, as far as can be told without reading it."""
     sighting = manifest.files.get(offer.origin)
     return sighting is not None and offer.signature is not None and sighting.signature == offer.signature
 
@@ -138,7 +138,7 @@ def _copied(session: Session, offer: Offer, path: Path) -> Iterator[_Copy]:
 
 
 def _take(batch: Batch, offer: Offer, copy: _Copy, same: str | None, *, resend: bool) -> None:
-    """A file that has the `same` content as a delivery is taken to have that one's bytes."""
+    """Enter a copied file in the manifest. `same` is the hash of an earlier delivery with the same unpacked content."""
     path, file, digest = copy
     sighting = Sighting(hash=same or digest, signature=offer.signature)
     batch.manifest.received(offer.origin, sighting, file, path.stat().st_size, resend=resend)

@@ -1,4 +1,4 @@
-"""Writes down what came of an attempt (the stages' results, the report and the manifest), and makes the result."""
+"""Records an attempt in the state folder (stage results, report and manifest), and builds results from that."""
 
 import json
 import shutil
@@ -32,6 +32,7 @@ _COUNT_CAUSES = {"max_error_rate", "max_errors", "min_rows"}
 
 
 def attempted(session: Session, batch: Batch, delivery: Delivery, attempt: Attempt, run_id: str) -> BatchResult:
+    """Store what came of an attempt, and return the batch's result."""
     try:
         stages = {**attempt.reused, **_keep_results(session, batch, delivery, attempt)}
         if validated := attempt.finished.get("validate"):
@@ -75,7 +76,10 @@ def _keep_previews(batch: Batch, delivery: Delivery, fresh: dict[str, Preview]) 
 def _enter(
     session: Session, batch: Batch, delivery: Delivery, attempt: Attempt, stages: dict[str, StageRecord]
 ) -> BatchResult:
-    """Enter the attempt in the manifest. A subset that passed overturns neither a load nor a hold that still stands."""
+    """Enter the attempt in the manifest, and write the report.
+
+    A run of only the stages before load overturns neither an earlier load nor a hold that still applies.
+    """
     if attempt.written is None and attempt.error is None:
         earlier, only_extract = delivery.partial or delivery.stages, list(stages) == ["extract"]
         if only_extract and "extract" in earlier and earlier["extract"].version == stages["extract"].version:
@@ -145,11 +149,12 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
 
 
 def _status_for(error: EtlError) -> Literal["held", "failed"]:
-    """A step that does not fit this file's columns holds it: only another file or another pipeline will help."""
+    """Whether an error holds or fails the batch. A step that does not fit the file holds it: no retry would help."""
     return "held" if isinstance(error, Held | PipelineError) else "failed"
 
 
 def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult:
+    """A delivery's last result, as the ledger has it."""
     last, folder = delivery.outcome, batch.folder_of(delivery)
     return BatchResult(
         session.pipeline.name,
@@ -178,6 +183,7 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
 
 
 def unchanged(session: Session, batch: Batch, delivery: Delivery, *, stale: bool) -> BatchResult:
+    """The result of a loaded batch that this run left alone."""
     changed = "The pipeline has changed since. Run this batch by name, or use --stale." if stale else ""
     message = " ".join(filter(None, [changed, messages.of_ignored_file(batch)]))
     return replace(result_of(session, batch, delivery), status="unchanged", message=message, stale=stale)
@@ -193,7 +199,7 @@ def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchRes
 
 
 def without_delivery(session: Session, batch: Batch, status: Literal["undone", "unchanged"]) -> BatchResult:
-    """An unchanged batch may have rows all the same, which another state folder loaded."""
+    """The result of a batch that has no current delivery. Another state folder may have loaded rows of it."""
     manifest, emptied = batch.manifest, "None of this batch's rows are loaded now." if status == "undone" else ""
     message = f"{emptied} {messages.of_ignored_file(batch)}".strip()
     result = BatchResult(session.pipeline.name, batch.name, "undone", message, revision=manifest.revision)
@@ -210,7 +216,7 @@ def with_remarks(batch: Batch, result: BatchResult, remarks: Sequence[str]) -> B
 
 
 def of_error(session: Session, name: str, raised: Exception) -> BatchResult:
-    """A fetch failed, say, or the state folder is full. The ledger stays as it was."""
+    """The result of an error outside any stage, such as a failed fetch or a full disk. The ledger stays as it was."""
     error = messages.as_etl_error(session, raised)
     result = BatchResult(session.pipeline.name, name, _status_for(error), redact(str(error)), brief=redact(error.brief))
     with suppress(Exception), Batch.locked(session.store, name) as batch:
@@ -229,7 +235,7 @@ def _with_bare_report(batch: Batch, result: BatchResult, notices: Sequence[Notic
 
 
 def as_dry_run(result: BatchResult) -> BatchResult:
-    """Its report was written to a folder that ends with the run."""
+    """The result with sample rows, and without the report, whose folder ends with the dry run."""
     sample = next(reversed(list(result.previews.values())), [])
     message = f"{DRY_RUN} {result.message}".strip()
     return replace(result, message=message, report=None, rejects=None, sample=sample)

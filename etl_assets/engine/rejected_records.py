@@ -33,6 +33,7 @@ class Record(NamedTuple):
 
 
 def place_list(frame: pl.DataFrame) -> list[Place]:
+    """The part and line of each row."""
     return [(place.get(PART), place["line"]) for place in places_in(frame).iter_rows(named=True)]
 
 
@@ -58,7 +59,7 @@ def _amendable(session: Session, chunk: Chunk) -> list[str]:
 
 
 def rejects_of(batch: Batch, delivery: Delivery) -> pl.LazyFrame:
-    """From the rejects CSV, which outlasts pruning. Parts and columns get their own names back."""
+    """The delivery's problems, from its rejects CSV, which outlasts pruning. Escaped names are restored."""
     parts = [part for record in delivery.stages.values() for part in record.parts]
     if not (path := batch.folder_of(delivery) / error_report.REJECTS).exists():
         return no_problems(parts=bool(parts)).lazy()
@@ -77,7 +78,7 @@ def may_show_sensitive(session: Session, delivery: DeliverySummary) -> bool:
 
 
 def problems_to_show(session: Session, batch: Batch, delivery: Delivery) -> pl.LazyFrame:
-    """Without what is sensitive now."""
+    """The delivery's problems, without values that have been made sensitive since it ran."""
     problems = rejects_of(batch, delivery).drop("record")
     if may_show_sensitive(session, delivery):
         is_ours = pl.col("stage").is_in(["extract", "validate"])  # Only a step's own words could quote a value.

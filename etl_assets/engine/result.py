@@ -17,7 +17,7 @@ DRY_RUN = "Dry run: nothing was written."
 
 @dataclass(eq=False)
 class Previews(Mapping[str, Preview]):
-    """By stage. They are read when asked for, since a run keeps a result for each file of an inbox."""
+    """The first rows of each stage. They are read on demand, since a run keeps a result for each file of an inbox."""
 
     path: Path
     folders: dict[str, str]
@@ -37,7 +37,10 @@ class Previews(Mapping[str, Preview]):
 
 @dataclass(frozen=True)
 class BatchResult:
-    """`pending` is the status after a subset of the stages without load, and `undone` after an undo to nothing."""
+    """What became of a batch in one run.
+
+    The status is `pending` after only stages before load, and `undone` after an undo that leaves no delivery.
+    """
 
     pipeline: str
     batch: str
@@ -78,7 +81,7 @@ class BatchResult:
 
     @property
     def state(self) -> str:
-        """As `etl status` names it, which does not tell whether this run changed anything."""
+        """The batch's state as `etl status` names it, which does not tell whether this run changed anything."""
         if self.status != "unchanged":
             return self.status
         return "undone" if not (self.hash or self.counts.loaded) else "stale" if self.stale else "loaded"
@@ -108,5 +111,5 @@ class BatchResult:
         return [text for text in said if text not in self.message]
 
     def main_problems(self, most: int = 3) -> str:
-        """In words that hold no cell value."""
+        """The most frequent kinds of problem with their counts, and without any cell value."""
         return ", ".join(f"{kind.column or 'record'} {kind.rule} ({kind.count:,})" for kind in self.problems[:most])

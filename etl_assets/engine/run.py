@@ -26,7 +26,7 @@ _TRIES = 12
 
 
 def run_batches(session: Session, targets: Iterable[Target], request: Request) -> Iterator[BatchResult]:
-    """One result for each batch. One bad batch never stops the others; a wrong pipeline does."""
+    """Run each batch, and yield its result. One bad batch never stops the others; a wrong pipeline does."""
     session.tidy_up()
     done: dict[str, BatchResult] = {}
     for target in targets:
@@ -70,14 +70,13 @@ def _if_unchanged(session: Session, name: str, offers: Iterable[Offer], request:
     if batch.scratch.exists() or not all(receive.looks_seen(batch.manifest, offer) for offer in offers):
         return None
     holdings = _ask_destinations(session, batch)
-    return (
-        record.unchanged(session, batch, live, stale=holdings.are_stale(live))
-        if holdings.are_up_to_date(live)
-        else None
-    )
+    if not holdings.are_up_to_date(live):
+        return None
+    return record.unchanged(session, batch, live, stale=holdings.are_stale(live))
 
 
 def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchResult:
+    """Make the destinations hold what the ledger says they should, under the batch's lock."""
     manifest, holdings = batch.manifest, _ask_destinations(session, batch)
     remarks = _catch_up(session, batch, request, holdings)
     removed = _remove_leftovers(session, batch, holdings)
@@ -113,7 +112,7 @@ def _ask_destinations(session: Session, batch: Batch) -> Holdings:
 
 
 def _catch_up(session: Session, batch: Batch, request: Request, holdings: Holdings) -> list[str]:
-    """Deal with the deliveries before the current one. Those that came with it are run as if they had come alone."""
+    """Run the deliveries that arrived together with the current one, and undo those that can no longer be loaded."""
     manifest, remarks = batch.manifest, []
     if past := holdings.superseded_elsewhere():
         manifest.undone(past)
@@ -134,7 +133,7 @@ def _catch_up(session: Session, batch: Batch, request: Request, holdings: Holdin
 
 
 def _put_back_last_good(session: Session, batch: Batch, request: Request, holdings: Holdings) -> list[str]:
-    """Nothing new can be published, so the destinations should hold the last delivery that was, if one is left."""
+    """Load the last good delivery again where it is missing, since the current one cannot be published."""
     good = batch.manifest.last_good
     if not good or good is batch.manifest.current or not _needs_writing(session, batch, good, request, holdings):
         return []
@@ -143,7 +142,7 @@ def _put_back_last_good(session: Session, batch: Batch, request: Request, holdin
 
 
 def _run_subset(session: Session, batch: Batch, request: Request) -> BatchResult:
-    """Stages before load, or only the report. No destination is asked or changed."""
+    """Run only stages before load, or only the report. No destination is asked or changed."""
     if (current := batch.manifest.current) is None:
         return record.without_delivery(session, batch, "unchanged")
     return _run_current(session, batch, current, request, Holdings(session, batch.manifest))
@@ -152,6 +151,7 @@ def _run_subset(session: Session, batch: Batch, request: Request) -> BatchResult
 def _run_current(
     session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings
 ) -> BatchResult:
+    """Attempt the current delivery, unless its last result still applies."""
     loaded = delivery.outcome.status == "loaded"
     if loaded and not request.force and not _needs_writing(session, batch, delivery, request, holdings):
         stale = holdings.are_stale(delivery)
@@ -190,14 +190,17 @@ def _attempt(session: Session, batch: Batch, delivery: Delivery, request: Reques
 
 
 def _tries() -> Iterator[bool]:
-    """For a change that another machine's may come before. Each says whether it is the last."""
+    """Pace the retries of a commit that another machine's got ahead of. Yields whether each try is the last."""
     for number in range(1, _TRIES + 1):
         yield number == _TRIES
         time.sleep(random.uniform(0, 0.1 * number) if number < _TRIES else 0)
 
 
 def _remove_leftovers(session: Session, batch: Batch, holdings: Holdings) -> set[str]:
-    """Returns their labels. It comes first, while the ledger still shows the undo that a kill would leave to finish."""
+    """Remove replaced and undone output files, and return their paths.
+
+    This comes first, while the ledger still shows the undo that a kill would leave to finish.
+    """
     if not holdings.leftovers():
         return set()
     with _turn(session, batch, holdings):
@@ -207,7 +210,7 @@ def _remove_leftovers(session: Session, batch: Batch, holdings: Holdings) -> set
 
 
 def _withdraw(session: Session, batch: Batch, holdings: Holdings, removed: set[str]) -> list[str]:
-    """Take the undone rows out. Remarks on outputs that the pipeline no longer names, and so cannot reach."""
+    """Take the undone rows out. Returns a remark on outputs that the pipeline no longer names, and cannot reach."""
     outputs = [output.destination for delivery in batch.manifest.in_destinations for output in delivery.outcome.outputs]
     reached = removed | output_files.labels(session, batch.manifest)
     for is_last in _tries():
@@ -225,7 +228,7 @@ def _withdraw(session: Session, batch: Batch, holdings: Holdings, removed: set[s
 
 
 def _update_receipts(session: Session, batch: Batch, holdings: Holdings) -> None:
-    """No row depends on this, so a database user who may not do it loses nothing but the protection."""
+    """Bring outdated receipts up to date. No row depends on that, so a failure is ignored."""
     if not batch.manifest.unfinished and holdings.outdated_receipts():
         with suppress(Failed), _turn(session, batch, holdings):
             for destination, receipt in holdings.outdated_receipts():
@@ -234,7 +237,7 @@ def _update_receipts(session: Session, batch: Batch, holdings: Holdings) -> None
 
 @contextmanager
 def _turn(session: Session, batch: Batch, holdings: Holdings) -> Iterator[None]:
-    """Commit what the block stages. The destinations are asked again once no other run can change them."""
+    """Lock the destinations, ask them again now that no other run can change them, and commit what the block stages."""
     try:
         session.publisher.begin(session.destinations, batch.scratch)
         holdings.ask()

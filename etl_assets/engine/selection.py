@@ -39,7 +39,7 @@ class Selection:
         return {target.batch: target for target in self.offered}
 
     def names(self) -> list[str]:
-        """Of the batches in the ledger and in the source."""
+        """The names of the batches in the ledger and in the source, in their natural order."""
         known = {summary.batch for summary in self._summaries} | {target.batch for target in self.offered}
         return sorted(filter(None, known), key=natural_key)
 
@@ -60,7 +60,7 @@ class Selection:
         return current is not None and (request.force or (request.stale and self._session.is_stale(current)))
 
     def needs_a_run(self, summary: Summary | Manifest) -> bool:
-        """It is unfinished, was held by an earlier pipeline, or a destination's receipts disagree with the ledger."""
+        """Whether a batch is unfinished, was held by an earlier pipeline, or differs from a destination's receipts."""
         session, current, live = self._session, summary.current, summary.live
         if summary.unfinished or (current and session.has_outdated_hold(current)):
             return True
@@ -73,7 +73,7 @@ class Selection:
         return any(disagrees(destination, found.get(summary.batch)) for destination, found in session.receipts)
 
     def batch(self, name: str) -> Target | None:
-        """By a batch's name, which never leads outside the source."""
+        """The batch of exactly this name, which is never taken for a path outside the source."""
         if self._extract.batch is None and not self._extract.by_arrival:
             offers = deliveries_among(self._session, filter(None, [self._session.source.offer(name)]))
             target = Target(name, tuple(offers)) if offers else None
@@ -82,7 +82,7 @@ class Selection:
         return target or (Target(name) if self._session.store.read(name).revision else None)
 
     def named(self, words: Iterable[str | Path]) -> list[Target]:
-        """By what a user typed: paths, names below the source folder, or batches."""
+        """The batches that a user typed: paths, names below the source folder, or batch names."""
         offers, targets = [], []
         for word in dict.fromkeys(map(str, words)):
             if offer := self._file(word):
@@ -94,7 +94,7 @@ class Selection:
         return [*targets, *map(self._with_forerunners, self._grouped(deliveries_among(self._session, offers)))]
 
     def _with_forerunners(self, target: Target) -> Target:
-        """A file of the batch that sorts earlier arrived earlier. Seen only later, it would pass for a correction."""
+        """Add the batch's unseen files that sort earlier. Received later, they would pass for corrections."""
         if self._extract.batch is None or target.batch not in self._by_name or target.batch is None:
             return target
         first, seen = natural_key(target.offers[0].name), self._session.store.read(target.batch).files
@@ -107,7 +107,7 @@ class Selection:
         return on_this_machine or (source.offer(word) if self._extract.location.listable else None)
 
     def _gone(self, word: str) -> Target | None:
-        """The path of a file that was received and has since been removed."""
+        """The batch of a path whose file was received and has since been removed."""
         if name := self._session.source.name_at(Path(word).resolve()):
             return self.batch(self._extract.batch_of(name) or name)
         return None

@@ -84,7 +84,7 @@ class Session:
 
     @cached_property
     def source_id(self) -> str:
-        """Stands for the folder or service that the pipeline reads, and for the part that it takes of each file."""
+        """A fingerprint of the folder or service that is read, and of the part that is taken of each file."""
         extract = self.pipeline.extract
         headers = without_secrets("headers", dict(extract).get("headers") or {})
         return fingerprint((extract.location.address(self.pipeline.root), self._part, headers or None))
@@ -95,7 +95,7 @@ class Session:
 
     @property
     def selection(self) -> str:
-        """Stands for the keys that choose a file's records. Under others, a line is another record."""
+        """A fingerprint of the keys that choose a file's records. Under other keys, a line is another record."""
         return fingerprint(self._part)
 
     @cached_property
@@ -130,7 +130,7 @@ class Session:
         return {name: former for name, former in now if name and name != former}
 
     def is_held(self, delivery: DeliverySummary) -> bool:
-        """Under the pipeline as it is now."""
+        """Whether the pipeline, as it is now, has held the delivery."""
         return delivery.outcome.status == "held" and delivery.outcome.gate_version == self.versions.gate
 
     def has_outdated_hold(self, delivery: DeliverySummary) -> bool:
@@ -138,10 +138,11 @@ class Session:
         return delivery.outcome.status == "held" and not self.is_held(delivery)
 
     def is_stale(self, delivery: DeliverySummary) -> bool:
+        """Whether the pipeline has changed since the delivery was last run."""
         return delivery.outcome.version != self.versions.load
 
     def kept_file(self, batch: Batch, delivery: Delivery) -> KeptFile:
-        """With any amendments laid over its records."""
+        """The delivery's kept copy, ready to be read with any amendments laid over its records."""
         pipeline, path, scratch = self.pipeline, batch.copy_of(delivery), batch.scratch if batch.is_locked else None
         edits = partial(overlay.read, batch, delivery, self.selection) if delivery.amendments else None
         return KeptFile(path, delivery.file, pipeline.extract, pipeline.plan.layout, pipeline.root, scratch, edits)

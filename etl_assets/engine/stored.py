@@ -66,7 +66,7 @@ def rows_differ(session: Session, delivery: Delivery) -> bool:
 
 
 def inputs_changed(session: Session, batch: Batch, delivery: Delivery) -> bool:
-    """Fetches the remote inputs that the delivery was loaded with."""
+    """Whether a remote input differs from the one that the delivery was loaded with. This fetches them."""
     fetched = (item for record in delivery.stages.values() for item in record.fetched.items())
     if any(session.inputs.hash(name) != digest for name, digest in fetched):
         return True
@@ -76,7 +76,10 @@ def inputs_changed(session: Session, batch: Batch, delivery: Delivery) -> bool:
 
 
 def _refers_otherwise(session: Session, batch: Batch, delivery: Delivery) -> bool:
-    """A query for `references` is seldom read whole, so it has no hash. It is asked again about the batch's values."""
+    """Whether `references` would now reject other records.
+
+    Its query is seldom read whole, so it has no hash. It is asked again about the batch's values.
+    """
     record, found = delivery.stages["validate"], Spool(batch.scratch)
     if record.pruned and record.problems:
         return True
@@ -98,7 +101,7 @@ def check_copy(batch: Batch, delivery: Delivery) -> None:
 def context_for(
     session: Session, batch: Batch, delivery: Delivery, now: datetime, problems: Callable[[], list[Spool]]
 ) -> Context:
-    """For a stage whose rejects are known already. `problems` gives those of the stages so far."""
+    """The context in which to run a stage again, with its rejects discarded. `problems` gives those found so far."""
     plan = session.pipeline.plan
 
     def rejected_with(column: str) -> Places:
@@ -161,7 +164,7 @@ def problems(
 
 
 def previews(session: Session, batch: Batch, delivery: Delivery, records: Records) -> Mapping[str, Preview]:
-    """The first rows of each stage. None of an earlier pipeline, to which a column was perhaps not sensitive."""
+    """The first rows of each stage, unless an earlier pipeline made them, which may have hidden fewer columns."""
     if not records or not batch.previews(delivery).exists():
         return {}
     versions = session.versions.stages
@@ -172,7 +175,7 @@ def previews(session: Session, batch: Batch, delivery: Delivery, records: Record
 
 
 def stage_rows(session: Session, batch: Batch, delivery: Delivery, stage: str) -> Iterator[pl.DataFrame]:
-    """Raises NotReady if the result is missing or out of date, and Held if it is behind a closed gate."""
+    """The rows of a stage. Raises NotReady if its result is missing or out of date, and Held behind a closed gate."""
     if stage == "error_report":
         return problems(session, batch, delivery, reusable(session, batch, delivery, list(delivery.stages)))
     records = reusable(session, batch, delivery, ROW_STAGES[: ROW_STAGES.index(stage) + 1])
@@ -200,7 +203,7 @@ def stage_frame(session: Session, batches: Sequence[str], stage: str) -> pl.Data
 
 
 def _columns(session: Session, batches: Sequence[str], stage: str) -> dict[str, pl.DataType]:
-    """As declared. Where only the data tells, as after a user's function, those that the ledger last saw."""
+    """A stage's columns as declared or, where only data tells, as the ledger last saw them."""
     if stage == "error_report":
         return dict(no_problems(parts=session.pipeline.extract.has_parts).schema)
     plan = session.pipeline.plan

@@ -37,7 +37,7 @@ class Memory(Struct):
 
 @dataclass
 class Need:
-    """A reason to run a batch. Without a batch: to take files whose arrivals are batches."""
+    """A reason to run a batch. `batch` is None for new files whose arrivals will each become a batch."""
 
     batch: str | None
     reason: str
@@ -72,11 +72,12 @@ class Look:
 
 
 def version_of(offer: Offer) -> str:
+    """A text that changes when the file does."""
     return fingerprint((offer.name, offer.signature))
 
 
 def _look(session: Session, memory: Memory, viewer: str, now: float) -> Look:
-    """Updates `memory` to hold nothing that has passed."""
+    """Find what needs a run, and drop from `memory` what no longer applies."""
     versions = session.versions.stages  # A missing input fails the tick, also while nothing is new.
     manifests = {manifest.batch: manifest for manifest in session.store.summaries()}
     found = {need.batch: need for manifest in manifests.values() if (need := _from_ledger(session, manifest, viewer))}
@@ -101,7 +102,7 @@ def _is_held(manifest: Manifest | Summary) -> bool:
 
 
 def _only_tried(session: Session, manifest: Manifest | Summary) -> str | None:
-    """The file that somebody ran short of load. It may be half written, so it waits like any new file."""
+    """The file of a batch that somebody ran without load. It may be half written, so it waits like any new file."""
     current = manifest.current
     if not current or not session.pipeline.extract.location.listable or manifest.publishing or manifest.owes_undo:
         return None
@@ -151,7 +152,7 @@ def _unseen(session: Session, offers: Iterable[Offer], manifests: Iterable[Summa
 
 
 def _is_marked(session: Session, offer: Offer, is_correction: bool) -> bool:
-    """The marker of an earlier version does not vouch for a correction."""
+    """Whether the file's marker has come. That of an earlier version does not vouch for a correction."""
     markers = (
         session.source.written(f"{name}{session.pipeline.sensor.marker}") for name in (offer.name, stem(offer.name))
     )
@@ -160,7 +161,7 @@ def _is_marked(session: Session, offer: Offer, is_correction: bool) -> bool:
 
 
 def _quiet(session: Session, offers: list[Offer], memory: Memory, now: float) -> list[Offer]:
-    """By our own clock and sightings, since a file's times are the sender's."""
+    """The files that have not changed for the quiet period, by our own clock, since a file's times are the sender's."""
     versions = {version_of(offer): offer for offer in offers[: 5 * MOST_PER_TICK]}
     memory.since = {version: memory.since.get(version, now) for version in versions}
     quiet = session.pipeline.sensor.quiet.total_seconds()
@@ -177,11 +178,15 @@ def _wait_of(session: Session, need: Need, memory: Memory, now: float) -> str | 
 
 
 def asked(need: Need, memory: Memory, now: float) -> None:
+    """Note that a run was requested for this need."""
     memory.tries[need.key] = (_tries(need, memory)[0] + 1, now)
 
 
 def _tries(need: Need, memory: Memory) -> tuple[int, float]:
-    """A run that dies leaves no word in the ledger, and one that the sensor did not start leaves none in its memory."""
+    """How often, and when last, the need was tried.
+
+    A run that dies leaves no word in the ledger, and one that the sensor did not start leaves none in its memory.
+    """
     count, last = memory.tries.get(need.key, need.tried)
     return max(count, need.tried[0]), max(last, need.tried[1])
 
@@ -206,12 +211,12 @@ class Watcher:
     viewer: str
 
     def look(self, memory: Memory, now: float) -> Look:
-        """Compare the source with the ledger. Updates `memory` to hold nothing that has passed."""
+        """Compare the source with the ledger, and drop from `memory` what no longer applies."""
         with self.open_session() as session, alerts.if_stopped(session, "sensor", EtlError):
             return _look(session, memory, self.viewer, now)
 
     def run(self, batches: Iterable[str], request: Request, ready: Container[str] | None) -> Iterator[BatchResult]:
-        """By names that never lead outside the source. With `ready`, nobody asked, and only those files are taken."""
+        """Run the batches of these names. With `ready`, the run is unattended and takes only those file versions."""
         with self.open_session(dry_run=request.dry_run) as session:
             selection = Selection(session)
             for name in batches:
@@ -239,7 +244,7 @@ class Watcher:
     def _unattended(
         self, session: Session, selection: Selection, targets: list[Target], request: Request, ready: Container[str]
     ) -> Iterator[BatchResult]:
-        """Files that are not `ready` are left out, since they may be half written."""
+        """Run the batches that need it. Files that are not `ready` are left out, since they may be half written."""
 
         def is_needed(target: Target) -> bool:
             if target.offers or target.batch is None:
@@ -255,7 +260,7 @@ class Watcher:
         return run_batches(session, filter(is_needed, trimmed), replace(request, unattended=True))
 
     def recorded(self, batches: Iterable[str]) -> Iterator[BatchResult]:
-        """What the ledger says of those that have a current delivery. Nothing is run."""
+        """The last result of each batch that has a current delivery, from the ledger. Nothing is run."""
         with self.open_session() as session:
             for batch in (Batch.to_read(session.store, name) for name in batches):
                 if (current := batch.manifest.current) and current.outcome.status == "loaded":
@@ -274,7 +279,7 @@ class Watcher:
         return any(one.current and one.current.releases for one in summaries) and not any(map(_is_held, summaries))
 
     def last_shown(self, batch: str) -> int:
-        """The revision, or 0 if the viewer has never shown the batch."""
+        """The batch's revision that the viewer last showed, or 0 if it has shown none."""
         return self.store.read(batch).shown.get(self.viewer, 0)
 
     def mark_shown(self, result: BatchResult) -> None:

@@ -16,7 +16,10 @@ def _unfinished(repeats: str) -> Exception:
 def stage_withdrawal(
     session: Session, destination: Destination, receipt: Receipt, refusal: Callable[[str], Exception] = _unfinished
 ) -> None:
-    """In a table with keys, the rows that the batch outranked come back. `refusal` makes the error for a repeat."""
+    """Stage the removal of a batch's rows from a destination.
+
+    In a table with keys, the rows that the batch outranked come back. `refusal` makes the error if one is a repeat.
+    """
 
     def refuse(repeats: Sequence[Repeats]) -> None:
         if new := [str(one) for one in repeats if one.is_new]:

@@ -111,7 +111,7 @@ class _Carried:
         return self.at(chunk.rows[LINE])
 
     def at(self, lines: pl.Series) -> pl.Series:
-        """For lines of the chunk that `texts` saw last."""
+        """The values for these lines, which must be of the chunk that `texts` saw last."""
         texts = self._known["text"].str.strip_chars() if self._column.trim else self._known["text"]
         return texts.gather(self._known[LINE].search_sorted(lines) - 1)
 

@@ -42,7 +42,10 @@ class SheetFacts:
 
 
 def first_uncalculated(formulas: pl.DataFrame) -> int | None:
-    """Its line. What looks like a placeholder is a result, if another formula in its column has a real one."""
+    """The line of the first formula without a result.
+
+    What looks like a placeholder is a result, if another formula in its column has a real one.
+    """
     doubtful = pl.col("missing") | pl.col("placeholder")
     line: int | None = formulas.filter(pl.col("missing") | doubtful.all().over("column")).select(pl.min("line")).item()
     return line

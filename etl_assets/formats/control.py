@@ -20,7 +20,7 @@ Control = Mapping[str, ControlRow]
 def without_control_rows(
     table: Callable[[FileInfo], Iterator[Chunk]], control: Control, layout: Layout, info: FileInfo
 ) -> Iterator[Chunk]:
-    """Moves them from each chunk's rows to its `control`. Raises `Held` at the end if a required one never came."""
+    """The table's chunks, with control rows moved to `control`. Raises `Held` if a required one never came."""
     swallowed, spelling = Swallowed(layout), layout.spelling
     for chunk in table(info):
         if any(row.matches for row in control.values()):
@@ -78,7 +78,7 @@ def _out_of_position(line: int, side: str, name: str, control_line: int) -> Held
 
 
 def _values(name: str, row: ControlRow, lines: pl.DataFrame, cut: Cut | None, spelling: Spelling) -> pl.DataFrame:
-    """A control row cannot be a reject, so one whose value breaks its column's rules holds the batch."""
+    """The typed columns of control rows. Such a row cannot be a reject, so a bad value holds the batch."""
 
     def text(key: str, column: Column) -> pl.Series:
         if row.element:

@@ -34,7 +34,7 @@ from etl_assets.formats.stand_ins import DELIMITER, StandIns
 
 @dataclass(frozen=True)
 class Start:
-    """The records begin at `end`, below the rows of `top`."""
+    """What the top of a file tells. Its records begin at `end`, below the rows of `top`."""
 
     dialect: Dialect
     header: Sequence[str]
@@ -173,7 +173,7 @@ def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
 
 
 def _with_separator(error: Held, head: Head, delimiters: str, layout: Layout) -> Held:
-    """The sender can see the columns in a file that only has another separator."""
+    """The error, with a notice for the sender if the columns are there under another separator."""
     others = "".join(each for each in DELIMITERS if each not in delimiters and each != head.reading.quote)
     if len(delimiters) == 1 and (found := find_header(head.headers(others), layout)):
         error.for_sender = [notices.other_separator(head.reading.delimiter or delimiters, found.dialect.delimiter)]

@@ -23,7 +23,7 @@ _UNREADABLE: Signs = (
 
 @dataclass
 class Delivered:
-    """One file, whose name here is "", or the members of an archive."""
+    """An opened delivery: the members of an archive, or else one file, whose name here is empty."""
 
     _path: Path
     _file: IO[bytes]
@@ -65,7 +65,7 @@ class Delivered:
         )
 
     def hash_of(self, hashes: Mapping[str, str]) -> str:
-        """Of all the content, from that of each chosen file. Names count where they can be a row's `_part`."""
+        """The hash of all the content, from that of each chosen file. Names count where they can be a row's `_part`."""
         if not self.left_out and not (self._outer.members and self._reading.has_parts):
             return hashes[self.chosen[0]]
         return hashlib.sha256(json.dumps([hashes, self.left_out]).encode()).hexdigest()
@@ -87,7 +87,7 @@ def _suffixes(reading: Reading) -> list[str]:
 
 
 def _formats(reading: Reading) -> list[type[Format]]:
-    """A file that a user names on the command line need not match the source."""
+    """The formats that a file may have. One that a user names on the command line need not match the source."""
     return [*FORMATS.classes(plug_ins=False), *(kind for kind in reading.kinds if issubclass(kind, Format))]
 
 

@@ -45,7 +45,7 @@ class Grid:
     def chunk(
         self, cells: pl.DataFrame, records: Callable[[pl.Series], pl.Series], faults: list[pl.DataFrame], known: Known
     ) -> Chunk:
-        """`cells` has a text column for each place, then `_line`."""
+        """The chunk for these `cells`, which has a text column for each position and then `_line`."""
         texts = partial(_joined_by_tabs, cells)
         blank, repeated = self._not_data(cells)
         if len(repeated):

@@ -54,7 +54,7 @@ def read(content: Content[Json], layout: Layout, info: FileInfo) -> Iterator[Chu
 
 
 def _by_position(batches: Iterable[pl.DataFrame], info: FileInfo) -> Iterator[pl.DataFrame]:
-    """A record of a list has a position, and a fault in the list's syntax has a true line."""
+    """The same records, with places called records. A fault in the list's syntax still gives a true line."""
     info.numbering = "record"
     try:
         yield from batches
@@ -80,7 +80,7 @@ def _cursor(content: Content[Json]) -> Cursor:
 def _chunks(
     batches: Iterable[pl.DataFrame], content: Content[Json], layout: Layout, info: FileInfo, whole: bool = False
 ) -> Iterator[Chunk]:
-    """In a file that is one `whole` value, bad syntax leaves it open where records end, so it holds the batch."""
+    """The records as chunks. In a file that is one `whole` value, bad syntax hides where records end, and holds it."""
     limits = content.reading.limits
     picker, any_yet = Picker(layout, info, limits), False
 

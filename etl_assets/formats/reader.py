@@ -97,7 +97,7 @@ def _of_table(table: Table, reading: Reading, layout: Layout, constants: Constan
 
 
 def _lacks_the_columns(info: FileInfo, layout: Layout) -> bool:
-    """For JSON and XML, which have no header to refuse. A key that only some files have is just drift."""
+    """Whether no JSON or XML record has a required column. A key that only some files have is just drift."""
     return 0 < len(info.absent) == sum(not column.optional for column in layout.columns.values())
 
 

@@ -60,7 +60,7 @@ class Sheet:
 
 
 def refuse_uncalculated(sheet: Sheet, after: int, grid: Grid, step: int) -> None:
-    """Only the cells that would be loaded count. A formula in any other holds nothing, and vouches for nothing."""
+    """Hold the batch if a cell that would be loaded has a formula without a result. Other cells do not count."""
     used = {*grid.places.declared.values(), *(grid.places.others.values() if grid.layout.keep_others else ())}
     formulas = sheet.facts.formulas.filter(
         pl.col("line") > after, (pl.col("column") - sheet.cells.left).is_in([at for at in used if at is not None])
@@ -140,7 +140,7 @@ def _chunk(cells: pl.DataFrame, first: int, grid: Grid, known: Known) -> Chunk:
 
 
 def _merges(sheet: Sheet, after: int, numbers: set[int]) -> _Merges:
-    """A cell that is merged down several rows belongs to each. In a number column it would be counted twice."""
+    """The cells merged down several rows, whose value belongs to each. A number is left out, or it would add up."""
     starts: _Merges = {}
     for top, bottom, left in sheet.cells.merged:
         if after <= top < bottom and 0 <= (at := left - sheet.cells.left) < sheet.cells.width and at not in numbers:

@@ -50,7 +50,10 @@ class Scanned(NamedTuple):
 
 
 def scan(open_part: Callable[[], IO[bytes]], sought: Sought, limits: Limits) -> Scanned:
-    """Raises Held for a sheet that would not fit in memory. Each block is unpacked while the one before is searched."""
+    """Find a sheet's formulas, formats and merges. Raises Held for one that would not fit in memory.
+
+    Each block is unpacked while the one before is searched.
+    """
     found = _Found(sought)
     if not _skim(ahead(_blocks(open_part)), found) or not found.is_within(limits):
         found = _Found(sought)

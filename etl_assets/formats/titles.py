@@ -66,7 +66,7 @@ def pass_over_top(
 
 
 def _refuse_record_as_header(header: Row, places: ColumnPositions, layout: Layout, reading: GridFormat) -> None:
-    """Where every column is found by position, no name shows that the first row is a header."""
+    """Hold a file whose header looks like a record, where every column is found by position and no name tells."""
     if layout.by_header.columns or "header" in reading.model_fields_set:
         return
     typed = any(column.type != "text" for column in layout.columns.values())

@@ -27,7 +27,7 @@ _DAMAGE = (*Zip.damage, ExpatError, KeyError, ValueError, RuntimeError, OSError)
 
 
 def sheets(content: Content[Workbook], layout: Layout, info: FileInfo) -> Iterator[tuple[str, Table]]:
-    """Those that are to be read. Parts are loaded one at a time."""
+    """The sheets that are to be read, each with its name if it is a part. Parts are loaded one at a time."""
     reading, by_header = content.reading, layout.by_header
     with damage_held(), open_book(content, layout) as book:
         names = list(book.visible)

@@ -31,7 +31,7 @@ Tags = dict[str, list[dict[str, str]]]
 
 
 class Package:
-    """Raises Held for a zip archive that is no workbook, or that is too large to load."""
+    """An opened .xlsx file. Raises Held for a zip archive that is no workbook, or that is too large to load."""
 
     def __init__(self, archive: zipfile.ZipFile, limits: Limits, wanted: Wanted) -> None:
         check_size(sum(part.file_size for part in archive.infolist()), limits)
@@ -101,7 +101,7 @@ class Package:
         return self._settings.get(f"workbook/{tag}", [{}])[0].get(key)
 
     def facts(self, sheet: str) -> tuple[SheetFacts, Scanned]:
-        """Ask before the sheet is loaded: this refuses one that would not fit in memory."""
+        """What a sheet's XML tells besides its values. Ask before loading it: this refuses one too large for memory."""
         # A writer that cannot calculate asks the next program to, and leaves 0 as each result.
         stale = self._setting("calcPr", "fullCalcOnLoad") in _TRUE or (
             self._setting("calcPr", "calcOnSave") in _FALSE and self._setting("calcPr", "calcMode") == "manual"

@@ -73,7 +73,7 @@ def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Re
 
 
 def with_encoding(content: Content[Xml]) -> Xml:
-    """A stated `encoding` goes before the file's own."""
+    """The settings with the encoding that the file declares, unless the pipeline states one."""
     if "encoding" in content.reading.model_fields_set:
         return content.reading
     start = next(replace(content, chunk_bytes=_OUTLINE_BYTES).blocks())
@@ -91,7 +91,7 @@ def with_encoding(content: Content[Xml]) -> Xml:
 
 
 def _seems_wrong(path: str, paths: list[str]) -> bool:
-    """A file without records is sound if the element around them is there, and none of their name is elsewhere."""
+    """Whether a file without records points to a wrong path: their parent is absent, or their name is elsewhere."""
     around, _, name = path.rpartition(".")
     return around not in paths or any(fold(each.rpartition(".")[2]) == fold(name) for each in paths)
 

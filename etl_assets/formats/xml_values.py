@@ -24,7 +24,7 @@ _FLAT = re.compile(rb'<[\w.-]++>(?:\s*+<[\w.-]++>[^<>&"\\\0-\x1f]++</[\w.-]++>)+
 
 
 def as_json(objects: list[bytes]) -> pl.Series:
-    """From what `Flattener.json` gave. Flat records are respelled all at once, which is much quicker."""
+    """JSON texts from what `Flattener.json` gave. Flat records are respelled all at once, which is much quicker."""
     texts = pl.Series(objects, dtype=pl.Binary).cast(pl.String)
     at = texts.str.starts_with("<").arg_true()
     flat = texts.gather(at).str.replace(r"^<[^>]+>\s*<", '{"').str.replace(r"</[^>]+>\s*</[^>]+>\s*$", '"}')
@@ -54,7 +54,7 @@ class Flattener:
         return {path for path in paths if not f"{self._records}.".startswith(f"{path}.")}
 
     def json(self, record: Element, raw: bytes, line: int) -> bytes:
-        """An element that repeats gives its key twice, so that a column with two values rejects the record."""
+        """One record as JSON. A repeated element gives its key twice, so that a column with two values rejects it."""
         if not (self._lists or self._outer or self._inner) and _FLAT.fullmatch(raw):
             return raw
         pairs: Pairs = []
@@ -143,7 +143,7 @@ class Flattener:
 
 
 def paths_to(header: str) -> Iterator[str]:
-    """Of the elements that are needed to find a header's value."""
+    """The paths of the elements that are needed to find a header's value."""
     steps = _STEP.findall(header)
     for path, (_, inner, _) in zip(accumulate((step[0] for step in steps), "{}.{}".format), steps, strict=True):
         yield from accumulate([path, *filter(None, inner.strip().split("."))], "{}.{}".format)

@@ -36,7 +36,7 @@ class RunOptions(dg.Config):
 def pipeline_assets(
     pipeline: Pipeline, open_feed: Callable[[], Feed], versions: Mapping[str, str]
 ) -> dg.AssetsDefinition:
-    """Dagster shows a partition as stale if its stage was run with another version than the one in `versions`."""
+    """The six assets and their checks. A partition is stale if it ran with another version than in `versions`."""
     partitions = batch_partitions(pipeline.name, open_feed)
 
     @dg.multi_asset(

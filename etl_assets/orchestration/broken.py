@@ -22,7 +22,7 @@ _KEY_PREFIX = re.compile(r"""^[^#\n]*\bkey_prefix:\s*["']?([\w-]+(?:/[\w-]+)*)""
 
 
 def broken_definitions(file: Path, message: str, taken: Container[str]) -> tuple[str, dg.Definitions]:
-    """A name that is not `taken`, and under it a red asset that says what is wrong.
+    """A red asset that says what is wrong with a pipeline file, and its name, which is not among those `taken`.
 
     The six stages stay, with nothing to run them, since Dagster loads nothing at all if an asset's input is missing.
     """
@@ -71,7 +71,7 @@ def broken_definitions(file: Path, message: str, taken: Container[str]) -> tuple
 
 
 def _name_and_prefix(file: Path) -> tuple[str, list[str]]:
-    """From the bare text, which may not be YAML any more."""
+    """The pipeline's name and key prefix, from the bare text, which may not be YAML any more."""
     text = ""
     with suppress(OSError):
         text = file.read_text(encoding="utf-8-sig", errors="replace")

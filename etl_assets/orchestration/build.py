@@ -52,7 +52,7 @@ def build_definitions(
 
 
 def _unused(name: str, built: dict[str, dg.Definitions]) -> str:
-    """Dagster keeps the names of ops and of jobs in one list."""
+    """The name, unless it clashes with another pipeline's. Dagster keeps the names of ops and jobs in one list."""
     ours = {op_name(name), job_name(name)}
     for other in built:
         if other == name:

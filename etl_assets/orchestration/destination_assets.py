@@ -60,7 +60,7 @@ def _data_version(versions: dict[str, str]) -> str:
 
 
 def _asset(spec: dg.AssetSpec) -> dg.AssetsDefinition:
-    """Its step writes nothing. In a run that also has assets below it, it makes them wait for `load`."""
+    """A destination's asset. Its step writes nothing, but makes the assets below it in a run wait for `load`."""
     key = spec.key.to_user_string()
     # Dagster would name the op and its output by the key, which may be a reserved word or a pipeline's name.
     name = f"to_{re.sub(r'[/-]', '_', key)}_{fingerprint(key)[:6]}"

@@ -17,6 +17,8 @@ from etl_assets.orchestration.specs import DATA_VERSION
 
 @dataclass
 class Display:
+    """Turns the results of one run into Dagster's events."""
+
     context: dg.AssetExecutionContext
     feed: Feed
     whole: dg.AssetsDefinition
@@ -39,7 +41,10 @@ class Display:
 
     @cached_property
     def _gate_only_warns(self) -> bool:
-        """Dagster colours all of a check's failures by the severity of its latest result, even one that passed."""
+        """Whether the gate's failures are all releases, and so only warnings.
+
+        Dagster colours all of a check's failures by the severity of its latest result, even one that passed.
+        """
         return self.watcher.has_only_releases()
 
     @property
@@ -83,14 +88,14 @@ class Display:
                 internals.add_to_plan(self.context.instance, self.context.run, step, asset, key)
 
     def checks(self, result: BatchResult) -> Iterator[Any]:
-        """For a run of checks alone, which reports a closed gate and does not fail by it."""
+        """A batch's check results for a run of checks alone, which reports a closed gate and does not fail by it."""
         self._latest.clear()
         return self._checks(events.for_batch(self.feed.pipeline, result), key_for(result.batch), blocking=False)
 
     def fill_new(self) -> Iterator[dg.AssetMaterialization]:
-        """While `_new` is missing, an asset that waits for all partitions never runs.
+        """Materialize `_new`, since an asset that waits for all partitions never runs while that is missing.
 
-        It is materialized once, and along with a batch, so that a sweep which finds nothing starts nothing.
+        That happens once, and along with a batch, so that a sweep which finds nothing starts nothing.
         """
         if self._published and self.context.instance.has_dynamic_partition(self.feed.pipeline.name, NEW):
             for asset in (spec.key for spec in self.whole.specs):
@@ -106,12 +111,12 @@ class Display:
             internals.drop_from_plan(self.context.instance, None, self.whole.keys, [NEW])
 
     def remember(self, record: dg.EventLogRecord) -> None:
-        """The next stage and the checks point to a materialization that has just been stored."""
+        """Keep a materialization that has just been stored, for the next stage and the checks to point to."""
         if (made := record.asset_materialization) and made.partition and record.run_id == self.context.run.run_id:
             self._latest[made.asset_key, made.partition] = record
 
     def close(self) -> None:
-        """Whatever the run has not shown keeps its state."""
+        """Correct the run's plan, so that whatever it has not shown keeps its state."""
         instance, run_id, assets = self.context.instance, self.context.run.run_id, self.whole.keys
         internals.drop_unreported_checks(instance, run_id, assets)
         internals.drop_from_plan(instance, run_id, assets, self.not_shown)
@@ -119,7 +124,10 @@ class Display:
             internals.drop_whole_plan(instance, run_id, assets)
 
     def _checks(self, made: list[events.Event], key: str, *, blocking: bool, bad: bool = False) -> Iterator[Any]:
-        """A check that is not selected is reported with its asset, since a materialization voids the last result."""
+        """A batch's check results.
+
+        One that is not selected is reported with its asset, since a materialization voids the last result.
+        """
         results = {(one.asset_key, one.check_name): one for one in made if isinstance(one, dg.AssetCheckResult)}
         for spec in self.whole.check_specs:
             selected = spec.key in self.context.selected_asset_check_keys
@@ -140,7 +148,7 @@ class Display:
         )
 
     def _materialization(self, result: events.Materialized, key: str) -> dg.AssetMaterialization:
-        """A result would stand for all of the run's partitions. This names one, with the tags that tell staleness."""
+        """The event for one partition, with the tags that tell staleness. A plain result would stand for all."""
         assert result.asset_key
         assert result.data_version
         tags = {**(result.tags or {}), DATA_VERSION: result.data_version.value}

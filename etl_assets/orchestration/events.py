@@ -151,7 +151,7 @@ def _verdict(result: BatchResult) -> Metadata:
 
 
 def _checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckResult]:
-    """Without those that the batch did not reach."""
+    """The results of the checks that the batch reached."""
 
     def check(name: str, stage: str, passed: bool, metadata: Metadata, *, warns: bool = False) -> dg.AssetCheckResult:
         severity = dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR

@@ -8,7 +8,7 @@ _URL = {"env": "ETL_CELERY_URL"}
 
 
 def executor_for(celery_url: str | None) -> dg.ExecutorDefinition:
-    """A pipeline is one step, so a second process would only add its start-up time."""
+    """Celery if it is set up, and else the run's own process. A pipeline is one step, so it needs no second one."""
     if not celery_url:
         return dg.in_process_executor
     try:

@@ -26,7 +26,7 @@ _KEYS_PER_STATEMENT = 500
 
 
 def add_to_plan(instance: dg.DagsterInstance, run: dg.DagsterRun, step: str, asset: dg.AssetKey, key: str) -> None:
-    """So that this partition of the asset is red once the run has failed."""
+    """Plan this partition of the asset, so that it is red once the run has failed."""
     planned = AssetMaterializationPlannedData(asset, partition=key)
     event = dg.DagsterEvent.build_asset_materialization_planned_event(run.job_name, step, planned)
     instance.report_dagster_event(event, run.run_id, logging.DEBUG)
@@ -35,7 +35,7 @@ def add_to_plan(instance: dg.DagsterInstance, run: dg.DagsterRun, step: str, ass
 def drop_from_plan(
     instance: dg.DagsterInstance, run_id: str | None, assets: Collection[dg.AssetKey], keys: list[str]
 ) -> None:
-    """So that these partitions look as if the run, or without one any run, had never been meant for them."""
+    """Take partitions out of a run's plan, or out of every run's, as if it had never been meant for them."""
     for start in range(0, len(keys), _KEYS_PER_STATEMENT):
         some = SqlEventLogStorageTable.c.partition.in_(keys[start : start + _KEYS_PER_STATEMENT])
         planned = _update_of_plan(run_id, assets).where(some)
@@ -44,7 +44,7 @@ def drop_from_plan(
 
 
 def drop_whole_plan(instance: dg.DagsterInstance, run_id: str, assets: Collection[dg.AssetKey]) -> None:
-    """So that the run is not the assets' latest either, by whose end their Overview is red or green."""
+    """Take the assets out of a run's plan, so that it is not their latest run, which colours their Overview."""
     _execute(instance, _update_of_plan(run_id, assets).values(asset_key=None))
 
 
@@ -59,7 +59,7 @@ def _update_of_plan(run_id: str | None, assets: Collection[dg.AssetKey]) -> Any:
 
 
 def drop_unreported_checks(instance: dg.DagsterInstance, run_id: str, assets: Collection[dg.AssetKey]) -> None:
-    """So that each keeps its last result, or else shows as not evaluated."""
+    """Forget the planned checks that the run did not report. Each keeps its last result, or shows as not evaluated."""
     checks = AssetCheckExecutionsTable
     unreported = checks.delete().where(
         checks.c.asset_key.in_([asset.to_string() for asset in assets]),
@@ -70,7 +70,7 @@ def drop_unreported_checks(instance: dg.DagsterInstance, run_id: str, assets: Co
 
 
 def void_results(instance: dg.DagsterInstance, check: dg.AssetCheckKey, key: str) -> None:
-    """So that the partition shows as not evaluated, though an earlier delivery was. The history stays."""
+    """Make a partition's check show as not evaluated, though an earlier delivery was. The history stays."""
     checks = AssetCheckExecutionsTable
     earlier = checks.update().where(
         checks.c.asset_key == check.asset_key.to_string(), checks.c.check_name == check.name, checks.c.partition == key
@@ -79,7 +79,7 @@ def void_results(instance: dg.DagsterInstance, check: dg.AssetCheckKey, key: str
 
 
 def _execute(instance: dg.DagsterInstance, statement: Any) -> int:
-    """Returns how many rows changed. An event log that is no SQL database is left as it is."""
+    """Run a statement on the event log, and return how many rows changed. One that is no SQL database is left alone."""
     if not isinstance(storage := instance.event_log_storage, SqlEventLogStorage):
         return 0
     with storage.index_connection() as connection:
@@ -87,7 +87,7 @@ def _execute(instance: dg.DagsterInstance, statement: Any) -> int:
 
 
 def target_of(record: dg.EventLogRecord | None) -> AssetCheckEvaluationTargetMaterializationData | None:
-    """A check's result counts for a partition only if it points to the partition's latest materialization."""
+    """The pointer to a materialization. A check's result counts only if it points to its partition's latest."""
     return record and AssetCheckEvaluationTargetMaterializationData(
         storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
     )
@@ -155,7 +155,7 @@ def _replace(undo: ExitStack, storage: object, name: str, value: object) -> None
 
 
 def _lasting_sqlite(undo: ExitStack, storage: SqliteEventLogStorage) -> Callable[[str], Any]:
-    """Each event is still committed by itself, so readers see it at once and no writer waits. It is only not synced."""
+    """A `_connect` that reuses its connections, and commits each event at once without syncing it."""
     usual = storage._connect
 
     @cache

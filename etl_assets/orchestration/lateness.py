@@ -17,7 +17,7 @@ def on_time_check(feed: Feed) -> dg.AssetCheckEvaluation:
 
 
 def lateness_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.SensorDefinition:
-    """No run happens when nothing arrives, so a sensor reports the check, each time that its result changes."""
+    """A sensor that reports the on-time check when its result changes, as no run happens when nothing arrives."""
 
     @dg.sensor(
         name=f"{pipeline.name}_on_time",

@@ -42,9 +42,10 @@ def forget_vanished(instance: dg.DagsterInstance, feed: Feed, keys: Sequence[str
 
 
 def batch_partitions(name: str, open_feed: Callable[[], Feed]) -> dg.DynamicPartitionsDefinition:
-    """`dagster asset materialize` checks its keys before any of our code runs, so that check registers the inbox.
+    """A pipeline's partitions, which register the inbox's files when an unknown key is checked.
 
-    The check is replaced on the object. Dagster would refuse a subclass beside a user's plain partitions of this name.
+    `dagster asset materialize` checks its keys before any of our code runs. The check is replaced on the object, since
+    Dagster would refuse a subclass beside a user's plain partitions of this name.
     """
     partitions = dg.DynamicPartitionsDefinition(name=name)
     usual_check = partitions.validate_partition_key

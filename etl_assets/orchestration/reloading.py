@@ -22,14 +22,14 @@ _SECONDS_BETWEEN_LOOKS = 2
 
 
 def versions_of(feed: Feed) -> Mapping[str, str]:
-    """None while an input cannot be read. A run will say why."""
+    """The stages' versions, or none while an input cannot be read. A run will say why."""
     with suppress(EtlError, OSError):
         return feed.versions()
     return {}
 
 
 def ask_for_reload(pipeline: str, versions: Mapping[str, str]) -> str:
-    """For a change that no pipeline file shows, as in an input. Returns what a user has to do, if anything."""
+    """Have `etl ui` reload for a change that no pipeline file shows. Returns what a user has to do, if anything."""
     if REQUESTS not in os.environ:
         return "The pipeline has changed. Reload the definitions to see which batches are stale."
     request, text = Path(os.environ[REQUESTS], pipeline), " ".join(versions.values())

@@ -20,7 +20,7 @@ def keys_of(run: dg.DagsterRun, registered: list[str]) -> Sequence[str]:
 
 
 def files_tag(names: Sequence[str]) -> dict[str, str]:
-    """The list of runs shows a single partition, but not a range, nor what a sweep found."""
+    """A tag that names a run's files. Dagster's list of runs shows one partition, but no range and no sweep's finds."""
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return {"files": ", ".join(name[:_LONGEST_NAME] for name in names[:_NAMES_SHOWN]) + more if names else "none"}
 
@@ -42,5 +42,5 @@ def readers(instance: dg.DagsterInstance, pipeline: str) -> list[dg.DagsterRun]:
 
 
 def is_being_read(key: str, runs: list[dg.DagsterRun]) -> bool:
-    """A run that is not of one partition may have read any."""
+    """Whether one of these runs may have read the partition. A run of several partitions may have read any."""
     return any(run.tags.get(PARTITION, key) == key for run in runs)

@@ -33,7 +33,7 @@ def inbox_sensor(
     assets: Collection[dg.AssetKey],
     versions: Mapping[str, str],
 ) -> dg.SensorDefinition:
-    """`versions` are those with which the assets were defined."""
+    """The sensor that runs what the pipeline needs. `versions` are those with which its assets were defined."""
 
     def is_ours(run: dg.DagsterRun) -> bool:
         return run.job_name == job.name or any(key in assets for key in run.asset_selection or ())
@@ -93,12 +93,12 @@ def _key(need: Need) -> str:
 
 
 def _is_too_soon(need: Need, memory: Memory, readers: list[dg.DagsterRun]) -> bool:
-    """A change is shown at once. To show it again is of use only when its readers are done."""
+    """Whether showing a change again must wait, since downstream runs are still reading the batch."""
     return need.only_shows and need.key in memory.tries and runs.is_being_read(_key(need), readers)
 
 
 def _active_runs(instance: dg.DagsterInstance, watcher: Watcher) -> Iterator[dg.DagsterRun]:
-    """Dagster cannot tell that a machine or a worker died. Its run would block batches, and a place in the queue."""
+    """The runs that are under way. One whose process died is failed here, or it would block its batches for good."""
     for record in instance.get_run_records(dg.RunsFilter(statuses=runs.ACTIVE)):
         run = record.dagster_run
         # One that died before its step began cannot be told from a slow one. A second run would only wait its turn.
@@ -122,7 +122,7 @@ def _stopped_runs(instance: dg.DagsterInstance, since: float) -> list[dg.Dagster
 def _leave_untouched_batches(
     instance: dg.DagsterInstance, feed: Feed, watcher: Watcher, run: dg.DagsterRun, assets: Collection[dg.AssetKey]
 ) -> None:
-    """A run that was killed or canceled could not correct its plan, and would leave wrong states behind."""
+    """Correct the plan of a run that was killed or canceled, and so could not do that itself."""
     keys = [key for key in runs.keys_of(run, list(instance.get_dynamic_partitions(feed.pipeline.name))) if key != NEW]
     if run.status == dg.DagsterRunStatus.FAILURE:  # Those that it may have harmed stay red.
         keys = [key for key, name in zip(keys, batches_for(feed, keys), strict=True) if not watcher.is_in_trouble(name)]
@@ -131,7 +131,7 @@ def _leave_untouched_batches(
 
 
 def _groups(needs: list[Need], order: list[str]) -> Iterator[list[Need]]:
-    """Needs that are neighbours among the partitions share a run."""
+    """The needs of each run. Those that are neighbours among the partitions share one."""
     place = {key: at for at, key in enumerate(order)}
     group: list[Need] = []
     for need in sorted(needs, key=lambda need: place[_key(need)]):

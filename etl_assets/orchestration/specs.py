@@ -43,7 +43,7 @@ def reader_key(pipeline: str) -> str:
 
 
 def op_name(pipeline: str) -> str:
-    """Dagster keeps Python's keywords, and a few more words, for itself."""
+    """The name of the pipeline's op. Dagster keeps Python's keywords, and a few more words, for itself."""
     reserved = (
         "context conf config meta arg_dict dict input_arg_dict output_arg_dict int str float bool input output type"
     )
@@ -134,7 +134,7 @@ def _kinds(pipeline: Pipeline) -> dict[str, set[str]]:
 
 
 def _columns(pipeline: Pipeline, stage: str) -> dict[str, object]:
-    """As far as the declaration tells. A materialization shows the columns that there were."""
+    """The schema and lineage of a stage, as far as the declaration tells. A materialization shows the real columns."""
     if stage == "error_report":
         return {}
     at = ROW_STAGES.index(stage)

@@ -21,7 +21,7 @@ def hash_of(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Batch:
-    """Changed only under its lock, which `locked` takes."""
+    """A batch's manifest and folder. Change them only under the lock that `locked` takes."""
 
     store: Store
     manifest: Manifest
@@ -43,7 +43,7 @@ class Batch:
 
     @classmethod
     def to_read(cls, store: Store, name: str) -> "Batch":
-        """As the ledger has it now. It takes no lock, so it neither waits for a run nor keeps one waiting."""
+        """The batch as the ledger has it now. It takes no lock, so it neither waits for a run nor keeps one waiting."""
         return cls(store, store.read(name))
 
     @property
@@ -60,7 +60,7 @@ class Batch:
         return self.folder / "scratch"
 
     def folder_of(self, delivery: Delivery | None) -> Path:
-        """Without a delivery, where the report goes that says why there is none."""
+        """The delivery's folder. For None, it is that of the report which says why there is no delivery."""
         return self.folder / (str(delivery.number) if delivery else "none")
 
     def copy_of(self, delivery: Delivery) -> Path:

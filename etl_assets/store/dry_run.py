@@ -28,7 +28,7 @@ class DryRunStore(Store):
         return self._real.neighbours()
 
     def batch_folder(self, batch: str) -> Path:
-        """Links to the real batch's files. Those are only ever replaced or removed, which leaves the real ones be."""
+        """A folder of links to the real batch's files. Files are only replaced or removed, so the real ones stay."""
         own, real = super().batch_folder(batch), self._real.batch_folder(batch)
         if real.exists() and not own.exists():
             shutil.copytree(real, own, copy_function=os.symlink, ignore=shutil.ignore_patterns(".*", "scratch", "memo"))

@@ -55,6 +55,7 @@ class _State(Entry, Generic[D]):
 
     @property
     def current(self) -> D | None:
+        """The latest delivery that is not undone."""
         return next((delivery for delivery in reversed(self.deliveries) if not delivery.undone), None)
 
     @property
@@ -79,11 +80,12 @@ class _State(Entry, Generic[D]):
 
     @property
     def owes_undo(self) -> bool:
+        """Whether rows of an undone delivery may still be in a destination."""
         return any(delivery.undone for delivery in self.in_destinations)
 
     @property
     def unfinished(self) -> bool:
-        """Running it again, with nothing changed, may get further."""
+        """Whether running the batch again, with nothing changed, may get further."""
         status = self.current.outcome.status if self.current else None
         return self.owes_undo or self.publishing is not None or status in ("pending", "failed", "incomplete")
 
@@ -129,13 +131,13 @@ class Manifest(_State[Delivery]):
 
     @property
     def last_undo(self) -> Decision | None:
-        """Unless a delivery has come since."""
+        """The last undo, unless a delivery has come since."""
         undos = [one for one in self.decisions if one.action == "undo"]
         is_of_latest = any(len(self.deliveries) in one.deliveries for one in undos)
         return undos[-1] if is_of_latest else None
 
     def may_be_in(self, file: str) -> bool:
-        """Whether its claim to a file stands. A manifest of format 1 lists no files."""
+        """Whether the batch's rows may be in this output file. A manifest of format 1 lists no files."""
         listed = [entry.identity for entry in self.output_files]
         return bool(self.in_destinations) and (file in listed or not listed)
 
@@ -163,7 +165,7 @@ class Manifest(_State[Delivery]):
         )
 
     def amended(self, delivery: Delivery, amendment: Amendment) -> None:
-        """One more delivery, of the same bytes. Their releases stand, except that totals are checked again."""
+        """Add a delivery of the same bytes for an amendment. Releases carry over, but totals are checked again."""
         releases = (replace(one, causes=[c for c in one.causes if c != "totals"]) for one in delivery.releases)
         self.revision += 1
         self.deliveries.append(

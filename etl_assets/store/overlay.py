@@ -55,7 +55,7 @@ def _hash(content: bytes) -> str:
 
 
 def write(batch: Batch, number: int, edits: list[Edit]) -> str:
-    """For the delivery that will have this number. Returns the overlay's hash."""
+    """Store the edits of the delivery that will have this number, and return the overlay's hash."""
     path, content = _path(batch, number), msgspec.json.encode(_Overlay(salt=secrets.token_hex(16), edits=edits))
     path.parent.mkdir(exist_ok=True)
     replace_file(path, content, durable=True)
@@ -63,7 +63,7 @@ def write(batch: Batch, number: int, edits: list[Edit]) -> str:
 
 
 def read(batch: Batch, delivery: Delivery, selection: str) -> list[Edit]:
-    """`selection` stands for the keys that choose the file's records now."""
+    """The edits of a delivery's amendments. `selection` is the fingerprint of the keys that now choose its records."""
     if not delivery.amendments:
         return []
     if delivery.amendments[-1].selection != selection:

@@ -96,7 +96,7 @@ class File(Destination):
         return sorted(found, key=lambda receipt: receipt.arrived)
 
     def stage(self, receipt: Receipt, payload: Payload, publisher: Publisher) -> Written:
-        """The new file is committed first, and then those that the batch had under other values are removed."""
+        """Write the batch's file and stage its commit, followed by the removal of those that it had at other paths."""
         finder, staged = self._finder(publisher), publisher.scratch / f"{uuid.uuid4().hex}.{self.kind}"
         storage, found = finder.storage, Values(self.template)
         try:
@@ -133,7 +133,7 @@ class File(Destination):
 
 
 def _remove(candidates: Iterable[tuple[OutputFile, Stamp | None]], publisher: Publisher) -> None:
-    """Where no file is, a killed run may have left part of one."""
+    """Stage the removal of these files. Where no file is, a killed run may have left part of one."""
     for file, stamp in candidates:
         file.remove(publisher, keep_file=stamp is None)
 

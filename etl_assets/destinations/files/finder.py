@@ -40,7 +40,7 @@ class Finder:
         return {path: not path.endswith(self._template.ending) for path in self.storage.paths()}
 
     def _read_stamps(self, batch: str) -> None:
-        """Only of files that can be this batch's, since on S3 each takes a request."""
+        """Read the stamps of the files that can be this batch's, and of no others, since on S3 each takes a request."""
         mark = self._template.mark(batch)
         with failing(self.storage.label(self._template.fill(batch))):
             paths = [path for path, temporary in self._unread.items() if temporary or mark in path]
@@ -50,7 +50,7 @@ class Finder:
             del self._unread[path]
 
     def receipts(self) -> list[Receipt]:
-        """The last one of each batch, from a new listing. A file that was moved or copied here does not count."""
+        """Each batch's latest receipt, from a new listing. A file that was moved or copied here does not count."""
         label = self.storage.label
         with failing(label(self._template.text)):
             paths = list(self.storage.paths()) if self._template.varies else [self._template.text]

@@ -85,7 +85,7 @@ class Bucket(Storage):
 
 
 def _packed(stamp: Stamp) -> str:
-    """A header is short, and takes only ASCII. Marks of undone files are left out until the rest fits."""
+    """The stamp as a header, which is short and ASCII. Marks of undone files are left out until the rest fits."""
     while len(text := base64.b64encode(zlib.compress(stamp.as_json())).decode()) > _ROOM:
         if not (stamp.receipt and stamp.receipt.past):
             raise OSError("the names of the file and its batch are too long for an object's metadata")

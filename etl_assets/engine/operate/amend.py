@@ -1,4 +1,4 @@
-"""Amend: take a fixed sheet back, as one more delivery of the same kept copy with the changes laid over it."""
+"""Amend: apply a fixed sheet. That makes one more delivery of the same file, with the changes laid over it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -60,7 +60,10 @@ def amend_batch(
 
 
 def _not_reverted(answers: Sequence[Answer], history: Sequence[Edits]) -> list[str]:
-    """An untouched row reverts nothing, as it may be someone else's to fix. Say so, in case it was put back."""
+    """A remark on unchanged rows that have been amended since the sheet was written.
+
+    Such a row reverts nothing, as it may be someone else's to fix. But the person may have meant to put it back.
+    """
     places = (answer.edit.place for answer in answers if not answer.is_touched)
     found = [place for place in places if history[0].get(place) != history[-1].get(place)]
     if not found:
@@ -110,7 +113,7 @@ def _outdated_cell(edit: Edit, versions: Sequence[Edit]) -> str | None:
 
 
 def _refuse_gaps(answer: Answer, typed: Collection[str], where: str) -> None:
-    """A record that could not be split would load a null wherever nothing is typed."""
+    """Refuse a record that could not be split and is only partly typed in. It would load nulls in the gaps."""
     gaps = [name for name in answer.record.lost if name not in typed]
     if any(name not in answer.record.cells for name in gaps):
         raise PipelineError(

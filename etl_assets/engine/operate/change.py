@@ -36,7 +36,7 @@ class Change:
 
 
 def change_by(session: Session, action: str, name: str, sheet: BinaryIO | None, etag: str | None) -> Change:
-    """`session` is a dry run's."""
+    """Try an action in a dry run's session, and tell what it would change."""
     before, files = session.store.read(name), files_of(session, name)
     refuse_if_changed(session, before, etag)
     result = _try(session, action, name, sheet)
@@ -64,7 +64,7 @@ def _try(session: Session, action: str, name: str, sheet: BinaryIO | None) -> Ba
 
 
 def _moved(session: Session, before: Manifest, after: Manifest) -> Iterator[tuple[str, Moved]]:
-    """A table has counted them. Any other destination has one batch's rows in one place, and exchanges them all."""
+    """The rows that would leave and enter each destination. A table counts them, and a file is replaced whole."""
     if after.publications == before.publications:
         return
     yield from (counted := session.publisher.moved).items()

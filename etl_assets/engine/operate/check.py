@@ -37,7 +37,7 @@ class Trial:
 
 
 def check(session: Session, store: Store) -> list[Trial]:
-    """`session` is a dry run's, and `store` the real one. A part that fails keeps no other from being tried."""
+    """Try each part of the pipeline, also after one has failed. `session` is a dry run's, and `store` the real one."""
     pipeline = session.pipeline
     with tempfile.TemporaryDirectory(prefix="etl-check-") as folder:
         scratch = Path(folder)
@@ -69,7 +69,7 @@ def _state(store: Store) -> str:
 
 
 def _source(session: Session, scratch: Path) -> str:
-    """The right to list is not the right to read, so one file is copied: the first, as the last may be on its way."""
+    """List the source and copy its first file, since listing needs other rights. The last may be on its way."""
     offers = [offer for target in Selection(session).offered for offer in target.offers]
     if offers:
         offers[0].save(scratch / "delivery")
@@ -94,7 +94,7 @@ def _alert(url: SecretStr) -> str:
 
 
 def _shapes(session: Session) -> Mapping[str, Shape]:
-    """With the types that local inputs give, unless one of those has failed its own trial."""
+    """The columns at each stage, with the types that local inputs give unless one of those cannot be read."""
     with suppress(Exception):
         return session.pipeline.plan.follow(session.inputs.table)
     return session.pipeline.plan.shapes

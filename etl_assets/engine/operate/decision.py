@@ -14,7 +14,7 @@ from etl_assets.store.batch import Batch
 def carry_out(
     session: Session, word: str, decide: Callable[[Batch], None], run_id: str, etag: str | None
 ) -> BatchResult:
-    """The decision is saved first, so that after a crash the next run of the batch carries it out."""
+    """Enter a decision in the ledger, and run the batch. After a crash between the two, the next run finishes it."""
     name = Selection(session).received(word)
     with Batch.locked(session.store, name) as batch:
         refuse_if_changed(session, batch.manifest, etag)

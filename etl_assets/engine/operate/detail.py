@@ -103,7 +103,7 @@ def _all_rejected(counts: Counts) -> bool:
 
 
 def _decisions(manifest: Manifest) -> list[Decision]:
-    """An amended delivery repeats the releases and amendments before it, so each counts where it first stands."""
+    """The batch's decisions, oldest first. An amended delivery repeats earlier ones, which are listed once."""
     found = {(one.action, one.at): one for one in manifest.decisions}
     for delivery in manifest.deliveries:
         for action, entries in (("release", delivery.releases), ("amend", delivery.amendments)):

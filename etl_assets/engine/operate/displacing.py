@@ -48,6 +48,7 @@ class DisplacementCheck:
                 raise _refusal('"dedupe" key', place, "filtered")
 
     def _by_unique(self) -> Place | None:
+        """The first valid record that the new edits would make a reject under `unique`."""
         validation = self.session.pipeline.validation
         if not (validation.unique or any(column.unique for column in validation.columns.values())):
             return None
@@ -61,7 +62,10 @@ class DisplacementCheck:
         return min(others - repeats(self.earlier), default=None) if others else None
 
     def _by_dedupe(self, steps: Sequence[Step], made_of: frozenset[str]) -> Place | None:
-        """A record whose key is as it was sent wins or loses as it would have in a clean file."""
+        """The first record that `dedupe` would drop for an edited key.
+
+        A record whose key is as it was sent wins or loses as it would have in a clean file.
+        """
         typed = {at: edit for at, edit in self.new.items() if not edit.drop and self._changed(edit) & made_of}
         if not typed:
             return None
@@ -80,7 +84,7 @@ class DisplacementCheck:
         return {name for name, value in edit.cells.items() if value != before.get(name)}
 
     def _rows(self, edits: Edits, steps: Sequence[Step], problems: Spool) -> Iterator[pl.DataFrame]:
-        """Without the steps that run a user's code or call a service, since those wait for the gate."""
+        """The valid rows under these edits. Steps that run a user's code or call a service are left out."""
         session = self.session
         file = replace(session.kept_file(self.batch, self.delivery), edits=lambda: list(edits.values()))
         context = stored.context_for(session, self.batch, self.delivery, datetime.now(UTC), lambda: [problems])

@@ -12,7 +12,7 @@ from etl_assets.store.manifest import Manifest
 
 
 def target_named(session: Session, name: str) -> Target | None:
-    """A batch or, where each arrival is one, a file that has yet to become one."""
+    """The batch of this name or, where each arrival is a batch, the file that has yet to become one."""
     selection = Selection(session)
     if (target := selection.batch(name)) or not session.pipeline.extract.by_arrival:
         return target
@@ -20,19 +20,19 @@ def target_named(session: Session, name: str) -> Target | None:
 
 
 def files_of(session: Session, name: str) -> tuple[Offer, ...]:
-    """Those that the source has of a batch. A source that is down has none, and keeps nobody from deciding."""
+    """A batch's files in the source. A source that is down has none, and keeps nobody from deciding."""
     with suppress(Failed, OSError):
         return target.offers if (target := target_named(session, name)) else ()
     return ()
 
 
 def waiting_among(files: tuple[Offer, ...], manifest: Manifest) -> list[Offer]:
-    """Those that have arrived or changed, and that no run has received."""
+    """The files that have arrived or changed, and that no run has received."""
     return [offer for offer in files if offer.signature and not looks_seen(manifest, offer)]
 
 
 def etag_of(session: Session, manifest: Manifest, files: tuple[Offer, ...] | None) -> str:
-    """Stands for the batch's entry in the ledger, its pipeline and, if the source was asked, its waiting files."""
+    """A text that changes with the batch's ledger entry, its pipeline and, if `files` are given, its waiting files."""
     parts = [str(manifest.revision), session.versions.gate]
     if files is not None:
         parts.append(fingerprint([(offer.name, offer.signature) for offer in waiting_among(files, manifest)]))

@@ -1,4 +1,4 @@
-"""Takes a sheet back: which delivery it was written for, and what a person has changed in it."""
+"""Compares a fixed sheet with the delivery that it was written for, to find what a person has changed."""
 
 import shutil
 from collections.abc import Iterable
@@ -61,7 +61,7 @@ def stamp_for(session: Session, batch: Batch, delivery: Delivery) -> Stamp:
 def answers_in(
     session: Session, batch: Batch, current: Delivery, sheet: Path | BinaryIO, scratch: Path
 ) -> tuple[Delivery, list[Answer]]:
-    """With the delivery that the sheet was written for."""
+    """The delivery that a sheet was written for, and each of its rows with what was changed in it."""
     from etl_assets.engine.sheet import reading  # Other commands need no reader of workbooks.
 
     path = scratch / "sheet"
@@ -106,7 +106,7 @@ def _has(whole: Edit | None, edit: Edit) -> bool:
 
 
 def _made_for(session: Session, batch: Batch, current: Delivery, stamp: Stamp) -> Delivery:
-    """The current delivery, or that as it was before some of its amendments."""
+    """The delivery that a sheet's stamp names: the current one, or that before some of its amendments."""
     due = stamp_for(session, batch, current)
     if stamp.pipeline != due.pipeline:
         raise PipelineError(f"The sheet is of another pipeline than {session.pipeline.name}. Its second tab names it.")

@@ -13,7 +13,7 @@ from etl_assets.store.batch import Batch
 def run_batch(
     session: Session, name: str, reason: str, by: str | None, etag: str | None, *, resend: bool
 ) -> BatchResult:
-    """With `resend`, its files are taken as new arrivals, though they were undone."""
+    """Run a batch, and record who asked and why. With `resend`, its files count as new arrivals, though undone."""
 
     def record(batch: Batch) -> bool:
         if known := bool(batch.manifest.deliveries):

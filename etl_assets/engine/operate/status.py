@@ -47,7 +47,7 @@ def status(session: Session, *, ask_tables: bool) -> list[BatchStatus]:
 
 
 def batch_states(session: Session, manifests: Sequence[Summary], *, ask_tables: bool = False) -> Iterator[BatchStatus]:
-    """Those of the ledger, and then the new files, so that a source that cannot be listed hides only those."""
+    """The state of each batch in the ledger, and then of each new file. A source that is down hides only those."""
     gone = _missing(session, manifests) if ask_tables else missing.noted(session, manifests)
     yield from (unless_missing(state_of(session, manifest), gone) for manifest in manifests)
     names = {manifest.batch for manifest in manifests}
@@ -62,7 +62,7 @@ def batch_states(session: Session, manifests: Sequence[Summary], *, ask_tables: 
 
 
 def unless_missing(state: BatchStatus, gone: set[str]) -> BatchStatus:
-    """`gone` are the batches that a table has lost."""
+    """The state, or `failed` if the batch is among those that are `gone` from a table."""
     is_gone = state.state == "loaded" and state.batch in gone
     return replace(state, state="failed", message=missing.MISSING) if is_gone else state
 
@@ -76,7 +76,7 @@ def _missing(session: Session, manifests: Sequence[Summary]) -> set[str]:
 
 
 def published_version(store: Store) -> str:
-    """Changes when a load or an undo changes the destinations, and for no held batch. Empty before the first load."""
+    """A text that changes whenever a load or an undo changes the destinations. It is empty before the first load."""
     changed = (one for one in store.summaries() if one.publications or one.live)
     states = sorted(f"{one.batch} {one.publications} {one.live and one.live.hash}" for one in changed)
     return fingerprint(states) if states else ""

@@ -47,7 +47,7 @@ class Trace:
 
 
 def open_columns(session: Session) -> list[str]:
-    """Those to trace by that are not sensitive. To find a record by a sensitive value would give that value away."""
+    """The columns that can be searched. To find a record by a sensitive value would give that value away."""
     plan = session.pipeline.plan
     return [name for name in plan.shapes["enrich"].origins if not any(plan.hides(at, name) for at in _SHAPED)]
 
@@ -108,7 +108,7 @@ def _as_amended(
 
 
 def _on_line(values: Mapping[str, str]) -> Wanted:
-    """Without `_part`, that line of each part."""
+    """Select the record on a line. Without `_part`, that is the line of each part."""
 
     def wanted(frame: pl.DataFrame) -> pl.Series:
         here = places_in(frame)["line"] == int(values[LINE])

@@ -15,7 +15,7 @@ class _Unsayable(Exception):
 
 
 def in_english(condition: str, header: Callable[[str], str | None], is_moment: Callable[[str], bool]) -> str | None:
-    """`header` gives None for a name that is no column of the file."""
+    """The condition as a sentence, or None. `header` gives None for a name that is no column of the file."""
 
     def value(node: Node) -> str:
         match node:

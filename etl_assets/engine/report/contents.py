@@ -1,4 +1,4 @@
-"""All that the report's pages can show. No message is among it, so none can reach the sender."""
+"""Gathers what the sender's report shows. No engineer's message is among it, so none can reach the sender."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -161,7 +161,7 @@ def _warning(warned: Warned, wording: Wording) -> Section:
 
 
 def _decisions(delivery: Delivery) -> Iterator[str]:
-    """Without names and reasons, which were written for colleagues."""
+    """The amendments and releases, without names and reasons, which were written for colleagues."""
     for one in delivery.amendments:
         yield f"On {one.at:%Y-%m-%d} we corrected {records(one.changed)} by hand, and left out {one.dropped:,}."
     for release in delivery.releases:

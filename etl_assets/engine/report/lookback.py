@@ -1,4 +1,4 @@
-"""What the report looks up in the kept file for its few examples, since the problems do not tell it."""
+"""Looks up in the kept file what the report's examples need and the stored problems do not have."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,7 +21,7 @@ from etl_assets.store.records import Delivery
 
 @dataclass
 class Lookback:
-    """Each is by the place of a rejected record, in words."""
+    """What was looked up, by the place of each rejected record in words."""
 
     cells: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Its texts, where the problem has no record because some column is sensitive."""
@@ -30,7 +30,7 @@ class Lookback:
 
 
 def look_back(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> Lookback:
-    """The file is read only if there are such problems, and only as far as their last example."""
+    """Look up the examples' cells and the records that they repeat. The file is read only as far as is needed."""
     pipeline, found = session.pipeline, Lookback()
     repeats = [group for group in groups if (group.stage, group.rule) == ("validate", "unique")]
     unshown = [
@@ -77,7 +77,7 @@ def _rows_of(groups: Sequence[Group], file: KeptFile, pipeline: Pipeline) -> tup
 def _repeated(
     groups: Sequence[Group], typed: pl.DataFrame, pipeline: Pipeline, valid_rows: Callable[[], Iterable[pl.DataFrame]]
 ) -> dict[tuple[str, str | None], str]:
-    """Only a valid record claims its value, so the one that is repeated is the first valid one that has it."""
+    """For each example of a repeat, the place of the first valid record that has the same value."""
     found: dict[tuple[str, str | None], str] = {}
     waiting = {group.column: typed.filter(_places([group]).has(typed)) for group in groups}
     together = [list(names) for names in pipeline.validation.unique if len(names) > 1]

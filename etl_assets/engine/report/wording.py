@@ -59,7 +59,7 @@ class Problem:
     """The declared columns that are at fault."""
 
     def on_the_sheet(self) -> str:
-        """The sheet to fix is headed by our names, so they come first, and then the file's headers if those differ."""
+        """The problem for the sheet to fix. It starts with our column names, since those head the sheet."""
         ours = ", ".join(self.columns)
         label = (
             f"{ours} ({self.header} in the file)" if ours and fold(ours) != fold(self.header) else ours or self.header
@@ -69,7 +69,7 @@ class Problem:
 
 
 class Wording:
-    """It goes by the declaration and the file's headers. A rule that it does not know gets general words."""
+    """Words problems by the pipeline's declaration and the file's own headers. An unknown rule gets general words."""
 
     def __init__(self, pipeline: Pipeline, extracted: StageRecord | FileInfo | None) -> None:
         self._pipeline, self._validation = pipeline, pipeline.validation
@@ -87,13 +87,13 @@ class Wording:
         return _PLACE.sub(reworded, text)
 
     def notice(self, notice: Notice) -> Notice:
-        """As the sender is to read it, since the code that raised it knew neither the file nor the pipeline."""
+        """The notice with the file's own headers and places, which the code that raised it did not know."""
         what = MARKED_COLUMN.sub(lambda found: self._headers_of(found[1]), self.place(notice.what))
         found = "" if self._pipeline.plan.sensitive else notice.found
         return Notice(f"{what} {found}".strip(), notice.ask, self.place(notice.place))
 
     def _headers_of(self, column: str) -> str:
-        """Of the columns that one is made of, wherever in the pipeline it stands."""
+        """The file's headers for the columns that this one is made of, at whichever stage it exists."""
         made_of = (self.sources(stage, column) for stage in ("load", "transform", "validate"))
         return quoted(*map(self.header, next(filter(None, made_of), []))) or "one of the columns"
 
@@ -132,7 +132,7 @@ class Wording:
         return Problem(header, what or _OTHER, example, tuple(sources))
 
     def condition(self, name: str, text: str) -> Problem:
-        """One of `rules` or `warnings`."""
+        """The problem for one of `rules` or `warnings`."""
         from etl_assets.engine.report.conditions import in_english  # Only a pipeline with expressions loads sqlglot.
 
         columns = self._validation.columns
@@ -206,7 +206,7 @@ class Wording:
         return as_the_sender_writes(declared, column, self._validation.spelling)
 
     def _example(self, name: str, column: Column) -> str | None:
-        """It also passes each of `rules` that reads this column alone. There is none if other data must have it."""
+        """A good value for the column, which passes its own `rules` too. There is none if other data must have it."""
         steps = (*self._pipeline.plan.transform, *self._pipeline.plan.enrich)
         looked_up = (key for step in steps for key in step.must_match)
         if column.references or column.from_ or any(name in self.sources("enrich", key) for key in looked_up):

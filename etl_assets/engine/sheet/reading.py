@@ -37,7 +37,7 @@ class Cell(NamedTuple):
     """As its column reads it."""
 
     def stored(self, name: str, layout: Layout) -> Value:
-        """In a form that a later change of the pipeline's spelling leaves alone."""
+        """The cell as an overlay keeps it, in a form that a later change of the pipeline's spelling leaves alone."""
         source, text = source_of(name, layout), None if self.text.strip().lower() == EMPTY else self.text or None
         if text and type(self.value) in (int, float):
             mark = layout.decimal_mark if column_named(name, layout).type in NUMBERS else "."

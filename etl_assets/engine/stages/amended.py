@@ -58,7 +58,7 @@ def source_of(name: str, layout: Layout) -> list[str]:
 
 
 def under_present_names(edits: Iterable[Edit], layout: Layout) -> list[Edit]:
-    """Each value goes to the column that now reads the cell which it replaces. Raises Held if there is none."""
+    """The edits under the names that their columns have now. Raises Held if a column is gone."""
 
     @cache
     def present(name: str, *source: str) -> str:

@@ -22,7 +22,7 @@ _KEY = "key"
 
 
 class Loading:
-    """One batch's way into the entries of `load`: first `screened`, to its end or into `stage`."""
+    """Takes one batch into the entries of `load`. Its rows go through `screened`, and then into `stage`."""
 
     def __init__(self, loads: Sequence[Load], context: Context, blanks: Sequence[Payload] = ()) -> None:
         self._loads, self._context = loads, context
@@ -31,7 +31,7 @@ class Loading:
 
     @property
     def is_direct(self) -> bool:
-        """The rows are needed once, and staging them has no effect outside the run's own folder."""
+        """Whether the rows can be staged as they come: they are needed once, and go to the run's own folder."""
         return len(self._loads) == 1 and self._loads[0].takes_all and not self._loads[0].target.remote
 
     def screened(self, frames: Frames) -> Iterator[pl.DataFrame]:
@@ -67,7 +67,7 @@ class Loading:
         return found
 
     def _without(self, found: Spool, rows: Spool) -> Spool:
-        """A preprocess runs again on what is left, so that no total counts a rejected record."""
+        """Reject the records that failed in a preprocess. It then runs again, so that no total counts them."""
         places, context = Places(found), self._context
         left = Spool(context.scratch).fill(frame.filter(~places.has(frame)) for frame in rows)
         nowhere = next((frame.sort("line") for frame in found if frame["line"].has_nulls()), None)
@@ -83,7 +83,7 @@ class Loading:
     def stage(
         self, rows: Frames, receipt: Receipt, publisher: Publisher, summary: Callable[[], dict[str, Any]] = dict
     ) -> list[Written]:
-        """Raises Failed unless each destination counted the rows that it was handed. The caller commits."""
+        """Stage every destination, for the caller to commit. Raises Failed if one's count of rows differs."""
         payloads = (self._shaped.get(at, replace(blank, rows=rows)) for at, blank in enumerate(self._blanks))
         return [
             _stage(

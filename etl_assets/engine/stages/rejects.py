@@ -22,7 +22,10 @@ KIND = ("stage", "column", "rule")
 
 
 def all_problems(spools: Sequence[Spool], parts: Sequence[str], file: KeptFile | None) -> Iterator[pl.DataFrame]:
-    """In line order, or stage by stage if they are too many to hold. Steps leave `record` to be read from `file`."""
+    """All stages' problems in line order, or stage by stage if they are too many to hold in memory.
+
+    A step's problems have no `record`, so that is read from `file`.
+    """
     frames: Iterable[pl.DataFrame] = (frame for spool in spools for frame in spool)
     if sum(spool.height for spool in spools) <= _IN_LINE_ORDER:
         frames = [in_file_order(frames, parts)]
@@ -55,7 +58,7 @@ def _without_record(spools: Sequence[Spool]) -> Places:
 
 
 def write_header(names: Iterable[str], file: BinaryIO) -> None:
-    """Without the byte-order mark, Excel would not read the file as UTF-8."""
+    """Write the header after a byte-order mark, without which Excel would not read the file as UTF-8."""
     file.write(("\ufeff" + ",".join(names) + "\n").encode())
 
 

@@ -30,7 +30,7 @@ Typed = Iterator[tuple[Chunk, pl.DataFrame, list[Finding]]]
 def validate(
     chunks: Iterable[Chunk], pipeline: Pipeline, context: Context, wrong_totals: Callable[[Held], None] | None = None
 ) -> Iterator[pl.DataFrame]:
-    """`wrong_totals` is told of each after the last row. Rows that are only made again need no totals."""
+    """The valid rows, typed. `wrong_totals` is told of each false total at the end; without it none is checked."""
     validation, plan = pipeline.validation, pipeline.plan
     rules, together = validation.rules, validation.unique
     return valid_rows(chunks, validation.layout, plan.checks, rules, context, plan.totals, wrong_totals, together)
