@@ -16,8 +16,9 @@ GUARDED_FROM = 20
 
 
 def name_out_of_order(facts: Facts) -> str | None:
+    """Hold a batch whose name has a date that does not sort by time, where a table ranks batches by name."""
     ranked = any(destination.ranks_by_name for destination in facts.session.destinations)
-    if not ranked or facts.is_loaded or facts.delivery.was_published or not (date := unsortable_date(facts.batch.name)):
+    if not ranked or facts.was_loaded or not (date := unsortable_date(facts.batch.name)):
         return None
     return (
         f'"newest_by: _batch" ranks batches by name, and names with a date such as "{date}" do not sort by time. '
@@ -30,10 +31,12 @@ def twin_in_the_ledger(facts: Facts) -> str | None:
 
 
 def ledger_twins(facts: Facts) -> Iterator[tuple[str, Delivery]]:
+    """The other batches that the ledger has loaded with the same bytes, each with that delivery."""
     store, digests = facts.session.store, {facts.content, facts.delivery.sent_hash}
     for name in () if facts.may_repeat else [name for digest in digests for name in store.claimants("hash", digest)]:
         if name != facts.batch.name:
-            yield from ((name, one) for one in store.read(name).out if digests & {one.sent_hash, one.content})
+            loaded = store.read(name).in_destinations
+            yield from ((name, one) for one in loaded if digests & {one.sent_hash, one.content})
 
 
 def twin_in_a_table(facts: Facts) -> str | None:
@@ -42,7 +45,10 @@ def twin_in_a_table(facts: Facts) -> str | None:
 
 
 def table_twins(facts: Facts) -> Iterator[tuple[str, Receipt]]:
-    """Those that another state folder loaded. A restored backup may show one that the ledger has left behind."""
+    """The other batches that a table has with the same bytes, as when another state folder loaded them.
+
+    A restored backup may show one that the ledger has since undone or replaced, which does not count.
+    """
     for label, twin in (
         () if facts.may_repeat else _in_tables(facts, pipeline=facts.pipeline.name, content=facts.content)
     ):
@@ -51,10 +57,10 @@ def table_twins(facts: Facts) -> Iterator[tuple[str, Receipt]]:
 
 
 def same_file_in_another_batch(facts: Facts) -> str | None:
-    """The file is loaded packed or unpacked, or was loaded before the `batch` key changed."""
+    """Hold a file that is loaded under another name: packed or unpacked, or before the `batch` key changed."""
     session, extract, name = facts.session, facts.pipeline.extract, facts.batch.name
     former = session.former_batches.get(name)
-    if facts.is_loaded or facts.delivery.was_published or extract.by_arrival:
+    if facts.was_loaded or extract.by_arrival:
         return None
     if (due := extract.batch_of(facts.delivery.file)) != name:
         return f'Since "batch" under extract has changed, this file belongs to the batch {due}. Undo this one.'
@@ -65,6 +71,7 @@ def same_file_in_another_batch(facts: Facts) -> str | None:
 
 
 def renamed_pipeline(facts: Facts) -> str | None:
+    """Hold a batch whose source a table already has under another pipeline's name."""
     for label, other in () if facts.holdings.have(facts.delivery) else _same_source(facts):
         return (
             f'{label} has rows of the pipeline "{other.pipeline}", which reads the same source, so they would be '
@@ -83,24 +90,25 @@ def _same_source(facts: Facts) -> Iterator[tuple[str, Receipt]]:
     for label, other in _in_tables(facts, besides=name, source="", content=digest, batch=facts.batch.name):
         if not any(receipt.source for _, receipt in _in_tables(facts, pipeline=other.pipeline)):
             yield label, other
-    for place in [place for place in facts.holdings.places if place.destination.keeps_list and not place.receipt]:
-        others = place.destination.receipts(publisher, besides=name, source=session.source_id)
+    for state in [state for state in facts.holdings.states if state.destination.keeps_list and not state.receipt]:
+        others = state.destination.receipts(publisher, besides=name, source=session.source_id)
         ours = [one for one in others if one.hash and facts.pipeline.extract.location.reads(one.origin)]
-        if ours and not place.destination.receipts(publisher, pipeline=name):
-            yield place.label, ours[0]
+        if ours and not state.destination.receipts(publisher, pipeline=name):
+            yield state.label, ours[0]
 
 
 def _in_tables(facts: Facts, **wanted: str) -> Iterator[tuple[str, Receipt]]:
     """The wanted receipts of deliveries whose rows are still there, each with its table's label."""
     publisher = facts.session.publisher
-    for place in facts.holdings.places:
-        for receipt in place.destination.receipts(publisher, **wanted) if place.destination.keeps_list else ():
-            holding = place.destination.holding(receipt.pipeline, receipt.batch, publisher)
+    for state in facts.holdings.states:
+        for receipt in state.destination.receipts(publisher, **wanted) if state.destination.keeps_list else ():
+            holding = state.destination.holding(receipt.pipeline, receipt.batch, publisher)
             if holding and holding.remaining:
-                yield place.label, receipt
+                yield state.label, receipt
 
 
 def taken_file(facts: Facts) -> str | None:
+    """Hold a batch that would overwrite the output of another batch or pipeline."""
     own = facts.pipeline.name
     for path, pipeline, batch in _writers(facts):
         if pipeline != own:
@@ -118,7 +126,7 @@ def _writers(facts: Facts) -> Iterator[tuple[str, str, str]]:
     """Who wrote the files: by their receipts and, since not every file system keeps one, by the ledger's claims."""
     store = facts.session.store
     if not facts.written:
-        occupied = ((place.label, place.occupant) for place in facts.holdings.places)
+        occupied = ((state.label, state.occupant) for state in facts.holdings.states)
         yield from ((label, other.pipeline, other.batch) for label, other in occupied if other)
     for file in filter(None, (one.file for one in facts.written)):
         stamp, path = file.stamp(), file.identity
@@ -130,7 +138,7 @@ def _writers(facts: Facts) -> Iterator[tuple[str, str, str]]:
 
 
 def misplaced_file(facts: Facts) -> str | None:
-    """The values in a path can lead where the pipeline's declaration does not show."""
+    """Hold a batch whose values lead its output into a source, or to the same path as another destination's."""
     pipeline, files = facts.pipeline, [one.file for one in facts.written if one.file]
     for at, file in enumerate(files):
         if file.storage.template.columns and pipeline.plan.is_read(file.label):
@@ -141,24 +149,26 @@ def misplaced_file(facts: Facts) -> str | None:
 
 
 def outdated(facts: Facts) -> str | None:
-    if facts.delivery in facts.holdings.in_the_past():
+    """Hold a delivery that another state folder has undone, amended or replaced."""
+    if facts.delivery in facts.holdings.superseded_elsewhere():
         return "Another state folder has undone or replaced this delivery. To load it after all, use --resend."
-    for place, receipt in () if facts.delivery.resent else facts.holdings.amended_elsewhere():
+    for state, receipt in () if facts.delivery.resent else facts.holdings.amended_elsewhere():
         if facts.delivery.sent_hash == sent_hash_in(receipt.hash) or facts.content == receipt.content:
             return (
-                f"{place.label} has this file with amendments that were made with another state folder. "
+                f"{state.label} has this file with amendments that were made with another state folder. "
                 "To load it without them, run the file with --resend."
             )
-    for place, receipt in facts.holdings.later_than(facts.delivery):
+    for state, receipt in facts.holdings.later_than(facts.delivery):
         return (
-            f"{place.label} has a later delivery of this batch, which arrived at {receipt.arrived:%Y-%m-%d %H:%M:%S} "
+            f"{state.label} has a later delivery of this batch, which arrived at {receipt.arrived:%Y-%m-%d %H:%M:%S} "
             "UTC and was loaded with another state folder. To replace it, deliver a new version of the file."
         )
     return None
 
 
 def shrinking_correction(facts: Facts) -> str | None:
-    for overlap in () if facts.is_loaded or facts.delivery.was_published else overlaps(facts, facts.batch):
+    """Hold a correction that keeps fewer than half of the records that it would replace."""
+    for overlap in () if facts.was_loaded else overlaps(facts, facts.batch):
         if overlap.before >= GUARDED_FROM and (kept := overlap.kept()) * 2 < overlap.before:
             return (
                 f"This delivery keeps only {kept:,} of the {overlap.before:,} records that it would replace. "
@@ -168,7 +178,7 @@ def shrinking_correction(facts: Facts) -> str | None:
 
 
 def grown_file(facts: Facts) -> str | None:
-    """Where each arrival is a batch, a file that the sender adds to would load its first records again and again."""
+    """Hold a file that repeats the last arrival and adds to it. As a new batch, it would load those records twice."""
     extract, destinations = facts.pipeline.extract, facts.session.destinations
     if (
         not extract.by_arrival
@@ -188,7 +198,8 @@ def grown_file(facts: Facts) -> str | None:
 
 
 def shrinking_snapshot(facts: Facts) -> str | None:
-    shrunk = None if facts.is_loaded or facts.delivery.was_published else shrinking(facts.written)
+    """Hold a snapshot with fewer than half of the rows that it would replace."""
+    shrunk = None if facts.was_loaded else shrinking(facts.written)
     return shrunk and f"{shrunk} If the file is complete, release it."
 
 

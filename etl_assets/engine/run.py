@@ -26,7 +26,7 @@ _TRIES = 12
 
 
 def run_batches(session: Session, targets: Iterable[Target], request: Request) -> Iterator[BatchResult]:
-    """One result for each batch. One bad batch never stops the others; a wrong pipeline does."""
+    """Run each batch, and yield its result. One bad batch never stops the others; a wrong pipeline does."""
     session.tidy_up()
     done: dict[str, BatchResult] = {}
     for target in targets:
@@ -45,7 +45,7 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
             name, offers = receive.as_a_batch(session, offers[0], resend=request.resend), ()
         if name in done and not offers:
             return done[name]
-        if not (result := _if_in_line(session, Batch.to_read(session.store, name), offers, request)):
+        if not (result := _if_unchanged(session, name, offers, request)):
             with Batch.locked(session.store, name) as batch:
                 for offer in offers:
                     receive.into(session, batch, offer, resend=request.resend)
@@ -56,27 +56,27 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
     except stored.NotReady as error:
         return BatchResult(session.pipeline.name, name or "", "failed", str(error))
     except Exception as error:
-        result = record.outside_any_stage(session, name or offers[0].name, error)
+        result = record.of_error(session, name or offers[0].name, error)
     alerts.announce(session, result, None if target.batch else target.offers[0].name)
     return result
 
 
-def _if_in_line(session: Session, batch: Batch, offers: Iterable[Offer], request: Request) -> BatchResult | None:
-    """The result of a loaded batch in which nothing differs. Most of an inbox is such, and needs no lock."""
-    manifest, live = batch.manifest, batch.manifest.live
-    if request.force or request.resend or request.stale or "load" not in request.stages:
+def _if_unchanged(session: Session, name: str, offers: Iterable[Offer], request: Request) -> BatchResult | None:
+    """The result of a loaded batch that needs no work, or else None. Most of an inbox is such, so it takes no lock."""
+    batch = Batch.to_read(session.store, name)
+    if not (request.only_if_needed and (live := batch.manifest.settled)):
         return None
-    if not live or live is not manifest.current or live.outcome.status != "loaded" or manifest.unfinished:
+    # A scratch folder is that of a run under way, or of one that was killed.
+    if batch.scratch.exists() or not all(receive.looks_seen(batch.manifest, offer) for offer in offers):
         return None
-    if batch.scratch.exists() or not all(receive.looks_seen(manifest, offer) for offer in offers):
-        return None  # A scratch folder is that of a run under way, or of one that was killed.
     holdings = _ask_destinations(session, batch)
-    if not holdings.are_all(live):
+    if not holdings.are_up_to_date(live):
         return None
-    return record.unchanged(session, batch, live, stale=session.is_stale(live) or holdings.are_stale(live))
+    return record.unchanged(session, batch, live, stale=holdings.are_stale(live))
 
 
 def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchResult:
+    """Make the destinations hold what the ledger says they should, under the batch's lock."""
     manifest, holdings = batch.manifest, _ask_destinations(session, batch)
     remarks = _catch_up(session, batch, request, holdings)
     removed = _remove_leftovers(session, batch, holdings)
@@ -84,7 +84,7 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
     current = manifest.current
     result = _run_current(session, batch, current, request, holdings) if current else None
     # After a failure, what was under way is left for the next run to finish.
-    stuck = result and result.status == "failed" and (manifest.owes_undo or manifest.publishing or not holdings.places)
+    stuck = result and result.status == "failed" and (manifest.owes_undo or manifest.publishing or not holdings.states)
     if not (result and result.published) and not stuck:
         remarks += _put_back_last_good(session, batch, request, holdings)
         if manifest.owes_undo or holdings.have_undone_rows():
@@ -92,12 +92,12 @@ def _bring_in_line(session: Session, batch: Batch, request: Request) -> BatchRes
             remarks += ["The undone rows were taken out all the same."] if result else []
             result = result or record.without_delivery(session, batch, "undone")
     _update_receipts(session, batch, holdings)
-    if holdings.places and manifest.found(holdings.rows()):
+    if holdings.states and manifest.found(holdings.rows()):
         batch.save()
     if not result and holdings.amended_elsewhere():
         message = "The loaded rows were amended with another state folder, and --resend would discard that."
         result = replace(record.without_delivery(session, batch, "unchanged"), message=message)
-    return record.concluding(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)
+    return record.with_remarks(batch, result or record.without_delivery(session, batch, "unchanged"), remarks)
 
 
 def _ask_destinations(session: Session, batch: Batch) -> Holdings:
@@ -112,26 +112,28 @@ def _ask_destinations(session: Session, batch: Batch) -> Holdings:
 
 
 def _catch_up(session: Session, batch: Batch, request: Request, holdings: Holdings) -> list[str]:
-    """Deal with the deliveries before the current one. Those that came with it are run as if they had come alone."""
+    """Run the deliveries that arrived together with the current one, and undo those that can no longer be loaded."""
     manifest, remarks = batch.manifest, []
-    if past := holdings.in_the_past():
+    if past := holdings.superseded_elsewhere():
         manifest.undone(past)
         batch.save()
     overtaken = manifest.overtaken
-    there = max((one.number for one in manifest.standing if holdings.have(one)), default=0)
+    there = max((one.number for one in manifest.active if holdings.have(one)), default=0)
     for delivery in [one for one in overtaken if one.number > there]:
         result = _attempt(session, batch, delivery, request, holdings)
         remarks += (
             [] if result.ok else [f"{delivery.file}, which came with it, is {result.status}: see {result.report}."]
         )
-    abandoned = [one for one in manifest.out if not one.was_published and one not in (manifest.current, *overtaken)]
+    abandoned = [
+        one for one in manifest.in_destinations if not one.was_published and one not in (manifest.current, *overtaken)
+    ]
     if abandoned:  # It reached some destinations and not others, and has been replaced since.
         manifest.undone(abandoned)
     return remarks
 
 
 def _put_back_last_good(session: Session, batch: Batch, request: Request, holdings: Holdings) -> list[str]:
-    """Nothing new can be published, so the destinations should hold the last delivery that was, if one is left."""
+    """Load the last good delivery again where it is missing, since the current one cannot be published."""
     good = batch.manifest.last_good
     if not good or good is batch.manifest.current or not _needs_writing(session, batch, good, request, holdings):
         return []
@@ -140,7 +142,7 @@ def _put_back_last_good(session: Session, batch: Batch, request: Request, holdin
 
 
 def _run_subset(session: Session, batch: Batch, request: Request) -> BatchResult:
-    """Stages before load, or only the report. No destination is asked or changed."""
+    """Run only stages before load, or only the report. No destination is asked or changed."""
     if (current := batch.manifest.current) is None:
         return record.without_delivery(session, batch, "unchanged")
     return _run_current(session, batch, current, request, Holdings(session, batch.manifest))
@@ -149,9 +151,10 @@ def _run_subset(session: Session, batch: Batch, request: Request) -> BatchResult
 def _run_current(
     session: Session, batch: Batch, delivery: Delivery, request: Request, holdings: Holdings
 ) -> BatchResult:
+    """Attempt the current delivery, unless its last result still applies."""
     loaded = delivery.outcome.status == "loaded"
     if loaded and not request.force and not _needs_writing(session, batch, delivery, request, holdings):
-        stale = session.is_stale(delivery) or holdings.are_stale(delivery)
+        stale = holdings.are_stale(delivery)
         if not (request.stale and (stale or stored.inputs_changed(session, batch, delivery))):
             return record.unchanged(session, batch, delivery, stale=stale)
     if request.unattended and session.is_held(delivery) and not batch.manifest.unfinished:
@@ -166,12 +169,12 @@ def _needs_writing(session: Session, batch: Batch, delivery: Delivery, request: 
     if batch.manifest.live is not delivery or batch.manifest.publishing:
         return True
     lacking = holdings.lacking(delivery)
-    if any(place.holding for place in lacking) or not stored.rows_differ(session, delivery):
+    if any(state.holding for state in lacking) or not stored.rows_differ(session, delivery):
         return bool(lacking)
     # The pipeline would now make other rows, so it takes somebody's word, or an output that has gone missing.
     written = {output.destination for output in delivery.outcome.outputs}
     listed = {entry.destination for entry in batch.manifest.output_files}
-    gone = any(place.label in written or place.destination.destination in listed for place in lacking)
+    gone = any(state.label in written or state.destination.destination in listed for state in lacking)
     gone = gone or len(lacking) == len(session.destinations)
     return gone and not request.unattended
 
@@ -182,19 +185,22 @@ def _attempt(session: Session, batch: Batch, delivery: Delivery, request: Reques
         if not isinstance(made.error, Conflict):
             break
     if made.written is not None:
-        holdings.written(holdings.places, delivery)
+        holdings.written(holdings.states, delivery)
     return record.attempted(session, batch, delivery, made, request.run_id)
 
 
 def _tries() -> Iterator[bool]:
-    """For a change that another machine's may come before. Each says whether it is the last."""
+    """Pace the retries of a commit that another machine's got ahead of. Yields whether each try is the last."""
     for number in range(1, _TRIES + 1):
         yield number == _TRIES
         time.sleep(random.uniform(0, 0.1 * number) if number < _TRIES else 0)
 
 
 def _remove_leftovers(session: Session, batch: Batch, holdings: Holdings) -> set[str]:
-    """Returns their labels. It comes first, while the ledger still shows the undo that a kill would leave to finish."""
+    """Remove replaced and undone output files, and return their paths.
+
+    This comes first, while the ledger still shows the undo that a kill would leave to finish.
+    """
     if not holdings.leftovers():
         return set()
     with _turn(session, batch, holdings):
@@ -204,25 +210,25 @@ def _remove_leftovers(session: Session, batch: Batch, holdings: Holdings) -> set
 
 
 def _withdraw(session: Session, batch: Batch, holdings: Holdings, removed: set[str]) -> list[str]:
-    """Take the undone rows out. Remarks on outputs that the pipeline no longer names, and so cannot reach."""
-    outputs = [output.destination for delivery in batch.manifest.out for output in delivery.outcome.outputs]
+    """Take the undone rows out. Returns a remark on outputs that the pipeline no longer names, and cannot reach."""
+    outputs = [output.destination for delivery in batch.manifest.in_destinations for output in delivery.outcome.outputs]
     reached = removed | output_files.labels(session, batch.manifest)
     for is_last in _tries():
         with suppress(*() if is_last else [Conflict]):
             with _turn(session, batch, holdings):
-                for place in (emptied := holdings.to_empty()):
-                    stage_withdrawal(session, place.destination, holdings.receipt_for(None))
+                for state in (emptied := holdings.to_empty()):
+                    stage_withdrawal(session, state.destination, holdings.receipt_for(None))
             break
-    batch.manifest.files_replaced({place.destination.destination for place in emptied})
+    batch.manifest.files_replaced({state.destination.destination for state in emptied})
     batch.manifest.withdrawn()
     batch.save()
     holdings.written(emptied, None)
-    left = ", ".join(output for output in outputs if output not in reached | {place.label for place in holdings.places})
+    left = ", ".join(output for output in outputs if output not in reached | {state.label for state in holdings.states})
     return [f"The pipeline no longer writes {left}, so remove the rows there yourself."] if left else []
 
 
 def _update_receipts(session: Session, batch: Batch, holdings: Holdings) -> None:
-    """No row depends on this, so a database user who may not do it loses nothing but the protection."""
+    """Bring outdated receipts up to date. No row depends on that, so a failure is ignored."""
     if not batch.manifest.unfinished and holdings.outdated_receipts():
         with suppress(Failed), _turn(session, batch, holdings):
             for destination, receipt in holdings.outdated_receipts():
@@ -231,7 +237,7 @@ def _update_receipts(session: Session, batch: Batch, holdings: Holdings) -> None
 
 @contextmanager
 def _turn(session: Session, batch: Batch, holdings: Holdings) -> Iterator[None]:
-    """Commit what the block stages. The destinations are asked again once no other run can change them."""
+    """Lock the destinations, ask them again now that no other run can change them, and commit what the block stages."""
     try:
         session.publisher.begin(session.destinations, batch.scratch)
         holdings.ask()

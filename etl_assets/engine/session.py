@@ -20,9 +20,9 @@ from etl_assets.pipeline.fingerprint import fingerprint, without_secrets
 from etl_assets.sources.contract import Source
 from etl_assets.store import overlay
 from etl_assets.store.batch import Batch
+from etl_assets.store.dry_run import DryRunStore
 from etl_assets.store.home import Store
 from etl_assets.store.records import Delivery, DeliverySummary
-from etl_assets.store.rehearsal import Rehearsal
 
 _WHICH_PART = ("sheet", "members", "records")
 
@@ -43,6 +43,11 @@ class Request:
     dry_run: bool = False
     run_id: str = ""
 
+    @property
+    def only_if_needed(self) -> bool:
+        """Whether it asks for a load, and leaves a batch alone that is loaded already."""
+        return "load" in self.stages and not (self.force or self.resend or self.stale)
+
 
 class Session:
     """A pipeline with its state, source, inputs and connections. Each is opened on first use.
@@ -54,7 +59,7 @@ class Session:
         self.pipeline, self.dry_run = pipeline, dry_run
         self._open = ExitStack()
         if dry_run:
-            store = Rehearsal(self._open.enter_context(private_folder()), store)
+            store = DryRunStore(self._open.enter_context(private_folder()), store)
         self.store = store
         self.history = History(store)
         self.publisher = self._open.enter_context(Publisher(pipeline.root, dry_run=dry_run))
@@ -79,7 +84,7 @@ class Session:
 
     @cached_property
     def source_id(self) -> str:
-        """Stands for the folder or service that the pipeline reads, and for the part that it takes of each file."""
+        """A fingerprint of the folder or service that is read, and of the part that is taken of each file."""
         extract = self.pipeline.extract
         headers = without_secrets("headers", dict(extract).get("headers") or {})
         return fingerprint((extract.location.address(self.pipeline.root), self._part, headers or None))
@@ -90,7 +95,7 @@ class Session:
 
     @property
     def selection(self) -> str:
-        """Stands for the keys that choose a file's records. Under others, a line is another record."""
+        """A fingerprint of the keys that choose a file's records. Under other keys, a line is another record."""
         return fingerprint(self._part)
 
     @cached_property
@@ -125,14 +130,19 @@ class Session:
         return {name: former for name, former in now if name and name != former}
 
     def is_held(self, delivery: DeliverySummary) -> bool:
-        """Under the pipeline as it is now."""
+        """Whether the pipeline, as it is now, has held the delivery."""
         return delivery.outcome.status == "held" and delivery.outcome.gate_version == self.versions.gate
 
+    def has_outdated_hold(self, delivery: DeliverySummary) -> bool:
+        """Whether an earlier version of the pipeline held the delivery, so that this one may let it pass."""
+        return delivery.outcome.status == "held" and not self.is_held(delivery)
+
     def is_stale(self, delivery: DeliverySummary) -> bool:
+        """Whether the pipeline has changed since the delivery was last run."""
         return delivery.outcome.version != self.versions.load
 
     def kept_file(self, batch: Batch, delivery: Delivery) -> KeptFile:
-        """With any amendments laid over its records."""
+        """The delivery's kept copy, ready to be read with any amendments laid over its records."""
         pipeline, path, scratch = self.pipeline, batch.copy_of(delivery), batch.scratch if batch.is_locked else None
         edits = partial(overlay.read, batch, delivery, self.selection) if delivery.amendments else None
         return KeptFile(path, delivery.file, pipeline.extract, pipeline.plan.layout, pipeline.root, scratch, edits)

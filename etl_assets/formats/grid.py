@@ -12,9 +12,10 @@ from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
 from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
-from etl_assets.formats.headers import Places, Row
+from etl_assets.formats.headers import ColumnPositions, Row
 from etl_assets.formats.kinds import GridFormat
 from etl_assets.formats.positions import by_cell
+from etl_assets.formats.text import nulls
 from etl_assets.formats.titles import pass_over_top
 
 _FEW = 20
@@ -24,7 +25,7 @@ _REPEATS = 'the row repeats the header. If the sender does that, name the row un
 @dataclass(frozen=True)
 class Grid:
     header: Sequence[str]
-    places: Places
+    places: ColumnPositions
     layout: Layout
     info: FileInfo
     reading: GridFormat
@@ -44,7 +45,7 @@ class Grid:
     def chunk(
         self, cells: pl.DataFrame, records: Callable[[pl.Series], pl.Series], faults: list[pl.DataFrame], known: Known
     ) -> Chunk:
-        """`cells` has a text column for each place, then `_line`."""
+        """The chunk for these `cells`, which has a text column for each position and then `_line`."""
         texts = partial(_joined_by_tabs, cells)
         blank, repeated = self._not_data(cells)
         if len(repeated):
@@ -62,7 +63,7 @@ class Grid:
         others = {name: at for name, at in self.places.others.items() if name in known or self._is_column(cells, at)}
         self.info.others[:] = others
         places = self.places.declared | (others if self.layout.keep_others else {})
-        absent = pl.Series(dtype=pl.String).extend_constant(None, cells.height)
+        absent = nulls(cells.height)
         columns = ((absent if at is None else cells.to_series(at)).alias(name) for name, at in places.items())
         return pl.DataFrame([cells[LINE], *columns])
 

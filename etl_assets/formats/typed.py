@@ -15,14 +15,14 @@ from etl_assets.core.problems import NO_PROBLEMS, problems
 from etl_assets.formats import binary
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.headers import lacking, match, wanted_headers
-from etl_assets.formats.text import numbered
+from etl_assets.formats.text import nulls, numbered
 
 _CALENDAR_DAYS = 90_000_000
 """Polars can spell no date much further from 1970. Some writers mean infinity by such a date."""
 _PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
-class StandIns(NamedTuple):
+class Retyped(NamedTuple):
     """The columns, by dotted path, that have another type in the frame than in the file, since Polars lacks theirs."""
 
     numbers: set[str]
@@ -32,7 +32,7 @@ class StandIns(NamedTuple):
 
 
 def frame_chunk(
-    frame: pl.DataFrame, first_line: int, layout: Layout, info: FileInfo, stand_ins: StandIns | None = None
+    frame: pl.DataFrame, first_line: int, layout: Layout, info: FileInfo, retyped: Retyped | None = None
 ) -> Chunk:
     """A typed frame as a chunk whose lines count from `first_line`."""
     columns = [*frame, *_nested(frame, layout)]
@@ -50,7 +50,7 @@ def frame_chunk(
 
     rows, faults, typed = [lines], [], {}
     for name, at in (places.declared | (others if layout.keep_others else {})).items():
-        given = pl.Series(dtype=pl.String).extend_constant(None, frame.height) if at is None else columns[at]
+        given = nulls(frame.height) if at is None else columns[at]
         column = layout.columns.get(name)
         if column and at is not None:
             info.note_header(name, names[at])
@@ -64,7 +64,7 @@ def frame_chunk(
             )
         if column and column.format and values.dtype in (pl.Date, pl.Datetime):
             typed[name] = lines
-        rows.append((_text(values, column, layout, stand_ins or StandIns(set(), {})) if column else values).alias(name))
+        rows.append((_text(values, column, layout, retyped or Retyped(set(), {})) if column else values).alias(name))
     if not faults:
         return Chunk(pl.DataFrame(rows), records, NO_PROBLEMS, Known(typed=typed))
     found = pl.concat(faults).unique("line", keep="first").sort("line")
@@ -111,14 +111,14 @@ def _fields(column: pl.Series, paths: list[str]) -> list[pl.Series]:
     return [column.map.get(key).alias(key) for key in dict.fromkeys(keys)]
 
 
-def _text(values: pl.Series, column: Column, layout: Layout, stand_ins: StandIns) -> pl.Series:
+def _text(values: pl.Series, column: Column, layout: Layout, retyped: Retyped) -> pl.Series:
     if values.dtype == pl.String:
-        return with_mark(values, column, layout) if values.name in stand_ins.numbers else values
+        return with_mark(values, column, layout) if values.name in retyped.numbers else values
     if values.dtype.is_numeric():
         values = values.fill_nan(None) if values.dtype.is_float() and column.type not in NUMBERS else values
         return with_mark(float_text(values) if values.dtype.is_float() else values.cast(pl.String), column, layout)
     value, dtype = pl.first(), values.dtype
-    if offset := stand_ins.offsets.get(values.name):
+    if offset := retyped.offsets.get(values.name):
         local = as_text(value.dt.replace_time_zone(None) + offset, pl.Datetime())
         value, dtype = local + dt.time(tzinfo=dt.timezone(offset)).isoformat().removeprefix("00:00:00"), pl.String()
     return values.to_frame("value").select((as_json if column.type == "json" else as_text)(value, dtype)).to_series()

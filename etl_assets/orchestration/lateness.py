@@ -17,12 +17,12 @@ def on_time_check(feed: Feed) -> dg.AssetCheckEvaluation:
 
 
 def lateness_sensor(pipeline: Pipeline, open_feed: Callable[[], Feed]) -> dg.SensorDefinition:
-    """No run happens when nothing arrives, so a sensor reports the check, each time that its result changes."""
+    """A sensor that reports the on-time check when its result changes, as no run happens when nothing arrives."""
 
     @dg.sensor(
         name=f"{pipeline.name}_on_time",
         description=f"Alerts unless something arrives {pipeline.expectation}.",
-        minimum_interval_seconds=max(1, int(pipeline.sensor.interval.total_seconds())),
+        minimum_interval_seconds=specs.sensor_interval(pipeline),
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def on_time(context: dg.SensorEvaluationContext) -> dg.SensorResult:

@@ -17,6 +17,7 @@ from etl_assets.steps.base import Step
 QUALITY_GATE, COLUMN_DRIFT, WARNINGS = "quality_gate", "column_drift", "warnings"
 ENRICHMENT, RECONCILIATION, ON_TIME = "enrichment_complete", "reconciliation", "on_time"
 SCHEMA, LINEAGE = "dagster/column_schema", "dagster/column_lineage"
+DATA_VERSION = "dagster/data_version"
 
 
 def asset_key(pipeline: Pipeline, stage: str) -> dg.AssetKey:
@@ -28,12 +29,21 @@ def group_name(pipeline: Pipeline) -> str:
     return pipeline.dagster.group or pipeline.name
 
 
+def job_name(pipeline: str) -> str:
+    return f"{pipeline}_job"
+
+
+def sensor_interval(pipeline: Pipeline) -> int:
+    """In whole seconds, as Dagster takes it."""
+    return max(1, int(pipeline.sensor.interval.total_seconds()))
+
+
 def reader_key(pipeline: str) -> str:
     return f"stages_of_{pipeline}"
 
 
 def op_name(pipeline: str) -> str:
-    """Dagster keeps Python's keywords, and a few more words, for itself."""
+    """The name of the pipeline's op. Dagster keeps Python's keywords, and a few more words, for itself."""
     reserved = (
         "context conf config meta arg_dict dict input_arg_dict output_arg_dict int str float bool input output type"
     )
@@ -124,7 +134,7 @@ def _kinds(pipeline: Pipeline) -> dict[str, set[str]]:
 
 
 def _columns(pipeline: Pipeline, stage: str) -> dict[str, object]:
-    """As far as the declaration tells. A materialization shows the columns that there were."""
+    """The schema and lineage of a stage, as far as the declaration tells. A materialization shows the real columns."""
     if stage == "error_report":
         return {}
     at = ROW_STAGES.index(stage)

@@ -49,12 +49,13 @@ class _State(Entry, Generic[D]):
     """The revision that each Dagster instance has shown."""
 
     @property
-    def standing(self) -> list[D]:
+    def active(self) -> list[D]:
         """The deliveries that are not undone, oldest first."""
         return [delivery for delivery in self.deliveries if not delivery.undone]
 
     @property
     def current(self) -> D | None:
+        """The latest delivery that is not undone."""
         return next((delivery for delivery in reversed(self.deliveries) if not delivery.undone), None)
 
     @property
@@ -70,22 +71,30 @@ class _State(Entry, Generic[D]):
     @property
     def last_good(self) -> D | None:
         """The latest delivery that has been published and can be again."""
-        return next((one for one in reversed(self.standing) if one.was_published and not one.pruned), None)
+        return next((one for one in reversed(self.active) if one.was_published and not one.pruned), None)
 
     @property
-    def out(self) -> list[D]:
+    def in_destinations(self) -> list[D]:
         """The deliveries whose rows may be in a destination."""
         return [self.deliveries[number - 1] for number in (self.published, self.publishing) if number]
 
     @property
     def owes_undo(self) -> bool:
-        return any(delivery.undone for delivery in self.out)
+        """Whether rows of an undone delivery may still be in a destination."""
+        return any(delivery.undone for delivery in self.in_destinations)
 
     @property
     def unfinished(self) -> bool:
-        """Running it again, with nothing changed, may get further."""
+        """Whether running the batch again, with nothing changed, may get further."""
         status = self.current.outcome.status if self.current else None
         return self.owes_undo or self.publishing is not None or status in ("pending", "failed", "incomplete")
+
+    @property
+    def settled(self) -> D | None:
+        """The current delivery, if it is completely loaded and nothing is left to finish."""
+        live = self.live
+        is_settled = live and live is self.current and live.outcome.status == "loaded" and not self.unfinished
+        return live if is_settled else None
 
     def knows(self, digest: str) -> bool:
         """Whether one of the deliveries has these bytes."""
@@ -111,26 +120,26 @@ class Manifest(_State[Delivery]):
     @property
     def overtaken(self) -> list[Delivery]:
         """The deliveries that arrived together with a later one, and have not had their turn."""
-        standing = self.standing
-        if not standing or standing[-1].outcome.status not in ("pending", "failed"):
+        active = self.active
+        if not active or active[-1].outcome.status not in ("pending", "failed"):
             return []
-        passed = max((one.number for one in standing if one.was_published), default=0)
-        waiting = ((one, later) for one, later in pairwise(standing) if one.outcome.status in ("pending", "failed"))
+        passed = max((one.number for one in active if one.was_published), default=0)
+        waiting = ((one, later) for one, later in pairwise(active) if one.outcome.status in ("pending", "failed"))
         return [
             one for one, later in waiting if one.number > passed and all(later.arrived < run.at for run in one.runs)
         ]
 
     @property
     def last_undo(self) -> Decision | None:
-        """Unless a delivery has come since."""
+        """The last undo, unless a delivery has come since."""
         undos = [one for one in self.decisions if one.action == "undo"]
         is_of_latest = any(len(self.deliveries) in one.deliveries for one in undos)
         return undos[-1] if is_of_latest else None
 
     def may_be_in(self, file: str) -> bool:
-        """Whether its claim to a file stands. A manifest of format 1 lists no files."""
+        """Whether the batch's rows may be in this output file. A manifest of format 1 lists no files."""
         listed = [entry.identity for entry in self.output_files]
-        return bool(self.out) and (file in listed or not listed)
+        return bool(self.in_destinations) and (file in listed or not listed)
 
     def received(self, origin: str, sighting: Sighting, file: str, size: int, *, resend: bool) -> None:
         """A file was read. It is a new delivery if it holds other bytes than when it was last seen."""
@@ -156,7 +165,7 @@ class Manifest(_State[Delivery]):
         )
 
     def amended(self, delivery: Delivery, amendment: Amendment) -> None:
-        """One more delivery, of the same bytes. Their releases stand, except that totals are checked again."""
+        """Add a delivery of the same bytes for an amendment. Releases carry over, but totals are checked again."""
         releases = (replace(one, causes=[c for c in one.causes if c != "totals"]) for one in delivery.releases)
         self.revision += 1
         self.deliveries.append(
@@ -190,7 +199,7 @@ class Manifest(_State[Delivery]):
         last = delivery.outcome
         repeated = (last.status, last.gate_version) == (outcome.status, outcome.gate_version)
         outcome.tries = last.tries + 1 if repeated else 1
-        if outcome.status in ("loaded", "incomplete"):
+        if outcome.published:
             self.published, self.publishing, self.rows_found = delivery.number, None, None
             self.publications += 1
             delivery.was_published, delivery.published_rows = True, outcome.counts.loaded

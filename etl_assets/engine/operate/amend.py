@@ -1,4 +1,4 @@
-"""Amend: take a fixed sheet back, as one more delivery of the same kept copy with the changes laid over it."""
+"""Amend: apply a fixed sheet. That makes one more delivery of the same file, with the changes laid over it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,10 +10,10 @@ from msgspec import structs
 
 from etl_assets.core.errors import PipelineError
 from etl_assets.engine.operate.decision import carry_out, user_name
-from etl_assets.engine.operate.displacing import Displacing, Edits
-from etl_assets.engine.operate.hand_out import delivery_to_amend
-from etl_assets.engine.operate.rejects import Place
-from etl_assets.engine.operate.take_back import Answer, answers_in, edits_of, in_words
+from etl_assets.engine.operate.displacing import DisplacementCheck, Edits
+from etl_assets.engine.operate.exports import delivery_to_amend
+from etl_assets.engine.operate.fixed_sheet import Answer, answers_in, edits_of
+from etl_assets.engine.rejected_records import Place, in_words
 from etl_assets.engine.result import BatchResult
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import DROP, EMPTY
@@ -33,15 +33,15 @@ def amend_batch(
             raise PipelineError("An amendment needs a reason, which is kept in the ledger.")
         current, number = delivery_to_amend(batch), len(batch.manifest.deliveries) + 1
         written_for, answers = answers_in(session, batch, current, sheet, batch.scratch)
-        since = [one for one in batch.manifest.standing if written_for.number <= one.number <= current.number]
+        since = [one for one in batch.manifest.active if written_for.number <= one.number <= current.number]
         history = [edits_of(session, batch, one) for one in since]
-        remarks.extend(_left_standing(answers, history))
+        remarks.extend(_not_reverted(answers, history))
         if not (asked := [answer for answer in answers if answer.is_touched]):
             nothing = "Nothing is changed in the sheet, and no record is dropped. Was it saved?"
             raise PipelineError(" ".join([nothing, *remarks]))
         # With none, the sheet was taken before, and to hand it in again only completes an interrupted run.
         if new := _added_up(asked, history, number):
-            Displacing(session, batch, current, history[-1], new).refuse()
+            DisplacementCheck(session, batch, current, history[-1], new).refuse()
             dropped = sum(edit.drop for edit in new.values())
             amendment = Amendment(
                 number=number,
@@ -59,8 +59,11 @@ def amend_batch(
     return replace(result, message=" ".join(filter(None, [result.message, *remarks])))
 
 
-def _left_standing(answers: Sequence[Answer], history: Sequence[Edits]) -> list[str]:
-    """An untouched row reverts nothing, as it may be someone else's to fix. Say so, in case it was put back."""
+def _not_reverted(answers: Sequence[Answer], history: Sequence[Edits]) -> list[str]:
+    """A remark on unchanged rows that have been amended since the sheet was written.
+
+    Such a row reverts nothing, as it may be someone else's to fix. But the person may have meant to put it back.
+    """
     places = (answer.edit.place for answer in answers if not answer.is_touched)
     found = [place for place in places if history[0].get(place) != history[-1].get(place)]
     if not found:
@@ -110,7 +113,7 @@ def _outdated_cell(edit: Edit, versions: Sequence[Edit]) -> str | None:
 
 
 def _refuse_gaps(answer: Answer, typed: Collection[str], where: str) -> None:
-    """A record that could not be split would load a null wherever nothing is typed."""
+    """Refuse a record that could not be split and is only partly typed in. It would load nulls in the gaps."""
     gaps = [name for name in answer.record.lost if name not in typed]
     if any(name not in answer.record.cells for name in gaps):
         raise PipelineError(

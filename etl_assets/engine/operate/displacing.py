@@ -13,8 +13,7 @@ from etl_assets.core.names import LINE
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.spool import Spool
 from etl_assets.engine import stored
-from etl_assets.engine.operate.rejects import Place, listed
-from etl_assets.engine.operate.take_back import in_words
+from etl_assets.engine.rejected_records import Place, in_words, place_list
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.validate import validate
 from etl_assets.pipeline.declaration import Pipeline
@@ -29,7 +28,7 @@ Edits = Mapping[Place, Edit]
 
 
 @dataclass(frozen=True)
-class Displacing:
+class DisplacementCheck:
     """Tries the `new` edits on top of the `earlier` ones, and compares the outcomes."""
 
     session: Session
@@ -49,6 +48,7 @@ class Displacing:
                 raise _refusal('"dedupe" key', place, "filtered")
 
     def _by_unique(self) -> Place | None:
+        """The first valid record that the new edits would make a reject under `unique`."""
         validation = self.session.pipeline.validation
         if not (validation.unique or any(column.unique for column in validation.columns.values())):
             return None
@@ -56,13 +56,16 @@ class Displacing:
         def repeats(edits: Edits) -> set[Place]:
             problems = Spool(self.batch.scratch)
             deque(self._rows(edits, (), problems), maxlen=0)
-            return {place for frame in problems for place in listed(frame.filter(rule="unique"))}
+            return {place for frame in problems for place in place_list(frame.filter(rule="unique"))}
 
         others = repeats({**self.earlier, **self.new}) - self.new.keys()
         return min(others - repeats(self.earlier), default=None) if others else None
 
     def _by_dedupe(self, steps: Sequence[Step], made_of: frozenset[str]) -> Place | None:
-        """A record whose key is as it was sent wins or loses as it would have in a clean file."""
+        """The first record that `dedupe` would drop for an edited key.
+
+        A record whose key is as it was sent wins or loses as it would have in a clean file.
+        """
         typed = {at: edit for at, edit in self.new.items() if not edit.drop and self._changed(edit) & made_of}
         if not typed:
             return None
@@ -71,7 +74,9 @@ class Displacing:
             return (frame for frame in self._rows(edits, steps, Spool(self.batch.scratch)) if LINE in frame.schema)
 
         staying = Places(winners({**self.earlier, **typed}))
-        gone = (at for frame in winners(self.earlier) for at in listed(places_in(frame.filter(~staying.has(frame)))))
+        gone = (
+            at for frame in winners(self.earlier) for at in place_list(places_in(frame.filter(~staying.has(frame))))
+        )
         return min(set(gone) - self.new.keys(), default=None)
 
     def _changed(self, edit: Edit) -> set[str]:
@@ -79,7 +84,7 @@ class Displacing:
         return {name for name, value in edit.cells.items() if value != before.get(name)}
 
     def _rows(self, edits: Edits, steps: Sequence[Step], problems: Spool) -> Iterator[pl.DataFrame]:
-        """Without the steps that run a user's code or call a service, since those wait for the gate."""
+        """The valid rows under these edits. Steps that run a user's code or call a service are left out."""
         session = self.session
         file = replace(session.kept_file(self.batch, self.delivery), edits=lambda: list(edits.values()))
         context = stored.context_for(session, self.batch, self.delivery, datetime.now(UTC), lambda: [problems])

@@ -1,4 +1,4 @@
-"""What the report looks up in the kept file for its few examples, since the problems do not tell it."""
+"""Looks up in the kept file what the report's examples need and the stored problems do not have."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from etl_assets.core.errors import EtlError
-from etl_assets.core.names import LINE, PART
+from etl_assets.core.names import LINE
 from etl_assets.core.places import Places, place_columns, place_in_words, places_in
 from etl_assets.engine import stored
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.extract import KeptFile
-from etl_assets.engine.stages.rejects import Group
+from etl_assets.engine.stages.rejects import Group, example_places
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.store.batch import Batch
 from etl_assets.store.records import Delivery
@@ -21,7 +21,7 @@ from etl_assets.store.records import Delivery
 
 @dataclass
 class Lookback:
-    """Each is by the place of a rejected record, in words."""
+    """What was looked up, by the place of each rejected record in words."""
 
     cells: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Its texts, where the problem has no record because some column is sensitive."""
@@ -30,7 +30,7 @@ class Lookback:
 
 
 def look_back(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> Lookback:
-    """The file is read only if there are such problems, and only as far as their last example."""
+    """Look up the examples' cells and the records that they repeat. The file is read only as far as is needed."""
     pipeline, found = session.pipeline, Lookback()
     repeats = [group for group in groups if (group.stage, group.rule) == ("validate", "unique")]
     unshown = [
@@ -58,8 +58,7 @@ def _in_words(rows: pl.DataFrame) -> list[str]:
 
 
 def _places(groups: Iterable[Group]) -> Places:
-    problems = (one for group in groups for one in group.examples if one["line"])
-    return Places(pl.DataFrame([{key: one[key] for key in (PART, "line") if key in one}]) for one in problems)
+    return Places(pl.DataFrame([place]) for place in example_places(groups))
 
 
 def _rows_of(groups: Sequence[Group], file: KeptFile, pipeline: Pipeline) -> tuple[pl.DataFrame, pl.DataFrame] | None:
@@ -78,7 +77,7 @@ def _rows_of(groups: Sequence[Group], file: KeptFile, pipeline: Pipeline) -> tup
 def _repeated(
     groups: Sequence[Group], typed: pl.DataFrame, pipeline: Pipeline, valid_rows: Callable[[], Iterable[pl.DataFrame]]
 ) -> dict[tuple[str, str | None], str]:
-    """Only a valid record claims its value, so the one that is repeated is the first valid one that has it."""
+    """For each example of a repeat, the place of the first valid record that has the same value."""
     found: dict[tuple[str, str | None], str] = {}
     waiting = {group.column: typed.filter(_places([group]).has(typed)) for group in groups}
     together = [list(names) for names in pipeline.validation.unique if len(names) > 1]

@@ -22,7 +22,10 @@ KIND = ("stage", "column", "rule")
 
 
 def all_problems(spools: Sequence[Spool], parts: Sequence[str], file: KeptFile | None) -> Iterator[pl.DataFrame]:
-    """In line order, or stage by stage if they are too many to hold. Steps leave `record` to be read from `file`."""
+    """All stages' problems in line order, or stage by stage if they are too many to hold in memory.
+
+    A step's problems have no `record`, so that is read from `file`.
+    """
     frames: Iterable[pl.DataFrame] = (frame for spool in spools for frame in spool)
     if sum(spool.height for spool in spools) <= _IN_LINE_ORDER:
         frames = [in_file_order(frames, parts)]
@@ -55,7 +58,7 @@ def _without_record(spools: Sequence[Spool]) -> Places:
 
 
 def write_header(names: Iterable[str], file: BinaryIO) -> None:
-    """Without the byte-order mark, Excel would not read the file as UTF-8."""
+    """Write the header after a byte-order mark, without which Excel would not read the file as UTF-8."""
     file.write(("\ufeff" + ",".join(names) + "\n").encode())
 
 
@@ -97,6 +100,12 @@ class Group:
     def is_a_total(self) -> bool:
         """Whether its one record looks like a row of totals."""
         return self.count == 1 and bool(_TOTAL.match(self.examples[0]["record"] or ""))
+
+
+def example_places(groups: Iterable[Group]) -> list[dict[str, Any]]:
+    """The part and line of each example that has a line."""
+    problems = (one for group in groups for one in group.examples if one["line"])
+    return [{key: one[key] for key in (PART, "line") if key in one} for one in problems]
 
 
 class Groups:

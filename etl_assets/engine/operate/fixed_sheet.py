@@ -1,4 +1,4 @@
-"""Takes a sheet back: which delivery it was written for, and what a person has changed in it."""
+"""Compares a fixed sheet with the delivery that it was written for, to find what a person has changed."""
 
 import shutil
 from collections.abc import Iterable
@@ -10,10 +10,9 @@ import polars as pl
 
 from etl_assets.core.errors import EtlError, PipelineError
 from etl_assets.core.names import PART
-from etl_assets.core.places import place_in_words
 from etl_assets.core.scratch import private_folder
 from etl_assets.engine import stored
-from etl_assets.engine.operate.rejects import Place, Record, cells_of, listed, rejects_of, sheet_columns
+from etl_assets.engine.rejected_records import Place, Record, cells_of, in_words, place_list, rejects_of, sheet_columns
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import Stamp
 from etl_assets.engine.stages.amended import under_present_names
@@ -48,10 +47,6 @@ class Answer(NamedTuple):
         return bool(self.edit.cells or self.edit.drop)
 
 
-def in_words(place: Place) -> str:
-    return place_in_words({PART: place[0], "line": place[1]})
-
-
 def edits_of(session: Session, batch: Batch, delivery: Delivery) -> dict[Place, Edit]:
     edits = under_present_names(overlay.read(batch, delivery, session.selection), session.pipeline.plan.layout)
     return {edit.place: edit for edit in edits}
@@ -66,7 +61,7 @@ def stamp_for(session: Session, batch: Batch, delivery: Delivery) -> Stamp:
 def answers_in(
     session: Session, batch: Batch, current: Delivery, sheet: Path | BinaryIO, scratch: Path
 ) -> tuple[Delivery, list[Answer]]:
-    """With the delivery that the sheet was written for."""
+    """The delivery that a sheet was written for, and each of its rows with what was changed in it."""
     from etl_assets.engine.sheet import reading  # Other commands need no reader of workbooks.
 
     path = scratch / "sheet"
@@ -84,7 +79,7 @@ def answers_in(
     with reading.opened(path, session.pipeline, scratch) as book:
         filled = list(reading.rows_of(book, session.pipeline, columns))
     rejected = rejects_of(batch, delivery).select(pl.selectors.by_name(PART, "line", require_all=False)).collect()
-    rows, answers = _by_place(filled, set(listed(rejected))), []
+    rows, answers = _by_place(filled, set(place_list(rejected))), []
     for record in cells_of(session, file, rejected):
         if row := rows.get(record.place):
             edit = Edit(part=row.part, line=row.line, cells=row.changes(record.cells, file.layout), drop=row.drop)
@@ -111,7 +106,7 @@ def _has(whole: Edit | None, edit: Edit) -> bool:
 
 
 def _made_for(session: Session, batch: Batch, current: Delivery, stamp: Stamp) -> Delivery:
-    """The current delivery, or that as it was before some of its amendments."""
+    """The delivery that a sheet's stamp names: the current one, or that before some of its amendments."""
     due = stamp_for(session, batch, current)
     if stamp.pipeline != due.pipeline:
         raise PipelineError(f"The sheet is of another pipeline than {session.pipeline.name}. Its second tab names it.")
@@ -119,7 +114,7 @@ def _made_for(session: Session, batch: Batch, current: Delivery, stamp: Stamp) -
         raise PipelineError(f"The sheet is of another batch than {batch.name}. Its second tab names it.")
     if stamp.selection != due.selection:
         raise PipelineError(f'"sheet", "members" or "records" has changed since the sheet was made. {_NEW_SHEET}')
-    for delivery in batch.manifest.standing:
+    for delivery in batch.manifest.active:
         if delivery.sent_number == current.sent_number and stamp_for(session, batch, delivery) == stamp:
             return delivery
     raise Outdated(f"The sheet is of another delivery of {batch.name}, which was replaced or undone. {_NEW_SHEET}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from etl_assets.core.names import LINE, PART, PLACE
-from etl_assets.core.places import Places, places_in
+from etl_assets.core.places import Places, place_in_words, places_in
 from etl_assets.core.problems import no_problems
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import DROP, PROBLEMS
@@ -32,8 +32,13 @@ class Record(NamedTuple):
     """If so, the columns that it has no value in."""
 
 
-def listed(frame: pl.DataFrame) -> list[Place]:
+def place_list(frame: pl.DataFrame) -> list[Place]:
+    """The part and line of each row."""
     return [(place.get(PART), place["line"]) for place in places_in(frame).iter_rows(named=True)]
+
+
+def in_words(place: Place) -> str:
+    return place_in_words({PART: place[0], "line": place[1]})
 
 
 def hidden_columns(session: Session) -> list[str]:
@@ -54,7 +59,7 @@ def _amendable(session: Session, chunk: Chunk) -> list[str]:
 
 
 def rejects_of(batch: Batch, delivery: Delivery) -> pl.LazyFrame:
-    """From the rejects CSV, which outlasts pruning. Parts and columns get their own names back."""
+    """The delivery's problems, from its rejects CSV, which outlasts pruning. Escaped names are restored."""
     parts = [part for record in delivery.stages.values() for part in record.parts]
     if not (path := batch.folder_of(delivery) / error_report.REJECTS).exists():
         return no_problems(parts=bool(parts)).lazy()
@@ -73,7 +78,7 @@ def may_show_sensitive(session: Session, delivery: DeliverySummary) -> bool:
 
 
 def problems_to_show(session: Session, batch: Batch, delivery: Delivery) -> pl.LazyFrame:
-    """Without what is sensitive now."""
+    """The delivery's problems, without values that have been made sensitive since it ran."""
     problems = rejects_of(batch, delivery).drop("record")
     if may_show_sensitive(session, delivery):
         is_ours = pl.col("stage").is_in(["extract", "validate"])  # Only a step's own words could quote a value.
@@ -81,10 +86,6 @@ def problems_to_show(session: Session, batch: Batch, delivery: Delivery) -> pl.L
             value=pl.lit(None, pl.String), message=pl.when(is_ours).then("message").otherwise("rule")
         )
     return problems
-
-
-def problems_of(session: Session, batch: Batch, delivery: Delivery) -> pl.DataFrame:
-    return problems_to_show(session, batch, delivery).collect()
 
 
 def cells_of(session: Session, file: KeptFile, wanted: pl.DataFrame) -> Iterator[Record]:
