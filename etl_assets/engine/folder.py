@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from etl_assets.core.errors import PipelineError
+from etl_assets.core.names import natural_key
 from etl_assets.engine.feed import Feed
 from etl_assets.engine.operate.summary import STATES, FeedSummary
 from etl_assets.pipeline.families import address, split_address
@@ -28,4 +29,4 @@ def summaries(folder: str | os.PathLike[str]) -> list[FeedSummary]:
         feed.summary() if isinstance(feed, Feed) else FeedSummary(name_for(file), "broken", str(feed))
         for file, feed in feeds_in(Path(folder))
     )
-    return sorted(found, key=lambda summary: (STATES.index(summary.state), summary.pipeline))
+    return sorted(found, key=lambda summary: (STATES.index(summary.state), natural_key(summary.pipeline)))

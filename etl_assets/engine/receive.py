@@ -1,5 +1,6 @@
 """Turns what a source offers into deliveries. A file has arrived when it holds other bytes than when last seen."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -55,6 +56,17 @@ def into(session: Session, batch: Batch, offer: Offer, *, resend: bool) -> None:
         with _copied(session, offer, batch.scratch / "incoming") as copy:
             same = None if resend else _same_content(session, batch.manifest, offer, copy, batch.scratch)
             _take(batch, offer, copy, same, resend=resend)
+
+
+def from_kept_copy(batch: Batch) -> None:
+    """Receive the batch's last file once more, if it is undone. The source need not have it any longer."""
+    if undone := batch.manifest.restorable:
+        if not batch.is_intact(undone):
+            raise Failed(f"The kept copy of {undone.file} is damaged or was altered. Have the file sent again.")
+        shutil.copyfile(batch.copy_of(undone), incoming := batch.scratch / "incoming")
+        batch.manifest.restored(undone)
+        batch.keep(incoming, batch.manifest.deliveries[-1])
+        batch.save(durable=False)
 
 
 def as_a_batch(session: Session, offer: Offer, *, resend: bool) -> str:

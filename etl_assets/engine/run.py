@@ -49,6 +49,8 @@ def _run_batch(session: Session, target: Target, request: Request, done: Mapping
             with Batch.locked(session.store, name) as batch:
                 for offer in offers:
                     receive.into(session, batch, offer, resend=request.resend)
+                if request.resend and not target.offers:
+                    receive.from_kept_copy(batch)
                 run = _bring_in_line if "load" in request.stages else _run_subset
                 result = run(session, batch, request)
     except PipelineError:

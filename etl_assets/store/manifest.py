@@ -136,6 +136,13 @@ class Manifest(_State[Delivery]):
         is_of_latest = any(len(self.deliveries) in one.deliveries for one in undos)
         return undos[-1] if is_of_latest else None
 
+    @property
+    def restorable(self) -> Delivery | None:
+        """The sender's last delivery, if it is undone and its copy is still kept."""
+        last = next((one for one in reversed(self.deliveries) if not one.amends), None)
+        is_back = last and self.current and self.current.sent_hash == last.hash
+        return last if last and last.undone and not (last.pruned or is_back) else None
+
     def may_be_in(self, file: str) -> bool:
         """Whether the batch's rows may be in this output file. A manifest of format 1 lists no files."""
         listed = [entry.identity for entry in self.output_files]
@@ -150,17 +157,24 @@ class Manifest(_State[Delivery]):
         if live and live.sent_hash == sighting.hash and not live.undone:  # The sender has gone back to what is loaded.
             self.undone(self.deliveries[live.number :])
             return
+        self._add(file, sighting.hash, size, origin, resent=resend or self.knows(sighting.hash))
+
+    def restored(self, undone: Delivery) -> None:
+        """Add a delivery with the bytes of one that was undone, as if they had been sent again."""
+        self._add(undone.file, undone.hash, undone.size, undone.origin, resent=True)
+
+    def _add(self, file: str, digest: str, size: int, origin: str, *, resent: bool) -> None:
         self.revision += 1
         self.deliveries.append(
             Delivery(
                 number=len(self.deliveries) + 1,
                 file=file,
-                hash=sighting.hash,
+                hash=digest,
                 size=size,
                 arrived=datetime.now(UTC),
                 outcome=Outcome(),
                 origin=origin,
-                resent=resend or self.knows(sighting.hash),
+                resent=resent,
             )
         )
 

@@ -104,6 +104,39 @@ def test_an_undone_file_can_be_loaded_again(project, desk):
     assert (len(project.rows()), "Ann loaded the file again" in words(desk.get("/p/a.csv"))) == (2, True)
 
 
+def test_only_the_last_undone_file_is_loaded_again(project, desk):
+    project.declare(extract="batch: '^([a-z]+)'", load=TABLE).load("id,v\n1,wrong\n", "jan_v1.csv")
+    Feed(project.file).undo("jan")
+    project.load("id,v\n1,right\n", "jan_v2.csv")
+    Feed(project.file).undo("jan")
+    page = desk.get("/p/jan/resend")
+    assert "It loads our copy of jan_v2.csv" in words(page)
+    desk.post("/p/jan/resend", data=form_of(page))
+    assert [one.status for one in project.run()] == ["unchanged"]
+    assert project.query("select v from t") == [("right",)]
+
+
+@pytest.mark.parametrize("extract", ["", "batch: _received"])
+def test_an_undone_file_that_the_source_has_lost_is_loaded_from_its_copy(project, extract):
+    name, feed = project.declare(extract=extract, load=TABLE).load(GOOD).batch, Feed(project.file)
+    (project.folder / "inbox/a.csv").unlink()
+    feed.undo(name)
+    assert feed.batch(name).actions == ["resend"]
+    assert [one.counts.loaded for one in feed.run(name, resend=True)] == [2]
+    with pytest.raises(PipelineError, match="no undone file"):
+        feed.run_batch(name, "again", resend=True)
+    assert len(project.query("select * from t")) == 2
+
+
+@pytest.mark.parametrize(("mode", "status"), [(", mode: replace, key: id, newest_by: _batch", 409), ("", 303)])
+def test_an_action_is_refused_if_another_batch_has_made_its_preview_false(project, desk, mode, status):
+    project.declare(gate="", load=f"{TABLE[:-1]}{mode}}}").load(BAD, "3.csv")
+    form = form_of(desk.get("/p/3.csv/release"))
+    project.deliver(GOOD, "2.csv")
+    project.run("2.csv")
+    assert desk.post("/p/3.csv/release", data=form).status_code == status
+
+
 def test_an_undo_that_failed_needs_a_person(project, desk):
     project.declare(load=TABLE).load(GOOD)
     (database := project.folder / "w.db").rename(away := project.folder / "away")
@@ -112,6 +145,7 @@ def test_an_undo_that_failed_needs_a_person(project, desk):
     database.rmdir()
     away.rename(database)
     assert "1 feed needs you" in words(desk.get("/"))
+    assert "unable to open database file" in words(desk.get("/p/a.csv"))
     desk.post("/p/a.csv/run", data=form_of(desk.get("/p/a.csv/run")))
     assert (project.query("select * from t"), "Nothing needs you" in words(desk.get("/"))) == ([], True)
 

@@ -30,7 +30,7 @@ class Change:
     undone: list[int]
     """The numbers of the deliveries that would be withdrawn."""
     waiting: list[str]
-    """The batch's files that have arrived and that no run has received. Only `run` and `resend` take them in."""
+    """The batch's files that have arrived and that no run has received. Only `run` takes them in."""
     etag: str
     """Given to the action, it has that refused unless all this still holds."""
 
@@ -39,6 +39,7 @@ def change_by(session: Session, action: str, name: str, sheet: BinaryIO | None, 
     """Try an action in a dry run's session, and tell what it would change."""
     before, files = session.store.read(name), files_of(session, name)
     refuse_if_changed(session, before, etag)
+    as_it_stands = etag_of(session, before, files, previewed=True)
     result = _try(session, action, name, sheet)
     after = session.store.read(result.batch)
     return Change(
@@ -47,7 +48,7 @@ def change_by(session: Session, action: str, name: str, sheet: BinaryIO | None, 
         {label: moved for label, moved in _moved(session, before, after) if any(moved)},
         [one.number for one in before.active if result.batch == name and after.deliveries[one.number - 1].undone],
         [offer.name for offer in waiting_among(files, before)],
-        etag_of(session, before, files),
+        as_it_stands,
     )
 
 

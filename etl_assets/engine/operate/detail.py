@@ -54,7 +54,7 @@ def detail(session: Session, name: str) -> BatchDetail | None:
     found = BatchDetail(
         status,
         etag_of(session, manifest, files),
-        _actions(manifest, has_files=bool(files) or (is_remote and not session.pipeline.extract.by_arrival)),
+        _actions(manifest),
         [offer.name for offer in waiting_among(files or (), manifest)],
         manifest.deliveries,
         _decisions(manifest),
@@ -85,15 +85,15 @@ def _with_warnings_apart(found: BatchDetail, session: Session, batch: Batch, cur
     return replace(found, message=message.strip(), warnings=list(filter(None, warnings)), warned=warned)
 
 
-def _actions(manifest: Manifest, *, has_files: bool) -> list[str]:
-    outcome, last = manifest.current.outcome if manifest.current else None, manifest.deliveries[-1:]
+def _actions(manifest: Manifest) -> list[str]:
+    outcome = manifest.current.outcome if manifest.current else None
     possible = {
         # Where every record is rejected, a release would only empty the batch.
         "release": outcome and outcome.status == "held" and outcome.causes and not _all_rejected(outcome.counts),
         "amend": outcome and outcome.counts.rejected,
         "run": outcome,
         "undo": outcome,
-        "resend": has_files and not manifest.unfinished and any(one.undone and not one.amends for one in last),
+        "resend": manifest.restorable and not manifest.unfinished,
     }
     return [action for action, is_possible in possible.items() if is_possible]
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from etl_assets.core.errors import Failed, PipelineError
+from etl_assets.engine.operate.status import published_version
 from etl_assets.engine.receive import looks_seen
 from etl_assets.engine.selection import Selection, Target
 from etl_assets.engine.session import Session
@@ -31,11 +32,16 @@ def waiting_among(files: tuple[Offer, ...], manifest: Manifest) -> list[Offer]:
     return [offer for offer in files if offer.signature and not looks_seen(manifest, offer)]
 
 
-def etag_of(session: Session, manifest: Manifest, files: tuple[Offer, ...] | None) -> str:
-    """A text that changes with the batch's ledger entry, its pipeline and, if `files` are given, its waiting files."""
+def etag_of(session: Session, manifest: Manifest, files: tuple[Offer, ...] | None, *, previewed: bool = False) -> str:
+    """A text that changes with the batch's ledger entry, its pipeline and, if `files` are given, its waiting files.
+
+    What a preview counts in a table with keys or snapshots depends on the other batches, so its etag covers those too.
+    """
     parts = [str(manifest.revision), session.versions.gate]
     if files is not None:
         parts.append(fingerprint([(offer.name, offer.signature) for offer in waiting_among(files, manifest)]))
+    if previewed and any(one.identity or one.takes_repeats for one in session.destinations):
+        parts.append(published_version(session.store))
     return "-".join(parts)
 
 
@@ -43,8 +49,8 @@ def refuse_if_changed(session: Session, manifest: Manifest, etag: str | None) ->
     if etag is None:
         return
     files = files_of(session, manifest.batch) if etag.count("-") > 1 else None
-    if etag != etag_of(session, manifest, files):
+    if etag != etag_of(session, manifest, files, previewed=etag.count("-") > 2):
         raise PipelineError(
-            f"Another delivery of {manifest.batch} has arrived since you looked at it, or the batch or its pipeline "
-            "was changed meanwhile. Nothing was done. Look at it again."
+            f"Another delivery of {manifest.batch} has arrived since you looked at it, or the batch, its pipeline "
+            "or its table was changed meanwhile. Nothing was done. Look at it again."
         )
