@@ -190,7 +190,8 @@ def test_delta_on_s3(project, s3, through):  # noqa: F811
     assert feed.undo("b.csv").ok
     found = pl.read_delta(f"{s3.url}/lake/t", storage_options={"AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"})
     assert found["id", "v"].sort("id").rows() == [(1, "a"), (97, "x")]
-    assert len([name for name in s3.names() if "/_etl/" in name]) == 2
+    # The receipts, the columns' types, and the copy of the row that came back.
+    assert sorted(name.rpartition(".")[2] for name in s3.names() if "/_etl/" in name) == ["json", "parquet", "parquet"]
 
 
 def test_a_bucket_that_is_not_there_fails_the_batch(project, s3):  # noqa: F811

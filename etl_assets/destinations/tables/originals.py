@@ -52,8 +52,10 @@ class Originals:
         at = positions(records[self._naming], found)
         copied = at.is_not_null() & (records[WAS] == SHOWN)
         own = self._mode.own_columns(records.columns, self._reach)
-        values = (found[name].gather(at) for name in self._aside.schema if name not in own)
-        return records.with_columns(*(one.zip_with(copied, records[one.name]) for one in values), copied.alias(COPIED))
+        # Without its name, since Polars would take one such as "^a.*$" for a pattern.
+        values = {name: found[name].alias("").gather(at) for name in self._aside.schema if name not in own}
+        restored = (one.zip_with(copied, records[name].alias("")).alias(name) for name, one in values.items())
+        return records.with_columns(*restored, copied.alias(COPIED))
 
     def keep(self, delivered: pl.DataFrame, fate: pl.Series, *, of_all: bool) -> None:
         """Copy each row that is to be shown and may lend its values, as any record that comes back may.
