@@ -34,7 +34,8 @@ class TextFormat(Format):
 
     encoding: str = "utf-8"
     """The encoding of the text: any that Python knows, such as `cp1252` or `utf-16`. UTF-8 is read with or without a
-    byte-order mark. A file whose mark says another encoding is held."""
+    byte-order mark. A file whose mark says another encoding is held. Otherwise the encoding is taken at its word, so a
+    UTF-8 file that is read as `cp1252` loads `Müller` as `MÃ¼ller`, without a warning."""
 
     @field_validator("encoding")
     @classmethod
