@@ -63,9 +63,10 @@ class _EarlierBatches:
         self._own.begin([self._copy], self._run.scratch)
         self._run.add(self)
         with suppress(Failed):  # What SQLite cannot store is no fault of the batch.
-            displaced = self._copy.stage(receipt, narrow, self._own).displaced
+            copied = self._copy.stage(receipt, narrow, self._own)
             self._staged = {receipt.batch}
-            return replace(written, displaced=displaced) if self._batches else written
+            tied = {name: rows for name, rows in written.tied.items() if name not in self._batches} | {**copied.tied}
+            return replace(written, displaced=copied.displaced, tied=tied) if self._batches else written
         return written
 
     def prepare(self, *, dry_run: bool) -> None:

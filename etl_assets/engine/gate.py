@@ -8,6 +8,7 @@ from typing import Literal
 
 from etl_assets.core.counts import Counts, counted
 from etl_assets.core.errors import Held
+from etl_assets.core.names import natural_key
 from etl_assets.core.notices import UNEXPLAINED, Notice
 from etl_assets.destinations.contract import Repeats
 from etl_assets.engine import guards
@@ -164,6 +165,21 @@ def _warnings(facts: Facts) -> str:
     return " ".join(map(str, facts.warned.values()))
 
 
+def _tied(facts: Facts) -> str:
+    """Warn where two batches each list everything at one time, since a table shows nothing of one of them."""
+    own, found = facts.batch.name, []
+    for one in (one for one in facts.written if one.tied):
+        other = max(one.tied, key=natural_key)
+        wins = natural_key(own) > natural_key(other)
+        fate = f"takes the place of {other} ({counted(one.tied[other], 'row')})" if wins else f"gives way to {other}"
+        found.append(
+            f'This batch {fate} in {one.destination}: both have the same "newest_by", and only the name that sorts '
+            "last counts. If they are parts of one list, deliver them as one file. "
+            f"If {other if wins else 'this batch'} is the right one, undo {'this batch' if wins else other}."
+        )
+    return " ".join(found)
+
+
 def _percent(share: Decimal) -> str:
     return f"{share * 100:.2f}".rstrip("0").rstrip(".") + "%"
 
@@ -188,6 +204,7 @@ CHECKS = (
     ),
     Check(UNIQUE, ("writing",), _repeats, "forgives", tells=told.repeats),
     Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot, tells=told.shrinking_snapshot),
+    Check("tied", ("staged",), _tied, warns=True, holds=lambda _: False, tells=told.nothing),
     Check("renamed_pipeline", ("locked",), guards.renamed_pipeline),
     Check("taken_file", ("locked", "staged"), guards.taken_file, "refused"),
     Check("taken_file", ("staged",), guards.misplaced_file, "refused"),

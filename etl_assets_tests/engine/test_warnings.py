@@ -73,3 +73,30 @@ def test_a_batch_check_shows_everywhere(project, column, validate, words, told, 
     (result,) = project.run("feb.csv")
     assert words in json.dumps(result.summary())
     assert told in result.report.read_text()
+
+
+@pytest.fixture(params=["mode: snapshot", "mode: history, key: id, full: true"])
+def lists(project, request):
+    load = f"{{destination: 'sqlite:///w.db', table: t, newest_by: day, {request.param}}}"
+    return project.declare("id: integer, day: date", load=load)
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_list_that_takes_the_place_of_one_of_the_same_day_says_so(lists, dry_run):
+    lists.deliver("id,day\n1,2026-03-01\n", "earlier.csv")
+    lists.deliver("id,day\n1,2026-03-02\n2,2026-03-02\n", "part9.csv")
+    lists.deliver("id,day\n3,2026-03-02\n", "part10.csv")
+    earlier, first, second = lists.run(dry_run=dry_run)
+    assert (earlier.warnings, first.warnings, second.status) == ([], [], "loaded")
+    assert second.warnings[0].startswith("This batch takes the place of part9.csv (2 rows) in ")
+
+
+def test_a_correction_that_loses_by_its_name_is_told_the_winner_and_the_cure(lists):
+    lists.load("id,day\n1,2026-03-02\n", "day.csv")
+    assert lists.load("id,day\n2,2026-03-02\n", "day.csv").warnings == []
+    lists.load("id,day\n3,2026-03-02\n", "day (1).csv")
+    message = lists.load("id,day\n4,2026-03-02\n", "day.csv").message
+    assert "This batch gives way to day (1).csv in " in message
+    assert message.endswith("If this batch is the right one, undo day (1).csv.")
+    lists.etl("undo", "p.yaml", "day (1).csv", "--reason", "a stray copy")
+    assert lists.query("select id from t") == [(4,)]

@@ -54,7 +54,8 @@ class Table(Destination):
     of them is a reject."""
     newest_by: str | None = None
     """The column that says which record is the newest, or `_batch` for the order of the batches' names. `history` needs
-    a column. Ties go to the later batch, and a row with a null there is a reject."""
+    a column. Ties go to the batch whose name sorts last, whichever arrived last. A row with a null there is a
+    reject."""
     delete_when: Expression | None = None
     """A condition that is true for a record which [deletes its key](modes.md#apply-a-change-feed-with-deletes), such as
     `op = 'D'` in a change feed (CDC)."""

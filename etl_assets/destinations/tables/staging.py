@@ -120,7 +120,7 @@ def _change(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None
         written = change_batch(work, repeats.screened(work, frames))
     aside = written.outranked + written.unchanged + written.deletes
     adapter.record(Entry(work.receipt, written.rows, mode, schema.names(), aside, *work.times))
-    return replace(written, removed=written.removed + had_aside)
+    return replace(written, removed=written.removed + had_aside, tied={} if frames is None else work.tied())
 
 
 def _filled(work: Work, arriving: pl.Schema) -> pl.Schema:

@@ -70,5 +70,13 @@ class Work:
             return listed
         return listed.with_columns(self.typed(listed["time"])).sort("time", maintain_order=True)
 
+    def tied(self) -> dict[str, int]:
+        """The other batches that list everything at the time of the records received, with their rows."""
+        if not (self.mode.lists_everything and self.mode.time):
+            return {}
+        batches = self.batches(with_own=True)
+        is_own = pl.col(BATCH) == self.receipt.batch
+        return dict(batches.filter(is_own.any().over("time"), ~is_own).select(BATCH, "rows").rows())
+
     def typed(self, times: pl.Series) -> pl.Series:
         return typed(times, self.aside.schema[str(self.mode.time)])

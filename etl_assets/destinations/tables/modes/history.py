@@ -107,7 +107,7 @@ class History(KeyedMode):
         )
 
     def _outranked_batches(self, reach: Reach) -> list[str]:
-        """Of two lists of everything at one time, only the later one counts."""
+        """Of two lists of everything at one time, only the one whose name sorts last counts."""
         return reach.batches.filter(~pl.col("time").is_last_distinct())[BATCH].to_list() if self.full else []
 
     def _versions(self, timeline: pl.DataFrame, reach: Reach, first: Any, last: Any) -> pl.DataFrame:
