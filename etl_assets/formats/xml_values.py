@@ -119,7 +119,7 @@ class Flattener:
         if text is None and fold(path) in self._keep_empty and not _is_nil(element):
             text = ""
         if has_text or (path and not len(element)):
-            pairs.append((path or local_name(element.tag), "".join(element.itertext()) if len(element) else text))
+            pairs.append((path or local_name(element.tag), _text_in(element) if len(element) else text))
         pairs += lists.items()
 
     def _item(self, element: Element, path: str) -> Any:
@@ -149,6 +149,16 @@ def paths_to(header: str) -> Iterator[str]:
         yield from accumulate([path, *filter(None, inner.strip().split("."))], "{}.{}".format)
 
 
+def _text_in(element: Element) -> str:
+    """All the text in an element, without the tags. An empty `br` is a line break, so that no words run together."""
+    if not len(element):
+        return element.text or ""
+    texts = [element.text or ""]
+    for child in element:
+        texts += _text_in(child) or "\n" * (local_name(str(child.tag)).lower() == "br"), child.tail or ""
+    return "".join(texts)
+
+
 def _is_nil(element: Element) -> bool:
     return element.get(f"{_SCHEMA_HINT}nil") in ("true", "1")
 
@@ -157,7 +167,7 @@ def values_at(element: Element, path: str, before: Element = None) -> Iterator[s
     """The texts at a path in an element. With `before`, only of the children that come before that one."""
     if not (step := _STEP.match(path)):
         if not _is_nil(element):
-            yield "".join(element.itertext())
+            yield _text_in(element)
         return
     name, inner, allowed = step.groups()
     if name.startswith("@"):

@@ -195,3 +195,9 @@ def test_other_elements_that_nothing_reads_are_undeclared_columns(xml):
 def test_a_last_element_of_another_shape_gets_a_warning(project):
     result = project.declare(extract="records: d.r").load(f"<d>{RECORD}{REFUND}</d>", "a.xml")
     assert (result.status, result.warnings) == ("loaded", ["Undeclared columns were ignored: d.refund."])
+
+
+@pytest.mark.parametrize("header", ["v", "d.r.v"])
+def test_a_br_in_a_text_is_a_line_break(xml, header):
+    text = '<d><r><v>one<br/>t<b>w<!-- x -->o<BR xmlns="h"/></b>three<i/>!</v></r></d>'
+    assert xml(text, {"note": {"header": header}}).rows == [(1, "one\ntwo\nthree!")]
