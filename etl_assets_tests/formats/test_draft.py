@@ -109,3 +109,22 @@ def test_parquet_keeps_its_own_types_and_nan_is_blank(project):
 def test_a_sample_that_cannot_be_read_is_named(project):
     with pytest.raises(Held, match=r"a\.csv: the file is empty"):
         draft(project.deliver(""))
+
+
+@pytest.mark.parametrize("short", ["4.00638E+12", "4,00638E+12", "4E+12"])
+def test_codes_that_excel_has_shortened_are_asked_about(project, short):
+    text = draft(project.deliver(f"id;ean\n1;{short}\n2;4006381333931\n"))
+    assert "??? Has Excel shortened" in text
+    project.write("p.yaml", re.sub(r"'\?\?\?[^']*'", r"\\d+", text))
+    (result,) = project.run()
+    assert (result.counts.valid, result.counts.rejected) == (1, 1)
+
+
+def test_measurements_with_exponents_are_still_numbers(project):
+    assert loaded(project, "id,v\n1,1.5E+12\n2,0.25\n")["v"].to_list() == [1.5e12, 0.25]
+
+
+@pytest.mark.parametrize("name", ["sales_2026-03.csv", "sales2026Q1.csv"])
+def test_the_output_folder_of_an_inbox_has_no_date(project, monkeypatch, name):
+    monkeypatch.chdir(project.folder)
+    assert "out/sales/" in draft(project.deliver("id\n1\n", name))

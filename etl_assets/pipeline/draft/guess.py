@@ -17,6 +17,8 @@ from etl_assets.pipeline.yaml_text import QUESTION
 MARKERS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "None", "-")
 _UNIT = r"[A-Z]{0,2}\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|INR|CNY|kr)\b"
 _CODE = r"^[-+]?0[0-9]|^\+[0-9 ]{8,}$|^[0-9]+[eE][0-9]+$|^[0-9]{19,}$"
+_SHORTENED = r"^[1-9](?:[.,][0-9]{1,5})?E\+(?:1[1-9]|2[0-9])$"
+"""How Excel saves a number of twelve digits or more in a CSV file."""
 _PADDED_AMOUNT = r"^[-+]?[0-9]{4,}[.,][0-9]+(?:-| ?[CD]R?)?$"
 _SIGN_MARK = r"(?i)^(DR|CR) *[^\pL]*[.,][0-9]{2}$|^[^\pL]*[0-9] *(DR|CR)$|^[^\pL]*[.,][0-9]{2} *([DC]|(?-i:[SH]))$"
 _TIME_WORD = r"(?i)time|stamp|epoch|date|created|updated|modified|(?:^|[\W_])(?:at|ts|on|day|dt|tag|datum)$"
@@ -104,6 +106,12 @@ def guess(values: pl.Series, mark: str, language: str | None = None) -> Guess:
 def _guess(values: pl.Series, spelling: Spelling) -> Guess:
     if values.is_empty():
         return Guess(note="blank in the sample")
+    if values.str.contains(_SHORTENED).any() and values.str.contains(f"{_SHORTENED}|^[0-9]+$").all():
+        question = (
+            f"{QUESTION} Has Excel shortened long codes, as in 1.23457E+12, and so lost their digits? To reject those, "
+            r"write \d+ here. If they are amounts, make the column a float."
+        )
+        return Guess({"type": "text", "matches": question})
     near = Guess()
     for candidates in (_booleans(values), _numbers(values, spelling.decimal_mark), _moments(values)):
         fitting = []

@@ -71,7 +71,7 @@ def _total(conditions: list[str], odd: Sequence[str]) -> str:
     either = ", or else ".join(conditions)
     if odd:
         return (
-            f"{QUESTION} This holds in some samples, but not in {', '.join(odd)}. If it is chance, remove this entry. "
+            f"{QUESTION} This holds elsewhere, but not in {', '.join(odd)}. If it is chance, remove this entry. "
             f"If such a file must be held, write {either}."
         )
     return f"{QUESTION} Which does the control row state? Write {either}." if len(conditions) > 1 else either

@@ -15,6 +15,7 @@ from etl_assets.core.scratch import private_folder
 from etl_assets.formats.headers import free_name
 from etl_assets.pipeline.draft.control import REQUIRED
 from etl_assets.pipeline.draft.parts import Choice, choose
+from etl_assets.pipeline.draft.patterns import ONLY_NUMBERS
 from etl_assets.pipeline.draft.sample import Sample
 from etl_assets.pipeline.draft.validation import Validation, draft_validation
 from etl_assets.pipeline.yaml_text import QUESTION
@@ -110,7 +111,8 @@ def _control(sample: Sample) -> Iterator[str]:
             yield "  " + _entry(name, keys, note)
             continue
         yield f"    {name}:"
-        yield from ("    " + _entry(key, value, "") for key, value in keys.items() if key != "columns")
+        notes = {"matches": r"\PL is any character but a letter"} if ONLY_NUMBERS in keys.get("matches", "") else {}
+        yield from ("    " + _entry(key, value, notes.get(key, "")) for key, value in keys.items() if key != "columns")
         yield "      columns:"
         yield from ("      " + _entry(key, value, "") for key, value in keys["columns"].items())
 
@@ -124,8 +126,11 @@ def _folder(files: Sequence[Path]) -> str:
     path = files[0].resolve()
     folders = path.parent.relative_to(Path.cwd()).parts if path.is_relative_to(Path.cwd()) else path.parent.parts[-1:]
     words = [folder for folder in folders if folder.lower() not in _INBOXES]
-    if not (_in_an_inbox(files[0]) and words and words[-1] == path.parent.name):
-        words.append(stem(path.name) if len(files) == 1 else _common_start(files))
+    name = stem(path.name) if len(files) == 1 else _common_start(files)
+    if not _in_an_inbox(files[0]):
+        words.append(name)
+    elif not (words and words[-1] == path.parent.name):
+        words.append(re.sub(r"(?:19|20)\d\d.*", "", name) or name)  # The source takes files of other dates too.
     suffix = path.name.removeprefix(stem(path.name))
     return re.sub(r"[\W_]+", "_", "_".join([*words, suffix if suffix != ".csv" else ""])).strip("_") or "sample"
 
