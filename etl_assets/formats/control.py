@@ -40,7 +40,9 @@ def without_control_rows(
         if row.required and not info.skipped_counts[kind_of(name)]:
             raise Held(
                 f'no row matches the control row "{name}", so the file may be cut off. '
-                'Have it sent again, or set "required: false" there if the row can be absent.',
+                'Have it sent again, or set "required: false" there if the row can be absent.'
+                + ' If the row is there, check "matches" and, for a text file, "encoding".'
+                * bool(row.matches),
                 for_sender=notices.NO_CONTROL_ROW,
             )
     swallowed.refuse(lambda: table(FileInfo()))

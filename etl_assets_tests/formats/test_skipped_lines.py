@@ -278,3 +278,10 @@ def test_a_last_row_that_is_filled_as_the_records_are_is_no_footer(table, column
 )
 def test_a_full_footer_shows_itself_by_its_words(read, footer):
     assert len(read(f"day,amount\n2026-01-01,10\n2026-01-02,20\n{footer}\n", BY_DAY, skip_footer=1).rows) == 2
+
+
+def test_a_control_row_that_another_encoding_hides_points_to_that_key(read):
+    settings = {"encoding": "cp1252", "control": {"total": r"^Total,\PL*$"}}
+    assert len(read("id,v\n1,5 €\nTotal,5 €\n".encode("cp1252"), **settings).rows) == 1
+    with pytest.raises(Held, match=r'If the row is there, check "matches" and, for a text file, "encoding"'):
+        read("id,v\n1,5 €\nTotal,5 €\n".encode(), **settings)
