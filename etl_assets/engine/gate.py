@@ -8,10 +8,9 @@ from typing import Literal
 
 from etl_assets.core.counts import Counts, counted
 from etl_assets.core.errors import Held
-from etl_assets.core.names import natural_key
 from etl_assets.core.notices import UNEXPLAINED, Notice
 from etl_assets.destinations.contract import Repeats
-from etl_assets.engine import guards
+from etl_assets.engine import doubts, guards
 from etl_assets.engine.facts import Facts
 from etl_assets.engine.report import holds as told
 from etl_assets.engine.unusual.findings import in_words
@@ -165,23 +164,13 @@ def _warnings(facts: Facts) -> str:
     return " ".join(map(str, facts.warned.values()))
 
 
-def _tied(facts: Facts) -> str:
-    """Warn where two batches each list everything at one time, since a table shows nothing of one of them."""
-    own, found = facts.batch.name, []
-    for one in (one for one in facts.written if one.tied):
-        other = max(one.tied, key=natural_key)
-        wins = natural_key(own) > natural_key(other)
-        fate = f"takes the place of {other} ({counted(one.tied[other], 'row')})" if wins else f"gives way to {other}"
-        found.append(
-            f'This batch {fate} in {one.destination}: both have the same "newest_by", and only the name that sorts '
-            "last counts. If they are parts of one list, deliver them as one file. "
-            f"If {other if wins else 'this batch'} is the right one, undo {'this batch' if wins else other}."
-        )
-    return " ".join(found)
-
-
 def _percent(share: Decimal) -> str:
     return f"{share * 100:.2f}".rstrip("0").rstrip(".") + "%"
+
+
+def _warning(cause: str, at: Point, reason: Callable[[Facts], str]) -> Check:
+    """A check that never holds a batch."""
+    return Check(cause, (at,), reason, warns=True, holds=lambda _: False, tells=told.nothing)
 
 
 _ALWAYS: tuple[Point, ...] = ("validated", "counted")
@@ -192,7 +181,7 @@ CHECKS = (
     Check("min_rows", _ALWAYS, _on_counts(too_few_rows), tells=told.too_few),
     Check("totals", ("validated",), lambda facts: " ".join(facts.wrong_totals), tells=told.totals),
     Check("other_columns", ("validated",), _other_columns, tells=told.other_columns),
-    Check("warnings", ("validated",), _warnings, warns=True, holds=lambda _: False, tells=told.nothing),
+    _warning("warnings", "validated", _warnings),
     Check(UNUSUAL, ("validated",), _unusual, warns=True, holds=_unusual_holds, tells=told.unusual),
     Check("batch_order", ("validated",), guards.name_out_of_order, tells=told.name_order),
     Check("duplicate", ("validated",), guards.twin_in_the_ledger, tells=told.duplicate),
@@ -204,7 +193,8 @@ CHECKS = (
     ),
     Check(UNIQUE, ("writing",), _repeats, "forgives", tells=told.repeats),
     Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot, tells=told.shrinking_snapshot),
-    Check("tied", ("staged",), _tied, warns=True, holds=lambda _: False, tells=told.nothing),
+    _warning("tied_lists", "staged", doubts.tied_lists),
+    _warning("unnamed_total", "staged", doubts.unnamed_total),
     Check("renamed_pipeline", ("locked",), guards.renamed_pipeline),
     Check("taken_file", ("locked", "staged"), guards.taken_file, "refused"),
     Check("taken_file", ("staged",), guards.misplaced_file, "refused"),

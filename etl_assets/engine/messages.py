@@ -56,7 +56,10 @@ def column_drift(session: Session, stages: dict[str, StageRecord]) -> Iterator[s
     if extracted and extracted.absent_columns:
         yield f"Column drift: no record has {_some(extracted.absent_columns)}."
     if extracted and extracted.left_out:
-        yield f'Left out by "sheet" or "members", though they have the columns: {_some(extracted.left_out)}.'
+        yield (
+            f'Left out by "sheet" or "members", though they have the columns: {_some(extracted.left_out)}. '
+            "To load them too, give that key a list or a glob that takes them."
+        )
 
 
 def _some(names: Sequence[str]) -> str:

@@ -130,6 +130,7 @@ class Meter:
             absent_columns=self.file.absent,
             parts=self.file.parts,
             left_out=self.file.left_out or [],
+            unnamed_totals=self.file.unnamed_totals,
             skipped=[replace(one, text="") for one in self.file.skipped] if self.plan.sensitive else self.file.skipped,
             skipped_in_all=self.file.skipped_counts.total(),
             content=self.file.content,

@@ -214,6 +214,8 @@ class FileInfo:
     """In the order in which they were read, if the pipeline has parts."""
     left_out: list[str] | None = None
     """Sheets and members that have the columns and are not read. They are sought only if this starts as a list."""
+    unnamed_totals: list[str] = field(default_factory=list)
+    """The place, in words, of each last record that looks like the total of the others."""
 
     def note_header(self, name: str, header: str) -> None:
         if header not in (known := self.headers.setdefault(name, [])):
@@ -222,6 +224,7 @@ class FileInfo:
     def add_part(self, name: str, part: "FileInfo") -> None:
         """Take in what was learned of one sheet or member."""
         self.parts.append(name)
+        self.unnamed_totals += [f"{place} of {name}" for place in part.unnamed_totals]
         self.numbering = part.numbering
         self.others[:] = dict.fromkeys(self.others + part.others)
         self.absent[:] = dict.fromkeys(self.absent + part.absent)

@@ -58,9 +58,13 @@ class Sums:
             return bool(re.search(rf"(?:^|[,;|\t])0*{self.rows}\s*$", doubted.text))
         return not self._is_filled_alike(doubted.row, doubted.filled) if doubted.filled else self.shown_by(doubted.row)
 
+    def one_is_in(self, row: Mapping[str, Any]) -> bool:
+        """Whether the typed row has the sum of a column, other than zero."""
+        return any(row[name] and math.isclose(row[name], total) for name, total in self.sums.items())
+
     def _is_filled_alike(self, row: Mapping[str, Any], filled: Collection[str]) -> bool:
         """Whether a faulty row has no sum, and a text wherever the records do, or else one gap as its only fault."""
-        if any(row[name] and math.isclose(row[name], total) for name, total in self.sums.items()):
+        if self.one_is_in(row):
             return False
         gaps = sum(name not in filled and self.filled[name] == self.rows for name in self.layout.columns)
         return not gaps or (gaps == 1 and all(row[name] is not None for name in filled))

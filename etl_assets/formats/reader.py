@@ -12,6 +12,7 @@ from etl_assets.core import notices
 from etl_assets.core.errors import EtlError, Held
 from etl_assets.core.names import PART
 from etl_assets.formats.carried import FILE, values_in_name, with_carried
+from etl_assets.formats.closing_total import noting_a_total
 from etl_assets.formats.content import Content, Table
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.control import in_position, without_control_rows
@@ -41,6 +42,7 @@ def read(
     """The records of the file at `path`, which was sent as `name`. Raises `Held` if its content is at fault."""
     info.skipped.clear()
     info.skipped_counts.clear()
+    info.unnamed_totals.clear()
     constants, hashes = values_in_name(name, reading.file_name), {}
     with open_delivery(path, name, reading, reading.layers, scratch, root) as delivered:
         for member in delivered.chosen:
@@ -93,6 +95,7 @@ def _of_table(table: Table, reading: Reading, layout: Layout, constants: Constan
         return without_control_rows(table, reading.control, layout.in_records, info)
 
     chunks = without_footer(records, reading.skip_footer, layout.in_records, info)
+    chunks = noting_a_total(chunks, records, layout.in_records, info)
     return with_carried(in_position(chunks, reading.control), layout, constants, reading)
 
 
