@@ -133,7 +133,8 @@ def test_what_has_the_columns_and_is_left_out_is_a_warning(project, keys, name, 
     files = {"a.csv": "id,v\n2,", "b.csv": "id,v\n1,", "c.txt": "hi", "d.pdf": "%PDF-", "e.json": '[{"x": 1}]'}
     result = project.declare(extract=keys).load(book if "sheet" in keys else zipped(files), name)
     assert project.rows() == [["2", ""]]
-    assert [warning.rpartition(": ")[2] for warning in result.warnings] == [f"{left_out}."]
+    (warning,) = result.warnings
+    assert f"have the columns: {left_out}. To load them too, give that key a list" in warning
 
 
 def test_one_named_sheet_is_no_part(project):
