@@ -163,3 +163,9 @@ def test_what_a_users_code_prints_stays_out_of_json(project):
     assert (json.loads(done.stdout)["status"], done.stderr.split()) == ("loaded", ["imported", "called"])
     for words in (["status"], ["check"], ["trace", "p.yaml", "id=1"]):
         assert project.json(*words)
+
+
+def test_status_shortens_paths_as_a_run_does(project):
+    project.declare(load="{destination: 'sqlite:///w.db', table: t}").load("id,v\n1,a\n")
+    project.load("id,v\n1,b\n")
+    assert "earlier rows in w.db (table t)" in project.etl("status", "p.yaml").stdout

@@ -44,7 +44,7 @@ def _batches(pipeline: Path, as_json: bool) -> Iterable[str]:
     feed = open_feed(pipeline)
     rows = [
         {"batch": state.batch, "state": state.state, **asdict(state.counts), "deliveries": state.deliveries}
-        | {"arrived": _time(state.arrived), "message": state.message}
+        | {"arrived": _time(state.arrived), "message": state.message if as_json else display.nearby(state.message)}
         | ({"unusual": state.unusual} if as_json else {})
         for state in feed.status(ask_tables=True)
     ]
