@@ -97,7 +97,8 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
         raise click.UsageError("Write each condition as COLUMN=VALUE, such as id=1042.")
     found = None
     for found in open_feed(pipeline).trace(dict(pair.split("=", 1) for pair in where)):
-        fields = asdict(found) | {"arrived": _time(found.arrived)}
+        fields = {name: value for name, value in asdict(found).items() if name not in ("place", "cells", "explained")}
+        fields["arrived"] = _time(found.arrived)
         fields["amendments"] = [{"by": one.by, "reason": one.reason, "at": _time(one.at)} for one in found.amendments]
         if as_json:
             display.echo(json.dumps(fields))

@@ -10,7 +10,7 @@ from etl_assets.columns.expression import Scope
 from etl_assets.columns.totals import KIND, RECORD, SECTION, Total
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.core.notices import Notice, in_plain
+from etl_assets.core.notices import Notice, of_control_row
 from etl_assets.core.spool import Spool
 
 
@@ -57,7 +57,7 @@ class Totalling:
                 f'Lines {first} and {more[0]} both match the control row "{kind}", which "totals" uses, so one may be '
                 'a record. Narrow its "matches", or set "repeats: true" there if each such row closes a section.',
                 for_sender=Notice(
-                    f"We expect one {in_plain(kind)} line, and both line {first} and line {more[0]} look like it.",
+                    f"We expect one {of_control_row(kind)}, and both line {first} and line {more[0]} look like it.",
                     "If two files were joined, send each by itself. If one of the lines is a record, tell us.",
                 ),
             )
@@ -77,7 +77,8 @@ class Totalling:
         for rows in self._sections(total.closer) if total.closer else [self._rows.scan()]:
             failing = total.failing(rows, self._given, self._scope).arg_true()
             if len(failing) and not reason:
-                reason = total.explain(failing[0], rows, self._given, self._scope)
+                lines = {kind: found[0] for kind, found in self._single.items() if found}
+                reason = total.explain(failing[0], rows, self._given, self._scope, lines)
             count += len(failing)
         if reason and count > 1:
             more = f" It fails for {count:,} sections in all."

@@ -14,11 +14,11 @@ from etl_assets.columns.expression import Scope, columns_of, computing
 from etl_assets.columns.sql.compiler import Grouping, names_in, parse, walk
 from etl_assets.columns.sql.functions import FUNCTIONS
 from etl_assets.columns.sql.syntax import Call, Literal, Name, Node
-from etl_assets.columns.total_words import compared
+from etl_assets.columns.total_words import asked
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Held, PipelineError
 from etl_assets.core.names import LINE, unknown
-from etl_assets.core.notices import Notice, in_plain
+from etl_assets.core.notices import Notice, of_control_row
 
 KIND, SECTION = "\0kind", "\0section"
 RECORD = ""
@@ -121,11 +121,13 @@ class Total:
             raise PipelineError(f'"{self.text}" is not a condition. Compare it, as in "count(*) = tail.rows".')
         return pl.select(pl.any_horizontal(map(_fails, parts))).to_series()
 
-    def explain(self, at: int, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope) -> Held:
-        """Why it fails at that position of what `failing` gave."""
+    def explain(
+        self, at: int, rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope, lines: Mapping[str, int]
+    ) -> Held:
+        """Why it fails at that position of what `failing` gave. `lines` has those of the `single` control rows."""
         results = self._computed(self._parts, rows, given, scope)
         part, result = next(pair for pair in zip(self._parts, results, strict=True) if _fails(pair[1])[at])
-        figures = ""
+        figures = []
         if result["fault"][at]:
             detail = f"cannot be computed, since {result['fault'][at]}"
         elif not (isinstance(part, Call) and part.name in _COMPARISONS):
@@ -135,22 +137,27 @@ class Total:
         else:
             left, right = (_shown(side[at]) for side in self._computed(part.arguments, rows, given, scope))
             detail = f"has {left} on the left and {right} on the right"
-            spelled = (_with_mark(one, scope.spelling.decimal_mark) for one in (left, right))
-            figures = f" {compared(part, list(spelled), self.names.kind_of)}"
-        place = self._place(at, rows, scope)
+            figures = [_with_mark(one, scope.spelling.decimal_mark) for one in (left, right)]
+        place, theirs = self._place(at, rows, scope)
         notice = Notice(
-            f"The file fails our check of its totals, {in_plain(self.name)}{place and ','}{place}.{figures}",
+            f"The file fails our check of its totals{theirs}. {asked(part, figures, self.names.kind_of, lines)}",
             "Check that no record is missing and that the totals are right, and send the whole file again.",
         )
         return Held(f'The total "{self.name}" does not hold{place}: {self.text} {detail}.', for_sender=notice)
 
-    def _place(self, at: int, rows: pl.LazyFrame, scope: Scope) -> str:
+    def _place(self, at: int, rows: pl.LazyFrame, scope: Scope) -> tuple[str, str]:
+        """The section that fails, in words for the engineer and for the sender."""
         if not self.closer:
-            return ""
+            return "", ""
         closing = Call("max", (Name(LINE),), where=self._is_of_kind(self.closer))
         if line := self._computed([closing], rows, {}, scope)[0]["value"][at]:
-            return f" for the section that ends on line {line}"
-        return f' for the last records, which no "{self.closer}" row closes'
+            section = f" for the section that ends on line {line}"
+            return section, section
+        unclosed = " for the last records, which"
+        return (
+            f'{unclosed} no "{self.closer}" row closes',
+            f"{unclosed} are followed by no {of_control_row(self.closer)}",
+        )
 
     def _computed(
         self, nodes: Sequence[Node], rows: pl.LazyFrame, given: Mapping[str, pl.Expr], scope: Scope

@@ -16,6 +16,8 @@ class Notice:
     place: str = ""
     found: str = ""
     """A sentence that quotes the file. It may quote a record, so it is left out where any column is sensitive."""
+    record: tuple[str, int] | None = None
+    """The batch and line of a record to show with it. An empty batch stands for the one that is being loaded."""
 
     def __str__(self) -> str:
         return f"{self.what} ({self.place})" if self.place else self.what
@@ -42,6 +44,8 @@ COMPARISONS = {
 }
 MARKED_COLUMN = re.compile("⟦(.*?)⟧")
 """What `header_of` makes."""
+MARKED_CONTROL = re.compile(r"⟪(?P<row>[^⁞]*)⁞(?P<column>[^⁞]*)⁞(?P<line>[0-9]+)⁞(?P<rule>\w*)⟫")
+"""What `of_control_row` makes."""
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 
 UNEXPLAINED = Notice("One of our checks stopped the file.", WAIT)
@@ -49,6 +53,7 @@ UNEXPLAINED = Notice("One of our checks stopped the file.", WAIT)
 DAMAGED = Notice("The file is cut off or damaged, or is not the kind of file that its name says.", AGAIN)
 CUT_OFF = Notice("The file seems to be cut off.", AGAIN)
 EMPTY = Notice("The file is empty.", AGAIN)
+EMPTY_SHEET = Notice("The sheet is empty.", "Fill that sheet in or remove it, and send the workbook again.")
 MALFORMED = Notice("The file is cut off, or breaks the rules of its format.", AGAIN)
 OPEN_QUOTE = Notice(
     "A quotation mark is never closed, so the file may be cut off.",
@@ -73,9 +78,20 @@ SHIFTED = Notice(
     "The records have more fields than the header, so their values may have shifted.",
     "Put quotation marks around each value that holds the separator, and send the file again.",
 )
-NO_CONTROL_ROW = Notice("A line that we expect, such as a trailer, is missing, so the file may be cut off.", AGAIN)
+NO_FOOTER = Notice("A line that we expect, such as a trailer, is missing, so the file may be cut off.", AGAIN)
 MISPLACED_RECORD = Notice("A record stands before the file's opening line or after its closing line.", AGAIN)
-BAD_CONTROL_ROW = Notice("A line that is not a record, such as a trailer, has a missing or wrong value.", AGAIN)
+ENTITIES = Notice(
+    "The file uses entities of its own (<!ENTITY>), which we do not expand.",
+    "Send it with their text written out.",
+)
+SPREAD_JSON = Notice(
+    "The file has JSON values that are spread over several lines, where we expect one record on each line.",
+    "Send it with each record on a line of its own.",
+)
+NO_LINE_ENDS = Notice(
+    "The file is one long line, where we expect one record on each line.",
+    "Send it with a line end after each record. If the form has changed, tell us.",
+)
 ENCRYPTED = Notice("The file is encrypted, and we expect one that is not.", "Send it as before, or ask us for a key.")
 LONG_DURATION = Notice(
     "A cell is formatted as a duration, and its number is too large for one.",
@@ -132,10 +148,41 @@ def other_name(example: str | None) -> Notice:
 
 def no_such_part(noun: str, wanted: Sequence[str], found: Sequence[str]) -> Notice:
     """Of the sheets of a workbook, or the files of an archive."""
-    any_text = " (where * stands for any text)" if "*" in "".join(wanted) else ""
     return Notice(
-        f"We look for a {noun} named {quoted(*wanted)}{any_text}, and found only {quoted(*found)}.",
+        f"We look for a {noun} named {name_patterns(wanted)}, and found only {quoted(*found)}.",
         f"Give the {noun} the name that we look for, and send the file again. If the name has changed, tell us.",
+    )
+
+
+def name_patterns(patterns: Sequence[str]) -> str:
+    return quoted(*patterns) + " (where * stands for any text)" * ("*" in "".join(patterns))
+
+
+def no_such_element(path: str, found: Sequence[str]) -> Notice:
+    instead = joined(list(map(element, found)))
+    return Notice(f"We look for the records at {element(path)}, and found {instead} instead.", AS_AGREED)
+
+
+def stray_elements(path: str, records: str) -> Notice:
+    return Notice(
+        f"We read the records at {element(records)}. The file also has {element(path)}, which we do not know.",
+        f"Send it without {element(path.rpartition('.')[2])}, or tell us what those elements are.",
+    )
+
+
+def no_control_row(row: str) -> Notice:
+    return Notice(
+        f"We cannot find the {of_control_row(row)}, so the file may be cut off.",
+        "Check that the file is complete, and send it again. If the form has changed, tell us.",
+    )
+
+
+def bad_control_value(row: str, column: str, line: int, rule: str, value: str | None) -> Notice:
+    """`value` is None if it is blank or must not be shown."""
+    return Notice(
+        f"We cannot use {of_control_row(row, column, line)}. {of_control_row(row, column, rule=rule)}",
+        "Correct that value, and send the whole file again.",
+        found=f"The file has {quoted(value)} there." if value else "",
     )
 
 
@@ -158,6 +205,16 @@ def too_few_columns(expected: int, found: int) -> Notice:
 def header_of(column: str) -> str:
     """For code that knows a column only by our name. The engine puts the sender's header in its place."""
     return f"⟦{column}⟧"
+
+
+def of_control_row(row: str, column: str = "", line: int = 0, rule: str = "") -> str:
+    """Like `header_of`. The engine says what the row looks like, where its `column` is, or what that `rule` asks."""
+    return f"⟪{row}⁞{column}⁞{line}⁞{rule}⟫"
+
+
+def element(path: str) -> str:
+    """A path in XML, as the tags that lead to it."""
+    return "".join(f"<{name[:100]}>" for name in path.split("."))
 
 
 def quoted(*names: str, most: int = 20) -> str:

@@ -12,6 +12,7 @@ from etl_assets.core.names import PART
 from etl_assets.core.places import place_in_words
 from etl_assets.core.secrets import MASK
 from etl_assets.engine.rejected_records import Place, Record, cells_of, hidden_columns, problems_to_show
+from etl_assets.engine.report.refused import refused, refused_line
 from etl_assets.engine.report.wording import Problem, Wording
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.rejects import Group, Groups, example_places
@@ -50,7 +51,7 @@ class _Kept(msgspec.Struct):
 
 def problem_kinds(session: Session, batch: Batch, delivery: Delivery) -> list[Kind]:
     """The delivery's kinds of problem with their examples, most frequent first."""
-    if not delivery.outcome.problems:
+    if not (delivery.outcome.problems or refused_line(batch, delivery)):
         return []
     with suppress(OSError, msgspec.DecodeError):
         kept = msgspec.json.decode(batch.examples(delivery).read_bytes(), type=_Kept)
@@ -73,6 +74,7 @@ def _version(session: Session, delivery: Delivery) -> str:
 
 
 def _keep(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> list[Kind]:
+    groups = [*groups, *refused(session, batch, delivery)]
     records, masks = _records(session, batch, delivery, groups), dict.fromkeys(hidden_columns(session), MASK)
     wording = Wording(session.pipeline, delivery.stages.get("extract"))
 
@@ -87,7 +89,7 @@ def _keep(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[G
             group.column,
             group.rule,
             group.count,
-            wording.problem(group.stage, group.column, group.rule),
+            wording.problem(group.stage, group.column, group.rule, group.messages),
             [example(one, records.get((one.get(PART), one["line"]))) for one in group.examples],
         )
         for group in groups

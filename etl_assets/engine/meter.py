@@ -127,6 +127,7 @@ class Meter:
             other_columns=self.file.others,
             headers=self.file.headers,
             numbering=self.file.numbering,
+            first_record=self.file.first_record,
             absent_columns=self.file.absent,
             parts=self.file.parts,
             left_out=self.file.left_out or [],

@@ -19,6 +19,7 @@ from etl_assets.engine.gate import Closed
 from etl_assets.engine.meter import Preview
 from etl_assets.engine.report.contents import bare_report, report_of
 from etl_assets.engine.report.lookback import look_back
+from etl_assets.engine.report.refused import refused
 from etl_assets.engine.result import DRY_RUN, BatchResult
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages import error_report
@@ -97,6 +98,7 @@ def _enter(
 
 
 def _write_report(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> BatchResult:
+    groups = [*groups, *refused(session, batch, delivery)]
     lookback = look_back(session, batch, delivery, groups)
     report = report_of(session.pipeline, delivery, groups, lookback, earlier_stay=bool(batch.manifest.loaded))
     error_report.write_pages(batch.folder_of(delivery), report)

@@ -84,7 +84,11 @@ def with_carried(
             raise Held(
                 f'the column "{name}" is from the nearest "{source.control}" row above each record, '
                 'but that row stands below them all. Correct its "from", or the row\'s "matches".',
-                for_sender=notices.OTHER_LAYOUT,
+                for_sender=notices.Notice(
+                    f"The {notices.of_control_row(source.control or '')} stands below the records, "
+                    "and we expect it above them.",
+                    notices.AS_AGREED,
+                ),
             )
 
 

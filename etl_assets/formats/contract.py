@@ -204,6 +204,8 @@ class FileInfo:
     """The hash of the unpacked bytes, if the file is packed."""
     numbering: str = "line"
     """What a record's `_line` counts, in a word for the sender: `line`, `row` or `record`."""
+    first_record: int = 0
+    """If records share lines and so are numbered one after another, the `_line` of the first."""
     last_line_end: bool | None = None
     """Whether the text ends with a line end. None in a format that is not text."""
     done: float = 0.0

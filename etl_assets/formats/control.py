@@ -41,7 +41,7 @@ def without_control_rows(
             raise Held(
                 f'no row matches the control row "{name}", so the file may be cut off. '
                 'Have it sent again, or set "required: false" there if the row can be absent.',
-                for_sender=notices.NO_CONTROL_ROW,
+                for_sender=notices.no_control_row(name),
             )
     swallowed.refuse(lambda: table(FileInfo()))
 
@@ -90,9 +90,10 @@ def _values(name: str, row: ControlRow, lines: pl.DataFrame, cut: Cut | None, sp
     if findings:
         first = problems_of(findings, texts).row(0, named=True)
         cure = f' If the row is a record, narrow "matches" of the control row "{name}".' if row.matches else ""
+        value = None if row.columns[first["column"]].sensitive else first["value"]
         raise Held(
             f"line {first['line']}, {name}.{first['column']}: {first['message']}{cure}",
-            for_sender=notices.BAD_CONTROL_ROW.at(first["line"]),
+            for_sender=notices.bad_control_value(name, first["column"], first["line"], first["rule"], value),
         )
     return values.with_columns(texts[key].alias(as_written(key)) for key in row.columns)
 

@@ -49,7 +49,7 @@ def read(content: Content[Fixed], layout: Layout, info: FileInfo) -> Iterator[Ch
     lacks_lines = not content.last_line_end or sum(row.required for row in reading.control.values()) > 1
     if filled == 1 and lacks_lines and longest >= 2 * width > 0 and not reading.record_length:
         raise Held(
-            f"the file is one line, with room for several records. {_SET_LENGTH}", for_sender=notices.OTHER_LAYOUT
+            f"the file is one line, with room for several records. {_SET_LENGTH}", for_sender=notices.NO_LINE_ENDS
         )
 
 

@@ -112,7 +112,7 @@ def without_footer(
                 f'line {line}: "skip_footer" would leave off a row that looks like a record, so the file may be cut '
                 "off or lack its footer. "
                 'If the row is a footer, name it under "control" in extract, in place of "skip_footer".',
-                for_sender=notices.NO_CONTROL_ROW.at(line),
+                for_sender=notices.NO_FOOTER.at(line),
             )
     info.skip("footer", footer)
     yield replace(first.without(footer[LINE]), control=[rows for chunk in waiting for rows in chunk.control])

@@ -41,7 +41,7 @@ def read(content: Content[Json], layout: Layout, info: FileInfo) -> Iterator[Chu
     if outline.more and outline.lines > 1:
         raise Held(
             "the JSON has several values, each spread over lines. Have it sent as one list, or a record a line.",
-            for_sender=notices.OTHER_LAYOUT,
+            for_sender=notices.SPREAD_JSON,
         )
     if outline.more:
         return _chunks(_lines(content), content, layout, info)
@@ -67,7 +67,7 @@ def _refuse_other_text(start: bytes) -> None:
     if re.match(rb"\s*[\[{]\s*\n\s+[\"{]", start):
         raise Held(
             'the JSON is spread over lines, so it is not JSON Lines. Name it .json, or set "format: json".',
-            for_sender=notices.OTHER_LAYOUT,
+            for_sender=notices.SPREAD_JSON,
         )
     if len(start.split(None, 2)) > 1 and b"{" not in start:
         raise Held(_OTHER_TEXT, for_sender=notices.OTHER_KIND)

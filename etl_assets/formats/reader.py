@@ -81,7 +81,10 @@ def _of_content(
             if records and _lacks_the_columns(part, own):
                 raise Held(
                     'no record has the declared columns. Narrow "members", so that it leaves this file out.',
-                    for_sender=notices.OTHER_LAYOUT,
+                    for_sender=notices.Notice(
+                        f"No record has {notices.joined(list(map(notices.header_of, part.absent)))}.",
+                        "Leave that file out, or send it with the names that we look for.",
+                    ),
                 )
         info.add_part(name, part if records else replace(part, absent=[]))
     if info.left_out is not None:

@@ -149,5 +149,13 @@ def _choose(book: Book, groups: list[list[str]], reading: Workbook, layout: Layo
     raise (
         headers.no_header(tops, headers.likely_header(tops), layout)
         if tops
-        else Held("the sheet is empty.", for_sender=notices.EMPTY)
+        else Held("the sheet is empty.", for_sender=_empty(reading, groups[0]))
     )
+
+
+def _empty(reading: Workbook, names: list[str]) -> notices.Notice:
+    if reading.sheet is None:
+        return notices.EMPTY
+    if can_match_several(reading.sheet):
+        return notices.EMPTY_SHEET
+    return notices.Notice(f"The sheet {notices.quoted(*names)} is empty.", "Fill it in, and send the workbook again.")

@@ -34,10 +34,7 @@ class ControlElements:
         path = path_of(element)
         for name, row in self._rows.items():
             if row.element == path:
-                texts = (
-                    _one(element, column.headers(key), f"line {line}, {name}.{key}")
-                    for key, column in row.columns.items()
-                )
+                texts = (_one(element, column.headers(key), name, key, line) for key, column in row.columns.items())
                 self._found[name].append([line, path, *texts])
 
     def hand_over(self, info: FileInfo) -> None:
@@ -48,11 +45,14 @@ class ControlElements:
         self._found.clear()
 
 
-def _one(element: Element, headers: tuple[str, ...], place: str) -> str | None:
+def _one(element: Element, headers: tuple[str, ...], row: str, key: str, line: int) -> str | None:
     texts = {text.strip() for header in headers for text in values_at(element, header)}
     if len(texts) > 1:
         raise Held(
-            f'{place}: the element has several values there. Choose one in "header", as in Bal[Cd=OPBD].Amt.',
-            for_sender=notices.OTHER_LAYOUT,
+            f"line {line}, {row}.{key}: the element has several values there. "
+            'Choose one in "header", as in Bal[Cd=OPBD].Amt.',
+            for_sender=notices.Notice(
+                f"We expect {notices.of_control_row(row, key)} once, and found several that differ.", notices.AS_AGREED
+            ),
         )
     return min(texts, default=None)

@@ -37,7 +37,8 @@ def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chun
     control = ControlElements(content.reading.control, path)
     kept = flattener.outer_paths | control.kept
     strays = Strays(layout, path, control.paths, kept)
-    records, last, has_records = Records(path, control.paths, kept, limits, strays.look_at), 0, False
+    records = Records(path, control.paths, kept, limits, strays.look_at)
+    first, last, count, last_line = 0, 0, 0, 0
     for block in chain(declaration_first(utf8_blocks(content)), [b""]):
         raws: dict[int, bytes] = {}
         objects = []
@@ -45,19 +46,23 @@ def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chun
             if not raw:
                 control.take(element, last := max(line, last))
                 continue
-            if not has_records:
+            last = max(line, last + 1)  # A line stands for one record, also if several share it.
+            if not count:
                 strays.note_first(element)
-            last, has_records = max(line, last + 1), True  # A line stands for one record, also if several share it.
+                first = last
+            count, last_line = count + 1, line
             raws[last] = raw
             objects.append(flattener.json(element, raw, last))
         control.hand_over(info)
-        if not (block or has_records) and _seems_wrong(path, paths):
+        if not (block or count) and _seems_wrong(path, paths):
             raise _wrong_path(path, paths)
-        if raws or info.control_rows or not (block or has_records):
+        if raws or info.control_rows or not (block or count):
             yield _chunk(raws, Objects.of(as_json(objects), limits), picker, records)
     flattener.finish()
     strays.refuse()
     info.others += strays.unread
+    if last > last_line and last - first + 1 == count:
+        info.first_record = first
 
 
 def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Records) -> Chunk:
@@ -108,4 +113,5 @@ def _wrong_path(path: str, paths: list[str]) -> Unsettled:
     )[:5]
     cause = f"the XML has no element at {path}" if path else "XML needs the path of a record's element"
     cure = " or ".join(f'"records: {each}"' for each in choices)
-    return Unsettled(f"{cause}. Set {cure} under extract.", "records", choices)
+    notice = notices.no_such_element(path, choices) if path else notices.several_parts("element", choices)
+    return Unsettled(f"{cause}. Set {cure} under extract.", "records", choices, notice)

@@ -81,7 +81,7 @@ def outline(blocks: Iterator[bytes]) -> list[str]:
             for _, element in parser.read_events():
                 dtd = None if paths else element.getroottree().docinfo.internalDTD
                 if dtd is not None and dtd.entities():
-                    raise Held(_ENTITIES, for_sender=notices.OTHER_LAYOUT)
+                    raise Held(_ENTITIES, for_sender=notices.ENTITIES)
                 paths.append(path_of(element))
             if paths:
                 return paths
@@ -140,7 +140,7 @@ class Records:
                 if not count % _PRUNE_EVERY:
                     self._prune()
             if self._parser.feed_error_log.filter_types([etree.ErrorTypes.WAR_UNDECLARED_ENTITY]):
-                raise Held(_ENTITIES, for_sender=notices.OTHER_LAYOUT)
+                raise Held(_ENTITIES, for_sender=notices.ENTITIES)
             if not block:
                 self._leaving(self._parser.close())
         if len(self._rest) + sum(map(len, self._pieces)) > self._limits.record_size:
@@ -191,6 +191,8 @@ class Records:
             if len(element) > _MOST_KEPT:
                 raise Held(
                     f'an element in {above} repeats, and a column needs one value of it. Check its "header".',
-                    for_sender=notices.OTHER_LAYOUT,
+                    for_sender=notices.Notice(
+                        f"An element in {notices.element(above)} repeats, where we expect it once.", notices.AS_AGREED
+                    ),
                 )
             element = element[-1]

@@ -13,11 +13,11 @@ from etl_assets.formats.xml_records import Element, local_name, path_of
 class StrayElements(Held):
     """Those at `path` may be records, until they are named under `control`."""
 
-    def __init__(self, path: str, why: str) -> None:
+    def __init__(self, path: str, why: str, records: str) -> None:
         super().__init__(
             f'the elements at {path} {why}, but "records" leaves them out. If they are not to be '
             f'loaded, name them under "control" in extract, as in "other: {{element: {path}, required: false}}".',
-            for_sender=notices.OTHER_LAYOUT,
+            for_sender=notices.stray_elements(path, records),
         )
         self.path = path
 
@@ -71,9 +71,9 @@ class Strays:
         usual = self._usual or set().union(*self._columns)
         alike = {path for path, names in self._found if 2 * len(names & usual) > len(names | usual)}
         if path := min(filter(self._is_stray, alike), default=None):
-            raise StrayElements(path, "look like records")
+            raise StrayElements(path, "look like records", self._records[:-1])
         if self._among_records:
-            raise StrayElements(min(self._among_records), "stand among the records")
+            raise StrayElements(min(self._among_records), "stand among the records", self._records[:-1])
 
     def _note_place(self, element: Element, path: str) -> None:
         if f"{path}." == self._records:

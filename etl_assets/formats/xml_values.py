@@ -96,7 +96,10 @@ class Flattener:
             raise Held(
                 f"line {line}: the value at {header} comes after the record, and a column can take only what comes "
                 'before it. Have it sent first, or remove the column and check the value under "control" and "totals".',
-                for_sender=notices.OTHER_LAYOUT.at(line),
+                for_sender=notices.Notice(
+                    f"{notices.element(header)} comes after the records that it belongs to.",
+                    "Send the file with that element before its records.",
+                ).at(line),
             )
 
     def _add(self, element: Element, path: str, pairs: Pairs) -> None:

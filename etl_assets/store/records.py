@@ -63,6 +63,7 @@ class StageRecord(Entry):
     headers: dict[str, list[str]] = {}
     """What the file calls each declared column."""
     numbering: str = "line"
+    first_record: int = 0
     """What the sender calls the place of a record."""
     parts: list[str] = []
     """The sheets or members that were read, in order, if the pipeline has parts."""

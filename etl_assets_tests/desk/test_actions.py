@@ -130,7 +130,7 @@ def test_a_row_that_the_table_refuses_is_not_blamed_on_a_system(project, desk):
     project.query("create table t (id integer check (id < 2), v text)")
     result = project.declare(load=TABLE).load(GOOD)
     for text in (words(desk.get("/p/a.csv")), result.report.read_text()):
-        assert "Our table does not take one of the records. (line 3 of a.csv)" in text
+        assert "One of its values is outside what the table allows. (line 3 of a.csv)" in text
         assert not re.search(r"\bfault|need not", text)
 
 

@@ -59,7 +59,7 @@ CASES = {
         {"extract": TAIL, "validate": "decimal_mark: ',', totals: {t: sum(our_sum) = tail.total}"},
         "a.csv",
         "ORDER NO;TOTAL DUE\n1;2,5\nEND;3\n",
-        "The sum of “TOTAL DUE” (2,50) must be the “total” of the “tail” line (3,00).",
+        "The sum of “TOTAL DUE” (2,50) must be the value in column 2 of line 3 (3,00).",
     ),
     "part of a total": (
         {"validate": "totals: {t: 'sum(our_sum) filter (where our_id > 1) > sum(our_id * 2)'}"},

@@ -35,7 +35,7 @@ def told(result):
         ({}, gzip.compress(b"Our Id,v\n1,a\n")[:-9], "cut off or damaged"),
         ({}, "Our Id,w\n1,a\n", "cannot find the column “v”"),
         ({}, "Our Id,v\n1,a,b\n2,c\n", "more or fewer fields"),
-        ({"extract": "control: {the_tail: '^[A-Z]{3},'}"}, "Our Id,v\n1,a\n", "such as a trailer, is missing"),
+        ({"extract": "control: {the_tail: '^[A-Z]{3},'}"}, "Our Id,v\n1,a\n", "line that starts like “ABC,”"),
         ({"extract": "control: {the_tail: '^[A-Z]{3},'}"}, "Our Id,v\n1,a\nEND,1\n", "END,1"),
         ({"validate": "totals: {row_count: count(*) = 3}"}, "Our Id,v\n1,a\n", "The number of records (1) must be 3."),
         ({"validate": "other_columns: hold"}, "Our Id,v,w\n1,a,b\n", "do not know: “w”"),

@@ -9,6 +9,7 @@ from etl_assets.engine.examples import Kind, problem_kinds
 from etl_assets.engine.operate.etag import etag_of, files_of, waiting_among
 from etl_assets.engine.operate.status import BatchStatus, state_of, unless_missing, withholds
 from etl_assets.engine.rejected_records import may_show_sensitive
+from etl_assets.engine.report.left_out import left_out
 from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.session import Session
 from etl_assets.store.batch import Batch
@@ -38,7 +39,7 @@ class BatchDetail:
     warned: list[Warned] = field(default_factory=list)
     """The rows that set off one of the pipeline's own `warnings`. The list above leaves these out."""
     headers: dict[str, str] = field(default_factory=dict)
-    """What the sender calls each declared column."""
+    """What the sender calls each declared column, with our name for one that has only a position."""
     revision: int = 0
     """Of its entry in the ledger, as in the result of a run."""
 
@@ -66,7 +67,7 @@ def detail(session: Session, name: str) -> BatchDetail | None:
     if current is None:
         return replace(found, actions=["run"] * bool(found.waiting or manifest.unfinished) + found.actions)
     wording = Wording(session.pipeline, current.stages.get("extract"))
-    headers = {column: wording.header(column) for column in session.pipeline.validation.columns}
+    headers = {column: wording.label(column) for column in session.pipeline.validation.columns}
     found = replace(found, problems=problem_kinds(session, batch, current), headers=headers)
     is_past = status.state == "failed" and current.outcome.status != "failed"  # It has failed since its last outcome.
     return found if is_past or withholds(session, current) else _with_warnings_apart(found, session, batch, current)
@@ -79,6 +80,8 @@ def _with_warnings_apart(found: BatchDetail, session: Session, batch: Batch, cur
     warnings = [warning for warning in result.warnings if warning not in holds]
     for warning in warnings:
         message = message.replace(warning, "")
+    if unread := left_out(session.pipeline, current.stages.get("extract")):
+        warnings = [warning.replace(result.drift[-1], unread.what) for warning in warnings]
     warned = [one for stage in current.stages.values() for one in stage.warned.values()]
     for one in warned:
         warnings = [warning.replace(str(one), "").strip() for warning in warnings]

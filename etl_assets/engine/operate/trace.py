@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
+from itertools import islice
 
 import polars as pl
 
@@ -13,12 +15,11 @@ from etl_assets.core.errors import EtlError, PipelineError, SetupFault
 from etl_assets.core.names import BATCH, LINE, PART, natural_key, unknown
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.secrets import MASK
-from etl_assets.engine.rejected_records import Place, cells_of, hidden_columns, place_list, problems_to_show
+from etl_assets.engine.rejected_records import Place, cells_of, hidden_columns, in_words, place_list, problems_to_show
+from etl_assets.engine.report.wording import Wording
 from etl_assets.engine.session import Session
-from etl_assets.engine.stages.extract import KeptFile
 from etl_assets.engine.stored import replay, stage_rows
 from etl_assets.store.batch import Batch
-from etl_assets.store.overlay import Edit
 from etl_assets.store.records import Amendment, Delivery
 
 _SHAPED = ("validate", "transform", "enrich")
@@ -44,6 +45,12 @@ class Trace:
     """The columns as amended, with sensitive ones masked. None unless it was changed and is not dropped."""
     amendments: list[Amendment] = field(default_factory=list)
     """Those that changed or dropped it."""
+    place: str = ""
+    """Its part and line in the file's own terms, such as a sheet's row."""
+    cells: dict[str, str | None] = field(default_factory=dict)
+    """Its texts under the sender's headers, with sensitive ones masked. Empty if it was amended or cannot be split."""
+    explained: list[str] = field(default_factory=list)
+    """Its `problems` as the sender's report tells them."""
 
 
 def open_columns(session: Session) -> list[str]:
@@ -80,9 +87,11 @@ def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[
     if not wanted or (records := pl.concat(file.records(wanted))).is_empty():
         return
     edits = {edit.place: edit for edit in file.edits()} if file.edits else {}
-    amended = _as_amended(session, file, edits, records)
-    problems, loaded = _problems(session, batch, delivery, records), _loaded(batch, delivery, Places([records]))
     aside, extracted = _not_shown(session, batch, delivery, records), delivery.stages.get("extract")
+    wording, masks = Wording(session.pipeline, extracted), dict.fromkeys(hidden_columns(session), MASK)
+    split = {one.place: one for one in islice(cells_of(session, file, records), records.height)}
+    problems, explained = _problems(session, batch, delivery, records, wording)
+    loaded = _loaded(batch, delivery, Places([records]))
     for at, (place, record) in enumerate(zip(place_list(records), records["record"], strict=True)):
         part, line = place
         fate = _fate(batch, delivery, place in problems, None if loaded is None else place in loaded)
@@ -94,17 +103,22 @@ def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[
         shown = None if session.pipeline.plan.sensitive else record
         source = delivery.file, delivery.sent_hash, delivery.arrived, str(batch.copy_of(delivery))
         amendments = [one for one in delivery.amendments if edit and one.number in edit.amendments]
+        cells = split[place].cells | masks if place in split else {}
+        as_sent = cells if cells and not edit and split[place].unsplit is None else {}
         yield Trace(
-            batch.name, line, *source, shown, fate, problems.get(place, []), part, amended.get(place), amendments
+            batch.name,
+            line,
+            *source,
+            shown,
+            fate,
+            problems.get(place, []),
+            part,
+            amended=cells if edit and cells else None,
+            amendments=amendments,
+            place=wording.place(in_words(place)),
+            cells={wording.label(name): cell for name, cell in as_sent.items()},
+            explained=explained.get(place, []),
         )
-
-
-def _as_amended(
-    session: Session, file: KeptFile, edits: Mapping[Place, Edit], records: pl.DataFrame
-) -> dict[Place, dict[str, str | None]]:
-    masks = dict.fromkeys(hidden_columns(session), MASK)
-    found = cells_of(session, file, records) if edits.keys() & place_list(records) else ()
-    return {record.place: record.cells | masks for record in found if record.place in edits}
 
 
 def _on_line(values: Mapping[str, str]) -> Wanted:
@@ -145,12 +159,18 @@ def _equals(session: Session, values: pl.Series, wanted: str) -> pl.Expr:
     return same
 
 
-def _problems(session: Session, batch: Batch, delivery: Delivery, records: pl.DataFrame) -> dict[Place, list[str]]:
-    found: dict[Place, list[str]] = {}
+def _problems(
+    session: Session, batch: Batch, delivery: Delivery, records: pl.DataFrame, wording: Wording
+) -> tuple[dict[Place, list[str]], dict[Place, list[str]]]:
+    """Each record's problems, in words for the engineer and for the sender."""
+    found, explained, explain = dict[Place, list[str]](), dict[Place, list[str]](), cache(wording.problem)
     rows = problems_to_show(session, batch, delivery).filter(pl.col("line").is_in(records["line"].implode())).collect()
-    for place, (column, message) in zip(place_list(rows), rows["column", "message"].iter_rows(), strict=True):
+    kinds = rows["stage", "column", "rule", "message"].iter_rows()
+    for place, (stage, column, rule, message) in zip(place_list(rows), kinds, strict=True):
         found.setdefault(place, []).append(f"{column}: {message}" if column else message)
-    return found
+        problem = explain(stage, column, rule, (message,))
+        explained.setdefault(place, []).append(": ".join(filter(None, (problem.header, problem.what))))
+    return found, explained
 
 
 def _loaded(batch: Batch, delivery: Delivery, places: Places) -> set[Place] | None:

@@ -14,8 +14,9 @@ from etl_assets.core.notices import CORRECT, UNEXPLAINED, WAIT, Notice, quoted
 from etl_assets.core.places import place_in_words
 from etl_assets.core.problems import PROBLEMS
 from etl_assets.core.secrets import MASK
+from etl_assets.engine.report.left_out import left_out
 from etl_assets.engine.report.lookback import Lookback, lacks_values
-from etl_assets.engine.report.wording import HIDDEN, Problem, Wording, as_sent, records
+from etl_assets.engine.report.wording import HIDDEN, REFUSED, Problem, Wording, as_sent, records
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.formats.contract import SkippedLine
 from etl_assets.pipeline.declaration import Pipeline
@@ -95,12 +96,15 @@ def report_of(
         report = replace(
             report, tone="mixed", verdict=f"We have loaded the file, except for {records(outcome.counts.rejected)}."
         )
-    if groups:
+    if any(group.rule != REFUSED for group in groups):
         cure = _BY_SHEET if pipeline.extract.by_arrival and delivery.was_published else CORRECT
         report = replace(
             report,
             asks=list(dict.fromkeys([*(one for one in report.asks if one not in (_NO_NEED, WAIT, CORRECT)), cure])),
         )
+    if unread := left_out(pipeline, extracted):
+        asks = [*(one for one in report.asks if one != _NO_NEED), f"{unread.what} {unread.ask}"]
+        report = replace(report, asks=asks, tone="mixed" if report.tone == "good" else report.tone)
     remarks = [one.what for one in outcome.cautions if one not in report.reasons]
     if earlier_stay and outcome.status == "held":
         remarks.append("The records that we loaded from the earlier version of this file stay as they are.")
@@ -132,7 +136,7 @@ def _problem(group: Group, wording: Wording, lookback: Lookback, pipeline: Pipel
         cells = lookback.cells.get(place, {}) if lacks_values(group) else {}
         return ", ".join(
             f"{wording.header(name)}: {HIDDEN if pipeline.plan.hides('validate', name) else cells[name] or '(blank)'}"
-            for name in problem.columns
+            for name in (pipeline.validation.columns if group.rule == REFUSED else problem.columns)
             if name in cells
         )
 
@@ -142,7 +146,7 @@ def _problem(group: Group, wording: Wording, lookback: Lookback, pipeline: Pipel
         where = wording.place(place) + (f", as on {wording.place(earlier)}" if earlier else "")
         return where, (open_cells(place) or HIDDEN) if sent is None else sent
 
-    problem = wording.problem(group.stage, group.column, group.rule)
+    problem = wording.problem(group.stage, group.column, group.rule, group.messages)
     if group.is_a_total:
         problem = replace(problem, what=f"{problem.what} If this row is a total, leave it out or tell us.")
     sent = pl.DataFrame(group.examples, PROBLEMS).select(as_sent()).to_series()
@@ -171,8 +175,6 @@ def _decisions(delivery: Delivery) -> Iterator[str]:
 def _of_layout(pipeline: Pipeline, extracted: StageRecord, wording: Wording) -> Iterator[str]:
     if extracted.parts:
         yield f"We read these sheets or files: {quoted(*extracted.parts)}."
-    if extracted.left_out:
-        yield f"We did not read {quoted(*extracted.left_out)}, though the columns are there too."
     if extracted.other_columns and pipeline.validation.other_columns == "ignore":
         yield f"We do not use these columns: {quoted(*extracted.other_columns)}."
     if extracted.absent_columns:

@@ -7,7 +7,8 @@ from typing import BinaryIO
 import polars as pl
 
 from etl_assets.core.names import PART
-from etl_assets.engine.report.wording import HIDDEN, WHOLE_RECORD, Wording, as_sent
+from etl_assets.core.notices import quoted
+from etl_assets.engine.report.wording import HIDDEN, TOLD_BY_MESSAGE, WHOLE_RECORD, Wording, as_sent
 from etl_assets.engine.stages.rejects import KIND, as_cell, write_header
 
 
@@ -17,14 +18,20 @@ def write_problem_list(file: BinaryIO, frames: Iterable[pl.DataFrame], wording: 
     write_header(names, file)
 
     @cache
-    def in_words(stage: str, column: str | None, rule: str) -> tuple[str | None, ...]:
-        problem = wording.problem(stage, column, rule)
-        return stage, column, rule, problem.header or WHOLE_RECORD, problem.what, problem.example
+    def in_words(stage: str, column: str | None, rule: str, message: str) -> tuple[str | None, ...]:
+        problem = wording.problem(stage, column, rule, [message])
+        header = problem.header or WHOLE_RECORD
+        if as_cell(pl.Series([header]))[0] != header:  # As @id would be, to keep it from being taken for a formula.
+            header = quoted(header)
+        return stage, column, rule, message, header, problem.what, problem.example
 
-    for frame in frames:
-        kinds = [in_words(*kind) for kind in frame[KIND].unique().rows()]
-        words = pl.DataFrame(kinds, dict.fromkeys((*KIND, *said), pl.String), orient="row")
-        rows = frame.join(words, on=KIND, how="left", nulls_equal=True, maintain_order="left")
+    keys = (*KIND, "message")
+    telling = pl.when(pl.col("rule").is_in(TOLD_BY_MESSAGE)).then("message").otherwise(pl.lit(""))
+    for problems in frames:
+        frame = problems.with_columns(message=telling, line=pl.col("line") - wording.offset)
+        kinds = [in_words(*kind) for kind in frame[keys].unique().rows()]
+        words = pl.DataFrame(kinds, dict.fromkeys((*keys, *said), pl.String), orient="row")
+        rows = frame.join(words, on=keys, how="left", nulls_equal=True, maintain_order="left")
         rows = rows.select(*[PART] * parts, "line", said[0], as_sent().fill_null(HIDDEN), *said[1:])
         texts = rows.select(pl.selectors.string())
         rows.with_columns(map(as_cell, texts)).write_csv(file, include_header=False)

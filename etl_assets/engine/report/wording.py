@@ -1,7 +1,8 @@
 """A kind of problem in the sender's terms, for the report and for the sheet to fix."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import polars as pl
@@ -12,7 +13,8 @@ from etl_assets.columns.expression import Scope, columns_of, holds
 from etl_assets.columns.moment_words import form_of
 from etl_assets.core.counts import counted
 from etl_assets.core.names import fold
-from etl_assets.core.notices import MARKED_COLUMN, Notice, in_plain, quoted
+from etl_assets.core.notices import MARKED_COLUMN, MARKED_CONTROL, Notice, in_plain, quoted
+from etl_assets.engine.report import layout
 from etl_assets.formats.contract import FileInfo
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.steps.explode import Explode
@@ -20,7 +22,13 @@ from etl_assets.steps.unpivot import Unpivot
 from etl_assets.store.records import StageRecord
 
 HIDDEN, WHOLE_RECORD = "(hidden)", "Whole record"
-_PLACE = re.compile(r'part "(?P<part>.*?)"(?=,|$)|“[^”]*”|\b(?P<line>[Ll]ine)(?=s? [0-9])')
+_PLACE = re.compile(r'part "(?P<part>.*?)"(?=,|$)|“[^”]*”|\b(?P<line>[Ll]ine)(?P<gap>s? )(?P<number>[0-9]+)')
+REFUSED = "table"
+"""The rule of a record that a table does not take."""
+TOLD_BY_MESSAGE = ("json", "xml")
+"""The rules whose problems name their column only in the message."""
+_TWICE = re.compile(r'has two \w+ for "(.*)", with different values')
+_UNBROKEN_HYPHEN = "\N{NON-BREAKING HYPHEN}"
 _UNKNOWN = "We do not know this value. Check it, and tell us if it is new."
 _BY_RULE = {
     "required": "A value is missing. Every record needs one.",
@@ -35,6 +43,7 @@ _BY_RULE = {
     "quote": "A quotation mark is out of place. Inside a quoted value, write it twice.",
     "width": "The line is too short, so a value may be cut off.",
     "header": "The header is repeated here. Send it once, at the top.",
+    REFUSED: "This is the record that our table does not take.",
     "json": "The record is not a JSON object in the agreed form.",
     "xml": "The record's elements are not in the agreed form.",
 }
@@ -74,14 +83,18 @@ class Wording:
     def __init__(self, pipeline: Pipeline, extracted: StageRecord | FileInfo | None) -> None:
         self._pipeline, self._validation = pipeline, pipeline.validation
         self._headers = extracted.headers if extracted else {}
-        self.numbering = extracted.numbering if extracted else "line"
+        first = extracted.first_record if extracted else 0
+        self.numbering = "record" if first else extracted.numbering if extracted else "line"
+        self.offset = max(first - 1, 0)
+        """How much a record's `_line` is above the number that the sender is given."""
 
     def place(self, text: str) -> str:
         """A text that names places, with the word that suits the file: a sheet has rows, and a JSON list records."""
 
         def reworded(found: re.Match[str]) -> str:
             if found["line"]:
-                return self.numbering if found["line"].islower() else self.numbering.capitalize()
+                word = self.numbering if found["line"].islower() else self.numbering.capitalize()
+                return f"{word}{found['gap']}{max(int(found['number']) - self.offset, 1)}"
             return quoted(found["part"]) if found["part"] else found[0]
 
         return _PLACE.sub(reworded, text)
@@ -89,8 +102,26 @@ class Wording:
     def notice(self, notice: Notice) -> Notice:
         """The notice with the file's own headers and places, which the code that raised it did not know."""
         what = MARKED_COLUMN.sub(lambda found: self._headers_of(found[1]), self.place(notice.what))
+        what = MARKED_CONTROL.sub(self._of_control_row, what)
+        what, place = layout.about_the_part(what, notice.place, self.numbering)
         found = "" if self._pipeline.plan.sensitive else notice.found
-        return Notice(f"{what} {found}".strip(), notice.ask, self.place(notice.place))
+        return replace(notice, what=f"{what} {found}".strip(), place=self.place(place), found="")
+
+    def _of_control_row(self, mark: re.Match[str]) -> str:
+        extract, name, rule = self._pipeline.extract, mark["column"], mark["rule"]
+        row = extract.control.get(mark["row"])
+        if row is None or (name and name not in row.columns):
+            return mark[0]  # The file's own text looks like a mark.
+        if rule:
+            what = self._of_declaration(rule, row.columns[name]) or (
+                "It is blank." if rule == "required" else _BY_RULE["matches"]
+            )
+            texts, _ = good_values(name, row.columns[name], self._validation.spelling)
+            return f"{what} A good value looks like {quoted(texts[0])}." if len(texts) else what
+        if not name:
+            return layout.control_row(row, self.numbering)
+        said = layout.control_value(row, name, int(mark["line"]), self.numbering, fixed_width=extract.format == "fixed")
+        return said[0].upper() + said[1:] if mark.string[: mark.start()].endswith(". ") else said
 
     def _headers_of(self, column: str) -> str:
         """The file's headers for the columns that this one is made of, at whichever stage it exists."""
@@ -103,11 +134,18 @@ class Wording:
         if name in self._headers or not column:
             return " / ".join(self._headers.get(name, [name]))
         if column.at:
-            return f"character{'s' if len(column.span) > 1 else ''} {column.at}"
+            return layout.characters(column)
         if column.from_:
             places = {"_file": "file name", "file_name": "file name", "_part": "sheet or file name"}
             return places.get(column.from_.partition(".")[0], f"{name.replace('_', ' ')}, from a line above")
         return " / ".join(column.headers(name))
+
+    def label(self, name: str) -> str:
+        """A column's heading at the desk. A position says little to the people there, so our name goes with it."""
+        header = self.header(name)
+        if not re.fullmatch(r"(characters?|column) [0-9-]+", header):
+            return header
+        return f"{name.replace('_', ' ')} ({header.replace('-', _UNBROKEN_HYPHEN)})"
 
     def sources(self, stage: str, column: str) -> list[str]:
         """The declared columns that a column of that stage was made of."""
@@ -116,9 +154,10 @@ class Wording:
         )
         return [name for name in self._validation.columns if name in made_of]
 
-    def problem(self, stage: str, column: str | None, rule: str) -> Problem:
+    def problem(self, stage: str, column: str | None, rule: str, messages: Sequence[str] = ()) -> Problem:
+        """Nothing but a declared column's name is taken from the problems' `messages`."""
         if column is None:
-            return self._of_record(stage, rule)
+            return self._repeated(rule, messages) or self._of_record(stage, rule)
         sources = self.sources(stage, column)
         header = ", ".join(map(self.header, sources))
         if of_step := self._declared_by_a_step(column):
@@ -145,7 +184,20 @@ class Wording:
         what = said or f"The record does not pass our check {in_plain(name)}."
         return Problem(", ".join(map(self.header, read)), what, columns=read)
 
+    def _repeated(self, rule: str, messages: Sequence[str]) -> Problem | None:
+        """The problem of records that have an element or a key twice."""
+        found = [_TWICE.search(message) for message in messages if rule in TOLD_BY_MESSAGE]
+        names = tuple(one[1] for one in found if one and one[1] in self._validation.columns)
+        if not names:
+            return None
+        headers = " or ".join(quoted(self.header(name)) for name in names)
+        what = f"{headers} appears more than once in the record, with different values. Send it once."
+        return Problem("", what if len(names) == len(found) else f"{_BY_RULE[rule]} Or {what}")
+
     def _of_record(self, stage: str, rule: str) -> Problem:
+        if rule == "width" and stage == "extract":
+            width = max(column.span.stop for column in self._validation.columns.values())
+            return Problem("", f"{_BY_RULE[rule]} It must reach character {width:,}.")
         if stage == "validate" and rule in self._validation.rules:
             return self.condition(rule, self._validation.rules[rule])
         if stage == "validate" and rule == "unique":

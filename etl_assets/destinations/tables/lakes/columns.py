@@ -74,4 +74,4 @@ def _converted(values: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 def _refuse(frame: pl.DataFrame, faulty: pl.Series, reason: str) -> None:
     for line, batch in frame[LINE, BATCH].filter(faulty).head(1).rows():
-        raise Refusal(reason, f"line {line} of {batch}" if line else "a row")
+        raise Refusal(reason, line, batch)

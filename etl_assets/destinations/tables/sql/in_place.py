@@ -74,7 +74,7 @@ def _refuse_twins(writer: Writer, source: str, key: Sequence[str]) -> None:
     twins = f"from {source} where {filled} group by {listing(key)} having count(*) > 1"
     if writer.database.rows(f"select 1 {twins} limit 1"):
         [(line, batch)] = writer.database.rows(f"select max(_line), max(_batch) {twins} order by 1 limit 1")
-        raise Refusal(f"an earlier row has the same {', '.join(key)}", f"line {line} of {batch}" if line else "a row")
+        raise Refusal(f"an earlier row has the same {', '.join(key)}", line, batch)
 
 
 class Merge:

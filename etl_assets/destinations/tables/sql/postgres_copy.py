@@ -41,7 +41,7 @@ def copy(connection: psycopg.Connection[Any], table: str, frames: Iterable[pl.Da
         # The context reads "COPY table, line 7, column name", in the server's language.
         row = re.search(r", \D*(\d+)", (error.diag.context or "").rpartition("COPY ")[2])
         line = row and lines.scan().slice(int(row[1]) - 1, 1).collect().item()
-        raise Refusal(reason(error), f"line {line}" if line else "a row") from None
+        raise Refusal(reason(error), line or None) from None
     return cursor.rowcount
 
 

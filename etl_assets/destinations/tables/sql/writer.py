@@ -121,7 +121,7 @@ class Writer:
             except Refusal:
                 raise Refusal(reason) from None
             for line, batch in found:
-                raise Refusal(reason, f"line {line} of {batch}" if line else "a row")
+                raise Refusal(reason, line, batch)
 
     def delete(self, condition: str) -> int:
         deleted = self.database.run(f"delete from {self.table} where {condition}")
@@ -150,7 +150,7 @@ class Writer:
             except Refusal as narrower:
                 if low == middle:
                     batches = self.database.rows(f"select distinct _batch from {source} where {lines} order by 1")
-                    raise Refusal(narrower.reason, f"line {low} of {' or '.join(b for (b,) in batches)}") from None
+                    raise Refusal(narrower.reason, low, " or ".join(b for (b,) in batches)) from None
                 high = middle
         raise refusal
 
