@@ -58,7 +58,7 @@ def test_xml_on_one_line_is_told_by_record(project, start):
         (
             "count(*) > 0",
             "D000001\nT0x1\n",
-            "characters 2-4 of line 2. The value must be a whole number. A good value looks like “",
+            "characters 2-4 of line 2. The value must be a whole number. A good value looks like “12”.",
         ),
         ("count(*) > 0", "D000001\nT0x1\n", "The file has “0x1” there."),
     ],

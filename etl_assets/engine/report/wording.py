@@ -113,15 +113,19 @@ class Wording:
         if row is None or (name and name not in row.columns):
             return mark[0]  # The file's own text looks like a mark.
         if rule:
-            what = self._of_declaration(rule, row.columns[name]) or (
-                "It is blank." if rule == "required" else _BY_RULE["matches"]
-            )
-            texts, _ = good_values(name, row.columns[name], self._validation.spelling)
-            return f"{what} A good value looks like {quoted(texts[0])}." if len(texts) else what
+            return self._asked_of_control_value(name, row.columns[name], rule)
         if not name:
             return layout.control_row(row, self.numbering)
         said = layout.control_value(row, name, int(mark["line"]), self.numbering, fixed_width=extract.format == "fixed")
         return said[0].upper() + said[1:] if mark.string[: mark.start()].endswith(". ") else said
+
+    def _asked_of_control_value(self, name: str, column: Column, rule: str) -> str:
+        general = "It is blank." if rule == "required" else _BY_RULE["matches"]
+        what = self._of_declaration(rule, column) or general
+        texts, _ = good_values(name, column, self._validation.spelling)
+        if self._pipeline.extract.format == "fixed" and column.at:
+            texts = texts.filter(texts.str.len_chars() <= len(column.span))
+        return f"{what} A good value looks like {quoted(texts[0])}." if len(texts) else what
 
     def _headers_of(self, column: str) -> str:
         """The file's headers for the columns that this one is made of, at whichever stage it exists."""
