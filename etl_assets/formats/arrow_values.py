@@ -46,6 +46,8 @@ def with_leaves(array: pa.Array, converters: Iterator[Leaf]) -> pa.Array:
 def _unwrapped(array: pa.Array) -> pa.Array:
     if isinstance(array.type, pa.BaseExtensionType) and not isinstance(array.type, pa.UuidType):
         return array.storage.cast(pa.bool_()) if isinstance(array.type, pa.Bool8Type) else _unwrapped(array.storage)
+    if pa.types.is_binary_view(array.type):  # PyArrow cannot filter a view.
+        return array.cast(pa.large_binary())
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
@@ -64,7 +66,7 @@ def _children(array: pa.Array) -> list[pa.Array] | None:
 
 
 def is_bytes(dtype: pa.DataType) -> bool:
-    return dtype in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(dtype)
+    return dtype in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(dtype)
 
 
 def hex_text(array: pa.Array) -> pa.Array:

@@ -15,6 +15,7 @@ import polars as pl
 
 from etl_assets.core import notices
 from etl_assets.core.errors import Held
+from etl_assets.formats import arrow_schema
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.kinds import Parquet
@@ -30,7 +31,6 @@ _DATA_PAGE = re.compile(rb"(?:%b){3}[\x2c\x5c]" % _NUMBER)
 """A page's kind and two sizes, and then no fourth number, which would be its checksum."""
 _DICTIONARY_PAGE = re.compile(rb"(?:%b){3}\x4c(?:%b){2}[\x11\x12]?\0\0" % (_NUMBER, _NUMBER))
 _INT96_COLUMN = re.compile(rb"\x15\x06(?:%b)?[\x15\x25][\0\2\4]\x18" % _NUMBER)
-_OFFSET = re.compile(rb"[+-][0-9]{2}:?[0-9]{2}\0")
 
 
 def read(content: Content[Parquet], layout: Layout, info: FileInfo) -> Iterator[Chunk]:
@@ -76,8 +76,8 @@ def _is_plain(path: Path) -> bool:
         if not _DATA_PAGE.match(data, _first_data_page(data)) or footer < 0 or _INT96_COLUMN.search(data, footer):
             return False
     try:
-        # Polars would print a panic for a zone that is an offset.
-        if _OFFSET.search(base64.b64decode(pl.read_parquet_metadata(path).get("ARROW:schema", ""))):
+        stored = pl.read_parquet_metadata(path).get("ARROW:schema")
+        if stored and not arrow_schema.is_simple(base64.b64decode(stored)):
             return False
         plan = _scan(path)
         return all(map(_is_plain_type, plan.collect_schema().values())) and plan.head(1).collect().height == 1

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from etl_assets.core.errors import Held
+from etl_assets.formats import arrow_schema
 from etl_assets.ops import transform, validate
 from etl_assets_tests.formats.test_draft import loaded
 
@@ -83,9 +84,28 @@ def test_a_plain_file_is_read_without_pyarrow(read, monkeypatch):
     assert read(content, "v n d t", "a.parquet").rows == [(1, "a", "1.5", "2026-03-04", "2026-03-04T09:30:00")]
 
 
-def test_a_fixed_offset_prints_nothing(read, capfd):
-    read(parquet({"v": pa.array([0], pa.timestamp("us", "+05:30"))}), "v", "a.parquet")
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        (pa.array([0], pa.timestamp("us", "+05:30")), "1970-01-01T05:30:00+05:30"),
+        (pa.array([0], pa.timestamp("us", "Nowhere/Known")), "1970-01-01T00:00:00+00:00"),
+        (pa.array([[1, None]], pa.list_view(pa.int64())), "[1,null]"),
+        (pa.array([[b"a"]], pa.large_list_view(pa.binary_view())), '["a"]'),
+        (pa.array([{"k": ["a"]}], pa.struct([("k", pa.list_view(pa.string()))])), '{"k":["a"]}'),
+        (pa.array([b"a"], pa.binary_view()), "a"),
+    ],
+)
+def test_a_type_that_polars_does_not_know_is_read_in_silence(read, capfd, values, text):
+    assert read(parquet({"id": [1], "v": values}), "v", "a.parquet").rows == [(1, text)]
     assert capfd.readouterr().err == ""
+
+
+def test_an_arrow_schema_is_simple_only_if_it_is_whole():
+    types = [pa.int8(), pa.float64(), pa.string(), pa.large_string(), pa.string_view(), pa.bool_(), pa.date32()]
+    types += [pa.decimal128(9, 2), pa.timestamp("us"), pa.timestamp("ns", "UTC")]
+    schema = pa.schema((str(one), one) for one in types).serialize().to_pybytes()
+    assert arrow_schema.is_simple(schema)
+    assert not any(arrow_schema.is_simple(schema[:end]) for end in range(len(schema) // 2))
 
 
 def test_int96_in_a_flat_file_does_not_wrap(read):
