@@ -149,6 +149,26 @@ def test_trace_and_undo_say_what_became_of_a_row(project):
     assert project.query("select v from t") == [("old",)]
 
 
+@pytest.mark.parametrize(
+    ("ids", "status", "head", "said"),
+    [
+        ("1", "undone", "undone", "a.csv. None of this batch's rows are loaded now. To load the undone delivery"),
+        ("x", "unchanged", "undone", "a.csv, which never loaded. The batch has no rows."),
+        ("12", "loaded", "went back  1 read, 1 loaded, 0 rejected", "a.csv. The earlier version of the batch is"),
+        ("1x", "unchanged", "went back  1 read, 1 loaded, 0 rejected", "a.csv, which never loaded. The rows that"),
+    ],
+)
+def test_an_undo_says_what_it_withdrew_and_what_is_loaded_now(project, ids, status, head, said):
+    project.declare(gate="")
+    for one in ids:
+        project.load(f"id,v\n{one},a\n")
+    first, second, *_ = project.etl("undo", "p.yaml", "a.csv").stdout.splitlines()
+    assert first == f"a.csv  {head}"
+    assert second.startswith(f"  Withdrew the last delivery of {said}")
+    project.run("a.csv", resend=True)
+    assert project.json("undo", "p.yaml", "a.csv")[0]["status"] == status
+
+
 def test_a_release_is_not_suggested_for_a_duplicate(project):
     project.declare().load("id,v\n1,a\n")
     project.deliver("id,v\n1,a\n", "b.csv")
@@ -163,6 +183,14 @@ def test_what_a_users_code_prints_stays_out_of_json(project):
     assert (json.loads(done.stdout)["status"], done.stderr.split()) == ("loaded", ["imported", "called"])
     for words in (["status"], ["check"], ["trace", "p.yaml", "id=1"]):
         assert project.json(*words)
+
+
+def test_what_a_child_process_prints_stays_out_of_json(project):
+    code = "import atexit, os\natexit.register(print, 'ended')\n\ndef same(value):\n    os.system('echo child')\n"
+    project.write("mine.py", f"{code}    return value\n")
+    project.declare(transform="{python: {v: 'mine:same'}}").deliver("id,v\n1,a\n")
+    done = project.etl("run", "p.yaml", "--json")
+    assert (json.loads(done.stdout)["status"], done.stderr.split()) == ("loaded", ["child", "ended"])
 
 
 def test_status_shortens_paths_as_a_run_does(project):

@@ -19,14 +19,21 @@ if TYPE_CHECKING:
     from etl_assets.engine.feed import Progress
     from etl_assets.engine.result import BatchResult
 
+Verdict = Callable[["BatchResult"], str]
+"""Words the first line of a result, after the batch's name."""
+
 _OUTPUT = "etl_assets.output"
 _COLOURS = {"loaded": "green", "ok": "green", "held": "red", "failed": "red", "incomplete": "yellow", "stale": "yellow"}
 
 
 def reserve_output(context: click.Context, _: click.Parameter, as_json: bool) -> bool:
-    """Under --json only `echo` reaches standard output. What a user's code prints goes to standard error."""
+    """Under --json only `echo` reaches standard output. What a user's code prints goes to standard error.
+
+    The descriptor itself is turned there for the rest of the process, since libraries and child processes write to it.
+    """
     if as_json:
-        context.meta[_OUTPUT] = sys.stdout
+        context.meta[_OUTPUT] = context.with_resource(os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8"))
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         context.with_resource(redirect_stdout(sys.stderr))
     return as_json
 
@@ -48,9 +55,20 @@ def nearby(path: object) -> str:
     return str(path).replace(f"{Path.cwd()}{os.sep}", "")
 
 
-def summary(result: "BatchResult", pipeline: Path, *, among_feeds: bool = False) -> str:
+def of_run(result: "BatchResult") -> str:
+    return f"{coloured(result.status)}  {result.counts}"
+
+
+def of_undo(result: "BatchResult") -> str:
+    """What an undo came to. Its status, such as `unchanged` or `loaded`, would read as if nothing had been undone."""
+    if result.state == "undone":
+        return coloured("undone")
+    return f"{coloured('went back')}  {result.counts}" if result.ok else of_run(result)
+
+
+def summary(result: "BatchResult", pipeline: Path, verdict: Verdict = of_run, *, among_feeds: bool = False) -> str:
     feed = f"{result.pipeline}/" if among_feeds else ""
-    head = f"{feed}{printable(result.batch)}  {coloured(result.status)}  {result.counts}"
+    head = f"{feed}{printable(result.batch)}  {verdict(result)}"
     lines = [f"  {printable(nearby(line))}" for line in _details(result, pipeline) if line]
     return "\n".join([head, *lines, *(f"    {line}" for line in table(result.sample))])
 

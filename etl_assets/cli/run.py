@@ -81,7 +81,7 @@ def undo(pipeline: Path, batch: str, everything: bool, reason: str, by: str | No
     Example:
       etl undo orders.yaml jan.csv
     """
-    _act(pipeline, as_json, lambda feed: feed.undo(batch, everything=everything, reason=reason, by=by))
+    _act(pipeline, as_json, lambda feed: feed.undo(batch, everything=everything, reason=reason, by=by), display.of_undo)
 
 
 @click.command()
@@ -122,13 +122,22 @@ def amend(pipeline: Path, batch: str, sheet: Path, reason: str, by: str | None, 
     _act(pipeline, as_json, lambda feed: feed.amend(batch, sheet, reason, by=by, dry_run=dry_run))
 
 
-def _act(pipeline: Path, as_json: bool, action: Callable[["Feed"], "BatchResult"]) -> NoReturn:
+def _act(
+    pipeline: Path, as_json: bool, action: Callable[["Feed"], "BatchResult"], verdict: display.Verdict = display.of_run
+) -> NoReturn:
     """Carry out an action on one batch, print its result, and exit with 0 if that is good."""
     display.show_log(everything=False, alerts=as_json)
-    raise SystemExit(0 if _show([action(open_feed(pipeline))], pipeline, as_json) else 1)
+    raise SystemExit(0 if _show([action(open_feed(pipeline))], pipeline, as_json, verdict) else 1)
 
 
-def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool, *, among_feeds: bool = False) -> bool:
+def _show(
+    results: Iterable["BatchResult"],
+    pipeline: Path,
+    as_json: bool,
+    verdict: display.Verdict = display.of_run,
+    *,
+    among_feeds: bool = False,
+) -> bool:
     """Print each result as it comes, and return whether all are good."""
     seen = []
     for result in results:
@@ -136,7 +145,7 @@ def _show(results: Iterable["BatchResult"], pipeline: Path, as_json: bool, *, am
         if as_json:
             display.echo(json.dumps(result.summary()))
         elif not (among_feeds and result.status == "unchanged"):  # Thousands of those would bury the news.
-            click.echo(display.summary(result, pipeline, among_feeds=among_feeds))
+            click.echo(display.summary(result, pipeline, verdict, among_feeds=among_feeds))
     if not seen:
         click.echo(f"No file matches the source of {pipeline}, so there is nothing to do.", err=True)
     elif (among_feeds or len(seen) > 1) and not as_json:

@@ -86,5 +86,7 @@ def of_ignored_file(batch: Batch) -> str:
     manifest = batch.manifest
     seen = {sighting.hash for sighting in manifest.files.values()}
     for last in [one for one in manifest.deliveries[-1:] if one.undone and one.hash in seen]:
+        if manifest.last_undo:
+            return f"To load the undone delivery after all, run {last.file} with --resend."
         return f"A delivery of {last.file} was undone or replaced. To load it after all, run that file with --resend."
     return ""
