@@ -1,9 +1,8 @@
 """Finds the loaded batches that a table no longer has, as after it was dropped, emptied or restored.
 
-An unattended run looks once it is done, and leaves a note for what asks no server: the sensor's ticks and summaries.
+An unattended run looks once it is done, and notes them in the ledger for what asks no server: ticks and summaries.
 """
 
-import json
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -11,9 +10,11 @@ from etl_assets.core.errors import Failed
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.engine import alerts
 from etl_assets.engine.session import Session
+from etl_assets.store.batch import Batch
 from etl_assets.store.manifest import Manifest, Summary
 
 _NOTE = "missing from a table"
+"""It is set while any batch is lost, so that a run by hand need not read the whole ledger to know."""
 MISSING = 'A table no longer has these rows. To load them again, use "etl run".'
 
 
@@ -29,10 +30,14 @@ def ask_tables(session: Session, summaries: Iterable[Summary]) -> set[str]:
         return {batch for receipts in answers for batch in loaded - {one.batch for one in receipts if one.hash}}
 
 
+def is_lost(session: Session, manifest: Summary | Manifest) -> bool:
+    """Whether the ledger has the batch as loaded and up to date, but the last look found it missing."""
+    return manifest.lost and (live := manifest.settled) is not None and not session.is_stale(live)
+
+
 def noted(session: Session, summaries: Iterable[Summary | Manifest]) -> set[str]:
     """The batches that the last look found missing, unless they have been loaded or undone since."""
-    note = json.loads(session.store.note(_NOTE) or "{}")
-    return {one.batch for one in summaries if note.get(one.batch) == one.publications} if note else set()
+    return {one.batch for one in summaries if is_lost(session, one)}
 
 
 def look(session: Session, *, only_again: bool = False) -> None:
@@ -41,11 +46,15 @@ def look(session: Session, *, only_again: bool = False) -> None:
     if session.dry_run or not (before or (not only_again and any(one.keeps_list for one in session.destinations))):
         return
     session.publisher.close()  # The run itself may still have a DuckDB file.
-    with suppress(Failed):  # The note stands until they answer.
+    with suppress(Failed):  # What is noted stands until they answer.
         summaries = [one for one in session.store.summaries() if one.live and not session.is_stale(one.live)]
-        missing = ask_tables(session, summaries)
-        found = {one.batch: one.publications for one in summaries if one.batch in missing}
+        found = ask_tables(session, summaries)
         if found or before:
-            session.store.set_note(_NOTE, json.dumps(found) if found else "")
+            session.store.set_note(_NOTE, "yes" if found else "")
             title = f"{session.pipeline.name} has batches that are missing from a table"
             alerts.alert(session, "missing", "missing" if found else "", title, f"Batches: {len(found):,}. {MISSING}")
+        for asked in (one for one in summaries if one.lost != (one.batch in found)):
+            with Batch.locked(session.store, asked.batch) as batch:
+                if batch.manifest.publications == asked.publications:  # Or else another run has loaded it since.
+                    batch.manifest.looked_for(lost=asked.batch in found)
+                    batch.save(durable=False)

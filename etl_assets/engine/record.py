@@ -13,7 +13,7 @@ from etl_assets.core.counts import Counts
 from etl_assets.core.errors import EtlError, Failed, Held, PipelineError
 from etl_assets.core.notices import Notice
 from etl_assets.core.secrets import redact
-from etl_assets.engine import examples, messages, stored
+from etl_assets.engine import examples, messages, missing, stored
 from etl_assets.engine.attempt import Attempt
 from etl_assets.engine.gate import Closed
 from etl_assets.engine.meter import Preview
@@ -189,6 +189,12 @@ def unchanged(session: Session, batch: Batch, delivery: Delivery, *, stale: bool
     changed = "The pipeline has changed since. Run this batch by name, or use --stale." if stale else ""
     message = " ".join(filter(None, [changed, messages.of_ignored_file(batch)]))
     return replace(result_of(session, batch, delivery), status="unchanged", message=message, stale=stale)
+
+
+def lost(session: Session, batch: Batch) -> BatchResult:
+    """The result of a loaded batch that a table no longer has."""
+    assert batch.manifest.live is not None
+    return replace(result_of(session, batch, batch.manifest.live), status="failed", message=missing.MISSING)
 
 
 def report_again(session: Session, batch: Batch, delivery: Delivery) -> BatchResult:

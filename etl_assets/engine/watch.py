@@ -202,6 +202,14 @@ def _quiet_files(session: Session, selection: Selection) -> set[str]:
     return waiting
 
 
+def _left_lost(session: Session, target: Target, ready: Container[str]) -> BatchResult | None:
+    """The result of a batch that a table has lost and that has no new file. It takes a person to load it again."""
+    if target.batch is None or any(version_of(offer) in ready for offer in target.offers):
+        return None
+    batch = Batch.to_read(session.store, target.batch)
+    return record.lost(session, batch) if missing.is_lost(session, batch.manifest) else None
+
+
 @dataclass(frozen=True)
 class Watcher:
     """A feed as an orchestrator runs it. `viewer` names the place where that shows results."""
@@ -221,7 +229,9 @@ class Watcher:
             selection = Selection(session)
             for name in batches:
                 target = selection.batch(name)
-                if ready is not None:  # A file that has gone since the tick is no failure.
+                if ready is not None and target and (lost := _left_lost(session, target, ready)):
+                    yield lost
+                elif ready is not None:  # A file that has gone since the tick is no failure.
                     yield from self._unattended(session, selection, [target] if target else [], request, ready)
                 elif target:
                     yield from run_batches(session, [target], replace(request, stale=True))
@@ -263,15 +273,17 @@ class Watcher:
         """The last result of each batch that has a current delivery, from the ledger. Nothing is run."""
         with self.open_session() as session:
             for batch in (Batch.to_read(session.store, name) for name in batches):
-                if (current := batch.manifest.current) and current.outcome.status == "loaded":
+                if missing.is_lost(session, batch.manifest):
+                    yield record.lost(session, batch)
+                elif (current := batch.manifest.current) and current.outcome.status == "loaded":
                     yield record.unchanged(session, batch, current, stale=session.is_stale(current))
                 elif current:
                     yield record.result_of(session, batch, current)
 
     def is_in_trouble(self, batch: str) -> bool:
-        """Whether it is held, has failed, or was left unfinished."""
+        """Whether it is held, has failed, was left unfinished, or is missing from a table."""
         manifest = self.store.read(batch)
-        return manifest.unfinished or _is_held(manifest)
+        return manifest.unfinished or manifest.lost or _is_held(manifest)
 
     def has_only_releases(self) -> bool:
         """Whether some batch was released, and none is held now."""

@@ -41,6 +41,8 @@ class _State(Entry, Generic[D]):
     """When all deliveries were last undone at once, those of other state folders too."""
     rows_found: int | None = None
     """What the destinations last said they have of the batch, if that is not the live delivery's count."""
+    lost: bool = False
+    """A table was last seen without the live delivery's receipt."""
     publications: int = 0
     """Counts the times that the batch's rows in the destinations were written or taken out."""
     revision: int = 0
@@ -215,7 +217,7 @@ class Manifest(_State[Delivery]):
         outcome.tries = last.tries + 1 if repeated else 1
         if outcome.published:
             self.published, self.publishing, self.rows_found = delivery.number, None, None
-            self.publications += 1
+            self.publications, self.lost = self.publications + 1, False
             delivery.was_published, delivery.published_rows = True, outcome.counts.loaded
         elif delivery.was_published:
             delivery.published_rows = delivery.loaded
@@ -252,7 +254,7 @@ class Manifest(_State[Delivery]):
         """The rows of undone deliveries have left the destinations."""
         if self.live and self.live.undone:
             self.published, self.rows_found = None, None
-        self.publishing = None
+        self.publishing, self.lost = None, False
         self.publications += 1
         self.revision += 1
 
@@ -262,6 +264,12 @@ class Manifest(_State[Delivery]):
             self.rows_found = rows
             self.revision += 1
         return news
+
+    def looked_for(self, *, lost: bool) -> None:
+        """The tables were asked for the live delivery's receipt. A batch that is held shows as such either way."""
+        if lost != self.lost and self.settled:
+            self.revision += 1
+        self.lost = lost
 
     def pruned(self, delivery: Delivery, *, whole: bool) -> None:
         """Its stage results are dropped or, if `whole`, its kept copy and report too."""

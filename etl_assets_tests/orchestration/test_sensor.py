@@ -9,7 +9,7 @@ import pytest
 import etl_assets
 from etl_assets import build_definitions
 from etl_assets.orchestration.reloading import REQUESTS
-from etl_assets_tests.orchestration.running import END, START, materialize, materialized
+from etl_assets_tests.orchestration.running import END, START, checks, failure, materialize, materialized
 from etl_assets_tests.webhook import free_port, webhook
 
 ROWS = "dagster/partition_row_count"
@@ -329,3 +329,41 @@ def test_an_eager_asset_follows_an_undo_that_dagster_overlooks(
     assert (daemon.tick(), daemon.tick(61), requested()) == (["a.csv"], [], 0)
     monkeypatch.setattr("etl_assets.orchestration.runs.AUTOMATION_LOOKS_WITHIN", timedelta(0))
     assert (daemon.tick(), requested(), daemon.tick(9999)) == (["a.csv"], 1, [])
+
+
+@pytest.mark.parametrize("mended_by", ["a run", "a run in Dagster"])
+def test_a_batch_that_a_table_has_lost_is_red_until_it_is_back(project, daemon, instance, mended_by):
+    def shown():
+        assets, *_ = build_definitions([project.file]).assets
+        found = instance.get_status_by_partition(dg.AssetKey(["p", "load"]), ["a.csv", "b.csv"], assets.partitions_def)
+        return [status.value for status in found.values()]
+
+    project.declare(load="{destination: 'sqlite:///w.db', table: t}", more="sensor: {quiet: 0}").deliver(file(1))
+    daemon.tick()
+    project.execute("delete from t")
+    project.deliver(file(2), "b.csv")
+    assert (daemon.tick(), daemon.last.success) == (["b.csv"], True)
+    assert (daemon.tick(), daemon.tick(9999)) == (["a.csv"], [])
+    assert "a.csv is failed. A table no longer has these rows." in failure(daemon.last)
+    assert (shown(), checks(daemon.last)["reconciliation"]) == (["FAILED", "MATERIALIZED"], False)
+    assert project.query("select id from t") == [(2,)]
+    if mended_by == "a run in Dagster":
+        materialize(project, instance, "a.csv")
+    else:
+        project.run()
+    daemon.tick()
+    assert (shown(), daemon.tick(9999)) == (["MATERIALIZED", "MATERIALIZED"], [])
+    assert project.query("select id from t order by id") == [(1,), (2,)]
+
+
+def test_a_lost_batch_is_shown_as_loaded_once_the_table_has_it_again(project, daemon):
+    project.declare(load="{destination: 'sqlite:///w.db', table: t}", more="sensor: {quiet: 0}").deliver(file(1))
+    daemon.tick()
+    database, backup = project.folder / "w.db", project.folder / "backup.db"
+    database.rename(backup)
+    project.deliver(file(2), "b.csv")
+    assert (daemon.tick(), daemon.tick(), daemon.last.success) == (["b.csv"], ["a.csv"], False)
+    backup.replace(database)
+    project.deliver(file(3), "c.csv")
+    assert (daemon.tick(), daemon.tick()) == (["c.csv"], ["a.csv...b.csv"])
+    assert ("load" in materialized(daemon.last, "a.csv"), "load" in materialized(daemon.last, "b.csv")) == (True, False)
