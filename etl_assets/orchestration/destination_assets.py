@@ -38,15 +38,25 @@ def destination_events(
     With `only_missing`, just for those of which Dagster has no word, as after a wipe or under a new key.
     """
     name = feed.pipeline.name
-    keys = [dg.AssetKey(load.asset_key.split("/")) for load in feed.pipeline.load if load.asset_key]
-    last = {key: _reported(instance, key) for key in keys}
+    last = {key: _reported(instance, key) for key in destination_keys(feed.pipeline)}
     due = {key: reported for key, reported in last.items() if not (only_missing and name in reported)}
     version = feed.published_version() if due else ""
     for key, reported in due.items():
         if version != reported.get(name, ""):
-            versions = reported | {name: version}
-            tags = {specs.DATA_VERSION: _data_version(versions)}
-            yield dg.AssetMaterialization(key, f"Changed by {name}.", {_VERSIONS: versions}, tags=tags)
+            yield _event(key, f"Changed by {name}.", reported | {name: version})
+
+
+def destination_keys(pipeline: Pipeline) -> list[dg.AssetKey]:
+    return [dg.AssetKey(load.asset_key.split("/")) for load in pipeline.load if load.asset_key]
+
+
+def reported_again(instance: dg.DagsterInstance, key: dg.AssetKey) -> dg.AssetMaterialization:
+    return _event(key, "The last change came while an asset below this one was running.", _reported(instance, key))
+
+
+def _event(key: dg.AssetKey, description: str, versions: dict[str, str]) -> dg.AssetMaterialization:
+    tags = {specs.DATA_VERSION: _data_version(versions)}
+    return dg.AssetMaterialization(key, description, {_VERSIONS: versions}, tags=tags)
 
 
 def _reported(instance: dg.DagsterInstance, key: dg.AssetKey) -> dict[str, str]:

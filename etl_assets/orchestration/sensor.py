@@ -16,7 +16,8 @@ from etl_assets.engine import watch
 from etl_assets.engine.feed import Feed
 from etl_assets.engine.watch import Look, Memory, Need, Watcher
 from etl_assets.orchestration import internals, runs, specs
-from etl_assets.orchestration.destination_assets import destination_events
+from etl_assets.orchestration.destination_assets import destination_events, destination_keys, reported_again
+from etl_assets.orchestration.overlooked import overlooked
 from etl_assets.orchestration.partitions import NEW, batches_for, key_for
 from etl_assets.orchestration.reloading import ask_for_reload
 from etl_assets.pipeline.declaration import Pipeline
@@ -59,7 +60,11 @@ def inbox_sensor(
         tick = _tick(instance, pipeline.name, look, memory, active, remark)
         if tick.run_requests or active:  # A run reports the destinations as it ends.
             return tick
-        return tick._replace(asset_events=list(destination_events(instance, feed, only_missing=True)))
+        events = list(destination_events(instance, feed, only_missing=True))
+        if not events and context.repository_def:
+            again = overlooked(instance, context.repository_def, destination_keys(feed.pipeline))
+            events = [reported_again(instance, key) for key in again]
+        return tick._replace(asset_events=[*events])
 
     return sensor
 

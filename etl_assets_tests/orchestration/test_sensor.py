@@ -24,6 +24,7 @@ class Daemon:
 
     def __init__(self, project, instance, monkeypatch):
         self.project, self.instance, self.cursor, self.ahead = project, instance, None, 0
+        self.beside = []
         now = time.time
         monkeypatch.setattr(
             "etl_assets.orchestration.sensor.time", type("Clock", (), {"time": lambda: now() + self.ahead})
@@ -31,7 +32,7 @@ class Daemon:
 
     def ask(self, after=0, name="p_sensor"):
         self.ahead += after
-        definitions = build_definitions([self.project.file])
+        definitions = dg.Definitions.merge(build_definitions([self.project.file]), dg.Definitions(self.beside))
         context = dg.build_sensor_context(instance=self.instance, cursor=self.cursor, definitions=definitions)
         tick = definitions.resolve_sensor_def(name).evaluate_tick(context)
         self.cursor = tick.cursor
@@ -329,6 +330,41 @@ def test_an_eager_asset_follows_an_undo_that_dagster_overlooks(
     assert (daemon.tick(), daemon.tick(61), requested()) == (["a.csv"], [], 0)
     monkeypatch.setattr("etl_assets.orchestration.runs.AUTOMATION_LOOKS_WITHIN", timedelta(0))
     assert (daemon.tick(), requested(), daemon.tick(9999)) == (["a.csv"], 1, [])
+
+
+@pytest.mark.parametrize("undone", ["while it runs", "just after", "never"])
+def test_a_model_of_a_table_follows_an_undo_that_dagster_overlooks(project, daemon, instance, monkeypatch, undone):
+    project.declare(load="{destination: 'sqlite:///w.db', table: t, asset_key: raw/t}", more="sensor: {quiet: 0}")
+    undos = [undone]
+
+    def undo(when):
+        if when in undos:
+            undos.remove(when)
+            materialize(project, instance, "a.csv", undo=True)
+
+    @dg.asset(deps=[["raw", "t"]], automation_condition=dg.AutomationCondition.eager())
+    def model() -> None:
+        undo("while it runs")
+
+    assets, looks, daemon.beside = [*build_definitions([project.file]).assets, model], [], [model]
+
+    def requested(after=0):
+        """How often the automation asks for the model, after a tick of the sensor."""
+        later = time.time() + after
+        monkeypatch.setattr("etl_assets.orchestration.overlooked.time", type("Clock", (), {"time": lambda: later}))
+        for event in daemon.ask().asset_events:
+            instance.report_runless_asset_event(event)
+        looks.append(dg.evaluate_automation_conditions(assets, instance, cursor=looks[-1].cursor if looks else None))
+        return looks[-1].total_requested
+
+    assert requested() == 0
+    project.deliver(file(1))
+    assert (daemon.tick(), requested()) == (["a.csv"], 1)
+    dg.materialize([model], instance=instance)
+    undo("just after")
+    assert (requested(), requested(), requested(after=60)) == (0, 0, undone != "never")
+    dg.materialize([model], instance=instance)
+    assert (requested(), requested(after=60)) == (0, 0)
 
 
 @pytest.mark.parametrize("mended_by", ["a run", "a run in Dagster"])
