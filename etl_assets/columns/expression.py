@@ -40,6 +40,11 @@ def columns_of(text: str) -> list[str]:
     return [name for name in _names(text) if name not in (BATCH, NOW, TODAY)]
 
 
+def needs_scope(text: str) -> bool:
+    """Whether the expression reads the batch's name or the time, and not its row alone."""
+    return len(columns_of(text)) < len(_names(text))
+
+
 @dataclass(frozen=True)
 class Scope:
     """What an expression sees besides its row."""

@@ -8,6 +8,7 @@ from etl_assets.core.counts import counted
 from etl_assets.core.errors import EtlError, Failed, first_line
 from etl_assets.core.secrets import redact
 from etl_assets.destinations.contract import Written
+from etl_assets.engine.deletes import absent_columns
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.store.batch import Batch
@@ -53,8 +54,8 @@ def column_drift(session: Session, stages: dict[str, StageRecord]) -> Iterator[s
     extracted = stages.get("extract")
     if extracted and extracted.other_columns and session.pipeline.validation.other_columns != "keep":
         yield f"Undeclared columns were ignored: {_some(extracted.other_columns)}."
-    if extracted and extracted.absent_columns:
-        yield f"Column drift: no record has {_some(extracted.absent_columns)}."
+    if absent := absent_columns(session.pipeline.plan, stages):
+        yield f"Column drift: no record has {_some(absent)}."
     if extracted and extracted.left_out:
         yield (
             f'Left out by "sheet" or "members", though they have the columns: {_some(extracted.left_out)}. '

@@ -18,6 +18,7 @@ from etl_assets.core.notices import Notice
 from etl_assets.core.places import place_columns
 from etl_assets.core.secrets import MASK
 from etl_assets.core.spool import Spool
+from etl_assets.engine.deletes import DeleteCount
 from etl_assets.formats.contract import Chunk, FileInfo
 from etl_assets.pipeline.plan import Plan
 from etl_assets.steps.base import Frames, Tally
@@ -49,6 +50,10 @@ class Meter:
     seconds: float = 0.0
     finished: bool = False
 
+    def __post_init__(self) -> None:
+        deletes = self.plan.deletes if self.stage == "validate" else None
+        self._deletes = deletes and DeleteCount(deletes, self.plan.validation, self.now)
+
     def report(self, found: pl.DataFrame) -> None:
         """Keep problems that the stage has found, without sensitive values."""
         found = found.with_columns(stage=pl.lit(self.stage))
@@ -74,7 +79,11 @@ class Meter:
                 # A slice would keep its whole chunk in memory.
                 self.head = frame[pl.int_range(min(frame.height, _PREVIEW_ROWS), eager=True)]
             self.rows += frame.height
+            if self._deletes:
+                self._deletes.add(frame)
             yield item
+        if self._deletes:
+            self.figures.update(self._deletes.taken_from(self.figures))
         self.finished = True
 
     def storing_places(self, frames: Frames, scratch: Path) -> Iterator[pl.DataFrame]:
@@ -140,6 +149,7 @@ class Meter:
             total_notices=self.total_notices,
             warned=self.warned,
             figures={name: one for name, one in self.figures.items() if not self.plan.hides(self.stage, name)},
+            deletes=self._deletes.rows if self._deletes else 0,
             last_line_end=self.file.last_line_end,
         )
 

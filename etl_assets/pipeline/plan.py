@@ -15,6 +15,7 @@ from etl_assets.destinations.contract import Payload, Repeats, UniqueColumns
 from etl_assets.formats.contract import Layout
 from etl_assets.pipeline.beyond_the_row import refuse_elsewhere, unique_in_tables
 from etl_assets.pipeline.checks import check_files, check_input, check_origin, check_totals, dtypes_of
+from etl_assets.pipeline.deletes import deletes_of
 from etl_assets.pipeline.sections import Extract, Input, Load, Section, Validate
 from etl_assets.pipeline.sensitive import sensitive_columns
 from etl_assets.steps.base import Context, Step, layout_for
@@ -74,6 +75,7 @@ class Plan:
         self.unique_in_tables = unique_in_tables(
             self.validation.columns, (*self.transform, *self.enrich), self.load, loaded
         )
+        self.deletes = deletes_of(self.validation.columns, (*self.transform, *self.enrich), self.load, loaded)
 
     def steps(self, stage: str) -> list[Step]:
         """A stage's steps. Those of `load` are the preprocesses of all its destinations and sections."""

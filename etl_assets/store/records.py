@@ -33,6 +33,8 @@ class ColumnFigures(Entry):
     blanks: int = 0
     zeros: int = 0
     negatives: int = 0
+    deletes: int = 0
+    """The rows that those three counts leave out, since they are deletes and have no use for the column."""
     numbers: int = 0
     """About how many of its values are numbers other than zero."""
     size: float = 0.0
@@ -86,6 +88,8 @@ class StageRecord(Entry):
     """Each of `warnings` that a valid row set off."""
     figures: dict[str, ColumnFigures] = {}
     """Of each column that validate measured, unless it is sensitive."""
+    deletes: int = 0
+    """The valid records that meet `delete_when`, if validate can tell."""
     last_line_end: bool | None = None
     """Whether extract found one, in a format that is text."""
 

@@ -14,6 +14,7 @@ from etl_assets.core.notices import CORRECT, UNEXPLAINED, WAIT, Notice, quoted
 from etl_assets.core.places import place_in_words
 from etl_assets.core.problems import PROBLEMS
 from etl_assets.core.secrets import MASK
+from etl_assets.engine.deletes import absent_columns
 from etl_assets.engine.report.left_out import left_out
 from etl_assets.engine.report.lookback import Lookback, lacks_values
 from etl_assets.engine.report.wording import HIDDEN, REFUSED, Problem, Wording, as_sent, records
@@ -110,6 +111,8 @@ def report_of(
         remarks.append("The records that we loaded from the earlier version of this file stay as they are.")
     remarks += _decisions(delivery)
     remarks += _of_layout(pipeline, extracted, wording) if extracted else ()
+    if absent := absent_columns(pipeline.plan, delivery.stages):
+        remarks.append(f"No record has {quoted(*map(wording.header, absent))}.")
     skipped = [
         _skipped(line, wording, hidden=bool(pipeline.plan.sensitive)) for record in stages for line in record.skipped
     ]
@@ -177,8 +180,6 @@ def _of_layout(pipeline: Pipeline, extracted: StageRecord, wording: Wording) -> 
         yield f"We read these sheets or files: {quoted(*extracted.parts)}."
     if extracted.other_columns and pipeline.validation.other_columns == "ignore":
         yield f"We do not use these columns: {quoted(*extracted.other_columns)}."
-    if extracted.absent_columns:
-        yield f"No record has {quoted(*map(wording.header, extracted.absent_columns))}."
 
 
 def _skipped(line: SkippedLine, wording: Wording, *, hidden: bool) -> tuple[str, str, str]:

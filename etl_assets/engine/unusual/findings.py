@@ -34,6 +34,10 @@ class Figures:
     columns: Mapping[str, ColumnFigures]
     last_line_end: bool | None = None
 
+    def rows_for(self, column: str) -> int:
+        """How many rows that column's counts are of."""
+        return self.valid - self.columns[column].deletes
+
 
 def in_words(now: Figures, past: Sequence[Figures], hides: Callable[[str], bool] = lambda _: False) -> str | None:
     """Say what is unusual about a batch, or None if nothing is.
@@ -56,8 +60,8 @@ def findings(
     yield from _rows(now, past)
     if now.last_line_end is False and all(one.last_line_end for one in past[-SHOWN:]):
         yield f"the last line has no line end, where the last {len(past[-SHOWN:])} had one, so the file may be cut off"
-    for name in now.columns if now.valid else ():
-        with_column = [one for one in past if one.valid and name in one.columns]
+    for name in filter(now.rows_for, now.columns):
+        with_column = [one for one in past if name in one.columns and one.rows_for(name)]
         is_stamp = _is_stamp(now.columns[name], [one.columns[name] for one in with_column[-SHOWN:]])
         for kind in ["blank"] if is_stamp else _SHARES:
             yield from _share(name, label(name), kind, now, with_column, hidden=hides(name))
@@ -102,7 +106,7 @@ def _share(name: str, label: str, kind: str, now: Figures, past: Sequence[Figure
         return _SHARES[kind](one.columns[name])
 
     def share(one: Figures) -> float:
-        return count(one) / one.valid
+        return count(one) / one.rows_for(name)
 
     def point(one: Figures) -> Point:
         """The arcsine of a share's root has the same standard error for every share."""
@@ -110,18 +114,19 @@ def _share(name: str, label: str, kind: str, now: Figures, past: Sequence[Figure
 
     def by_chance(expected: float) -> bool:
         if share(now) < 1:
-            return abs(point(now).value - expected) <= _STANDARD_ERRORS / (2 * math.sqrt(now.valid))
+            return abs(point(now).value - expected) <= _STANDARD_ERRORS / (2 * math.sqrt(now.rows_for(name)))
         filled = [one for one in past if share(one) < 1]
-        pooled = (sum(map(count, filled)) + 0.2) / (sum(one.valid for one in filled) + 0.2)
-        return bool(max(pooled, math.sin(expected) ** 2) ** now.valid > 0.002)
+        pooled = (sum(map(count, filled)) + 0.2) / (sum(one.rows_for(name) for one in filled) + 0.2)
+        return bool(max(pooled, math.sin(expected) ** 2) ** now.rows_for(name) > 0.002)
 
     # A column with no value at all is far from one with any, however few.
     scale = Scale(0.01, 0.45, by_chance) if share(now) == 1 else Scale(0.45, 1.0, by_chance)
     if usual := _usual_of_column(now, past, point, scale, _percent):
+        rows = "the rows that are not deletes" if now.columns[name].deletes else "the rows"
         yield (
             f"{label} is {kind} in a share of the rows that is far from the usual one"
             if hidden
-            else f"{label} is {kind} in {_percent(share(now))} of the rows, {usual}"
+            else f"{label} is {kind} in {_percent(share(now))} of {rows}, {usual}"
         )
 
 

@@ -22,20 +22,33 @@ def measured(frames: Frames, validation: Validate, figures: dict[str, ColumnFigu
     if validation.gate.unusual == "ignore":
         yield from frames
         return
-    sums = {name: _Sums(_stand_in(validation, name)) for name in validation.columns}
-    numbers = [name for name, column in validation.columns.items() if column.type in NUMBERS]
+    measure = Measure(validation)
     for frame in frames:
-        for name, column in sums.items():
+        measure.add(frame)
+        yield frame
+    figures.update(measure.figures())
+
+
+class Measure:
+    """The figures of the declared columns, over the rows that are added."""
+
+    def __init__(self, validation: Validate) -> None:
+        self._sums = {name: _Sums(_stand_in(validation, name)) for name in validation.columns}
+        self._numbers = [name for name, column in validation.columns.items() if column.type in NUMBERS]
+
+    def add(self, frame: pl.DataFrame) -> None:
+        for name, column in self._sums.items():
             column.count_blanks(frame[name])
-        sample = frame.select(numbers)
+        sample = frame.select(self._numbers)
         for values in sample:
-            sums[values.name].count_signs(values)
+            self._sums[values.name].count_signs(values)
         if sample.height > _SAMPLE:
             sample = sample.sample(_SAMPLE, with_replacement=True, seed=0)
         for values in sample if frame.height else ():
-            sums[values.name].add_sizes(values, frame.height / sample.height)
-        yield frame
-    figures.update({name: column.figures() for name, column in sums.items()})
+            self._sums[values.name].add_sizes(values, frame.height / sample.height)
+
+    def figures(self) -> dict[str, ColumnFigures]:
+        return {name: column.figures() for name, column in self._sums.items()}
 
 
 def _stand_in(validation: Validate, name: str) -> pl.Series | None:
