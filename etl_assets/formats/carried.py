@@ -13,7 +13,8 @@ from etl_assets.core import notices
 from etl_assets.core.dtypes import as_text
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, PART, unknown
-from etl_assets.formats.contract import Chunk, CommonKeys, Layout
+from etl_assets.formats.common_keys import CommonKeys
+from etl_assets.formats.contract import Chunk, Layout
 from etl_assets.formats.control import as_written
 from etl_assets.formats.headers import free_name
 from etl_assets.formats.reading import Reading

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, ClassVar, Generic, Self, TypeVar
 
-from etl_assets.formats.contract import Chunk, CommonKeys, FileInfo, Layout
+from etl_assets.formats.common_keys import CommonKeys
+from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.layers import Allowance, spooled
 
 EMPTY = "the file is empty. Have it sent again."

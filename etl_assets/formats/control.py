@@ -10,7 +10,8 @@ from etl_assets.columns.column import Column, Spelling
 from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.formats.contract import Chunk, ControlRow, Cut, FileInfo, Layout
+from etl_assets.formats.common_keys import ControlRow
+from etl_assets.formats.contract import Chunk, Cut, FileInfo, Layout
 from etl_assets.formats.headers import R, Row
 from etl_assets.formats.swallowed import Swallowed
 

@@ -10,8 +10,8 @@ from pydantic import ConfigDict, ModelWrapValidatorHandler, field_validator, mod
 from etl_assets.core.model import Model
 from etl_assets.core.names import unknown
 from etl_assets.core.registry import Registry, is_built_in
+from etl_assets.formats.common_keys import CommonKeys
 from etl_assets.formats.content import Format
-from etl_assets.formats.contract import CommonKeys
 from etl_assets.formats.layers import Layer
 from etl_assets.formats.parts import can_match_several
 

@@ -12,7 +12,8 @@ from etl_assets.core.names import LINE
 from etl_assets.formats import headers
 from etl_assets.formats.books import Cells
 from etl_assets.formats.cells import SheetFacts, are_moments, cell_text, column_texts, first_uncalculated
-from etl_assets.formats.contract import Chunk, CommonKeys, FileInfo, Layout, Uncalculated
+from etl_assets.formats.common_keys import CommonKeys
+from etl_assets.formats.contract import Chunk, FileInfo, Layout, Uncalculated
 from etl_assets.formats.control import other_rows, pass_over
 from etl_assets.formats.grid import Grid
 from etl_assets.formats.header_rows import possible_headers

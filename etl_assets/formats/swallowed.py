@@ -12,7 +12,8 @@ from etl_assets.columns.column import NUMBERS
 from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
-from etl_assets.formats.contract import Chunk, ControlRow, Layout
+from etl_assets.formats.common_keys import ControlRow
+from etl_assets.formats.contract import Chunk, Layout
 from etl_assets.formats.labels import has_label, is_title_label
 
 _GOES_ON = r"\p{L}\x00\p{Ll}|\p{Ll}\x00\p{L}|\p{L}\x00[ &-]{1,3}\p{L}"

@@ -14,7 +14,7 @@ from etl_assets.core.errors import EtlError, Failed
 from etl_assets.core.frames import kind_of
 from etl_assets.engine.gate import LIMITS
 from etl_assets.engine.in_memory import Rows, enrich, pipeline_of, transform, validated
-from etl_assets.formats.contract import CommonKeys
+from etl_assets.formats.common_keys import CommonKeys
 from etl_assets.ops.declared import declaring
 from etl_assets.ops.loading import destinations_of, load
 from etl_assets.pipeline.checks import check_totals

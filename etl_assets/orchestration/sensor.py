@@ -12,9 +12,9 @@ import dagster as dg
 import msgspec
 
 from etl_assets.core.names import natural_key
-from etl_assets.engine import watch
 from etl_assets.engine.feed import Feed
-from etl_assets.engine.watch import Look, Memory, Need, Watcher
+from etl_assets.engine.needs import MOST_PER_TICK, Look, Memory, Need, asked
+from etl_assets.engine.watch import Watcher
 from etl_assets.orchestration import internals, runs, specs
 from etl_assets.orchestration.destination_assets import destination_events, destination_keys, reported_again
 from etl_assets.orchestration.overlooked import overlooked
@@ -75,13 +75,13 @@ def _tick(
     registered = list(instance.get_dynamic_partitions(name))
     busy, readers = {key for run in active for key in runs.keys_of(run, registered)}, runs.readers(instance, name)
     free = [need for need in look.needs if not ({NEW, _key(need)} & busy or _is_too_soon(need, memory, readers))]
-    due = [need for need in free if not need.waits_for][: watch.MOST_PER_TICK]
+    due = [need for need in free if not need.waits_for][:MOST_PER_TICK]
     # A partition that somebody deleted comes back with its history, since only an undo unloads a batch.
     missing = {*map(key_for, look.batches), *map(_key, due)}.difference(registered)
     added = sorted(missing, key=natural_key)
     groups = list(islice(_groups(due, registered + added), max(0, _MOST_RUNS - len(active))))
     for need in (need for group in groups for need in group):
-        watch.asked(need, memory, memory.looked)
+        asked(need, memory, memory.looked)
     waiting = look.waiting + Counter(need.waits_for or _A_RUN for need in free)
     waiting[_A_RUN] += len(look.needs) - len(free)
     waits = [f"{count:,} waiting for {what}." for what, count in waiting.items() if count]

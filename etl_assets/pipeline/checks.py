@@ -12,7 +12,7 @@ from etl_assets.columns.column import Column, Spelling
 from etl_assets.core.errors import PipelineError, as_pipeline_error
 from etl_assets.destinations.files.base import File
 from etl_assets.formats.carried import check_sources
-from etl_assets.formats.contract import CommonKeys
+from etl_assets.formats.common_keys import CommonKeys
 from etl_assets.formats.positions import check_positions
 from etl_assets.pipeline.beyond_the_row import referenced, refuse_elsewhere
 from etl_assets.pipeline.sections import Extract, Input, Load, Validate

@@ -14,8 +14,8 @@ from etl_assets.destinations.contract import Destination
 from etl_assets.destinations.files.base import File
 from etl_assets.destinations.tables.base import Table
 from etl_assets.destinations.tables.modes import MODES
+from etl_assets.formats.common_keys import ControlRow
 from etl_assets.formats.content import Format
-from etl_assets.formats.contract import ControlRow
 from etl_assets.formats.reading import FORMATS, LAYERS
 from etl_assets.pipeline.declaration import Pipeline
 from etl_assets.pipeline.descriptions import Key, about, keys_of, short_forms

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from etl_assets.columns.column import Column
 from etl_assets.core.names import fold
-from etl_assets.formats.contract import CommonKeys
+from etl_assets.formats.common_keys import CommonKeys
 
 
 def sensitive_columns(columns: Mapping[str, Column], reading: CommonKeys) -> set[str]:

@@ -3,8 +3,8 @@
 import duckdb
 
 from etl_assets import Feed
+from etl_assets.engine.needs import Memory, version_of
 from etl_assets.engine.session import Request
-from etl_assets.engine.watch import Memory, version_of
 from etl_assets_tests.webhook import webhook
 
 TABLE = "{destination: 'sqlite:///w.db', table: t}"

@@ -5,7 +5,7 @@ import re
 from etl_assets.columns.column import Column
 from etl_assets.columns.matching_text import text_found_by
 from etl_assets.core.notices import element, quoted
-from etl_assets.formats.contract import ControlRow
+from etl_assets.formats.common_keys import ControlRow
 
 _LEADING_PART = re.compile(r'part "(.*?)"(?:, |$)')
 _FILE_WITH_ROWS = re.compile(r"\.(xls\w?|ods|parquet|gz|pgp|gpg)$", re.IGNORECASE)
