@@ -12,8 +12,8 @@ from etl_assets.core.names import PART
 from etl_assets.core.places import place_in_words
 from etl_assets.core.secrets import MASK
 from etl_assets.engine.rejected_records import Place, Record, cells_of, hidden_columns, problems_to_show
+from etl_assets.engine.report.problem_words import Problem, ProblemWording
 from etl_assets.engine.report.refused import refused, refused_line
-from etl_assets.engine.report.wording import Problem, Wording
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.rejects import Group, Groups, example_places
 from etl_assets.pipeline.fingerprint import fingerprint
@@ -76,7 +76,7 @@ def _version(session: Session, delivery: Delivery) -> str:
 def _keep(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[Group]) -> list[Kind]:
     groups = [*groups, *refused(session, batch, delivery)]
     records, masks = _records(session, batch, delivery, groups), dict.fromkeys(hidden_columns(session), MASK)
-    wording = Wording(session.pipeline, delivery.stages.get("extract"))
+    wording = ProblemWording(session.pipeline, delivery.stages.get("extract"))
 
     def example(problem: dict[str, str], record: Record | None) -> Example:
         cells = record.cells | masks if record and record.unsplit is None else {}
@@ -89,7 +89,7 @@ def _keep(session: Session, batch: Batch, delivery: Delivery, groups: Sequence[G
             group.column,
             group.rule,
             group.count,
-            wording.problem(group.stage, group.column, group.rule, group.messages),
+            wording.problem(group.stage, group.column, group.rule),
             [example(one, records.get((one.get(PART), one["line"]))) for one in group.examples],
         )
         for group in groups

@@ -14,6 +14,8 @@ from etl_assets.engine.stages.rejects import Group
 from etl_assets.store.batch import Batch
 from etl_assets.store.records import StageRecord
 
+LEFT_OUT = "left_out"
+"""The kind of drift that is sheets or members which have the columns and were not read."""
 _NAMES_SHOWN = 20
 
 
@@ -49,18 +51,19 @@ def of_publishing(unanswered: int, outputs: Sequence[Written]) -> Iterator[str]:
             yield f"{counted(one.deletes, 'row is a delete', 'rows are deletes')} in {one.destination}."
 
 
-def column_drift(session: Session, stages: dict[str, StageRecord]) -> Iterator[str]:
-    """How the file's columns differ from the declared ones."""
-    extracted = stages.get("extract")
+def column_drift(session: Session, stages: dict[str, StageRecord]) -> dict[str, str]:
+    """How the file's columns differ from the declared ones, by the kind of difference."""
+    extracted, found = stages.get("extract"), {}
     if extracted and extracted.other_columns and session.pipeline.validation.other_columns != "keep":
-        yield f"Undeclared columns were ignored: {_some(extracted.other_columns)}."
+        found["undeclared"] = f"Undeclared columns were ignored: {_some(extracted.other_columns)}."
     if absent := absent_columns(session.pipeline.plan, stages):
-        yield f"Column drift: no record has {_some(absent)}."
+        found["absent"] = f"Column drift: no record has {_some(absent)}."
     if extracted and extracted.left_out:
-        yield (
+        found[LEFT_OUT] = (
             f'Left out by "sheet" or "members", though they have the columns: {_some(extracted.left_out)}. '
             "To load them too, give that key a list or a glob that takes them."
         )
+    return found
 
 
 def _some(names: Sequence[str]) -> str:

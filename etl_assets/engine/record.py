@@ -143,7 +143,7 @@ def _outcome(session: Session, attempt: Attempt, stages: dict[str, StageRecord],
             for one in attempt.written
         ]
         outcome.message = " ".join(
-            [*messages.of_publishing(unanswered, attempt.written), *messages.column_drift(session, stages)]
+            [*messages.of_publishing(unanswered, attempt.written), *messages.column_drift(session, stages).values()]
         )
     unsaid = [text for text in attempt.warnings.values() if text not in outcome.message]
     outcome.message = " ".join([outcome.message, *unsaid]).strip()
@@ -174,8 +174,8 @@ def result_of(session: Session, batch: Batch, delivery: Delivery) -> BatchResult
         delivery.sent_hash,
         batch.manifest.revision,
         brief=last.brief,
-        drift=list(messages.column_drift(session, delivery.stages)),
-        gate_warnings=list(last.warnings.values()),
+        drift=messages.column_drift(session, delivery.stages),
+        gate_warnings=last.warnings,
         unusual=delivery.unusual,
         previews=stored.previews(session, batch, delivery, delivery.stages),
         releases=delivery.releases,

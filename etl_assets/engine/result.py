@@ -63,9 +63,10 @@ class BatchResult:
     """Of the batch's entry in the ledger. It is 0 if the run was refused or failed, and left no word there."""
     brief: str = field(default="", repr=False)
     """The message without what it quotes, if it quotes a file or a user's error."""
-    drift: list[str] = field(default_factory=list, repr=False)
-    """How the file's columns differ from the declared ones."""
-    gate_warnings: list[str] = field(default_factory=list, repr=False)
+    drift: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """How the file's columns differ from the declared ones, by the kind of difference."""
+    gate_warnings: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By their cause."""
     unusual: str = field(default="", repr=False)
     """The warning that it is far from the batches before it, unless a release has answered that."""
     previews: Mapping[str, Preview] = field(default_factory=dict, repr=False)
@@ -97,7 +98,7 @@ class BatchResult:
     @property
     def warnings(self) -> list[str]:
         """What deserves a look, whether or not the batch is loaded."""
-        return [*self.drift, *self.gate_warnings]
+        return [*self.drift.values(), *self.gate_warnings.values()]
 
     def summary(self) -> dict[str, object]:
         """The line that `etl run --json` prints."""

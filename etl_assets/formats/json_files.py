@@ -13,7 +13,6 @@ from etl_assets.core.background import in_parallel
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import LINE, fold
-from etl_assets.core.problems import problems
 from etl_assets.formats.content import EMPTY, Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.headers import wanted_headers
@@ -109,12 +108,10 @@ def _chunk(records: pl.DataFrame, objects: Objects, picker: Picker) -> Chunk:
     rows = pl.DataFrame([records[LINE], *columns])
     escaped = records["text"].gather(objects.escapes)
     known = Known(nul_free=not escaped.str.contains(r"\u0000", literal=True).any(), trimmed=objects.trimmed)
-    if faults.null_count() == len(faults):
+    if (good := faults.messages.is_null()).all():
         return Chunk(rows, texts, known=known)
-    bad = problems(
-        records.filter(faults.is_not_null()), "json", faults.drop_nulls(), record=pl.col("text").str.strip_chars()
-    )
-    return Chunk(rows.filter(faults.is_null()), texts, bad, known)
+    bad = faults.as_problems(records.filter(~good), "json", pl.col("text").str.strip_chars())
+    return Chunk(rows.filter(good), texts, bad, known)
 
 
 def _lines(content: Content[Json]) -> Iterator[pl.DataFrame]:

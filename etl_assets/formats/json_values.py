@@ -1,7 +1,7 @@
 """JSON objects become the declared columns. Values stay the text that they were, so no digit is lost."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -11,6 +11,7 @@ from etl_assets.columns.column import NUMBERS, Column
 from etl_assets.core.dtypes import JSON
 from etl_assets.core.limits import Limits
 from etl_assets.core.names import fold
+from etl_assets.core.problems import problems
 from etl_assets.formats import json_syntax as syntax
 from etl_assets.formats.contract import FileInfo, Layout
 from etl_assets.formats.headers import free_name, two_headers
@@ -26,7 +27,7 @@ _folded = lru_cache(maxsize=2**14)(fold)
 def json_objects(values: pl.Series, layout: Layout, info: FileInfo, limits: Limits) -> pl.DataFrame:
     """A row for each JSON text, and in `_object` whether it was an object with one value for each column."""
     rows, faults = Picker(layout, info, limits).pick(Objects.of(values.cast(pl.String), limits))
-    return pl.DataFrame([*rows, faults.is_null().alias(OBJECT)])
+    return pl.DataFrame([*rows, faults.messages.is_null().alias(OBJECT)])
 
 
 def json_elements(values: pl.Series) -> pl.Series:
@@ -110,6 +111,23 @@ def _key(start: str) -> str:
     return key
 
 
+class Faults:
+    """For each object, why it cannot be a row, and the declared column that is at fault. Null where there is none."""
+
+    def __init__(self, messages: pl.Series, members: str, declared: Container[str]) -> None:
+        self.messages, self.columns = messages, nulls(len(messages))
+        self._members, self._declared = members, declared
+
+    def twice(self, at: pl.Series, name: str) -> None:
+        self.messages.scatter(at, f'the record has two {self._members} for "{name}", with different values')
+        self.columns.scatter(at, name if name in self._declared else None)
+
+    def as_problems(self, records: pl.DataFrame, rule: str, record: pl.Expr) -> pl.DataFrame:
+        """`records` has a row for each faulty object."""
+        columns = self.columns.filter(self.messages.is_not_null())
+        return problems(records, rule, self.messages.drop_nulls(), column=columns, record=record)
+
+
 @dataclass
 class Picker:
     """Picks the columns from one batch of objects after another, and notes what it meets."""
@@ -117,13 +135,15 @@ class Picker:
     layout: Layout
     info: FileInfo
     limits: Limits
+    members: str = "keys"
+    """What the format calls the named values of a record."""
     _seen: dict[str, str] = field(default_factory=dict)
     """By column, the header under which it was found."""
     _others: dict[str, str] = field(default_factory=dict)
 
-    def pick(self, objects: Objects) -> tuple[list[pl.Series], pl.Series]:
-        """The columns, and for each object why it cannot be a row, or null."""
-        faults, columns, used = objects.faults.clone(), [], set[str]()
+    def pick(self, objects: Objects) -> tuple[list[pl.Series], Faults]:
+        """The columns, and the objects that cannot be a row."""
+        faults, columns, used = Faults(objects.faults.clone(), self.members, self.layout.columns), [], set[str]()
         nested: dict[str, Objects] = {}
         for name, column in self.layout.columns.items():
             parts = []
@@ -195,20 +215,20 @@ class Picker:
         return texts if quoted.all() else texts.zip_with(quoted, bare)
 
 
-def _spread(parts: list[pl.DataFrame], name: str, faults: pl.Series, *, nan_is_blank: bool = True) -> pl.Series:
+def _spread(parts: list[pl.DataFrame], name: str, faults: Faults, *, nan_is_blank: bool = True) -> pl.Series:
     """A value for each object. One with two different values is noted in `faults`. pandas writes NaN for a blank."""
+    count = len(faults.messages)
     if not parts:
-        return nulls(len(faults))
+        return nulls(count)
     found = pl.concat(parts)
     at, values = found["at"], found["value"]
-    if not (len(at) == len(faults) and (at == numbered(0, len(at))).all()):
+    if not (len(at) == count and (at == numbered(0, len(at))).all()):
         if at.n_unique() < len(at):
             if "exact" in found.columns:
                 found = found.filter(pl.col("exact") == pl.col("exact").max().over("at"))
             found = found.unique(["at", "value"])
-            twice = found["at"].filter(found["at"].is_duplicated())
-            faults.scatter(twice, f'the record has two keys for "{name}", with different values')
-        places = pl.repeat(None, len(faults), dtype=pl.Int64, eager=True)
+            faults.twice(found["at"].filter(found["at"].is_duplicated()), name)
+        places = pl.repeat(None, count, dtype=pl.Int64, eager=True)
         values = found["value"].gather(places.scatter(found["at"], numbered(0, len(found))))
     blank = (values == "null") | ((values == "NaN") & nan_is_blank)
     return values.set(blank, None) if blank.any() else values

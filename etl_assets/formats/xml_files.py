@@ -12,7 +12,6 @@ import polars as pl
 from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE, fold
-from etl_assets.core.problems import problems
 from etl_assets.formats.content import Content
 from etl_assets.formats.contract import Chunk, FileInfo, Layout, Unsettled
 from etl_assets.formats.json_values import Objects, Picker
@@ -33,7 +32,7 @@ def read(content: Content[Xml], layout: Layout, info: FileInfo) -> Iterator[Chun
     path, limits = content.reading.records or "", content.reading.limits
     if not f"{path}.".startswith(f"{paths[0]}."):
         raise _wrong_path(path, paths)
-    flattener, picker = Flattener(layout, path, limits), Picker(layout, info, limits)
+    flattener, picker = Flattener(layout, path, limits), Picker(layout, info, limits, "elements")
     control = ControlElements(content.reading.control, path)
     kept = flattener.outer_paths | control.kept
     strays = Strays(layout, path, control.paths, kept)
@@ -71,10 +70,10 @@ def _chunk(raws: dict[int, bytes], objects: Objects, picker: Picker, records: Re
 
     columns, faults = picker.pick(objects)
     rows = pl.DataFrame([pl.Series(LINE, list(raws), pl.Int64), *columns])
-    bad = rows.select(LINE).filter(faults.is_not_null())
-    why = faults.drop_nulls().str.replace("two keys", "two elements")
-    found = problems(bad.with_columns(text=texts(bad[LINE])), "xml", why, record=pl.col("text"))
-    return Chunk(rows.filter(faults.is_null()), texts, found)
+    good = faults.messages.is_null()
+    bad = rows.select(LINE).filter(~good)
+    found = faults.as_problems(bad.with_columns(text=texts(bad[LINE])), "xml", pl.col("text"))
+    return Chunk(rows.filter(good), texts, found)
 
 
 def with_encoding(content: Content[Xml]) -> Xml:

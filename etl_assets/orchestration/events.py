@@ -160,7 +160,7 @@ def _checks(pipeline: Pipeline, result: BatchResult) -> Iterator[dg.AssetCheckRe
 
     held = result.status == "held"
     if "extract" in result.stages:
-        found = " ".join(result.drift)
+        found = " ".join(result.drift.values())
         yield check(specs.COLUMN_DRIFT, "extract", not found, {"drift": found or "none"}, warns=True)
     if "validate" in result.stages or held:
         released = bool(result.releases) and not held

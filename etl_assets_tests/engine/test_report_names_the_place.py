@@ -43,6 +43,7 @@ def test_xml_on_one_line_is_told_by_record(project, start):
     assert "“Amt” appears more than once" in text
     head, second, third = problem_list(project, "a.xml").splitlines()
     assert (head[1:8], second[:10], third[:2]) == ("Record,", "2,“@id”,x,", "3,")
+    assert third.startswith('3,Amt,"<Pay id=""3"">')
     assert "“Amt” appears more than once" in third
 
 

@@ -6,6 +6,7 @@ from etl_assets.columns.warnings import Warned
 from etl_assets.core.counts import Counts
 from etl_assets.engine import missing, record
 from etl_assets.engine.examples import Kind, problem_kinds
+from etl_assets.engine.messages import LEFT_OUT
 from etl_assets.engine.operate.etag import etag_of, files_of, waiting_among
 from etl_assets.engine.operate.status import BatchStatus, state_of, unless_missing, withholds
 from etl_assets.engine.rejected_records import may_show_sensitive
@@ -76,16 +77,14 @@ def detail(session: Session, name: str) -> BatchDetail | None:
 def _with_warnings_apart(found: BatchDetail, session: Session, batch: Batch, current: Delivery) -> BatchDetail:
     result, hidden = record.result_of(session, batch, current), may_show_sensitive(session, current)
     message = (hidden and result.brief) or result.message
-    holds = [current.outcome.warnings.get(cause) for cause in result.causes]
-    warnings = [warning for warning in result.warnings if warning not in holds]
-    for warning in warnings:
+    warnings = {**result.drift, **{key: one for key, one in result.gate_warnings.items() if key not in result.causes}}
+    for warning in warnings.values():
         message = message.replace(warning, "")
     if unread := left_out(session.pipeline, current.stages.get("extract")):
-        warnings = [warning.replace(result.drift[-1], unread.what) for warning in warnings]
+        warnings[LEFT_OUT] = unread.what
+    warnings.pop("warnings", None)  # The pipeline's own, which `warned` has with their examples.
     warned = [one for stage in current.stages.values() for one in stage.warned.values()]
-    for one in warned:
-        warnings = [warning.replace(str(one), "").strip() for warning in warnings]
-    return replace(found, message=message.strip(), warnings=list(filter(None, warnings)), warned=warned)
+    return replace(found, message=message.strip(), warnings=list(warnings.values()), warned=warned)
 
 
 def _actions(manifest: Manifest) -> list[str]:

@@ -26,7 +26,7 @@ from etl_assets.engine.rejected_records import (
     sheet_columns,
 )
 from etl_assets.engine.report.problem_list import write_problem_list
-from etl_assets.engine.report.wording import Wording
+from etl_assets.engine.report.problem_words import ProblemWording
 from etl_assets.engine.selection import Selection
 from etl_assets.engine.session import Session
 from etl_assets.engine.sheet.form import PROBLEMS, header_for
@@ -71,7 +71,7 @@ def open_problem_list(session: Session, word: str) -> BinaryIO:
     if may_show_sensitive(session, delivery):
         problems = problems_to_show(session, batch, delivery).with_columns(record=pl.lit(None, pl.String))
     file = tempfile.TemporaryFile()  # noqa: SIM115  The caller closes it.
-    wording, parts = Wording(session.pipeline, extracted), PART in problems.collect_schema()
+    wording, parts = ProblemWording(session.pipeline, extracted), PART in problems.collect_schema()
     write_problem_list(file, problems.collect_batches(), wording, parts=parts)
     file.seek(0)
     return file
@@ -123,7 +123,7 @@ def _rows(session: Session, batch: Batch, delivery: Delivery, problems: pl.DataF
         by_place[place].append(at)
     kinds, explain = (
         problems["stage", "column", "rule"],
-        cache(Wording(pipeline, delivery.stages.get("extract")).problem),
+        cache(ProblemWording(pipeline, delivery.stages.get("extract")).problem),
     )
     for (part, line), cells, unsplit, lost in cells_of(session, session.kept_file(batch, delivery), problems):
         own = [explain(*kinds.row(at)) for at in by_place[part, line]]

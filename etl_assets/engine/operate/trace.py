@@ -16,7 +16,7 @@ from etl_assets.core.names import BATCH, LINE, PART, natural_key, unknown
 from etl_assets.core.places import Places, places_in
 from etl_assets.core.secrets import MASK
 from etl_assets.engine.rejected_records import Place, cells_of, hidden_columns, in_words, place_list, problems_to_show
-from etl_assets.engine.report.wording import Wording
+from etl_assets.engine.report.problem_words import ProblemWording
 from etl_assets.engine.session import Session
 from etl_assets.engine.stored import replay, stage_rows
 from etl_assets.store.batch import Batch
@@ -88,7 +88,7 @@ def _traces(session: Session, batch: Batch, delivery: Delivery, values: Mapping[
         return
     edits = {edit.place: edit for edit in file.edits()} if file.edits else {}
     aside, extracted = _not_shown(session, batch, delivery, records), delivery.stages.get("extract")
-    wording, masks = Wording(session.pipeline, extracted), dict.fromkeys(hidden_columns(session), MASK)
+    wording, masks = ProblemWording(session.pipeline, extracted), dict.fromkeys(hidden_columns(session), MASK)
     split = {one.place: one for one in islice(cells_of(session, file, records), records.height)}
     problems, explained = _problems(session, batch, delivery, records, wording)
     loaded = _loaded(batch, delivery, Places([records]))
@@ -160,7 +160,7 @@ def _equals(session: Session, values: pl.Series, wanted: str) -> pl.Expr:
 
 
 def _problems(
-    session: Session, batch: Batch, delivery: Delivery, records: pl.DataFrame, wording: Wording
+    session: Session, batch: Batch, delivery: Delivery, records: pl.DataFrame, wording: ProblemWording
 ) -> tuple[dict[Place, list[str]], dict[Place, list[str]]]:
     """Each record's problems, in words for the engineer and for the sender."""
     found, explained, explain = dict[Place, list[str]](), dict[Place, list[str]](), cache(wording.problem)
@@ -168,7 +168,7 @@ def _problems(
     kinds = rows["stage", "column", "rule", "message"].iter_rows()
     for place, (stage, column, rule, message) in zip(place_list(rows), kinds, strict=True):
         found.setdefault(place, []).append(f"{column}: {message}" if column else message)
-        problem = explain(stage, column, rule, (message,))
+        problem = explain(stage, column, rule)
         explained.setdefault(place, []).append(": ".join(filter(None, (problem.header, problem.what))))
     return found, explained
 

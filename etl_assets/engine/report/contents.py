@@ -17,7 +17,9 @@ from etl_assets.core.secrets import MASK
 from etl_assets.engine.deletes import absent_columns
 from etl_assets.engine.report.left_out import left_out
 from etl_assets.engine.report.lookback import Lookback, lacks_values
-from etl_assets.engine.report.wording import HIDDEN, REFUSED, Problem, Wording, as_sent, records
+from etl_assets.engine.report.problem_words import HIDDEN, Problem, ProblemWording, as_sent
+from etl_assets.engine.report.rule_words import REFUSED
+from etl_assets.engine.report.wording import records
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.formats.contract import SkippedLine
 from etl_assets.pipeline.declaration import Pipeline
@@ -92,7 +94,7 @@ def report_of(
 ) -> Report:
     outcome, stages = delivery.outcome, delivery.stages.values()
     extracted = delivery.stages.get("extract")
-    wording, report = Wording(pipeline, extracted), bare_report(delivery.file, outcome.status, outcome.notices)
+    wording, report = ProblemWording(pipeline, extracted), bare_report(delivery.file, outcome.status, outcome.notices)
     if outcome.counts.rejected and report.tone == "good":
         report = replace(
             report, tone="mixed", verdict=f"We have loaded the file, except for {records(outcome.counts.rejected)}."
@@ -134,7 +136,7 @@ def _counts(counts: Counts) -> list[tuple[str, int]]:
     return [(_COUNTS[name], count) for name, count in vars(counts).items() if count or name in ("read", "loaded")]
 
 
-def _problem(group: Group, wording: Wording, lookback: Lookback, pipeline: Pipeline) -> Section:
+def _problem(group: Group, wording: ProblemWording, lookback: Lookback, pipeline: Pipeline) -> Section:
     def open_cells(place: str) -> str:
         cells = lookback.cells.get(place, {}) if lacks_values(group) else {}
         return ", ".join(
@@ -149,14 +151,14 @@ def _problem(group: Group, wording: Wording, lookback: Lookback, pipeline: Pipel
         where = wording.place(place) + (f", as on {wording.place(earlier)}" if earlier else "")
         return where, (open_cells(place) or HIDDEN) if sent is None else sent
 
-    problem = wording.problem(group.stage, group.column, group.rule, group.messages)
+    problem = wording.problem(group.stage, group.column, group.rule)
     if group.is_a_total:
         problem = replace(problem, what=f"{problem.what} If this row is a total, leave it out or tell us.")
     sent = pl.DataFrame(group.examples, PROBLEMS).select(as_sent()).to_series()
     return Section(problem, group.count, list(map(found, group.examples, sent)))
 
 
-def _warning(warned: Warned, wording: Wording) -> Section:
+def _warning(warned: Warned, wording: ProblemWording) -> Section:
     def values(place: str) -> str:
         return ", ".join(
             f"{wording.header(name)}: {HIDDEN if value == MASK else value}"
@@ -175,14 +177,14 @@ def _decisions(delivery: Delivery) -> Iterator[str]:
         yield f"On {release.at:%Y-%m-%d} we looked at the file, and let it pass a check that had stopped it."
 
 
-def _of_layout(pipeline: Pipeline, extracted: StageRecord, wording: Wording) -> Iterator[str]:
+def _of_layout(pipeline: Pipeline, extracted: StageRecord, wording: ProblemWording) -> Iterator[str]:
     if extracted.parts:
         yield f"We read these sheets or files: {quoted(*extracted.parts)}."
     if extracted.other_columns and pipeline.validation.other_columns == "ignore":
         yield f"We do not use these columns: {quoted(*extracted.other_columns)}."
 
 
-def _skipped(line: SkippedLine, wording: Wording, *, hidden: bool) -> tuple[str, str, str]:
+def _skipped(line: SkippedLine, wording: ProblemWording, *, hidden: bool) -> tuple[str, str, str]:
     place = wording.place(place_in_words({PART: line.part, "line": line.line}))
     text = HIDDEN if hidden else line.text.rstrip("\t").replace("\t", " | ")
     return place, _SKIPPED.get(line.kind, "Total, note or the like"), text

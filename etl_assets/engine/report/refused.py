@@ -7,7 +7,7 @@ import polars as pl
 from etl_assets.core.errors import EtlError
 from etl_assets.core.places import places_in
 from etl_assets.core.problems import PROBLEMS
-from etl_assets.engine.report.wording import REFUSED
+from etl_assets.engine.report.rule_words import REFUSED
 from etl_assets.engine.session import Session
 from etl_assets.engine.stages.rejects import Group
 from etl_assets.store.batch import Batch
