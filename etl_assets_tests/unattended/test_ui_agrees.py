@@ -21,6 +21,7 @@ PIPELINES = {
     "execute": {"more": "expect_every: 1d"},
     "late": {"more": "expect_every: 0.001s"},
     "write": {"out": "blocked"},
+    "lost": {"load": "{destination: 'sqlite:///w.db', table: t}"},
     "ticks": {"sensor": "marker: .done"},
 }
 
@@ -29,10 +30,11 @@ def good(number):
     return f"id,v\n{number},a\n"
 
 
-def declaration(name, extract="", sensor="", out="out", more=""):
+def declaration(name, extract="", sensor="", out="out", load="", more=""):
+    load = load or f"{out}/{name}/{{stem}}.csv"
     return (
         f"extract: {{source: 'inbox/{name}/*', {extract}}}\nvalidate: {{columns: {{id: integer, v: text}}}}\n"
-        f"load: {out}/{name}/{{stem}}.csv\nsensor: {{enabled: false, quiet: 0, interval: 1s, {sensor}}}\n{more}\n"
+        f"load: {load}\nsensor: {{enabled: false, quiet: 0, interval: 1s, {sensor}}}\n{more}\n"
     )
 
 
@@ -191,6 +193,19 @@ def test_a_failed_write_fails_reconciliation(feed):
     (view := feed("write")).deliver(a=good(1))
     view.project.write("blocked", "A file, where the destination needs a folder.")
     assert (view.run("a.csv"), view.check("reconciliation")) == ("FAILURE", {"a.csv": "failed"})
+    view.assert_agrees()
+
+
+def test_a_batch_that_a_table_has_lost(feed):
+    (view := feed("lost")).deliver(a=good(1))
+    view.tick()
+    view.project.execute("delete from t")
+    view.deliver(b=good(2))
+    view.tick()
+    view.tick()
+    assert view.partitions() == {"a.csv": "failed", "b.csv": "materialized"}
+    view.assert_agrees()
+    assert (view.run("a.csv"), view.partitions()["a.csv"]) == ("SUCCESS", "materialized")
     view.assert_agrees()
 
 
