@@ -27,8 +27,8 @@ test-slow: .venv-dbt/.installed
 test-slow test-faults test-journey: test-%: $(VENV)/.tools
 	$(BIN)/pytest --quiet --capture=no -m $*
 
-# Two tests say nothing of the product there: a later pydantic words the schema otherwise, and only a later PyArrow
-# can write the list view that the other one reads.
+# Some tests say nothing of the product there: a later pydantic words the schema otherwise, and only a later PyArrow
+# can write the list views that the others read.
 test-lowest: .venv-lowest/.installed
 	.venv-lowest/bin/pytest --quiet --numprocesses 2 -k "not published_schema and not list_view" $(TESTS)
 

@@ -94,6 +94,7 @@ def test_a_plain_file_is_read_without_pyarrow(read, monkeypatch):
         (pa.array([{"k": ["a"]}], pa.struct([("k", pa.list_view(pa.string()))])), '{"k":["a"]}'),
         (pa.array([b"a"], pa.binary_view()), "a"),
     ],
+    ids=["offset", "unknown_zone", "list_view", "large_list_view", "nested_list_view", "binary_view"],
 )
 def test_a_type_that_polars_does_not_know_is_read_in_silence(read, capfd, values, text):
     assert read(parquet({"id": [1], "v": values}), "v", "a.parquet").rows == [(1, text)]
