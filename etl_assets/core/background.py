@@ -1,7 +1,7 @@
 """Runs parts of a stream's work in threads, so that reading, computing and writing overlap."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -9,8 +9,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def ahead(items: Iterable[T]) -> Iterator[T]:
-    """Yield `items`, while a thread prepares the next one. Polars releases the GIL while it works."""
+def ahead(items: Iterable[T]) -> Generator[T, None, None]:
+    """Yield `items`, while a thread prepares the next one. Close it to wait for that thread."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(_take, source)

@@ -121,6 +121,9 @@ class Payload:
     """The columns that hold the time of the run."""
     descriptions: Mapping[str, str] = field(default_factory=dict)
     unique: UniqueColumns | None = None
+    at_end: Callable[[], Receipt] | None = None
+    """In a head start, it is to be called when the rows have ended, and before a receipt is stored. It raises if the
+    batch is held, and otherwise gives the receipt in full."""
 
 
 class Moved(NamedTuple):
@@ -219,6 +222,10 @@ class Destination(Model, ABC):
 
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         """Raise ValueError if rows of this schema, or from this kind of source, cannot go here."""
+
+    def allows_head_start(self, publisher: "Publisher") -> bool:
+        """Whether a new batch can be staged before the gate has passed it, since a discard undoes all of that."""
+        return False
 
     def connection(self, publisher: "Publisher") -> "Connection | None":
         """The run's connection to the database in which runs take turns to write, if there is one."""

@@ -31,6 +31,8 @@ class Format(CommonKeys, ABC):
     """A file that shows the sign of another format, and none of these, is held."""
     numbering: ClassVar[str] = "line"
     """What the sender calls the place of a record: `line`, `row` or `record`."""
+    quick: ClassVar[bool] = False
+    """It is read at least as fast as a database takes rows, so a run may keep a database waiting for it."""
 
     @abstractmethod
     def read(self, content: "Content[Self]", layout: Layout, info: FileInfo) -> Iterator[Chunk]:

@@ -208,6 +208,8 @@ class FileInfo:
     """If records share lines and so are numbered one after another, the `_line` of the first."""
     last_line_end: bool | None = None
     """Whether the text ends with a line end. None in a format that is not text."""
+    quick: bool = False
+    """Whether its format is."""
     done: float = 0.0
     """The share of the file read so far."""
     control_rows: list[tuple[str, pl.DataFrame]] = field(default_factory=list)

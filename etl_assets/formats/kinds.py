@@ -67,6 +67,7 @@ class Csv(_BuiltIn, TextFormat, GridFormat):
     """Reads [delimited text](reading-files.md#csv), such as comma-separated or tab-separated values."""
 
     reader = "delimited"
+    quick = True
     # Many programs put .xls on whatever Excel will open, which is most often delimited text.
     suffixes = (".csv", ".tsv", ".txt", ".xls")
 
@@ -135,6 +136,7 @@ class Fixed(_BuiltIn, TextFormat):
     """
 
     reader = "fixed_width"
+    quick = True
 
     record_length: int | None = Field(default=None, ge=1, le=2**20)
     """The number of characters in a record, for files that may have no line ends."""
@@ -239,6 +241,7 @@ class Parquet(_BuiltIn):
 
     reader = "parquet"
     numbering = "row"
+    quick = True
     suffixes = (".parquet",)
     signs = ((rb"PAR1[\x00-\x08\x15-\x1f]", 'Parquet. Name it .parquet, or set "format: parquet".'),)
 

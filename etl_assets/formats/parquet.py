@@ -54,7 +54,7 @@ def _read_plain(
     height = plan.select(pl.len()).collect().item()
     step = rows_per_chunk(len(plan.collect_schema()), height)
     for done in range(0, height, step):
-        info.done = done / height
+        info.done = min(done + step, height) / height
         frame = plan.slice(done, step).collect()
         if frame.height != min(step, height - done):
             raise Held(_DAMAGED, for_sender=notices.DAMAGED)

@@ -49,7 +49,7 @@ def read(
             batches = file.iter_batches(step, use_threads=False)
             table, done = _Table(file, layout, readings), 0
             for batch in batches if height else [_no_rows(file.schema_arrow)]:
-                info.done = done / max(height, 1)
+                info.done = (done + batch.num_rows) / height if height else 1.0
                 yield frame_chunk(table.frame(batch), done + 1, layout, info, table.retyped)
                 done += batch.num_rows
             if done != height:

@@ -64,7 +64,7 @@ def _of_content(
 ) -> Iterator[Chunk]:
     """The records of a whole file, or of one member of an archive."""
     own, of_sheets = layout.in_records, FileInfo(left_out=None if info.left_out is None else [])
-    info.numbering = content.reading.numbering
+    info.numbering, info.quick = content.reading.numbering, content.reading.quick
     by_position = any(column.at for column in (*own.columns.values(), *reading.control_columns.values()))
     if by_position and not isinstance(content.reading, Fixed | GridFormat):
         raise Held(f'the format {content.format} has no positions, so no column can have "at".')

@@ -91,6 +91,27 @@ def test_kills(site, seen):  # noqa: F811
         site.assert_right()
 
 
+@pytest.mark.parametrize("kind", ["postgres", "duckdb"])
+def test_kills_during_a_head_start(project, kind, request):
+    table, rows, chance = warehouse_in(project.folder, kind, request), 300_000, random.Random(kind)
+    project.declare(load=json.dumps(table.declared()))
+
+    def run(number):
+        project.deliver("id,v\n" + "".join(f"{at},{number:0200}\n" for at in range(rows)), f"{number}.csv")
+        return start(project.folder)
+
+    staging = until_publishing(process := run(0))
+    process.communicate()
+    for number in range(1, 11):
+        process = run(number)
+        time.sleep(chance.uniform(0, staging))
+        process.kill()
+        process.communicate()
+        assert table.sql("select count(*) from t")[0][0] in (number * rows, (number + 1) * rows)
+        assert all(result.ok for result in project.run())
+        assert table.sql("select count(*) from t group by _batch") == [(rows,)] * (number + 1)
+
+
 @pytest.mark.parametrize("machines", ["one", "several"])
 def test_runs_at_once_lose_no_commit(site, machines, tmp_path, monkeypatch):
     processes = []

@@ -1,6 +1,6 @@
 """Stages a batch's rows in a table, or their removal: the layout, the mode's work, and the receipt."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -41,7 +41,7 @@ def stage(adapter: Adapter, receipt: Receipt, mode: Mode, ignore: Sequence[str],
         adapter.check_may_add()
     if not (is_new or rival):
         _index(work)
-    written = _change(work, stored, (frame.select(storable) for frame in frames))
+    written = _change(work, stored, (frame.select(storable) for frame in frames), payload.at_end)
     if is_new:  # Building an index is quicker than keeping it up.
         _index(work)
     if not mode.keeps_aside:
@@ -104,7 +104,9 @@ def _refuse_hidden_rows(adapter: Adapter, receipt: Receipt, mode: Mode) -> None:
         )
 
 
-def _change(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None) -> Written:
+def _change(
+    work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None, at_end: Callable[[], Receipt] | None = None
+) -> Written:
     adapter, mode, batch, previous = work.adapter, work.mode, work.receipt.batch, work.previous
     had_aside = 0
     if previous and previous.mode != mode and previous.mode.keeps_aside:  # It is the pipeline's only batch.
@@ -119,7 +121,8 @@ def _change(work: Work, schema: pl.Schema, frames: Iterable[pl.DataFrame] | None
     else:
         written = change_batch(work, repeats.screened(work, frames))
     aside = written.outranked + written.unchanged + written.deletes
-    adapter.record(Entry(work.receipt, written.rows, mode, schema.names(), aside, *work.times))
+    receipt = at_end() if at_end else work.receipt
+    adapter.record(Entry(receipt, written.rows, mode, schema.names(), aside, *work.times))
     return replace(written, removed=written.removed + had_aside, tied={} if frames is None else work.tied())
 
 

@@ -81,10 +81,16 @@ class Loading:
         return left
 
     def stage(
-        self, rows: Frames, receipt: Receipt, publisher: Publisher, summary: Callable[[], dict[str, Any]] = dict
+        self,
+        rows: Frames,
+        receipt: Receipt,
+        publisher: Publisher,
+        summary: Callable[[], dict[str, Any]] = dict,
+        at_end: Callable[[], Receipt] | None = None,
     ) -> list[Written]:
         """Stage every destination, for the caller to commit. Raises Failed if one's count of rows differs."""
-        payloads = (self._shaped.get(at, replace(blank, rows=rows)) for at, blank in enumerate(self._blanks))
+        blanks = enumerate(self._blanks)
+        payloads = (self._shaped.get(at, replace(blank, rows=rows, at_end=at_end)) for at, blank in blanks)
         return [
             _stage(
                 load, replace(payload, summary=summary()) if load.sections is not None else payload, receipt, publisher

@@ -58,6 +58,8 @@ class Database(ABC):
 
     has_savepoints: ClassVar[bool] = True
     """Without them a refusal ends the transaction, so it cannot be traced to its line."""
+    gains_from_head_start: ClassVar[bool] = False
+    """It does its work outside Python, so the next rows can be read meanwhile."""
     insert: ClassVar[str] = "insert"
     update: ClassVar[str] = "update"
     blob_type: ClassVar[str] = "blob"

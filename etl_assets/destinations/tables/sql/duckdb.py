@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -47,6 +47,7 @@ _OF_A_ROW = (duckdb.ConstraintException, duckdb.DataError, duckdb.InvalidInputEx
 
 class DuckDb(Database):
     has_savepoints = False
+    gains_from_head_start = True
 
     def __init__(self, label: str, path: Path, *, dry_run: bool, waits: bool = True) -> None:
         super().__init__(label)
@@ -110,12 +111,13 @@ class DuckDb(Database):
 
     def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
         taken, stream = 0, _Stream()
-        for frame in ahead(regrouped(frames, _INSERT_BYTES, _ROW_GROUP)):
-            stream.frame = frame.cast({JSON: pl.String})
-            stream.frame.columns = [f"c{at}" for at in range(frame.width)]
-            with _translated():
-                self._file.connection().register("_etl_rows", stream)
-            taken += self.run(f"insert into {table} ({listing(frame.columns)}) from _etl_rows")
+        with closing(ahead(regrouped(frames, _INSERT_BYTES, _ROW_GROUP))) as groups:
+            for frame in groups:
+                stream.frame = frame.cast({JSON: pl.String})
+                stream.frame.columns = [f"c{at}" for at in range(frame.width)]
+                with _translated():
+                    self._file.connection().register("_etl_rows", stream)
+                taken += self.run(f"insert into {table} ({listing(frame.columns)}) from _etl_rows")
         stream.frame = pl.DataFrame()
         return taken
 

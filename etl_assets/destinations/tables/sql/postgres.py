@@ -57,6 +57,7 @@ _ACCEPTED = {
 
 
 class Postgres(Database):
+    gains_from_head_start = True
     blob_type = "bytea"
     respelling = ("jsonb",)
 

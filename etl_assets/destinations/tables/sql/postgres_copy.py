@@ -2,10 +2,10 @@
 
 import re
 import selectors
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 import psycopg
@@ -27,7 +27,7 @@ _JSONB_VERSION = "\x01"
 def copy(connection: psycopg.Connection[Any], table: str, frames: Iterable[pl.DataFrame]) -> int:
     first, frames = peeked(frames)
     lines = Spool()
-    pieces = cast(Generator[bytes, None, None], ahead(_encoded(frames, lines)))
+    pieces = ahead(_encoded(frames, lines))
     cursor = connection.cursor()
     try:
         with (

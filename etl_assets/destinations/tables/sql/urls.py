@@ -35,6 +35,15 @@ class SqlTable(Table):
     def adapter(self, publisher: Publisher) -> SqlAdapter:
         return SqlAdapter(self.connection(publisher), self.table, self.label(publisher.root, ""), publisher)
 
+    def allows_head_start(self, publisher: Publisher) -> bool:
+        """Not where a trigger or a sequence could do what a rollback does not undo."""
+        database = self.connection(publisher)
+        if self._mode.keeps_aside or not database.gains_from_head_start:
+            return False
+        with self._opened(publisher):
+            constraints = database.constraints(*database.locate(self.table))
+        return not (constraints.refuses or constraints.intercepts)
+
 
 class PostgresTable(SqlTable):
     """Loads a table in Postgres, at `postgresql://user:password@host:port/database`.
