@@ -67,7 +67,7 @@ def attempt(session: Session, batch: Batch, delivery: Delivery, stages: Collecti
 
 
 class _FalseStart(Exception):
-    """A head start has failed. The attempt is made again without one, so that a hold goes before any such failure."""
+    """A head start did not get to the gate. The attempt is made again without one, and so reports the usual error."""
 
 
 def _attempt(state: AttemptState, stages: list[str], *, may_start_early: bool) -> Attempt:
@@ -145,11 +145,9 @@ class _RunningAttempt:
 
     def _first_rows(self, stages: list[str]) -> Frames:
         """The rows to start from: those of extract or validate, or of the last stage that is reused."""
-        if "validate" in self.state.reused:
+        if "validate" in (reused := self.state.reused):
             self._ask_gate()
-            return stored.replay(
-                self.session, self.batch, self.delivery, list(self.state.reused)[-1], self.state.reused
-            )
+            return stored.replay(self.session, self.batch, self.delivery, list(reused)[-1], reused)
         if "validate" not in stages:
             return (chunk.rows for chunk in self._extract())
         meter, context = self.state.begin("validate")
@@ -212,16 +210,14 @@ class _RunningAttempt:
     @contextmanager
     def _head_start(self, rows: Frames) -> Iterator[Frames]:
         """Take the database's turn, and read on in a thread while the block writes."""
-        publisher = self.session.publisher
         try:
-            publisher.begin(self.session.destinations, self.batch.scratch)
+            self.session.publisher.begin(self.session.destinations, self.batch.scratch)
             self.state.holdings.ask()
             if not head_start.is_new_to_tables(self.state):
                 raise Conflict("Another run has just loaded this batch.")
             with closing(ahead(rows)) as coming:
                 yield coming
-        except Held:
-            publisher.discard()  # A run that has the turn must not go on to wait for a twin.
+        except Closed:
             raise
         except Exception as error:
             raise _FalseStart from error

@@ -153,6 +153,21 @@ def test_a_batch_that_another_state_folder_loaded_is_compared_with_the_table(pro
     assert (project.load(large(ROWS)).causes, shown(table)) == (["shrinking_correction"], ROWS)
 
 
+def test_so_is_one_that_it_loads_while_this_run_reads_its_first_chunk(project, table, monkeypatch):
+    declare(project, table)
+    other, is_due = project.write("elsewhere/a.csv", large(ROWS, 100, "x,bad\n" * 50)), head_start.is_due
+    elsewhere = {"ETL_HOME": str(other.with_name("state"))}
+    assert "held" in project.etl("run", "p.yaml", other, env=elsewhere).stdout
+
+    def overtaken(state):
+        assert is_due(state)
+        assert project.etl("release", "p.yaml", "a.csv", "--reason", "fine", env=elsewhere).returncode == 0
+        return True
+
+    monkeypatch.setattr(head_start, "is_due", overtaken)
+    assert (project.load(large()).causes, shown(table)) == (["shrinking_correction"], 100)
+
+
 def test_a_held_batch_moves_no_sequence(project, postgres_url, request):
     table = warehouse_in(project.folder, "postgres", request)
     table.sql("create table t (number bigint generated always as identity, id bigint, v text)")
