@@ -7,6 +7,7 @@ import sys
 from importlib.metadata import packages_distributions
 
 import pytest
+from click.testing import CliRunner
 
 from etl_assets.cli import main
 from etl_assets_tests.project import BIN
@@ -197,3 +198,9 @@ def test_status_shortens_paths_as_a_run_does(project):
     project.declare(load="{destination: 'sqlite:///w.db', table: t}").load("id,v\n1,a\n")
     project.load("id,v\n1,b\n")
     assert "earlier rows in w.db (table t)" in project.etl("status", "p.yaml").stdout
+
+
+def test_json_reaches_a_caller_in_the_same_process(project):
+    project.declare().load("id,v\n1,a\n")
+    said = CliRunner().invoke(main, ["status", str(project.file), "--json"])
+    assert json.loads(said.stdout)["batch"] == "a.csv"

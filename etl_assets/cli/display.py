@@ -7,7 +7,8 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from io import UnsupportedOperation
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,8 +33,11 @@ def reserve_output(context: click.Context, _: click.Parameter, as_json: bool) ->
     The descriptor itself is turned there for the rest of the process, since libraries and child processes write to it.
     """
     if as_json:
-        context.meta[_OUTPUT] = context.with_resource(os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8"))
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        context.meta[_OUTPUT] = sys.stdout
+        with suppress(UnsupportedOperation):  # A caller in this process may have put a buffer in its place.
+            output, errors = sys.stdout.fileno(), sys.stderr.fileno()
+            context.meta[_OUTPUT] = context.with_resource(os.fdopen(os.dup(output), "w", encoding="utf-8"))
+            os.dup2(errors, output)
         context.with_resource(redirect_stdout(sys.stderr))
     return as_json
 
