@@ -92,10 +92,11 @@ def evaluate_groups(
     from etl_assets.columns.sql.compiler import Grouping, parse
 
     given = scope.values(name for text in texts.values() for name in _names(text))
-    grouping = Grouping(rows.with_columns(**scope.values(by)), by, given, scope.spelling.timezone)
+    rows = rows.with_columns(**scope.values(by))
+    grouping = Grouping(rows.collect_schema(), by, given, scope.spelling.timezone)
     outputs = {}
     for name, text in texts.items():
         with computing(text):
             outputs[name] = grouping.add(parse(text))
-    groups = grouping.run()
+    groups = grouping.run(rows)
     return groups.select(**grouping.keys), {name: groups.select(**output) for name, output in outputs.items()}

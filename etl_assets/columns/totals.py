@@ -164,12 +164,11 @@ class Total:
     ) -> list[pl.DataFrame]:
         """For each node, the `value` and `fault` of each section. Rows without a section column are one section."""
         constants = {**scope.values(names_in(self.text)), **given}
-        grouping = Grouping(
-            rows, [SECTION] if SECTION in rows.collect_schema() else [], constants, scope.spelling.timezone
-        )
+        schema = rows.collect_schema()
+        grouping = Grouping(schema, [SECTION] if SECTION in schema else [], constants, scope.spelling.timezone)
         with computing(self.text):
             outputs = list(map(grouping.add, nodes))
-            groups = grouping.run()
+            groups = grouping.run(rows)
         return [groups.with_columns(**output)[list(output)] for output in outputs]
 
 

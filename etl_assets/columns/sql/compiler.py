@@ -120,8 +120,8 @@ class Grouping:
     Outside an aggregate function, an expression sees the keys and the `given` constants.
     """
 
-    def __init__(self, rows: pl.LazyFrame, by: Sequence[str], given: Mapping[str, pl.Expr], zone: str) -> None:
-        self._frame, self._schema, self._given = rows, rows.collect_schema(), given
+    def __init__(self, schema: pl.Schema, by: Sequence[str], given: Mapping[str, pl.Expr], zone: str) -> None:
+        self._schema, self._given = schema, given
         self.keys = {name: named(name) for name in by}
         self._reductions = [pl.len().alias("\0rows")]  # So that there are groups even if nothing else is reduced.
         self._rows = _Compiler(Program(zone), self._of_row, lambda call: self._aggregate(call, self._rows))
@@ -135,8 +135,9 @@ class Grouping:
             of_rows = self._reduce(self._rows.program.per_row(of_rows).first(ignore_nulls=True))
         return outputs | {"fault": pl.coalesce(of_rows.expr, outputs["fault"])}
 
-    def run(self) -> pl.DataFrame:
-        rows = self._rows.program.run(self._frame)
+    def run(self, rows: pl.LazyFrame) -> pl.DataFrame:
+        """The groups. `rows` is not kept, since this object is in a cycle and lives until garbage is collected."""
+        rows = self._rows.program.run(rows)
         if self.keys:
             groups = rows.group_by(**self.keys, maintain_order=True).agg(self._reductions)
         else:
