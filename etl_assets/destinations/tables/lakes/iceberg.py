@@ -20,6 +20,7 @@ from pyiceberg.exceptions import (
 from pyiceberg.expressions import AlwaysTrue
 from pyiceberg.io.pyarrow import ArrowScan, PyArrowFileIO, _dataframe_to_data_files, schema_to_pyarrow
 from pyiceberg.table import Table, TableProperties, Transaction
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import IntegerType, LongType, NestedField, StringType
 from pyiceberg.utils.config import Config
 
@@ -30,6 +31,23 @@ from etl_assets.destinations.tables.lakes.log import DataFile, Log, Version
 
 _MARK = "etl_assets.mark"
 _PROPERTIES = {TableProperties.MANIFEST_MERGE_ENABLED: "true"}
+
+
+class _Transaction(Transaction):
+    """Works out the staged metadata once for each update.
+
+    PyIceberg does so whenever it looks at it, some thirty times for a commit, and each time copies every snapshot.
+    """
+
+    _staged: tuple[TableMetadata, object, TableMetadata] | None = None
+    """The table's metadata, the updates, and their result."""
+
+    @property
+    def table_metadata(self) -> TableMetadata:
+        base, updates = self._table.metadata, self._updates
+        if not (self._staged and self._staged[0] is base and self._staged[1] is updates):
+            self._staged = base, updates, super().table_metadata
+        return self._staged[2]
 
 
 class IcebergLog(Log):
@@ -70,7 +88,7 @@ class IcebergLog(Log):
             self._table = table = self._opened().load_table(self._name)
         except (NoSuchTableError, NoSuchNamespaceError):
             return None
-        self._transaction = table.transaction()
+        self._transaction = _Transaction(table)
         return Version(schema_to_pyarrow(table.schema(), include_field_ids=False), int(table.properties.get(_MARK, 0)))
 
     @property
