@@ -70,9 +70,9 @@ def _common(first: pl.DataType, second: pl.DataType) -> pl.DataType:
 
 def _conformed(frame: pl.DataFrame, name: str, dtype: pl.DataType) -> pl.Expr:
     target = pl.String() if dtype == pl.Null else pl.Int64() if dtype == _LONG else dtype
-    if name not in frame.schema:
+    if (series := frame.get_column(name, default=None)) is None:  # `frame.schema` is built anew each time.
         return pl.lit(None, target).alias(name)
-    value, own = pl.nth(frame.get_column_index(name)), frame.schema[name]
+    value, own = pl.nth(frame.get_column_index(name)), series.dtype
     if own == JSON and target != JSON:
         text = value.cast(pl.String)
         return text.cast(target) if target.is_numeric() else text.str.json_decode(target)

@@ -96,9 +96,9 @@ def _nested(frame: pl.DataFrame, layout: Layout) -> list[pl.Series]:
     """The fields of structs and the entries of maps on the way to a declared dotted path."""
     paths = [header for name, column in layout.columns.items() for header in column.headers(name)]
     found: list[pl.Series] = []
-    for column in frame:
+    for column in (each for each in frame if isinstance(each.dtype, pl.Struct | pl.Map)):
         inner = [path[len(column.name) + 1 :] for path in paths if fold(path).startswith(f"{fold(column.name)}.")]
-        if inner and isinstance(column.dtype, pl.Struct | pl.Map):
+        if inner:
             fields = pl.DataFrame([each.alias(f"{column.name}.{each.name}") for each in _fields(column, inner)])
             found += [*fields, *_nested(fields, layout)]
     return found

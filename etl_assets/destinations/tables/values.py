@@ -57,9 +57,10 @@ def misplaced(name: str, kind: object, dtype: pl.DataType) -> Failed:
 
 def conformed(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """Exactly these columns, in these types. One that the frame lacks is null."""
+    there = set(frame.columns)
     return pl.DataFrame(
         [
-            typed(frame[name], dtype) if name in frame.schema else pl.Series(name, [], dtype).clear(frame.height)
+            typed(frame[name], dtype) if name in there else pl.Series(name, [], dtype).clear(frame.height)
             for name, dtype in schema.items()
         ]
     )

@@ -39,9 +39,9 @@ def check_type(field: pa.Field, dtype: pl.DataType) -> None:
 
 def fitted(frame: pl.DataFrame, schema: pa.Schema) -> pa.Table:
     """The rows in the table's columns. Raise Refusal for a value that they would alter."""
-    columns = []
+    columns, there = [], set(frame.columns)
     for field in schema:
-        values = frame[field.name] if field.name in frame.schema else pl.Series([None]).new_from_index(0, frame.height)
+        values = frame[field.name] if field.name in there else pl.Series([None]).new_from_index(0, frame.height)
         converted = _converted(values, dtype_of(field))
         if converted.dtype != values.dtype and values.dtype not in (JSON, pl.Null):
             altered = _converted(converted, values.dtype).ne_missing(values)
