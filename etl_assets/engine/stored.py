@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from operator import attrgetter
 from types import MappingProxyType
+from typing import TypeVar
 
 import polars as pl
 
@@ -29,6 +31,9 @@ from etl_assets.steps.base import Context
 from etl_assets.store.batch import Batch
 from etl_assets.store.records import Delivery, StageRecord
 
+T = TypeVar("T")
+Seen = Callable[[str, pl.DataFrame], None]
+"""Is given a stage's name and some of its rows."""
 Records = Mapping[str, StageRecord]
 _TYPES = {
     type_name(dtype): dtype
@@ -124,9 +129,17 @@ def context_for(
 
 
 def replay(
-    session: Session, batch: Batch, delivery: Delivery, stage: str, records: Records = MappingProxyType({})
+    session: Session,
+    batch: Batch,
+    delivery: Delivery,
+    stage: str,
+    records: Records = MappingProxyType({}),
+    seen: Seen | None = None,
 ) -> Iterator[pl.DataFrame]:
-    """The rows that left a stage: as they were stored, or else made again from the kept copy."""
+    """The rows that left a stage: as they were stored, or else made again from the kept copy.
+
+    `seen` is shown the rows of each earlier stage that is read or run on the way.
+    """
     record = records.get(stage)
     if record and record.stored and stage != "load":
         return iter(batch.rows(delivery, record))
@@ -141,11 +154,19 @@ def replay(
         if session.pipeline.plan.is_external(stage):  # Its inputs may say otherwise by now, so its rejects answer.
             rejected = Places(_unreferenced(batch.problems(delivery, record) if record else ()))
             context = replace(context, not_in_input=lambda _, rows: rejected.has(rows))
-        return validate(chunks(), session.pipeline, context)
-    frames = replay(session, batch, delivery, ROW_STAGES[ROW_STAGES.index(stage) - 1], records)
+        return validate(_shown(chunks(), seen, "extract", attrgetter("rows")), session.pipeline, context)
+    earlier = ROW_STAGES[ROW_STAGES.index(stage) - 1]
+    frames = _shown(replay(session, batch, delivery, earlier, records, seen), seen, earlier, lambda frame: frame)
     if stage == "load":
         return as_loaded(frames, session.pipeline.load, batch.problems(delivery, records[stage]))
     return (transform if stage == "transform" else enrich)(frames, session.pipeline, context)
+
+
+def _shown(items: Iterator[T], seen: Seen | None, stage: str, rows_of: Callable[[T], pl.DataFrame]) -> Iterator[T]:
+    for item in items:
+        if seen:
+            seen(stage, rows_of(item))
+        yield item
 
 
 def problems(
@@ -174,7 +195,9 @@ def previews(session: Session, batch: Batch, delivery: Delivery, records: Record
     return Previews(batch.previews(delivery), folders)
 
 
-def stage_rows(session: Session, batch: Batch, delivery: Delivery, stage: str) -> Iterator[pl.DataFrame]:
+def stage_rows(
+    session: Session, batch: Batch, delivery: Delivery, stage: str, seen: Seen | None = None
+) -> Iterator[pl.DataFrame]:
     """The rows of a stage. Raises NotReady if its result is missing or out of date, and Held behind a closed gate."""
     if stage == "error_report":
         return problems(session, batch, delivery, reusable(session, batch, delivery, list(delivery.stages)))
@@ -182,7 +205,7 @@ def stage_rows(session: Session, batch: Batch, delivery: Delivery, stage: str) -
     if delivery.outcome.status == "held" and stage != "extract" and stage not in list(delivery.stages)[:-1]:
         raise Held(delivery.outcome.message)
     check_copy(batch, delivery)
-    return replay(session, batch, delivery, stage, records)
+    return replay(session, batch, delivery, stage, records, seen)
 
 
 def stage_frame(session: Session, batches: Sequence[str], stage: str) -> pl.DataFrame:

@@ -23,6 +23,7 @@ from etl_assets.store.batch import Batch
 from etl_assets.store.records import Amendment, Delivery
 
 _SHAPED = ("validate", "transform", "enrich")
+_SEARCHED = ("extract", "validate", "enrich")
 Wanted = Callable[[pl.DataFrame], pl.Series]
 
 
@@ -137,10 +138,28 @@ def _search(session: Session, batch: Batch, delivery: Delivery, values: Mapping[
         found += _matching(
             session, (chunk.rows for chunk in session.kept_file(batch, delivery).as_sent().chunks()), values
         )
-    for stage in ("extract", "validate"):
-        found += _matching(session, replay(session, batch, delivery, stage), values)
+
+    def search(rows: Callable[..., Iterator[pl.DataFrame]], stage: str) -> set[str]:
+        """Search a stage, and the earlier ones on the way. Gives those that were searched to their end."""
+        passed = set()
+
+        def seen(stage: str, frame: pl.DataFrame) -> None:
+            passed.add(stage)
+            found.extend(_matching(session, [frame], values) if stage in _SEARCHED else ())
+
+        for frame in rows(session, batch, delivery, stage, seen=seen):
+            if not values.keys() <= frame.schema.keys():
+                return set()
+            seen(stage, frame)
+        return passed
+
+    searched = set[str]()
     with suppress(EtlError):  # A held or stale batch has no result that stands.
-        found += _matching(session, stage_rows(session, batch, delivery, "enrich"), values)
+        searched = search(stage_rows, "enrich")
+    if session.pipeline.plan.is_external("validate"):  # The records that an input rejected have typed values too.
+        searched.discard("validate")
+    for stage in ("validate", "extract"):
+        searched |= set() if stage in searched else search(replay, stage)
     return places.has if (places := Places(found)) else None
 
 
