@@ -66,7 +66,7 @@ class ColumnChecks:
         text, converted = rows[self.name], self._convert(rows, known)
         values, failed = converted.values, converted.failed
         if len(failed):
-            findings.append(Finding(failed, "type", converted.reasons, self.name))
+            findings.append(Finding(failed, "type", converted.reasons(), self.name))
         if values.null_count() > len(failed) and (self.column.required or self._default is not None):
             blank = values.is_null().scatter(failed, False).arg_true() if len(failed) else values.is_null().arg_true()
             if self._default is None:

@@ -1,7 +1,7 @@
 """Text to the declared type."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import get_args
 
@@ -20,15 +20,17 @@ _OWN_SPELLING = {"nulls": (), "decimal_mark": "."}
 _FEW = 20
 _NOWHERE = pl.Series(dtype=pl.get_index_type())
 _NO_REASONS = pl.Series(dtype=pl.String)
+_Work = Callable[[pl.Series, Column, Spelling], pl.Series]
 
 
 @dataclass(frozen=True)
 class Converted:
     values: pl.Series
     """Null for a blank, and for a text that is no value."""
-    failed: pl.Series
+    failed: pl.Series = field(default_factory=lambda: _NOWHERE)
     """The positions of the texts that are no values."""
-    reasons: pl.Series
+    reasons: Callable[[], pl.Series] = _NO_REASONS.clone
+    """Works out why each of those failed, which costs several times the conversion."""
 
 
 def convert(text: pl.Series, column: Column, spelling: Spelling, known: Known = NOTHING_KNOWN) -> Converted:
@@ -38,23 +40,17 @@ def convert(text: pl.Series, column: Column, spelling: Spelling, known: Known = 
         return _text(text, column, known)
     values = next(iter(_attempts(column, spelling)))(text).alias(text.name)
     if values.null_count() == text.null_count():
-        return Converted(values, _NOWHERE, _NO_REASONS)
+        return Converted(values)
     at = unread(text, values)
     rest = bare(text.gather(at))
     rest = where(rest != "", rest)
-    distinct = rest.drop_nulls().unique(maintain_order=True)
-    if distinct.is_empty():
-        return Converted(values, _NOWHERE, _NO_REASONS)
-    if len(distinct) <= _FEW:
-        distinct = distinct.sort()
-        found, reasons = _remembered(tuple(distinct.to_list()), column, spelling)
-    else:
-        found, reasons = _thoroughly(distinct, column, spelling)
-    place = rest.replace_strict(distinct, pl.int_range(len(distinct), eager=True), default=None)
-    if found.null_count() < len(found):
-        values = patch(values, at, found.gather(place)).alias(text.name)
-    reasons = reasons.gather(place)
-    return Converted(values, at.filter(reasons.is_not_null()), reasons.drop_nulls())
+    if rest.null_count() == len(rest):
+        return Converted(values)
+    found = _by_distinct(_thoroughly, rest, column, spelling)
+    values, refused = patch(values, at, found).alias(text.name), unread(rest, found)
+    if refused.is_empty():
+        return Converted(values)
+    return Converted(values, at.gather(refused), lambda: _by_distinct(_reasons, rest.gather(refused), column, spelling))
 
 
 def convert_partly_typed(text: pl.Series, typed: pl.Series, column: Column, spelling: Spelling) -> Converted:
@@ -63,24 +59,36 @@ def convert_partly_typed(text: pl.Series, typed: pl.Series, column: Column, spel
     if typed.all():
         return ours
     theirs = convert(where(~typed, text), column, spelling)
-    failed, reasons = pl.concat([ours.failed, theirs.failed]), pl.concat([ours.reasons, theirs.reasons])
-    return Converted(ours.values.zip_with(typed, theirs.values), failed, reasons)
+    values, failed = ours.values.zip_with(typed, theirs.values), pl.concat([ours.failed, theirs.failed])
+    return Converted(values, failed, lambda: pl.concat([ours.reasons(), theirs.reasons()]))
 
 
-def _thoroughly(text: pl.Series, column: Column, spelling: Spelling) -> tuple[pl.Series, pl.Series]:
-    """Each text's value, or else the reason why it has none."""
-    found = first_of(_attempts(column, spelling), text)
-    reasons, refused = text.clear(len(text)), found.is_null().arg_true()
-    if refused.is_empty():
-        return found, reasons
+def _thoroughly(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
+    """Each text's value in any of the column's spellings."""
+    return first_of(_attempts(column, spelling), text)
+
+
+def _reasons(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
+    """Why each of these texts is no value."""
     cure = f' If characters {column.at} are not just this value, correct "at".' if len(column.span) > 1 else ""
-    return found, patch(reasons, refused, _explain(text.gather(refused), column, spelling) + cure)
+    return _explain(text, column, spelling) + cure
 
 
-@lru_cache(256)
-def _remembered(texts: tuple[str, ...], column: Column, spelling: Spelling) -> tuple[pl.Series, pl.Series]:
+def _by_distinct(work: _Work, text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
+    """The result of `work` for each text, which is done once for equal ones."""
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    if len(distinct) <= _FEW:
+        distinct = distinct.sort()
+        results = _remembered(work, tuple(distinct.to_list()), column, spelling)
+    else:
+        results = work(distinct, column, spelling)
+    return results.gather(text.replace_strict(distinct, pl.int_range(len(distinct), eager=True), default=None))
+
+
+@lru_cache(512)
+def _remembered(work: _Work, texts: tuple[str, ...], column: Column, spelling: Spelling) -> pl.Series:
     """A sender's few odd texts, such as n/a, come again in every chunk, and trying every spelling has a fixed cost."""
-    return _thoroughly(pl.Series(texts, dtype=pl.String), column, spelling)
+    return work(pl.Series(texts, dtype=pl.String), column, spelling)
 
 
 def declared_values(key: str, texts: Iterable[str | None], column: Column, spelling: Spelling) -> pl.Series:
@@ -88,7 +96,7 @@ def declared_values(key: str, texts: Iterable[str | None], column: Column, spell
     text = pl.Series(key, list(texts), pl.String)
     converted = convert(text, column.model_copy(update=_AS_DECLARED), spelling.model_copy(update=_OWN_SPELLING))
     if len(converted.failed):
-        raise ValueError(f'"{key}" has "{text[converted.failed[0]]}", which is {converted.reasons[0]}')
+        raise ValueError(f'"{key}" has "{text[converted.failed[0]]}", which is {converted.reasons()[0]}')
     return converted.values
 
 
@@ -128,9 +136,9 @@ def _text(text: pl.Series, column: Column, known: Known) -> Converted:
     if not column.keep_empty:
         values = where(values != "" if column.trim else values.str.contains(r"\S"), values)
     if known.nul_free or not (has_nul := values.str.contains("\0", literal=True)).any():
-        return Converted(values, _NOWHERE, _NO_REASONS)
+        return Converted(values)
     at = has_nul.arg_true()
-    return Converted(where(~has_nul, values), at, pl.repeat("has a NUL character inside.", len(at), eager=True))
+    return Converted(where(~has_nul, values), at, lambda: pl.repeat("has a NUL character inside.", len(at), eager=True))
 
 
 def _attempts(column: Column, spelling: Spelling) -> Iterable[Attempt]:

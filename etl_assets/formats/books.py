@@ -38,6 +38,10 @@ class Book(NamedTuple):
     load: Callable[[str], tuple[Cells, SheetFacts]]
 
 
+OpenFile = Callable[[Wanted], Book]
+"""A workbook's file, which can serve several readings while it is open."""
+
+
 def fits(size: int, limits: Limits) -> bool:
     return size * _SHARE <= limits.unpacked_size
 

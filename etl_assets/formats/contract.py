@@ -36,6 +36,18 @@ class Unsettled(Held):
         self.choices = choices
 
 
+class StrayElements(Held):
+    """The XML elements at `path` may be records, until they are named under `control`."""
+
+    def __init__(self, path: str, why: str, records: str) -> None:
+        super().__init__(
+            f'the elements at {path} {why}, but "records" leaves them out. If they are not to be '
+            f'loaded, name them under "control" in extract, as in "other: {{element: {path}, required: false}}".',
+            for_sender=notices.stray_elements(path, records),
+        )
+        self.path = path
+
+
 class Uncalculated(Held):
     """A cell that would be loaded has a formula that was never calculated."""
 

@@ -1,7 +1,8 @@
 """Control rows: the heads, trailers, totals, units and notes that a pipeline names under `control`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.names import LINE
 from etl_assets.formats.contract import Chunk, ControlRow, Cut, FileInfo, Layout
-from etl_assets.formats.headers import R, Row
+from etl_assets.formats.headers import SAMPLED, R, Row
 from etl_assets.formats.swallowed import Swallowed
 
 Control = Mapping[str, ControlRow]
@@ -123,10 +124,12 @@ def note(name: str, rows: pl.DataFrame, info: FileInfo) -> None:
     info.control_rows.append((name, rows))
 
 
-def other_rows(rows: Sequence[R], control: Control) -> list[R]:
-    """The rows that are not control rows."""
-    found = set(control_rows(as_lines(rows), control)[LINE]) if control else set()
-    return [row for row in rows if row.line not in found]
+def other_rows(rows: Iterable[R], control: Control) -> Iterator[R]:
+    """The rows that are not control rows. They are taken a few at a time, since most callers want only the first."""
+    rows = iter(rows)
+    while some := list(islice(rows, SAMPLED)):
+        found = set(control_rows(as_lines(some), control)[LINE]) if control else set()
+        yield from (row for row in some if row.line not in found)
 
 
 def kind_of(name: str) -> str:

@@ -96,7 +96,7 @@ class Head:
 
     def sample(self, delimiter: str) -> list[Row]:
         """The first rows that are neither blank nor control rows."""
-        return other_rows(list(islice(self._rows(Dialect.of(delimiter, self.reading)), SAMPLED)), self.reading.control)
+        return list(other_rows(islice(self._rows(Dialect.of(delimiter, self.reading)), SAMPLED), self.reading.control))
 
     def _rows(self, dialect: Dialect) -> Iterator[_Line]:
         """The records that are not blank."""
@@ -154,7 +154,7 @@ def _down_to_header(head: Head, delimiters: str, layout: Layout) -> list[_Line]:
     if found is None:
         lines = list(head.headers(delimiters)) if layout.columns else []
         _refuse_too_wide(lines, head.reading)
-        rows = other_rows(list(head.headers(head.steadiest(delimiters)[0])), head.reading.control)
+        rows = other_rows(head.headers(head.steadiest(delimiters)[0]), head.reading.control)
         if (found := likely_header(rows)) is None:
             raise Held(EMPTY, for_sender=notices.EMPTY)
         if layout.columns:

@@ -10,6 +10,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -19,7 +20,7 @@ from xml.parsers import expat
 from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
-from etl_assets.formats.books import DAMAGED, Book, Cells, Gathered, Wanted, check_extent, check_size
+from etl_assets.formats.books import DAMAGED, Book, Cells, Gathered, OpenFile, Wanted, check_extent, check_size
 from etl_assets.formats.cells import SheetFacts
 from etl_assets.formats.number_formats import NumberFormat
 from etl_assets.formats.ods_styles import OFFICE, TABLE, TEXT, Styles
@@ -55,17 +56,18 @@ class _Sheet:
 
 
 @contextmanager
-def opened(path: Path, wanted: Wanted, limits: Limits, scratch: Path | None) -> Iterator[Book]:
+def opened(path: Path, limits: Limits, scratch: Path | None) -> Iterator[OpenFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             document = _Document(archive, limits)
     except (ParseError, OverflowError):
         raise Held(DAMAGED, for_sender=notices.DAMAGED) from None
 
-    def load(name: str) -> tuple[Cells, SheetFacts]:
+    def load(wanted: Wanted, name: str) -> tuple[Cells, SheetFacts]:
         return _expanded(document.sheets[name], wanted, limits).loaded(document.from_1904, limits)
 
-    yield Book({name: sheet.visible for name, sheet in document.sheets.items()}, load)
+    visible = {name: sheet.visible for name, sheet in document.sheets.items()}
+    yield lambda wanted: Book(visible, partial(load, wanted))
 
 
 def _expanded(sheet: _Sheet, wanted: Wanted, limits: Limits) -> Gathered:

@@ -54,9 +54,7 @@ class Sheet:
             return next(self.top(), None) and Row(0, (names + [""] * self.cells.width)[: self.cells.width])
         if layout.columns:
             return headers.find_header(possible_headers(self.top(), reading.header_rows), layout)
-        return headers.likely_header(
-            possible_headers(other_rows(list(self.top()), reading.control), reading.header_rows)
-        )
+        return headers.likely_header(possible_headers(other_rows(self.top(), reading.control), reading.header_rows))
 
 
 def refuse_uncalculated(sheet: Sheet, after: int, grid: Grid, step: int) -> None:

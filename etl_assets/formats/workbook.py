@@ -1,6 +1,5 @@
 """Workbooks: opens one, and chooses the sheets to read."""
 
-import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -20,6 +19,7 @@ from etl_assets.formats.header_rows import possible_headers
 from etl_assets.formats.headers import Row
 from etl_assets.formats.kinds import Workbook
 from etl_assets.formats.number_formats import NumberFormat
+from etl_assets.formats.open_books import opened
 from etl_assets.formats.parts import can_match_several, selected
 from etl_assets.formats.sheet import Sheet, refuse_uncalculated, sheet_chunks
 
@@ -115,9 +115,11 @@ def open_book(content: Content[Workbook], layout: Layout) -> Iterator[Book]:
             return True
         return any(changes_values(number_format, column) for column in columns)
 
-    opened = pkgutil.resolve_name(f"{__package__}.{content.reading.opener}:opened")
-    with content.on_disk() as path, opened(path, wanted, content.reading.limits, content.scratch) as book:
-        yield book
+    with (
+        content.on_disk() as path,
+        opened(content.reading.opener, path, content.reading.limits, content.scratch) as file,
+    ):
+        yield file(wanted)
 
 
 def _names(layout: Layout) -> frozenset[str]:

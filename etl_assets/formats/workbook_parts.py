@@ -33,7 +33,7 @@ Tags = dict[str, list[dict[str, str]]]
 class Package:
     """An opened .xlsx file. Raises Held for a zip archive that is no workbook, or that is too large to load."""
 
-    def __init__(self, archive: zipfile.ZipFile, limits: Limits, wanted: Wanted) -> None:
+    def __init__(self, archive: zipfile.ZipFile, limits: Limits) -> None:
         check_size(sum(part.file_size for part in archive.infolist()), limits)
         self._archive, self._limits = archive, limits
         self._parts = {_key(part.filename): part for part in archive.infolist()}
@@ -50,9 +50,8 @@ class Package:
         self._sheets = {sheet["name"]: by_id[sheet["id"]] for sheet in sheets if sheet.get("id") in by_id}
         self._shared = {usual: _linked(self._book, links, kind) or _key(usual) for kind, usual in _USUAL_NAMES.items()}
         """By its usual name, the name that each shared part has here."""
-        formats = _formats(self._tags(self._shared[_USUAL_NAMES["styles"]]))
-        self._formats = {style: each for style, each in formats.items() if wanted(each)}
-        self._moment_styles = [style for style, each in formats.items() if each.is_moment]
+        self._formats = _formats(self._tags(self._shared[_USUAL_NAMES["styles"]]))
+        self._moment_styles = [style for style, each in self._formats.items() if each.is_moment]
 
     @property
     def _is_usual(self) -> bool:
@@ -100,17 +99,18 @@ class Package:
     def _setting(self, tag: str, key: str) -> str | None:
         return self._settings.get(f"workbook/{tag}", [{}])[0].get(key)
 
-    def facts(self, sheet: str) -> tuple[SheetFacts, Scanned]:
+    def facts(self, sheet: str, wanted: Wanted) -> tuple[SheetFacts, Scanned]:
         """What a sheet's XML tells besides its values. Ask before loading it: this refuses one too large for memory."""
         # A writer that cannot calculate asks the next program to, and leaves 0 as each result.
         stale = self._setting("calcPr", "fullCalcOnLoad") in _TRUE or (
             self._setting("calcPr", "calcOnSave") in _FALSE and self._setting("calcPr", "calcMode") == "manual"
         )
         part = _target(self._book, self._sheets[sheet])
-        sought = Sought(list(self._formats), self._moment_styles, stale)
+        formats = {style: each for style, each in self._formats.items() if wanted(each)}
+        sought = Sought(list(formats), self._moment_styles, stale)
         found = scan(lambda: self._open(part), sought, self._limits)
         from_1904 = self._setting("workbookPr", "date1904") in _TRUE
-        return SheetFacts(found.formulas, found.formatted, self._formats, from_1904), found
+        return SheetFacts(found.formulas, found.formatted, formats, from_1904), found
 
     @contextmanager
     def for_calamine(self, path: Path, scratch: Path | None) -> Iterator[IO[bytes]]:

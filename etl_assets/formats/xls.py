@@ -5,6 +5,7 @@ import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from xlrd import compdoc
 from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
-from etl_assets.formats.books import DAMAGED, Book, Cells, Gathered, Wanted, check_size
+from etl_assets.formats.books import DAMAGED, Book, Cells, Gathered, OpenFile, Wanted, check_size
 from etl_assets.formats.cells import SheetFacts
 from etl_assets.formats.number_formats import BUILT_IN, NumberFormat
 
@@ -26,7 +27,7 @@ _ZERO, _EMPTY_TEXT = bytes(8), b"\3\0\0\0\0\0\xff\xff"
 
 
 @contextmanager
-def opened(path: Path, wanted: Wanted, limits: Limits, scratch: Path | None) -> Iterator[Book]:
+def opened(path: Path, limits: Limits, scratch: Path | None) -> Iterator[OpenFile]:
     check_size(path.stat().st_size, limits)
     with _damage_held():
         stream = _stream(path.read_bytes())
@@ -39,7 +40,7 @@ def opened(path: Path, wanted: Wanted, limits: Limits, scratch: Path | None) -> 
         formats = [by_key.get(style.format_key, NumberFormat("")) for style in book.xf_list]
         names, sheets = book.sheet_names(), list(_sheets(stream)) or [(0, True)]
 
-    def load(name: str) -> tuple[Cells, SheetFacts]:
+    def load(wanted: Wanted, name: str) -> tuple[Cells, SheetFacts]:
         found = Gathered({style: each for style, each in enumerate(formats) if wanted(each)})
         with _damage_held():
             _gather(book.sheet_by_name(name), formats, found)
@@ -49,7 +50,8 @@ def opened(path: Path, wanted: Wanted, limits: Limits, scratch: Path | None) -> 
         return found.loaded(bool(book.datemode), limits)
 
     with book:
-        yield Book({name: visible for name, (_, visible) in zip(names, sheets, strict=True)}, load)
+        visible = {name: shown for name, (_, shown) in zip(names, sheets, strict=True)}
+        yield lambda wanted: Book(visible, partial(load, wanted))
 
 
 @contextmanager

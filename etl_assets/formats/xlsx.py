@@ -13,28 +13,34 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from etl_assets.core import notices
 from etl_assets.core.errors import Held
 from etl_assets.core.limits import Limits
-from etl_assets.formats.books import DAMAGED, Book, Cells, Wanted
+from etl_assets.formats.books import DAMAGED, Book, Cells, OpenFile, Wanted
 from etl_assets.formats.cells import SheetFacts
 from etl_assets.formats.workbook_parts import Package
 
 
 @contextmanager
-def opened(path: Path, wanted: Wanted, limits: Limits, scratch: Path | None) -> Iterator[Book]:
+def opened(path: Path, limits: Limits, scratch: Path | None) -> Iterator[OpenFile]:
+    with _damage_held(), zipfile.ZipFile(path) as archive:
+        package = Package(archive, limits)
+        with package.for_calamine(path, scratch) as file, CalamineWorkbook.from_filelike(file) as book:
+            sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+            visible = {each.name: each.visible == SheetVisibleEnum.Visible for each in sheets}
+            yield lambda wanted: Book(visible, partial(_load, book, package, wanted))
+
+
+@contextmanager
+def _damage_held() -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            package = Package(archive, limits, wanted)
-            with package.for_calamine(path, scratch) as file, CalamineWorkbook.from_filelike(file) as book:
-                sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-                visible = {each.name: each.visible == SheetVisibleEnum.Visible for each in sheets}
-                yield Book(visible, partial(_load, book, package))
+        yield
     except CalamineError:
         raise Held(DAMAGED, for_sender=notices.DAMAGED) from None
 
 
-def _load(book: CalamineWorkbook, package: Package, name: str) -> tuple[Cells, SheetFacts]:
-    facts, scanned = package.facts(name)
+def _load(book: CalamineWorkbook, package: Package, wanted: Wanted, name: str) -> tuple[Cells, SheetFacts]:
+    facts, scanned = package.facts(name, wanted)
     negative, merges = scanned.negative_moments, scanned.merges_down
-    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)  # For those, it parses the whole sheet again.
+    with _damage_held():
+        sheet = book.get_sheet_by_name(name, load_merged_cells=merges)  # For those, it parses the whole sheet again.
     left, height = (sheet.start[1], sheet.total_height + 1) if sheet.start else (0, 0)
 
     def rows() -> Iterator[list[Any]]:

@@ -3,23 +3,9 @@
 from collections.abc import Collection
 from itertools import accumulate
 
-from etl_assets.core import notices
-from etl_assets.core.errors import Held
 from etl_assets.core.names import fold
-from etl_assets.formats.contract import Layout
+from etl_assets.formats.contract import Layout, StrayElements
 from etl_assets.formats.xml_records import Element, local_name, path_of
-
-
-class StrayElements(Held):
-    """Those at `path` may be records, until they are named under `control`."""
-
-    def __init__(self, path: str, why: str, records: str) -> None:
-        super().__init__(
-            f'the elements at {path} {why}, but "records" leaves them out. If they are not to be '
-            f'loaded, name them under "control" in extract, as in "other: {{element: {path}, required: false}}".',
-            for_sender=notices.stray_elements(path, records),
-        )
-        self.path = path
 
 
 class Strays:

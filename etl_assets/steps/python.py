@@ -116,7 +116,7 @@ class Python(Step):
                 typed = convert(texts_of(values), column, Spelling())
                 values, reasons = (
                     typed.values.alias(target),
-                    patch(reasons, typed.failed, "the result is " + typed.reasons),
+                    patch(reasons, typed.failed, "the result is " + typed.reasons()),
                 )
             if self.on_failure == "keep":
                 frame = frame.with_columns(values, reasons.alias(f"{target}_error"))

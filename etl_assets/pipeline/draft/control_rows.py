@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
@@ -209,5 +210,10 @@ def _misfits(row: Line, types: Types) -> set[str]:
     return {
         header
         for header, cell in cells.items()
-        if cell not in ("", *MARKERS) and (header in marks or guess(pl.Series([cell]), types[header][1]).is_text)
+        if cell not in ("", *MARKERS) and (header in marks or _is_word(cell, types[header][1]))
     }
+
+
+@lru_cache(1024)
+def _is_word(cell: str, mark: str) -> bool:
+    return guess(pl.Series([cell]), mark).is_text

@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from etl_assets.core.errors import Held
-from etl_assets.formats.books import DAMAGED
 from etl_assets.pipeline.draft.detection import detect_reading
 from etl_assets.pipeline.draft.dialect import detect_format
 from etl_assets.pipeline.draft.guess import names_a_month
@@ -82,6 +81,8 @@ def _reread_empty_ones(parts: list[Part]) -> None:
 def _chosen(parts: list[Part], key: str) -> Choice:
     readable = [part for part in parts if not part.refusal]
     if not (candidates := [part for part in readable if not part.hidden] or readable):
+        from etl_assets.formats.books import DAMAGED  # It loads calamine.
+
         raise parts[0].refusal or Held(DAMAGED)
     first, *others = groups = _groups(candidates)
     names = list(dict.fromkeys(part.name for part in first))

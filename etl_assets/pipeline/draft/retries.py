@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-from etl_assets.formats.contract import Layout, Uncalculated, Unsettled
+from etl_assets.formats.contract import Layout, StrayElements, Uncalculated, Unsettled
 from etl_assets.formats.headers import free_name
 from etl_assets.formats.labels import TOTAL, has_label
 from etl_assets.formats.reader import CHUNK_BYTES
 from etl_assets.formats.titles import RecordAboveHeader
-from etl_assets.formats.xml_strays import StrayElements
 from etl_assets.pipeline.draft.control import add_control_row, has_room_for_control, remove_control_rows
 from etl_assets.pipeline.draft.sample import Line, Sample
 

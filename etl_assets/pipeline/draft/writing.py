@@ -13,6 +13,7 @@ from etl_assets.core.errors import PipelineError
 from etl_assets.core.names import fold, stem
 from etl_assets.core.scratch import private_folder
 from etl_assets.formats.headers import free_name
+from etl_assets.formats.open_books import last_book_kept_open
 from etl_assets.pipeline.draft.control import REQUIRED
 from etl_assets.pipeline.draft.parts import Choice, choose
 from etl_assets.pipeline.draft.patterns import ONLY_NUMBERS
@@ -46,7 +47,7 @@ def draft(*files: Path, key: Path | None = None, signed_by: Path | None = None, 
     decrypt |= {"passphrase": os.environ[_PASSPHRASE]} if key and os.environ.get(_PASSPHRASE) else {}
     source = _source(files)
     try:
-        with private_folder() as folder:
+        with private_folder() as folder, last_book_kept_open():
             choice = choose(files, decrypt, records, folder)
             validation = draft_validation(choice.samples)
     except OSError as error:
