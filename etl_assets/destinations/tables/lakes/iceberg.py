@@ -30,7 +30,8 @@ from etl_assets.destinations.failures import check_folder
 from etl_assets.destinations.tables.lakes.log import DataFile, Log, Version
 
 _MARK = "etl_assets.mark"
-_PROPERTIES = {TableProperties.MANIFEST_MERGE_ENABLED: "true"}
+_PROPERTIES = {TableProperties.MANIFEST_MERGE_ENABLED: "true", TableProperties.MANIFEST_MIN_MERGE_COUNT: "20"}
+"""Each batch adds a manifest, and the next one reads them all. By default they are merged only once there are 100."""
 
 
 class _Transaction(Transaction):
