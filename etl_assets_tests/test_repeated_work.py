@@ -11,7 +11,7 @@ import pytest
 
 from etl_assets import Feed, formats
 from etl_assets.columns import number_advice
-from etl_assets.formats import typed, xlsx
+from etl_assets.formats import json_values, typed, xlsx, xml_strays, xml_values
 from etl_assets.formats.dialect import Dialect
 from etl_assets.pipeline.draft import draft
 from etl_assets_tests.formats.test_workbook import workbook
@@ -111,3 +111,32 @@ def test_flat_parquet_columns_are_not_each_searched_for_every_declared_path(proj
     frame.write_parquet(project.deliver(b"", "a.parquet"))
     assert "c39: integer" in draft(project.folder / "inbox/a.parquet")
     assert len(folded) < 40
+
+
+def test_a_json_column_is_not_compared_with_every_key(project, calls):
+    names, folded = [f"c{at}" for at in range(40)], calls(json_values, "_folded")
+    project.deliver(json.dumps(dict.fromkeys(names, 1)), "a.jsonl")
+    project.write("p.yaml", draft(project.folder / "inbox/a.jsonl"))
+    folded.clear()
+    assert project.run()[0].ok
+    assert len(folded) < 3 * len(names)
+
+
+def test_xml_names_are_not_folded_again_for_each_record(project, calls):
+    records = "<s><h><i>1</i></h><r><a><b>1</b></a></r></s>\n" * 200
+    project.deliver(f"<d>{records}</d>", "a.xml")
+    extract = "extract: {source: inbox/*.xml, records: d.s.r}"
+    project.write("p.yaml", extract + "\nvalidate: {columns: {b: {header: a.b}}}\nload: out/{stem}.csv\n")
+    folded = calls(xml_values, "fold"), calls(xml_strays, "fold")
+    assert project.run()[0].counts.read == 200
+    assert max(map(len, folded)) < 50
+
+
+def test_an_iceberg_table_keeps_few_manifests(project):
+    project.declare(load=json.dumps({"destination": "iceberg:///lake", "table": "s.t"}))
+    for at in range(21):
+        project.deliver(f"id,v\n{at},a\n", f"{at}.csv")
+    assert all(result.ok for result in project.run())
+    table = pyiceberg.table.StaticTable.from_metadata(str(max(project.folder.glob("lake/**/*.metadata.json"))))
+    assert len(table.current_snapshot().manifests(table.io)) < 20
+    assert table.scan().to_arrow().num_rows == 21

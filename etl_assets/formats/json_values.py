@@ -1,9 +1,10 @@
 """JSON objects become the declared columns. Values stay the text that they were, so no digit is lost."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import accumulate
 
 import polars as pl
 
@@ -66,6 +67,17 @@ class Objects:
             rest = rest.filter(is_object).with_columns(member=syntax.members(valid.filter(is_object), limits))
             found = found.drop_nulls("member").merge_sorted(rest, "at")
         return cls(_by_key(found.select("at", "member"), limits), faults, flat, escapes, trimmed)
+
+    def keys_spelling(self, names: Iterable[str]) -> list[str]:
+        """The keys that fold to one of these names, in the order of `values`."""
+        return [key for _, key in sorted(found for name in names for found in self._by_folded.get(name, ()))]
+
+    @cached_property
+    def _by_folded(self) -> dict[str, list[tuple[int, str]]]:
+        found: dict[str, list[tuple[int, str]]] = {}
+        for at, key in enumerate(self.values):
+            found.setdefault(_folded(key), []).append((at, key))
+        return found
 
 
 def _by_key(objects: pl.DataFrame, limits: Limits) -> dict[str, pl.DataFrame]:
@@ -132,7 +144,7 @@ class Picker:
                 if found and fold(self._seen.setdefault(name, header)) != fold(header):
                     raise two_headers(self._seen[name], header, name)
                 if found:
-                    spelled = (key for key in objects.values if _folded(key) == fold(header))
+                    spelled = iter(objects.keys_spelling([fold(header)]))
                     self.info.note_header(name, header if header in objects.values else next(spelled, header))
                 parts += found
             columns.append(
@@ -158,12 +170,12 @@ class Picker:
     ) -> Iterator[pl.DataFrame]:
         """The values of the keys that spell `path`, whether as one key with dots or as objects within objects."""
         wanted = fold(path)
-        for key, values in objects.values.items():
-            here = f"{above}{_folded(key)}"
+        for key in objects.keys_spelling(accumulate(wanted.removeprefix(above).split("."), "{}.{}".format)):
+            here, values = f"{above}{_folded(key)}", objects.values[key]
             if here == wanted:
                 used.update(() if above else (key,))
                 yield values.with_columns(exact=pl.lit(key == exact))
-            elif wanted.startswith(f"{here}."):
+            else:
                 used.update(() if above or self.layout.keep_others else (key,))
                 if (place := f"{id(objects)} {key}") not in nested:
                     nested[place] = Objects.of(values["value"], self.limits)

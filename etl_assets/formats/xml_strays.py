@@ -1,6 +1,7 @@
 """Finds XML elements that may be records but stand outside `records`, where nothing would count them."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from itertools import accumulate
 
 from etl_assets.core.names import fold
@@ -82,7 +83,7 @@ class Strays:
 
     def _names(self, element: Element) -> set[str]:
         """Of its attributes and children. Its text counts under the records' name, unless it is a lone value."""
-        names = {f"@{fold(local_name(key))}" for key in element.attrib} | set(map(_name, element))
+        names = {f"@{_folded(key)}" for key in element.attrib} | set(map(_name, element))
         has_text = (names or _name(element) == self._own) and (element.text or "").strip()
         return names | {self._own} if has_text else names
 
@@ -91,4 +92,9 @@ class Strays:
 
 
 def _name(element: Element) -> str:
-    return fold(local_name(str(element.tag)))
+    return _folded(str(element.tag))
+
+
+@lru_cache(2**12)
+def _folded(tag: str) -> str:
+    return fold(local_name(tag))

@@ -119,7 +119,7 @@ class Flattener:
             else:
                 pairs.append((key, child.text))
             has_text = has_text or ((tail := child.tail) and not tail.isspace())
-        if text is None and fold(path) in self._keep_empty and not _is_nil(element):
+        if text is None and self._keep_empty and fold(path) in self._keep_empty and not _is_nil(element):
             text = ""
         if has_text or (path and not len(element)):
             pairs.append((path or local_name(element.tag), _text_in(element) if len(element) else text))
