@@ -13,7 +13,7 @@ from etl_assets.destinations import parse_destination
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables import turns
 from etl_assets_tests.destinations.sending import EVERY_TYPE
-from etl_assets_tests.destinations.warehouse import BATCH, UPSERT, every_mode, warehouse_in
+from etl_assets_tests.destinations.warehouse import BATCH, SNAPSHOT, UPSERT, every_mode, warehouse_in
 
 NOON = dt.datetime(2026, 1, 31, 12, 0, 0, 500, dt.UTC)
 
@@ -114,3 +114,54 @@ def test_a_key_counts_as_the_table_spells_it(request, tmp_path, kind):
     assert table.rows("v") == [("b",)]
     table.withdraw("b", UPSERT)
     assert table.rows("v") == [("a",)]
+
+
+def blocks(duck):
+    """How many the file has, and how many of those are used."""
+    [(size, used)] = duck.sql("select block_size, used_blocks from pragma_database_size()")
+    return (duck.folder / "warehouse.duckdb").stat().st_size // size, used
+
+
+def noise(rows, **constants):
+    """Rows that cannot be compressed."""
+    ids = pl.int_range(rows, eager=True)
+    return pl.DataFrame(
+        {"id": ids, **{f"v{at}": ids.hash(at).reinterpret(signed=True) for at in range(4)}, **constants}
+    )
+
+
+ROSTERS = {"mode": "history", "key": "id", "newest_by": "day", "full": True}
+
+
+def test_the_room_that_a_change_leaves_free_is_given_back(duck):
+    duck.load("1", noise(130_000, day=1), ROSTERS)
+    duck.load("2", noise(100_000, day=2).filter(pl.col("id") % 3 == 0), ROSTERS)
+    duck.load("3", noise(130_000, day=3).filter(pl.col("id") % 3 == 0), ROSTERS)
+    size, used = blocks(duck)
+    assert size <= used + 10
+    assert duck.sql("select count(*), count(distinct id) from t where day = 1") == [(130_000, 130_000)]
+
+
+@pytest.mark.parametrize(
+    "layout", ["id bigint", "rowid int default 1", "id bigint not null", "id bigint, twice as (2 * id)"]
+)
+def test_that_loses_and_doubles_no_row(duck, layout):
+    duck.sql(f"create table t ({layout})")
+    duck.sql("create table room as select hash(range) from range(2000000)")
+    duck.load("a", first := noise(130_000), UPSERT)
+    duck.sql("drop table room")
+    duck.load("b", first.head(1), UPSERT)
+    assert duck.rows("id, v0, v1, v2, v3") == first.rows()
+    size, used = blocks(duck)
+    assert (size <= used + 10) == (layout == "id bigint")
+    duck.withdraw("b", UPSERT)
+    assert duck.holds("a")
+
+
+def test_a_small_change_does_not_write_all_that_is_kept_aside_again(duck):
+    query = "select block_id, additional_block_ids from pragma_storage_info('_etl_t_aside') where row_group_id = 0"
+    duck.load("z", [(-1, "newest")], SNAPSHOT)
+    duck.load("a", noise(600_000), SNAPSHOT)
+    before = duck.sql(query)
+    duck.load("b", noise(1), SNAPSHOT)
+    assert duck.sql(query) == before

@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 _SEGMENT_BYTES = 16 * 2**20
 """In memory. It is several times smaller when it is stored."""
+_VARIED = {
+    pl.Int64: "DELTA_BINARY_PACKED",
+    pl.Datetime: "DELTA_BINARY_PACKED",
+    pl.String: "DELTA_LENGTH_BYTE_ARRAY",
+    pl.Decimal: "PLAIN",
+}
+"""The encoding of a column in which most of the first values differ. Any other has a dictionary."""
+_SAMPLE = 2000
 
 Wanted = Callable[[pl.DataFrame], pl.Series]
 Taken = tuple[Segment, pl.DataFrame]
@@ -66,7 +74,7 @@ class Aside:
             records = self.read(segment)
             if names.keys() & records.columns:
                 self._drop(segment)
-                self._put(replace(segment, id=uuid4().hex), _packed(records.rename(names, strict=False), segment.kind))
+                self._put(replace(segment, id=uuid4().hex), _packed(records.rename(names, strict=False)))
         ignored = [names.get(name, name) for name in self.ignored]
         self.retype(self.schema.to_frame().rename(names).schema, ignored, self._adapter.columns())
 
@@ -118,7 +126,7 @@ class Aside:
         batches = sorted(records[BATCH].unique(), key=natural_key)
         times = span(records[self._newest_by]) if self._newest_by else ("", "")
         segment = Segment(uuid4().hex, self._pipeline, kind, batches[0], batches[-1], *times, like_batch)
-        self._put(segment, _packed(records, kind))
+        self._put(segment, _packed(records))
 
     def _put(self, segment: Segment, content: bytes) -> None:
         self._adapter.add_segment(segment, content)
@@ -133,21 +141,20 @@ def count_by_batch(records: pl.DataFrame) -> Mapping[str, int]:
     return dict(records[BATCH].value_counts().rows())
 
 
-def _packed(records: pl.DataFrame, kind: str) -> bytes:
-    packed = io.BytesIO()
-    if kind != UNCHANGED:
-        records.write_parquet(packed, compression="zstd", compression_level=1, statistics=False)
-        return packed.getvalue()
-    # These are little more than keys and lines. As differences, which Polars cannot write, those take a few bits.
+def _packed(records: pl.DataFrame) -> bytes:
+    """Written by PyArrow, since Polars has no choice of encodings. As differences, keys and lines take a few bits."""
     import pyarrow.parquet
 
-    integers = [name for name, dtype in records.schema.items() if dtype == pl.Int64]
+    packed, sample = io.BytesIO(), records.head(_SAMPLE)
+    varied = {
+        one.name: one.dtype for one in sample if one.dtype.base_type() in _VARIED and 2 * one.n_unique() > len(one)
+    }
     pyarrow.parquet.write_table(
         records.to_arrow(),
         packed,
         compression="zstd",
         write_statistics=False,
-        use_dictionary=[name for name in records.columns if name not in integers],
-        column_encoding=dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
+        use_dictionary=[name for name in records.columns if name not in varied],
+        column_encoding={name: _VARIED[dtype.base_type()] for name, dtype in varied.items()},
     )
     return packed.getvalue()

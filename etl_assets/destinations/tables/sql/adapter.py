@@ -21,6 +21,7 @@ from etl_assets.destinations.tables.values import conformed, misplaced, peeked
 
 class SqlAdapter(Bookkeeping):
     _writer: Writer
+    _written = 0
 
     def __enter__(self) -> Self:
         self.database.hold()
@@ -35,8 +36,17 @@ class SqlAdapter(Bookkeeping):
         try:
             if hasattr(self, "_writer") and not error:
                 self._writer.drop_temporaries()
+                self._reclaim_later()
         finally:
             self.database.let_go()
+
+    def _reclaim_later(self) -> None:
+        """Only a mode that keeps records aside replaces rows as a matter of course."""
+        if self.aside in self.kinds:
+            self.database.reclaim_later({self.deliveries: 0, self.aside: 0})
+            # A column of that name would hide the ids by which rows are moved.
+            if not (self._writer.constraints.refuses or self.has_triggers or "rowid" in map(str.lower, self.columns())):
+                self.database.reclaim_later({self.table: self._written})
 
     def count(self, pipeline: str, batch: str) -> int:
         if not self.has_provenance():
@@ -148,7 +158,8 @@ class SqlAdapter(Bookkeeping):
             self.index([BATCH])  # Now, since Postgres builds no index while a deferred constraint waits.
         # The joins of a change in place, and the user's triggers, are left to the planner.
         with nullcontext() if identity or constrained else self._finding(leaving):
-            return self._replace(leaving, frames, filled, identity)
+            gone, self._written = self._replace(leaving, frames, filled, identity)
+        return gone, self._written
 
     def _replace(
         self, leaving: Where, frames: Iterable[pl.DataFrame] | None, filled: Sequence[str], identity: Sequence[str]

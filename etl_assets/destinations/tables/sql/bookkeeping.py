@@ -19,6 +19,8 @@ _IN_FORMAT_1 = dict.fromkeys(("origin", "source", "version", "past", "past_at", 
 _IN_FORMAT_1 |= {"content": "hash", "column_names": "'[]'", "aside_count": "0"}
 """What stands for each column that an earlier format lacks."""
 _SEGMENT = [field.name for field in fields(Segment)]
+_NO_PADDING = "kind is not null"
+"""Leaves out the rows that `Database.bytes_in_a_row` asks for, which have only a segment's id and pipeline."""
 US, USER = "etl_assets", "user"
 
 
@@ -115,19 +117,26 @@ class Bookkeeping(Adapter, ABC):
     def segments(self, pipeline: str) -> list[Segment]:
         if self.aside not in self.kinds:
             return []
-        query = f"select {', '.join(_SEGMENT)} from {self.aside} where pipeline = {self.database.literal(pipeline)}"
-        return [Segment(*row) for row in self.database.rows(query)]
+        ours = f"pipeline = {self.database.literal(pipeline)} and {_NO_PADDING}"
+        return [
+            Segment(*row) for row in self.database.rows(f"select {', '.join(_SEGMENT)} from {self.aside} where {ours}")
+        ]
 
     def content(self, segment: Segment) -> bytes:
-        return self.database.blob(f"select content from {self.aside} where id = {self.database.literal(segment.id)}")
+        its = f"id = {self.database.literal(segment.id)} and {_NO_PADDING}"
+        return self.database.blob(f"select content from {self.aside} where {its}")
 
     def add_segment(self, segment: Segment, content: bytes) -> None:
-        self.extend(self.aside, dict.fromkeys(_SEGMENT, "text") | {"content": self.database.blob_type}, ("id",))
-        values = self._literals(vars(segment))
-        self.database.insert_blob(self.aside, values, "content", content)
+        database, values = self.database, self._literals(vars(segment))
+        columns = dict.fromkeys(_SEGMENT, "text") | {"content": database.blob_type}
+        self.extend(self.aside, columns, () if database.bytes_in_a_row else ("id",))
+        database.insert_blob(self.aside, values, "content", content)
+        if database.bytes_in_a_row:
+            database.run(f"""insert into {self.aside} (id, pipeline)
+                select {values["id"]}, {values["pipeline"]} from range({len(content) // database.bytes_in_a_row})""")
 
     def drop_segment(self, segment: Segment) -> None:
-        if self.database.run(f"delete from {self.aside} where id = {self.database.literal(segment.id)}") != 1:
+        if self.database.run(f"delete from {self.aside} where id = {self.database.literal(segment.id)}") < 1:
             raise Failed(
                 f"{self.aside} kept a row that had to be deleted. Look for a trigger or a rule that stops that"
             )

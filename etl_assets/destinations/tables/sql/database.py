@@ -63,6 +63,8 @@ class Database(ABC):
     insert: ClassVar[str] = "insert"
     update: ClassVar[str] = "update"
     blob_type: ClassVar[str] = "blob"
+    bytes_in_a_row: ClassVar[int | None] = None
+    """Where the database weighs a table by its rows, a blob is followed by an empty row for each so many bytes."""
     respelling: ClassVar[tuple[str, ...]] = ()
     """Those of its own types that give a value back in another spelling."""
 
@@ -227,6 +229,13 @@ class Database(ABC):
 
     def allow_changes(self, tables: Sequence[str]) -> None:
         """Mend whatever setting would make the database refuse to delete or update rows of these tables."""
+        return
+
+    def reclaim_later(self, written: Mapping[str, int]) -> None:
+        """If the transaction commits, these tables' rows may be deleted and inserted again, to give back free room.
+
+        With each comes the number of rows that the transaction wrote, where that can be most of them.
+        """
         return
 
     @abstractmethod

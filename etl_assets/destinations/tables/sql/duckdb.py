@@ -15,11 +15,10 @@ from etl_assets.core.errors import Failed
 from etl_assets.destinations.tables.refusal import Refusal
 from etl_assets.destinations.tables.sql.database import Constraints, Database, Row, listing, quoted
 from etl_assets.destinations.tables.sql.duckdb_file import DuckDbFile
+from etl_assets.destinations.tables.sql.duckdb_space import ROW_GROUP
 from etl_assets.destinations.tables.values import regrouped
 
 _INSERT_BYTES = 12 * 2**20
-_ROW_GROUP = 122_880
-"""DuckDB writes whole row groups straight to the file. A part of one is written again when it has been filled."""
 _OWN_TYPES = {
     "text": "VARCHAR",
     "integer": "BIGINT",
@@ -48,10 +47,13 @@ _OF_A_ROW = (duckdb.ConstraintException, duckdb.DataError, duckdb.InvalidInputEx
 class DuckDb(Database):
     has_savepoints = False
     gains_from_head_start = True
+    bytes_in_a_row = 8192
+    """A checkpoint writes a table of under 2,048 rows again in full, however large their blobs are."""
 
     def __init__(self, label: str, path: Path, *, dry_run: bool, waits: bool = True) -> None:
         super().__init__(label)
         self._path, self._file = path, DuckDbFile(path, dry_run=dry_run, waits=waits)
+        self._movable: dict[str, int] = {}
 
     def hold(self) -> None:
         self._file.hold()
@@ -71,12 +73,17 @@ class DuckDb(Database):
             raise
 
     def _start(self) -> None:
+        self._movable.clear()
         with _translated():
             self._file.connection(to_write=True).execute("begin")
 
     def commit(self) -> None:
         super().commit()
+        self._file.movable |= self._movable
         self.let_go()
+
+    def reclaim_later(self, written: Mapping[str, int]) -> None:
+        self._movable |= written
 
     def discard(self) -> None:
         was_open = self.in_transaction
@@ -104,14 +111,14 @@ class DuckDb(Database):
         )
         with _translated():
             found = self._file.connection().sql(f"select {', '.join(values)} from {table} where {condition}")
-            for piece in found.to_arrow_reader(_ROW_GROUP) or ():
+            for piece in found.to_arrow_reader(ROW_GROUP) or ():
                 yield pl.DataFrame(
                     [pl.Series(name, column) for name, column in zip(schema, piece.columns, strict=True)]
                 )
 
     def copy(self, table: str, frames: Iterable[pl.DataFrame]) -> int:
         taken, stream = 0, _Stream()
-        with closing(ahead(regrouped(frames, _INSERT_BYTES, _ROW_GROUP))) as groups:
+        with closing(ahead(regrouped(frames, _INSERT_BYTES, ROW_GROUP))) as groups:
             for frame in groups:
                 stream.frame = frame.cast({JSON: pl.String})
                 stream.frame.columns = [f"c{at}" for at in range(frame.width)]

@@ -15,6 +15,7 @@ from etl_assets.core.errors import Failed
 from etl_assets.core.scratch import private_folder
 from etl_assets.destinations.failures import check_folder
 from etl_assets.destinations.tables import turns
+from etl_assets.destinations.tables.sql.duckdb_space import shrink
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _SETTINGS |= {"write_buffer_row_group_count": 1, "allocator_flush_threshold": "16MB"}
@@ -33,6 +34,8 @@ class DuckDbFile:
         self._connection: duckdb.DuckDBPyConnection | None = None
         self._waited_in_vain = False
         self._timer: threading.Timer | None = None
+        self.movable: dict[str, int] = {}
+        """The tables that may be moved within the file as it closes, each with the rows that its last change wrote."""
 
     @property
     def exists(self) -> bool:
@@ -63,8 +66,10 @@ class DuckDbFile:
         with self._guard, suppress(duckdb.Error):  # What was committed is in the file's log, whatever happens here.
             if self._timer:
                 self._timer.cancel()
-            self._connection = None
-            self._open.close()
+            connection, self._connection, movable, self.movable = self._connection, None, self.movable, {}
+            with self._open:
+                if connection and movable:
+                    shrink(connection, movable)
 
     def connection(self, *, to_write: bool = False) -> duckdb.DuckDBPyConnection:
         if to_write and not self._writable:
