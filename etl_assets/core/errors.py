@@ -66,6 +66,10 @@ class Conflict(Failed):
     """Another program changed a destination after we read it and before we committed. Nothing was written there."""
 
 
+class Stopped(Failed):
+    """A server broke off our work, on request, at a time limit or for lack of room. The same run does not try again."""
+
+
 class SetupFault(Failed):
     """Something that the pipeline names, such as a key file, is missing or unusable on this machine."""
 

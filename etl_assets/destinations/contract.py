@@ -223,7 +223,7 @@ class Destination(Model, ABC):
     def check(self, schema: pl.Schema, *, from_url: bool) -> None:
         """Raise ValueError if rows of this schema, or from this kind of source, cannot go here."""
 
-    def allows_head_start(self, publisher: "Publisher") -> bool:
+    def allows_head_start(self, schema: pl.Schema, publisher: "Publisher") -> bool:
         """Whether a new batch can be staged before the gate has passed it, since a discard undoes all of that."""
         return False
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from etl_assets.core.errors import Conflict, Failed
+from etl_assets.core.errors import Conflict, Failed, Stopped
 from etl_assets.core.secrets import redact
 
 
@@ -43,6 +43,6 @@ def failing(label: str, *errors: type[Exception]) -> Iterator[None]:
     except expected as error:
         # Only the first line: the later ones are where a database quotes values.
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        kind = Conflict if isinstance(error, Conflict) else Failed
+        kind = type(error) if isinstance(error, Conflict | Stopped) else Failed
         notices = error.for_sender if isinstance(error, Failed) else ()
         raise kind(redact(f"Cannot write to {label}: {reason.rstrip('.')}."), for_sender=notices) from None

@@ -16,7 +16,7 @@ from itertools import chain
 from etl_assets.columns.matching_text import text_found_by
 from etl_assets.columns.warnings import watched
 from etl_assets.core.background import ahead
-from etl_assets.core.errors import Conflict, EtlError, Failed, Held
+from etl_assets.core.errors import Conflict, EtlError, Failed, Held, Stopped
 from etl_assets.core.notices import Notice, other_name
 from etl_assets.core.spool import Spool
 from etl_assets.destinations.contract import Receipt, Repeats, Written
@@ -218,6 +218,9 @@ class _RunningAttempt:
             with closing(ahead(rows)) as coming:
                 yield coming
         except Closed:
+            raise
+        except Stopped:
+            self._validating, self._validation_judged = (), True  # The gate cannot judge a part of the file.
             raise
         except Exception as error:
             raise _FalseStart from error

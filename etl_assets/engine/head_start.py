@@ -45,7 +45,8 @@ def _is_safe(state: AttemptState) -> bool:
     if pipeline.extract.by_arrival or any(map(session.inputs.query, pipeline.inputs)) or not is_new_to_tables(state):
         return False
     [load, *others] = pipeline.load
-    return not others and load.takes_all and load.target.allows_head_start(session.publisher)
+    schema = pipeline.plan.schema("load[1]")
+    return not others and load.takes_all and load.target.allows_head_start(schema, session.publisher)
 
 
 def is_new_to_tables(state: AttemptState) -> bool:

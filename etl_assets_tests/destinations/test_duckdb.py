@@ -1,4 +1,5 @@
 import datetime as dt
+import signal
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from etl_assets.core.errors import Failed
 from etl_assets.destinations import parse_destination
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables import turns
+from etl_assets.destinations.tables.sql.duckdb import DuckDb
 from etl_assets_tests.destinations.sending import EVERY_TYPE
 from etl_assets_tests.destinations.warehouse import BATCH, SNAPSHOT, UPSERT, every_mode, warehouse_in
 
@@ -165,3 +167,26 @@ def test_a_small_change_does_not_write_all_that_is_kept_aside_again(duck):
     before = duck.sql(query)
     duck.load("b", noise(1), SNAPSHOT)
     assert duck.sql(query) == before
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_ctrl_c_during_a_statement_is_no_error_of_the_table(tmp_path):
+    database = DuckDb("w", tmp_path / "w.duckdb", dry_run=False)
+    former = signal.signal(signal.SIGUSR1, interrupt)
+    try:
+        database.rows("select 1")
+        threading.Timer(0.5, signal.raise_signal, [signal.SIGUSR1]).start()
+        with pytest.raises(KeyboardInterrupt):
+            database.rows("select max(hash(range)) from range(100_000_000_000)")
+    finally:
+        signal.signal(signal.SIGUSR1, former)
+        database.close()
+
+
+def test_nor_is_one_while_duckdb_asks_for_the_rows(duck, monkeypatch):
+    monkeypatch.setattr("etl_assets.destinations.tables.sql.duckdb._Stream.__arrow_c_stream__", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        duck.load("a", [(1, "a")])

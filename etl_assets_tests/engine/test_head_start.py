@@ -168,12 +168,56 @@ def test_so_is_one_that_it_loads_while_this_run_reads_its_first_chunk(project, t
     assert (project.load(large()).causes, shown(table)) == (["shrinking_correction"], 100)
 
 
-def test_a_held_batch_moves_no_sequence(project, postgres_url, request):
+@pytest.mark.parametrize("number", ["generated always as identity", "default nextval('t_number_seq')"])
+def test_a_held_batch_moves_no_sequence(project, postgres_url, request, number):
     table = warehouse_in(project.folder, "postgres", request)
-    table.sql("create table t (number bigint generated always as identity, id bigint, v text)")
+    if "nextval" in number:
+        table.sql("create sequence t_number_seq")
+    table.sql(f"create table t (number bigint {number}, id bigint, v text)")
     declare(project, table)
     assert project.load(large(end="x,bad\n" * 9000)).status == "held"
     assert table.sql("select is_called from t_number_seq") == [(False,)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "early"),
+    [
+        ("id decimal(38,2), v text", True),
+        ("id decimal(38,2)", False),
+        ("id decimal(38,1), v text", False),
+        ("id decimal(38,2), v text, own int default 1", False),
+    ],
+    ids=["as it is", "new column", "wider column", "default"],
+)
+def test_a_table_that_may_change_in_other_ways_waits_for_the_gate(project, table, starts, columns, early):
+    table.sql(f"create table t ({columns})")
+    declare(project, table, columns="id: decimal, v: text")
+    assert (project.load(large()).status, starts) == ("loaded", [early])
+
+
+def test_a_time_limit_does_not_count_the_reading(project, postgres_url, request, starts, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c statement_timeout=5min")
+    declare(project, warehouse_in(project.folder, "postgres", request))
+    assert (project.load(large()).status, starts) == ("loaded", [False])
+
+
+@pytest.mark.parametrize("how", ["cancel", "terminate"])
+def test_a_load_that_an_administrator_stops_stays_stopped(project, postgres_url, request, monkeypatch, how):
+    table = warehouse_in(project.folder, "postgres", request)
+    stop = f"select pg_{how}_backend(pid) from pg_stat_progress_copy where datname = current_database()"
+    stopped = []
+
+    def read(*arguments, **options):
+        for chunk in reader.read(*arguments, **options, chunk_bytes=2**15):
+            stopped.extend(() if stopped else table.sql(stop))
+            yield chunk
+
+    monkeypatch.setattr("etl_assets.formats.read", read)
+    declare(project, table, **TRAILER)
+    result = project.load(large(rows=4 * ROWS, end=f"T,{4 * ROWS}\n"))
+    assert (result.status, shown(table)) == ("failed", None)
+    assert how == "terminate" or "due to user request" in result.message
+    assert [result.status for result in project.run()] == ["loaded"]
 
 
 def test_a_query_can_read_the_table_that_gets_a_new_column(project, table, starts):

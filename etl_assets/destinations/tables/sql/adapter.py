@@ -119,6 +119,18 @@ class SqlAdapter(Bookkeeping):
         database.run(f"drop table {self.outranked}")
         del self.kinds[self.outranked]
 
+    def has_room_for(self, schema: pl.Schema) -> bool:
+        """Whether `fit` would alter no table that is there."""
+        kinds = self.kinds.get(self.table)
+        return kinds is None or all(
+            name in kinds and not self._is_narrower(kinds[name], dtype) for name, dtype in schema.items()
+        )
+
+    def _is_narrower(self, kind: str, dtype: pl.DataType) -> bool:
+        if not isinstance(dtype, pl.Decimal):
+            return False
+        return kind in map(self.database.own_type, (pl.Int64(), *(pl.Decimal(38, at) for at in range(dtype.scale))))
+
     def fit(self, schema: pl.Schema, descriptions: Mapping[str, str]) -> None:
         database, typed = self.database, {name: dtype for name, dtype in schema.items() if dtype != pl.Null}
         self.extend(self.table, {name: database.own_type(dtype) for name, dtype in typed.items()})
@@ -134,10 +146,7 @@ class SqlAdapter(Bookkeeping):
     def _widen(self, name: str, dtype: pl.DataType) -> None:
         """Where that cannot be done, as under a view in Postgres, the values have to fit the column as it is."""
         database, kinds = self.database, self.kinds[self.table]
-        if self.made_by == USER or not isinstance(dtype, pl.Decimal):
-            return
-        narrower = (pl.Int64(), *(pl.Decimal(38, scale) for scale in range(dtype.scale)))
-        if kinds[name] in map(database.own_type, narrower):
+        if self.made_by != USER and isinstance(dtype, pl.Decimal) and self._is_narrower(kinds[name], dtype):
             with suppress(Failed):
                 database.widen(self.schema, self.name, name, dtype)
                 kinds[name] = database.own_type(dtype)

@@ -58,8 +58,6 @@ class Database(ABC):
 
     has_savepoints: ClassVar[bool] = True
     """Without them a refusal ends the transaction, so it cannot be traced to its line."""
-    gains_from_head_start: ClassVar[bool] = False
-    """It does its work outside Python, so the next rows can be read meanwhile."""
     insert: ClassVar[str] = "insert"
     update: ClassVar[str] = "update"
     blob_type: ClassVar[str] = "blob"
@@ -230,6 +228,13 @@ class Database(ABC):
     def allow_changes(self, tables: Sequence[str]) -> None:
         """Mend whatever setting would make the database refuse to delete or update rows of these tables."""
         return
+
+    def suits_head_start(self, schema: str, name: str) -> bool:
+        """Whether rows can go into this table while the next are read, which takes work that is done outside Python.
+
+        They cannot if a default may move a sequence, or if a time limit would count the reading too.
+        """
+        return False
 
     def reclaim_later(self, written: Mapping[str, int]) -> None:
         """If the transaction commits, these tables' rows may be deleted and inserted again, to give back free room.

@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
-import duckdb
 import polars as pl
 
 from etl_assets.core.background import ahead
 from etl_assets.core.dtypes import JSON, TIMESTAMP, type_name
 from etl_assets.core.errors import Failed
-from etl_assets.destinations.tables.refusal import Refusal
 from etl_assets.destinations.tables.sql.database import Constraints, Database, Row, listing, quoted
+from etl_assets.destinations.tables.sql.duckdb_errors import translated
 from etl_assets.destinations.tables.sql.duckdb_file import DuckDbFile
 from etl_assets.destinations.tables.sql.duckdb_space import ROW_GROUP
 from etl_assets.destinations.tables.values import regrouped
@@ -41,12 +40,10 @@ _ACCEPTED = {
 }
 _DTYPES: dict[str, pl.DataType] = {_INTEGERS: pl.Int64(), "FLOAT|DOUBLE": pl.Float64(), "BOOLEAN": pl.Boolean()}
 _DTYPES |= {"DATE": pl.Date(), r"TIMESTAMP[\w ]*": TIMESTAMP, "JSON": JSON}
-_OF_A_ROW = (duckdb.ConstraintException, duckdb.DataError, duckdb.InvalidInputException)
 
 
 class DuckDb(Database):
     has_savepoints = False
-    gains_from_head_start = True
     bytes_in_a_row = 8192
     """A checkpoint writes a table of under 2,048 rows again in full, however large their blobs are."""
 
@@ -74,7 +71,7 @@ class DuckDb(Database):
 
     def _start(self) -> None:
         self._movable.clear()
-        with _translated():
+        with translated():
             self._file.connection(to_write=True).execute("begin")
 
     def commit(self) -> None:
@@ -92,7 +89,7 @@ class DuckDb(Database):
             self.let_go()
 
     def _execute(self, sql: str, *parameters: bytes) -> tuple[int, list[Row]]:
-        with _translated():
+        with translated():
             cursor = self._file.connection().execute(sql, parameters)
             return cursor.rowcount, cursor.fetchall()
 
@@ -109,7 +106,7 @@ class DuckDb(Database):
             quoted(name) if kinds[name] == self.own_type(dtype) and dtype != JSON else f"{quoted(name)}::varchar"
             for name, dtype in schema.items()
         )
-        with _translated():
+        with translated():
             found = self._file.connection().sql(f"select {', '.join(values)} from {table} where {condition}")
             for piece in found.to_arrow_reader(ROW_GROUP) or ():
                 yield pl.DataFrame(
@@ -122,7 +119,7 @@ class DuckDb(Database):
             for frame in groups:
                 stream.frame = frame.cast({JSON: pl.String})
                 stream.frame.columns = [f"c{at}" for at in range(frame.width)]
-                with _translated():
+                with translated():
                     self._file.connection().register("_etl_rows", stream)
                 taken += self.run(f"insert into {table} ({listing(frame.columns)}) from _etl_rows")
         stream.frame = pl.DataFrame()
@@ -161,6 +158,9 @@ class DuckDb(Database):
             refers_to_itself=(True,) in referrers,
             keys=[columns for kind, columns in own if kind in ("PRIMARY KEY", "UNIQUE")],
         )
+
+    def suits_head_start(self, schema: str, name: str) -> bool:
+        return not self.rows(f"select 1 from {self._listed('columns', schema, name)} and column_default is not null")
 
     def ensure_index(self, schema: str, name: str, columns: Sequence[str]) -> None:
         """A column is scanned more quickly than an index is kept up."""
@@ -225,22 +225,3 @@ class _Stream:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.frame.__arrow_c_stream__(requested_schema)
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    """DuckDB quotes the values of a row that it refuses, so only the kind of fault is passed on."""
-    try:
-        yield
-    except duckdb.Error as error:
-        text = str(error).partition("\n")[0]
-        if rule := re.search(
-            r"(NOT NULL|CHECK|unique|foreign key) constraint", text.replace("primary key", "unique"), re.I
-        ):
-            column = re.search(r"NOT NULL constraint failed: .*\.(.*)", text)
-            raise Refusal(f"{rule[1].lower()} violation" + (f' on "{column[1]}"' if column else "")) from None
-        if re.match(r"[\w ]+: Cannot .* read-only mode", text):
-            raise Failed("it tries to write, on a connection that may only read") from None
-        if isinstance(error, _OF_A_ROW):
-            raise Refusal(text.partition(":")[0].lower()) from None
-        raise Failed(text) from None

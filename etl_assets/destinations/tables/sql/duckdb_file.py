@@ -15,6 +15,7 @@ from etl_assets.core.errors import Failed
 from etl_assets.core.scratch import private_folder
 from etl_assets.destinations.failures import check_folder
 from etl_assets.destinations.tables import turns
+from etl_assets.destinations.tables.sql.duckdb_errors import translated
 from etl_assets.destinations.tables.sql.duckdb_space import shrink
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -63,7 +64,7 @@ class DuckDbFile:
                 self.close()
 
     def close(self) -> None:
-        with self._guard, suppress(duckdb.Error):  # What was committed is in the file's log, whatever happens here.
+        with self._guard, suppress(Failed), translated():  # What was committed is in the file's log in any case.
             if self._timer:
                 self._timer.cancel()
             connection, self._connection, movable, self.movable = self._connection, None, self.movable, {}

@@ -57,7 +57,6 @@ _ACCEPTED = {
 
 
 class Postgres(Database):
-    gains_from_head_start = True
     blob_type = "bytea"
     respelling = ("jsonb",)
 
@@ -197,6 +196,11 @@ class Postgres(Database):
             return Constraints()
         [(checks, intercepts, hides, referrers, keys)] = found
         return Constraints(checks or intercepts, intercepts, hides, bool(referrers), any(referrers), keys)
+
+    def suits_head_start(self, schema: str, name: str) -> bool:
+        return not self.rows(f"""select 1 from pg_attrdef where adrelid = {self._oid(quoted(schema, name))} union all
+            select 1 from unnest(array['statement_timeout', 'transaction_timeout']) as setting
+            where current_setting(setting, true) <> '0'""")
 
     def owns(self, table: str) -> bool:
         return bool(self.value(f"select pg_has_role(relowner, 'usage') from pg_class where oid = {self._oid(table)}"))

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 
 import psycopg
 
-from etl_assets.core.errors import Failed
+from etl_assets.core.errors import Failed, Stopped
 from etl_assets.destinations.tables.refusal import Refusal
 
 _OF_A_ROW = ("22", "23", "44", "P0", "54000")
 _OF_THE_SYSTEM = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "42501")
 _OF_THE_LAYOUT = ("2BP01", "42701", "42809", "428C9", "42P07", "54011")
+_CANCELLED = ("57014", "55P03")
+"""Only the message tells a time limit from a request."""
 
 
 @contextmanager
@@ -25,7 +27,9 @@ def translated() -> Iterator[None]:
             raise Refusal(reason(error)) from None
         # One with a position is about the text of the statement, which has no values.
         plain = not state or error.diag.statement_position or state.startswith(_OF_THE_SYSTEM + _OF_THE_LAYOUT)
-        raise Failed(str(error).partition("\n")[0] if plain and not context else reason(error)) from None
+        kind = Stopped if isinstance(error, psycopg.OperationalError) else Failed
+        quotable = (plain and not context) or state in _CANCELLED
+        raise kind(str(error).partition("\n")[0] if quotable else reason(error)) from None
 
 
 def reason(error: psycopg.Error) -> str:

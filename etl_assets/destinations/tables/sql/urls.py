@@ -5,10 +5,12 @@ from abc import abstractmethod
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote
 
+import polars as pl
 from pydantic import field_validator
 
 from etl_assets.core.errors import Failed
 from etl_assets.core.secrets import SECRET_NAME, remember
+from etl_assets.destinations.failures import failing
 from etl_assets.destinations.publisher import Publisher
 from etl_assets.destinations.tables.base import RENAME, Table, refuse_twins
 from etl_assets.destinations.tables.sql.adapter import SqlAdapter
@@ -35,13 +37,16 @@ class SqlTable(Table):
     def adapter(self, publisher: Publisher) -> SqlAdapter:
         return SqlAdapter(self.connection(publisher), self.table, self.label(publisher.root, ""), publisher)
 
-    def allows_head_start(self, publisher: Publisher) -> bool:
-        """Not where a trigger or a sequence could do what a rollback does not undo."""
-        database = self.connection(publisher)
-        if self._mode.keeps_aside or not database.gains_from_head_start:
+    def allows_head_start(self, schema: pl.Schema, publisher: Publisher) -> bool:
+        """Not where a trigger could do what a rollback does not undo, or a change of columns locks readers out."""
+        if self._mode.keeps_aside:
             return False
-        with self._opened(publisher):
-            constraints = database.constraints(*database.locate(self.table))
+        database = self.connection(publisher)
+        with failing(self.label(publisher.root, ""), Failed), self.adapter(publisher) as table:
+            place = table.schema, table.name
+            if not (database.suits_head_start(*place) and table.has_room_for(schema)):
+                return False
+            constraints = database.constraints(*place)
         return not (constraints.refuses or constraints.intercepts)
 
 
