@@ -204,3 +204,10 @@ def test_json_reaches_a_caller_in_the_same_process(project):
     project.declare().load("id,v\n1,a\n")
     said = CliRunner().invoke(main, ["status", str(project.file), "--json"])
     assert json.loads(said.stdout)["batch"] == "a.csv"
+
+
+def test_trace_says_that_it_cannot_search_a_stale_batch_by_a_steps_column(project):
+    project.declare(transform="{rename: {id: key}}").load("id,v\n7,a\n")
+    assert "Stale" not in project.etl("trace", "p.yaml", "key=8").stderr
+    project.declare(transform="{rename: {id: key}}, {upper: v}")
+    assert "Stale batches were searched" in project.etl("trace", "p.yaml", "key=7").stderr

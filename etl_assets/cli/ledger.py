@@ -96,7 +96,7 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
     if not all("=" in pair for pair in where):
         raise click.UsageError("Write each condition as COLUMN=VALUE, such as id=1042.")
     found = None
-    for found in open_feed(pipeline).trace(dict(pair.split("=", 1) for pair in where)):
+    for found in (feed := open_feed(pipeline)).trace(dict(pair.split("=", 1) for pair in where)):
         fields = {name: value for name, value in asdict(found).items() if name not in ("place", "cells", "explained")}
         fields["arrived"] = _time(found.arrived)
         fields["amendments"] = [{"by": one.by, "reason": one.reason, "at": _time(one.at)} for one in found.amendments]
@@ -113,9 +113,12 @@ def trace(pipeline: Path, where: tuple[str, ...], as_json: bool) -> None:
         for amendment in found.amendments:
             click.echo(f"  {display.printable(amendment)}")
     if found is None:
-        hint = " A header or a control row is no record: the batch's report lists those."
-        by_line = any(pair.startswith("_line=") for pair in where)
-        click.echo(f"No record of a loaded or current delivery matches.{hint if by_line else ''}", err=True)
+        hint = ""
+        if any(pair.startswith("_line=") for pair in where):
+            hint = " A header or a control row is no record: the batch's report lists those."
+        elif any(batch.state == "stale" for batch in feed.status()):
+            hint = " Stale batches were searched by the file's own columns alone, and not by those that steps make."
+        click.echo(f"No record of a loaded or current delivery matches.{hint}", err=True)
         raise SystemExit(1)
 
 

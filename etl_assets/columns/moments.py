@@ -1,8 +1,10 @@
 """The spellings of dates and timestamps. Day and month are never guessed."""
 
 import datetime as dt
+import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import combinations
 
 import polars as pl
 
@@ -31,6 +33,7 @@ _SERIALS = {"excel": (dt.date(1899, 12, 30), 61), "excel_1904": (dt.date(1904, 1
 """Each date system's day 0, and the first day that is taken. Excel counts a 29 February 1900 that never was."""
 _COUNTS = (*_SERIALS, *unix_times.FORMATS)
 """The formats that are no patterns."""
+_TWO_DIGITS = "%[-_0]?[demy]"
 _ISO_WITH_TIME = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%z")
 
 
@@ -41,8 +44,15 @@ def check_formats(column: Column) -> None:
             raise ValueError(f'"format" has "{name}", which cannot be used: {fault}')
     if len(counts := [name for name in _COUNTS if name in column.format]) > 1 and counts[-1] in unix_times.FORMATS:
         raise ValueError(f'"format" has {" and ".join(counts)}, and a number could be either. Keep one.')
+    for one, other in combinations(column.format, 2):
+        if re.split(_TWO_DIGITS, one) == re.split(_TWO_DIGITS, other) and _fields(one) != _fields(other):
+            raise ValueError(f'"format" has "{one}" and "{other}", and a date could be either. Keep one.')
     if column.from_year and not any(pattern.has_short_year for pattern in patterns_of(column)):
         raise ValueError('"from_year" is for a "format" with %y, and this column has none.')
+
+
+def _fields(pattern: str) -> str:
+    return "".join(code[-1] for code in re.findall(_TWO_DIGITS, pattern)).replace("e", "d")
 
 
 def for_typed(column: Column) -> Column:

@@ -35,6 +35,9 @@ def explain(text: pl.Series, column: Column, spelling: Spelling) -> pl.Series:
     numeric, rest = where(is_number, text), where(~is_number & text.str.contains("[0-9]"), text)
 
     reasons: list[pl.Expr] = []
+    if column.type != "float":
+        lost = "a long number that a spreadsheet has shortened, so its last digits are lost."
+        reasons.append(pl.when(text.str.contains(numbers.SHORTENED)).then(pl.lit(lost)))
     if column.marks:
         unmarked = numbers.canonical(signs.without_marks(text, column), column, spelling).is_not_null()
         is_bare = cured(rest, plus=(*column.plus, "")) & ("" not in column.marks)

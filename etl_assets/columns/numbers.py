@@ -9,6 +9,8 @@ from etl_assets.columns.attempts import Attempt, only_if, where
 from etl_assets.columns.column import Column, Spelling
 
 PARTED = "[0-9][^0-9]+[0-9]"
+SHORTENED = r"^-?[1-9][.,][0-9]{4,5}E\+(?:1[1-9]|[2-9][0-9])$"
+"""How Excel saves a number of twelve digits or more in a CSV file, without the rest of them."""
 
 
 def attempts(column: Column, spelling: Spelling) -> Iterator[Attempt]:
@@ -22,7 +24,7 @@ def _as_written(column: Column, spelling: Spelling) -> Iterator[Attempt]:
     yield plain if spelling.decimal_mark == "." or column.type == "integer" else _with_comma(plain)
     yield lambda text: plain(canonical(text, column, spelling))
     if column.type != "float":
-        yield lambda text: exact(canonical(text, column, spelling), column)
+        yield lambda text: exact(canonical(where(~text.str.contains(SHORTENED), text), column, spelling), column)
 
 
 def _with_implied_point(column: Column, spelling: Spelling) -> Iterator[Attempt]:

@@ -151,6 +151,8 @@ class Written:
     """The rows that the table showed before, if these take the place of them all, as a new snapshot does."""
     tied: Mapping[str, int] = field(default_factory=dict)
     """The other batches that list everything at the same `newest_by`, with their rows. Only one of them all counts."""
+    unsortable: str = ""
+    """What a `newest_by` of type text has, if that keeps it from sorting by time."""
     file: "OutputFile | None" = None
     damaged: Sequence[str] = ()
     """Other batches whose records were found to be gone with a row that the user deleted."""

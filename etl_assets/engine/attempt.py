@@ -237,6 +237,8 @@ class _RunningAttempt:
         """Commit the destinations, after a note in the ledger by which the next run finishes a crashed commit."""
         store, content = self.session.store, self.state.facts().content
         store.claim("hash", content, self.batch.name)
+        if (lower := self.batch.name.lower()) != self.batch.name and not self._pipeline.extract.by_arrival:
+            store.claim("name", lower, self.batch.name)
         files = output_files.entries_for(self.session, written)
         for path in filter(None, (entry.identity for entry in files)):
             store.claim("file", path, self.batch.name)

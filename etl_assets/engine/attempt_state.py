@@ -74,6 +74,7 @@ class AttemptState:
             warned=validated.warned,
             warnings=self.warnings,
             cautions=self.cautions,
+            reaching_load=load.stored if (load := self.meters.get("load")) else None,
         )
 
     def summary(self) -> dict[str, Any]:

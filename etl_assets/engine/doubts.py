@@ -18,15 +18,3 @@ def tied_lists(facts: Facts) -> str:
             f"If {other if wins else 'this batch'} is the right one, undo {'this batch' if wins else other}."
         )
     return " ".join(found)
-
-
-def unnamed_total(facts: Facts) -> str:
-    """Warn of a total that is taken for a record. Where rows were filtered, it may have been one of them."""
-    places = facts.extracted.unnamed_totals
-    if not places or facts.total.filtered:
-        return ""
-    more = f" So does that of {counted(len(places) - 1, 'more part')}." if places[1:] else ""
-    return (
-        f"The last record, on {places[0]}, has the label of a total and the sum of the others.{more} "
-        'It counts as a record until you name it under "control" in extract.'
-    )

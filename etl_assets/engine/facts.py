@@ -40,6 +40,8 @@ class Facts:
     """The attempt's warnings so far, by their cause. The gate adds to them."""
     cautions: dict[str, Sequence[Notice]]
     """`warnings`, for the sender."""
+    reaching_load: Spool | None
+    """The places of the rows that have reached load, if a step could drop any."""
     rows: Spool | None = None
     """The rows that are about to go to a table, once it is their turn."""
     repeats: Sequence[Repeats] = ()

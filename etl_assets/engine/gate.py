@@ -147,7 +147,11 @@ def _unusual(facts: Facts) -> str | None:
 
 def _unusual_holds(facts: Facts) -> bool:
     """Whether an unusual batch is held. One that has been loaded is not held when it is run again."""
-    return facts.pipeline.validation.gate.unusual == "hold" and not facts.was_loaded
+    return facts.pipeline.validation.gate.unusual == "hold" and _is_new(facts)
+
+
+def _is_new(facts: Facts) -> bool:
+    return not facts.was_loaded
 
 
 def _repeats(facts: Facts) -> str:
@@ -184,6 +188,7 @@ CHECKS = (
     _warning("warnings", "validated", _warnings),
     Check(UNUSUAL, ("validated",), _unusual, warns=True, holds=_unusual_holds, tells=told.unusual),
     Check("batch_order", ("validated",), guards.name_out_of_order, tells=told.name_order),
+    Check("batch_order", ("validated",), guards.earlier_version, tells=told.earlier_version),
     Check("duplicate", ("validated",), guards.twin_in_the_ledger, tells=told.duplicate),
     Check("duplicate", ("validated",), guards.same_file_in_another_batch),
     Check("duplicate", ("locked",), guards.twin_in_a_table, tells=told.duplicate_in_a_table),
@@ -194,7 +199,8 @@ CHECKS = (
     Check(UNIQUE, ("writing",), _repeats, "forgives", tells=told.repeats),
     Check("shrinking_snapshot", ("staged",), guards.shrinking_snapshot, tells=told.shrinking_snapshot),
     _warning("tied_lists", "staged", doubts.tied_lists),
-    _warning("unnamed_total", "staged", doubts.unnamed_total),
+    Check("batch_order", ("staged",), guards.unsortable_text),
+    Check("unnamed_total", ("staged",), guards.unnamed_total, warns=True, holds=_is_new, tells=told.unnamed_total),
     Check("renamed_pipeline", ("locked",), guards.renamed_pipeline),
     Check("taken_file", ("locked", "staged"), guards.taken_file, "refused"),
     Check("taken_file", ("staged",), guards.misplaced_file, "refused"),

@@ -1,9 +1,14 @@
 """The gate's checks for deliveries that are usually mistakes, and would double, erase or misrank rows."""
 
+import re
 from collections.abc import Iterator, Sequence
 
+import polars as pl
+
+from etl_assets.core.counts import counted
 from etl_assets.core.dated_names import unsortable_date
-from etl_assets.core.names import repacked
+from etl_assets.core.names import PART, natural_key, repacked, stem
+from etl_assets.core.places import Places, place_in_words
 from etl_assets.destinations.contract import Receipt, Written
 from etl_assets.engine import receive
 from etl_assets.engine.facts import Facts
@@ -24,6 +29,52 @@ def name_out_of_order(facts: Facts) -> str | None:
         f'"newest_by: _batch" ranks batches by name, and names with a date such as "{date}" do not sort by time. '
         'Have the files named with the year first. If these names do sort, set "batch_order: false" under guards.'
     )
+
+
+def earlier_version(facts: Facts) -> str | None:
+    """Hold a file whose name differs from that of the batch's loaded file by a lower number alone, as v1 from v3."""
+    live, name = facts.batch.manifest.live, facts.delivery.file
+    if live is None or facts.was_loaded or facts.delivery.resent:
+        return None
+    if re.search(r"\d", unsortable_date(name) or ""):  # The 1st of a month comes after the 31st.
+        return None
+    own, loaded = (stem(one).casefold() for one in (name, live.file))
+    if own == loaded or re.split(r"\d+", own) != re.split(r"\d+", loaded) or natural_key(name) > natural_key(live.file):
+        return None
+    return f"{name} would replace {live.file}, which by its name is the later version. If it is not, release this one."
+
+
+def unsortable_text(facts: Facts) -> str | None:
+    """Hold a batch whose `newest_by` is text that does not sort by time."""
+    for one in () if facts.was_loaded else (one for one in facts.written if one.unsortable):
+        return (
+            f'In {one.destination}, "newest_by" is text, which is compared letter by letter, and it has '
+            f"{one.unsortable}. Declare the column as an integer, a date or a timestamp, or pad it to one length. "
+            'If these texts do sort, set "batch_order: false" under guards.'
+        )
+    return None
+
+
+def unnamed_total(facts: Facts) -> str | None:
+    """Hold a batch in which a total would load as a record."""
+    if not (places := loading_totals(facts)):
+        return None
+    more = f" So {counted(len(places) - 1, 'more does', 'more do')}." if places[1:] else ""
+    return (
+        f"The record on {places[0]} has the label of a total and the sum of other records.{more} "
+        'Name such rows under "control" in extract. If they are records, set "unnamed_total: false" under guards.'
+    )
+
+
+def loading_totals(facts: Facts) -> list[str]:
+    """The places of the unnamed totals that no rule has rejected and no step has filtered out."""
+    if not (facts.pipeline.guards.unnamed_total and facts.extracted.unnamed_totals):
+        return []
+    totals = pl.DataFrame(facts.extracted.unnamed_totals, {PART: pl.String, "line": pl.Int64}, orient="row")
+    totals = totals.filter(~Places(frame for spool in facts.problems() for frame in spool).has(totals))
+    if facts.reaching_load is not None:
+        totals = totals.filter(Places(frame for frame in facts.reaching_load if frame.width).has(totals))
+    return [place_in_words(place) for place in totals.iter_rows(named=True)]
 
 
 def twin_in_the_ledger(facts: Facts) -> str | None:
@@ -57,15 +108,16 @@ def table_twins(facts: Facts) -> Iterator[tuple[str, Receipt]]:
 
 
 def same_file_in_another_batch(facts: Facts) -> str | None:
-    """Hold a file that is loaded under another name: packed or unpacked, or before the `batch` key changed."""
+    """Hold a file that is loaded under another name: packed, unpacked, in other letter case, or by another `batch`."""
     session, extract, name = facts.session, facts.pipeline.extract, facts.batch.name
     former = session.former_batches.get(name)
     if facts.was_loaded or extract.by_arrival:
         return None
     if (due := extract.batch_of(facts.delivery.file)) != name:
         return f'Since "batch" under extract has changed, this file belongs to the batch {due}. Undo this one.'
-    for other in filter(None, [former, *repacked(name)]):
-        if session.store.read(other).live:
+    recased = [name.lower(), *session.store.claimants("name", name.lower())]
+    for other in filter(None, [former, *repacked(name), *recased]):
+        if other != name and session.store.read(other).live:
             return f"The batch {other} has this file already. To load this delivery instead, undo that with --all."
     return None
 
@@ -84,7 +136,10 @@ def renamed_pipeline(facts: Facts) -> str | None:
 def _same_source(facts: Facts) -> Iterator[tuple[str, Receipt]]:
     """Another pipeline's receipts of this very batch or, while a table has none of ours, of any file that we read."""
     session, name, publisher = facts.session, facts.pipeline.name, facts.session.publisher
-    yield from _in_tables(facts, besides=name, source=session.source_id, batch=facts.batch.name)
+    for label, other in _in_tables(facts, besides=name, source=session.source_id, batch=facts.batch.name):
+        # One that has gone on loading since this pipeline began is not its former self.
+        if not any(at == label and ours.arrived < other.arrived for at, ours in _in_tables(facts, pipeline=name)):
+            yield label, other
     # A receipt of format 1 does not tell its source. Equal bytes stand in for that, until a run of its pipeline does.
     digest = facts.delivery.sent_hash
     for label, other in _in_tables(facts, besides=name, source="", content=digest, batch=facts.batch.name):

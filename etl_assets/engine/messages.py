@@ -38,7 +38,7 @@ def of_publishing(unanswered: int, outputs: Sequence[Written]) -> Iterator[str]:
         if one.removed:
             yield f"Replaced this batch's earlier rows in {one.destination}: {one.removed:,} before, {one.rows:,} now."
         if one.outranked:
-            yield f"{counted(one.outranked, 'row is', 'rows are')} outranked by newer ones in {one.destination}."
+            yield f"{counted(one.outranked, 'row is', 'rows are')} outranked in {one.destination}, and kept aside."
         if one.unchanged:
             rows = counted(one.unchanged, "row is unchanged, and starts", "rows are unchanged, and start")
             yield f"{rows} no new version in {one.destination}."

@@ -47,11 +47,11 @@ class Overlap:
             return min(self.before, self.after)
 
     def _restated(self) -> Iterator[int]:
-        """The matches by a unique column, or by all but the amounts, since a correction may change every amount."""
-        for name in [name for name in self.unique if name in self.schema]:
-            if (kept := self._found([name])[0]) * 2 >= self.before:
-                yield kept
+        """The matches by all but the amounts, since a correction may change every amount."""
         words = [name for name, dtype in self.schema.items() if not dtype.is_numeric()]
+        for name in [name for name in self.unique if name in self.schema]:
+            if (kept := self._found(dict.fromkeys([name, *words]))[0]) * 2 >= self.before:
+                yield kept
         whole = [name for name, dtype in self.schema.items() if dtype.is_integer() and name != LINE]
         for columns in dict.fromkeys(((*words, *whole), (*words, *whole[:1]), tuple(words))):
             kept, distinct = self._found(columns) if columns else (0, 0)

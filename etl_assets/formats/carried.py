@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import PurePosixPath
 
 import polars as pl
@@ -50,8 +51,9 @@ def _spelling(column: Column) -> dict[str, object]:
 
 
 def values_in_name(name: str, pattern: str | None) -> dict[str, str | None]:
-    """What `from` can take out of a file's name. Its folders are searched only if the name alone does not match."""
-    found = re.search(pattern or "", PurePosixPath(name).name) or re.search(pattern or "", name)
+    """What `from` can take out of a file's name. Its folders, and then other letter case, are tried if need be."""
+    tries = product((re.NOFLAG, re.IGNORECASE), (PurePosixPath(name).name, name))
+    found = next(filter(None, (re.search(pattern or "", text, flags) for flags, text in tries)), None)
     if not found:
         raise Held(
             'the name does not match "file_name" under extract. Rename the file, or widen the pattern.',

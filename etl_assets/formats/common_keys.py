@@ -83,9 +83,9 @@ class CommonKeys(Model):
     control: dict[str, ControlRow] = Field(default_factory=dict)
     """Names the control rows, which are rows that are not records, such as a head or a trailer."""
     file_name: str | None = None
-    """A regular expression that each file's name must match, or else the file is held. A column can take one of its
-    [named groups](bank-files.md#columns-from-the-files-name-or-a-control-row), as `from: file_name.day` does with
-    `(?P<day>[0-9]{8})`."""
+    """A regular expression that each file's name must match, in any letter case, or else the file is held. A column
+    can take one of its [named groups](bank-files.md#columns-from-the-files-name-or-a-control-row), as
+    `from: file_name.day` does with `(?P<day>[0-9]{8})`."""
     limits: Limits = Field(default_factory=Limits)
     """Raises or lowers the bounds on the size of what is read."""
 

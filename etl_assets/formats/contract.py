@@ -126,8 +126,8 @@ class FileInfo:
     """In the order in which they were read, if the pipeline has parts."""
     left_out: list[str] | None = None
     """Sheets and members that have the columns and are not read. They are sought only if this starts as a list."""
-    unnamed_totals: list[str] = field(default_factory=list)
-    """The place, in words, of each last record that looks like the total of the others."""
+    unnamed_totals: list[tuple[str, int]] = field(default_factory=list)
+    """The part and line of each record that looks like the total of others."""
 
     def note_header(self, name: str, header: str) -> None:
         if header not in (known := self.headers.setdefault(name, [])):
@@ -136,7 +136,7 @@ class FileInfo:
     def add_part(self, name: str, part: "FileInfo") -> None:
         """Take in what was learned of one sheet or member."""
         self.parts.append(name)
-        self.unnamed_totals += [f"{place} of {name}" for place in part.unnamed_totals]
+        self.unnamed_totals += [(name, line) for _, line in part.unnamed_totals]
         self.numbering = part.numbering
         self.others[:] = dict.fromkeys(self.others + part.others)
         self.absent[:] = dict.fromkeys(self.absent + part.absent)

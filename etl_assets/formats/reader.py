@@ -12,7 +12,6 @@ from etl_assets.core import notices
 from etl_assets.core.errors import EtlError, Held
 from etl_assets.core.names import PART
 from etl_assets.formats.carried import FILE, values_in_name, with_carried
-from etl_assets.formats.closing_total import noting_a_total
 from etl_assets.formats.content import Content, Table
 from etl_assets.formats.contract import Chunk, FileInfo, Layout
 from etl_assets.formats.control import in_position, without_control_rows
@@ -21,6 +20,7 @@ from etl_assets.formats.footers import without_footer
 from etl_assets.formats.kinds import Fixed, GridFormat
 from etl_assets.formats.parts import can_match_several, in_part, part_name
 from etl_assets.formats.reading import Reading
+from etl_assets.formats.unnamed_totals import noting_totals
 
 CHUNK_BYTES = 6 * 2**20
 _START_BYTES = 2**16
@@ -98,7 +98,7 @@ def _of_table(table: Table, reading: Reading, layout: Layout, constants: Constan
         return without_control_rows(table, reading.control, layout.in_records, info)
 
     chunks = without_footer(records, reading.skip_footer, layout.in_records, info)
-    chunks = noting_a_total(chunks, records, layout.in_records, info)
+    chunks = noting_totals(chunks, records, layout.in_records, info)
     return with_carried(in_position(chunks, reading.control), layout, constants, reading)
 
 

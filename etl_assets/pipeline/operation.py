@@ -43,14 +43,19 @@ class Guards(Model):
     """Holds a file whose bytes another batch has loaded, also when one of the two is packed, so that its rows do not
     load twice. With `batch: _received`, it also holds a file that has grown since it last arrived. It does neither if a
     destination is a `snapshot` or a `full` history. It also holds a file that is already loaded as another batch: under
-    the same name with or without a suffix such as `.gz` or `.pgp`, or from before `batch` was changed."""
+    the same name in other letter case, with or without a suffix such as `.gz` or `.pgp`, or from before `batch` was
+    changed."""
     shrinking_correction: bool = True
     """Holds a correction that keeps under half of the valid records of the delivery that it replaces."""
     shrinking_snapshot: bool = True
     """Holds a snapshot, or a `full` batch of a history, that would more than halve the table."""
     batch_order: bool = True
-    """Under `newest_by: _batch`, holds a batch whose name does not sort by time, such as `31-01-2026.csv` or
-    `stock_jan.csv`."""
+    """Holds what would make older records outrank newer ones. Under `newest_by: _batch`, that is a name which does not
+    sort by time, such as `31-01-2026.csv` or `stock_jan.csv`. In a `newest_by` of type text, it is a date that does not
+    start with the year, or numbers of several lengths. Under `batch`, it is `jan_v1.csv` after `jan_v3.csv`."""
+    unnamed_total: bool = True
+    """Holds a file in which a total or a subtotal would load as a record: a row with a label such as `Total`, and the
+    sum of other records."""
 
     @property
     def off(self) -> frozenset[str]:

@@ -71,8 +71,8 @@ class StageRecord(Entry):
     """The sheets or members that were read, in order, if the pipeline has parts."""
     left_out: list[str] = []
     """Those that were not read, and have the declared columns."""
-    unnamed_totals: list[str] = []
-    """The place, in words, of each last record that looks like the total of the others."""
+    unnamed_totals: list[tuple[str, int]] = []
+    """The part and line of each record that looks like the total of others."""
     skipped: list[SkippedLine] = []
     skipped_in_all: int = 0
     """The list has only the first thousand of each kind."""

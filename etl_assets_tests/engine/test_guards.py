@@ -87,7 +87,9 @@ def test_a_snapshot_that_would_halve_the_table_is_held_and_an_undo_is_not(projec
 @pytest.mark.parametrize(
     ("columns", "before", "after", "status"),
     [
-        ("id: {type: integer, unique: true}, v: text", "{},a", "{},b", "loaded"),
+        ("id: {type: integer, unique: true}, v: decimal", "{},1.00", "{},2.00", "loaded"),
+        ("id: {type: integer, unique: true}, v: text", "{},a", "{},b", "held"),
+        ("id: {type: integer, unique: true}, v: date", "{},2026-03-01", "{},2026-03-02", "held"),
         ("id: integer, v: decimal", "{},1.00", "{},2.00", "loaded"),
         ("id: integer, v: integer", "{},100", "{},200", "loaded"),
         ("id: text, v: integer", "A{},100", "A{},200", "loaded"),
@@ -101,3 +103,63 @@ def test_a_correction_may_restate_every_amount(project, monkeypatch, columns, be
     if lost:
         monkeypatch.setenv("ETL_HOME", str(project.folder / "new"))
     assert project.load(numbered("id,v", after, range(30))).status == status
+
+
+@pytest.mark.parametrize("mode", ["upsert, key: id", "history, key: id", "snapshot"])
+@pytest.mark.parametrize(
+    ("first", "second", "statuses"),
+    [
+        ("99", "100", ["loaded", "held"]),
+        ("0/FFFFF28", "0/100000A0", ["loaded", "held"]),
+        ("v9", "v10", ["loaded", "held"]),
+        ("31/01/2026", "01/02/2026", ["held", "held"]),
+        ("31 Jan 2026", "Feb 1 2026", ["held", "held"]),
+        ("099", "100", ["loaded", "loaded"]),
+        ("2026-01-31T10:00:00Z", "2026-02-01T10:00:00.5Z", ["loaded", "loaded"]),
+        ("draft", "final copy", ["loaded", "loaded"]),
+    ],
+)
+def test_text_that_does_not_sort_by_time_is_held(project, mode, first, second, statuses):
+    project.declare(load=f"{{destination: 'sqlite:///w.db', table: t, mode: {mode}, newest_by: v}}")
+    results = [project.load(f"id,v\n1,{v}\n", f"{at}.csv") for at, v in enumerate((first, second))]
+    assert [result.status for result in results] == statuses
+    assert all(result.causes == ["batch_order"] for result in results if result.status == "held")
+
+
+@pytest.mark.parametrize(("guards", "status"), [("", "held"), ("guards: {batch_order: false}", "loaded")])
+def test_so_is_such_text_within_one_file(project, guards, status):
+    project.declare(load="{destination: 'sqlite:///w.db', table: t, mode: upsert, key: id, newest_by: v}", more=guards)
+    assert project.load("id,v\n1,99\n1,100\n").status == status
+
+
+@pytest.mark.parametrize(
+    ("late", "status"),
+    [("jan_v1.csv", "held"), ("jan_v10.csv", "loaded"), ("jan_final.csv", "loaded")],
+)
+def test_an_earlier_version_that_comes_late_is_held(project, late, status):
+    project.declare(extract="batch: '^(jan)'").load("id,v\n1,a\n", "jan_v2.csv")
+    (project.folder / "inbox/jan_v2.csv").unlink()
+    assert project.load("id,v\n1,b\n", late).status == status
+
+
+@pytest.mark.parametrize("names", [("jan.csv", "JAN.CSV"), ("JAN.CSV", "jan.csv"), ("Jan.csv", "JAN.csv")])
+def test_a_name_in_other_letter_case_is_held(project, names):
+    project.declare(load="{destination: 'sqlite:///w.db', table: t}").load("id,v\n1,a\n", names[0])
+    assert project.load("id,v\n1,b\n", names[1]).causes == ["duplicate"]
+    assert project.load("id,v\n1,c\n", names[0]).status == "loaded"
+
+
+def test_two_pipelines_that_share_a_source_and_a_table_need_one_release(project):
+    project.declare(load="{destination: 'sqlite:///w.db', table: t}").load("id,v\n1,a\n", "1.csv")
+    other = Feed(project.write("q.yaml", project.file.read_text()))
+    assert [result.causes for result in other.run()] == [["renamed_pipeline"]]
+    other.release("1.csv", reason="both are needed")
+    project.load("id,v\n2,a\n", "2.csv")
+    assert [result.status for result in other.run()] == ["unchanged", "loaded"]
+    project.deliver("id,v\n3,a\n", "3.csv")
+    assert (list(other.run())[-1].status, project.run()[-1].status) == ("loaded", "loaded")
+
+
+def test_a_date_that_starts_with_the_day_is_no_version(project):
+    project.declare(extract="batch: '^(stock)'").load("id,v\n1,a\n", "stock_31-01-2026.csv")
+    assert project.load("id,v\n1,b\n", "stock_01-02-2026.csv").status == "loaded"

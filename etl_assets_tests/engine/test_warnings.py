@@ -5,7 +5,6 @@ import pytest
 
 from etl_assets import PipelineError
 from etl_assets.engine.in_memory import validate as validate_rows
-from etl_assets_tests.formats.test_workbook import workbook
 from etl_assets_tests.orchestration.running import checks, materialize
 from etl_assets_tests.project import rejects
 
@@ -101,27 +100,3 @@ def test_a_correction_that_loses_by_its_name_is_told_the_winner_and_the_cure(lis
     assert message.endswith("If this batch is the right one, undo day (1).csv.")
     lists.etl("undo", "p.yaml", "day (1).csv", "--reason", "a stray copy")
     assert lists.query("select id from t") == [(4,)]
-
-
-@pytest.mark.parametrize(
-    ("last", "more", "warns"),
-    [
-        ("Total,8", {}, True),
-        ("SUMME:,8", {}, True),
-        ("Total,9", {}, False),
-        ("Total Energies,8", {}, False),
-        ("Total,8", {"extract": "control: {total: {matches: '^Total,'}}"}, False),
-        ("Total,8", {"transform": "{filter: \"payee <> 'Total'\"}"}, False),
-    ],
-)
-def test_a_total_that_loads_as_a_record_gets_a_warning(project, last, more, warns):
-    result = project.declare("payee: text, amount: decimal", **more).load(f"payee,amount\nX,1\nY,7\n{last}\n")
-    assert result.status == "loaded"
-    assert ["on line 4, has the label of a total" in one for one in result.warnings] == [True] * warns
-
-
-def test_the_warning_of_a_total_names_its_sheet(project):
-    rows = [["payee", "amount"], ["X", 1], ["Y", 7]]
-    book = workbook(North=rows, South=[*rows, ["Total", 8]], West=[*rows, ["Total", 8]])
-    (warning,) = project.declare("payee: text, amount: decimal", extract="sheet: '*'").load(book, "a.xlsx").warnings
-    assert ("on line 4 of South," in warning, "1 more part." in warning) == (True, True)

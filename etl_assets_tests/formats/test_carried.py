@@ -57,6 +57,7 @@ def test_values_from_the_name(read):
     found = read("id\n1\n", columns, "s_00/s_07.csv", file_name=r"s_(?P<day>\d+)")
     assert found.rows == [(2, "s_00/s_07.csv", "07", "1")]
     assert read("id\n1\n", columns, "07/a.csv", file_name=r"(?P<day>\d+)/").rows == [(2, "07/a.csv", "07", "1")]
+    assert read("id\n1\n", columns, "S_07.CSV", file_name=r"s_(?P<day>\d+)").rows == [(2, "S_07.CSV", "07", "1")]
     with pytest.raises(Held, match="file_name"):
         read("id\n1\n", columns, file_name=r"(?P<day>\d+)")
 

@@ -123,7 +123,8 @@ def _change(
     aside = written.outranked + written.unchanged + written.deletes
     receipt = at_end() if at_end else work.receipt
     adapter.record(Entry(receipt, written.rows, mode, schema.names(), aside, *work.times))
-    return replace(written, removed=written.removed + had_aside, tied={} if frames is None else work.tied())
+    tied = {} if frames is None else work.tied()
+    return replace(written, removed=written.removed + had_aside, tied=tied, unsortable=work.unsortable())
 
 
 def _filled(work: Work, arriving: pl.Schema) -> pl.Schema:

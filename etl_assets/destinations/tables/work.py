@@ -1,7 +1,7 @@
 """One batch's change to one table, as the code for its mode gets it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from etl_assets.core.errors import Failed, Held
 from etl_assets.core.names import BATCH, natural_key
 from etl_assets.destinations.contract import Receipt, UniqueColumns
+from etl_assets.destinations.tables import text_order
 from etl_assets.destinations.tables.adapter import Adapter, Where
 from etl_assets.destinations.tables.aside import Aside
 from etl_assets.destinations.tables.entry import Entry
@@ -28,6 +29,8 @@ class Work:
     times: tuple[str, str] = ("", "")
     """The least and the greatest `newest_by` of the records that `received` has seen."""
     unique: UniqueColumns | None = None
+    _texts: list[pl.Series] = field(default_factory=list)
+    """Samples of a `newest_by` that is text."""
 
     @property
     def own_rows(self) -> Where:
@@ -46,6 +49,8 @@ class Work:
                     f'"{blank}" is blank in a row that its preprocess made, and "{mode.mode}" needs a value there'
                 )
             ends += [frame[mode.time].bottom_k(1), frame[mode.time].top_k(1)] if mode.time else []
+            if mode.time and frame.schema[mode.time] == pl.String:
+                self._texts.append(text_order.samples(frame[mode.time]))
             yield frame
         self.times = span(pl.concat(ends)) if ends else self.times
         if mode.time and mode.lists_everything and (not any(map(len, ends)) or self.times[0] != self.times[1]):
@@ -77,6 +82,14 @@ class Work:
         batches = self.batches(with_own=True)
         is_own = pl.col(BATCH) == self.receipt.batch
         return dict(batches.filter(is_own.any().over("time"), ~is_own).select(BATCH, "rows").rows())
+
+    def unsortable(self) -> str:
+        """Why the `newest_by` of the records received does not sort by time, beside that of the other batches."""
+        if not any(map(len, self._texts)):
+            return ""
+        others = [one for one in self.adapter.entries(pipeline=self.receipt.pipeline) if one.receipt.hash]
+        ends = [one.newest for one in others if one.receipt.batch != self.receipt.batch]
+        return text_order.fault(pl.concat([*self._texts, pl.Series(ends, dtype=pl.String)]))
 
     def typed(self, times: pl.Series) -> pl.Series:
         return typed(times, self.aside.schema[str(self.mode.time)])

@@ -25,6 +25,9 @@ name_order = _always(
         "Send it again with the year first in its name, as in 2026-01-31.",
     )
 )
+earlier_version = _always(
+    Notice("By its name, the file is an earlier version of one that we have already loaded.", CONFIRM)
+)
 grown = _always(
     Notice(
         "The file repeats the records of the last one of this name, and adds more.",
@@ -42,6 +45,12 @@ shrinking_correction = _always(
 def shrinking_snapshot(facts: Facts) -> Sequence[Notice]:
     one = next(one for one in facts.written if guards.shrinking([one]))
     return [Notice(f"The file has {records(one.rows)}, and the list that it replaces has {one.displaced:,}.", CONFIRM)]
+
+
+def unnamed_total(facts: Facts) -> Sequence[Notice]:
+    place = Wording(facts.pipeline, facts.extracted).place(guards.loading_totals(facts)[0])
+    what = "The file has a row that adds up other rows, and we do not expect one."
+    return [Notice(what, "Send the file without its totals, or tell us if it will always have them.", place)]
 
 
 def duplicate(facts: Facts) -> Sequence[Notice]:
