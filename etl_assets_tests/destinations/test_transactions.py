@@ -114,7 +114,7 @@ def test_a_server_s_limit_still_applies_to_the_work(postgres):
     postgres.load("a", [(1, "a")])
     postgres.trigger("before insert", "perform pg_sleep(5); return new")
     postgres.sql(f"alter database {postgres.url.rpartition('/')[2]} set statement_timeout = 500")
-    with pytest.raises(Failed, match="query canceled"):
+    with pytest.raises(Failed, match="statement timeout"):
         postgres.load("b", [(2, "b")])
 
 
