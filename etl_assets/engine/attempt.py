@@ -235,13 +235,13 @@ class _RunningAttempt:
 
     def _publish(self, written: list[Written]) -> None:
         """Commit the destinations, after a note in the ledger by which the next run finishes a crashed commit."""
-        store, content = self.session.store, self.state.facts().content
-        store.claim("hash", content, self.batch.name)
+        claim = partial(self.session.store.claim, batch=self.batch.name, scratch=self.batch.scratch)
+        claim("hash", content := self.state.facts().content)
         if (lower := self.batch.name.lower()) != self.batch.name and not self._pipeline.extract.by_arrival:
-            store.claim("name", lower, self.batch.name)
+            claim("name", lower)
         files = output_files.entries_for(self.session, written)
         for path in filter(None, (entry.identity for entry in files)):
-            store.claim("file", path, self.batch.name)
+            claim("file", path)
         self.batch.manifest.began_publishing(self.delivery, content, files)
         self.batch.save()
         self.session.publisher.commit()

@@ -40,9 +40,12 @@ def _partial(path: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A reader sees the old content or the new. The caller holds the lock that makes it the only writer."""
-    partial = _partial(path)
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
+    """A reader sees the old content or the new. The caller holds the lock that makes it the only writer.
+
+    Until it is whole, the new content is beside `path`, or in `scratch`, which the run after a kill empties.
+    """
+    partial = _partial(scratch / path.name if scratch else path)
     try:
         with partial.open("wb") as file:
             yield file
@@ -190,10 +193,11 @@ class Store:
         folders = (path for path in self.home.glob("pipelines/[!.]*") if path.name != self.folder.name)
         return [Store(self.home, path.name) for path in folders]
 
-    def claim(self, kind: str, key: str, batch: str) -> None:
+    def claim(self, kind: str, key: str, batch: str, scratch: Path | None = None) -> None:
         """Index `batch` under a key whose lock the caller holds. Only the batch's manifest says if a claim stands."""
         if batch not in (claimants := self.claimants(kind, key)):
-            replace_file(self._path("claims", f"{kind} {key}"), json.dumps([*claimants[-99:], batch]).encode())
+            with replacing(self._path("claims", f"{kind} {key}"), scratch) as file:
+                file.write(json.dumps([*claimants[-99:], batch]).encode())
 
     def claimants(self, kind: str, key: str) -> list[str]:
         """The last hundred, oldest first."""

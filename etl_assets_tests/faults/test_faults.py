@@ -105,6 +105,19 @@ def test_a_kill_before_each_rename(site, seen, undo):
         recover_from_undo(site, "c", undone, old, progress) if undo else site.recover()
 
 
+def test_a_kill_before_each_rename_of_a_file_that_then_changes_back(site, seen):
+    """The next run then has no cause to write again what the killed one left half done."""
+    for renames in itertools.count(1):
+        old, new = correct(site, "c")
+        process = site.start("--die-before-rename", renames)
+        process.communicate()
+        if process.returncode == 0:
+            break
+        seen[site.progress(old, new)] += 1
+        site.deliver("c", site.history["c"][-2])
+        site.recover()
+
+
 @pytest.mark.parametrize("sequel", ["run", "change back", "undo"])
 def test_a_crash_between_two_destinations(site, seen, sequel):
     for commits in range(1, 5):

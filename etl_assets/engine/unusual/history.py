@@ -28,7 +28,7 @@ class History:
     def add(self, batch: Batch, delivery: Delivery) -> None:
         """Record that a delivery has been loaded for the first time."""
         with self._store.lock(*_INDEX):
-            self._store.claim(*_INDEX, f"{delivery.number} {batch.name}")
+            self._store.claim(*_INDEX, f"{delivery.number} {batch.name}", batch.scratch)
 
     def keep_sensitive(
         self, batch: Batch, delivery: Delivery, measured: Mapping[str, ColumnFigures], record: StageRecord
